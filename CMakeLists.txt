@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.18)
+project(gpumem VERSION 0.1.0 LANGUAGES C)
+
+option(GPUMEM_DEVELOPER "Build the tests and benchmarks too, with warnings as errors" OFF)
+set(GPUMEM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+
+add_compile_definitions(_GNU_SOURCE GPUMEM_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+if(GPUMEM_DEVELOPER)
+  add_compile_options(-Werror)
+endif()
+if(GPUMEM_SANITIZE)
+  add_compile_options(-fsanitize=${GPUMEM_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GPUMEM_SANITIZE})
+endif()
+
+# Everything below the Lua binding, for the module, the C tests and the benchmarks.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/binding/[^/]*$")
+add_library(gpumem_core STATIC ${core_sources})
+target_include_directories(gpumem_core PUBLIC src)
+target_include_directories(gpumem_core SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(gpumem_core PUBLIC ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# The host supplies Lua's symbols. lua_close unloads modules, but named devices, the exit flush and
+# threads that could not be stopped outlive a state: hence nodelete.
+file(GLOB binding_sources CONFIGURE_DEPENDS src/binding/*.c)
+add_library(gpumem MODULE ${binding_sources})
+target_include_directories(gpumem SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
+target_link_libraries(gpumem PRIVATE gpumem_core)
+target_link_options(gpumem PRIVATE LINKER:-z,nodelete)
+set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4)
+
+# The build folder has the layout of an installation, so its bin/gpumem runs in place.
+configure_file(bin/gpumem bin/gpumem COPYONLY)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lua/5.4)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lua/gpumem ${PROJECT_BINARY_DIR}/share/lua/5.4/gpumem
+     SYMBOLIC)
+
+install(TARGETS gpumem LIBRARY DESTINATION lib/lua/5.4)
+install(DIRECTORY lua/gpumem DESTINATION share/lua/5.4)
+install(PROGRAMS bin/gpumem DESTINATION bin)
+install(FILES LICENSE DESTINATION share/doc/gpumem)
+
+if(GPUMEM_DEVELOPER)
+  enable_testing()
+  add_subdirectory(spec/c)
+  add_subdirectory(bench)
+endif()

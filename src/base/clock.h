@@ -1,0 +1,32 @@
+/* Time, in nanoseconds. */
+#pragma once
+
+#include <errno.h>
+#include <stdint.h>
+#include <time.h>
+
+#define GM_SECOND UINT64_C(1000000000)
+
+static inline uint64_t gm_clock_read(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * GM_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t gm_clock_wall(void) {
+    return gm_clock_read(CLOCK_REALTIME);
+}
+
+static inline uint64_t gm_clock_steady(void) {
+    return gm_clock_read(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec gm_clock_timespec(uint64_t nanos) {
+    return (struct timespec){(time_t)(nanos / GM_SECOND), (long)(nanos % GM_SECOND)};
+}
+
+static inline void gm_clock_sleep(uint64_t nanos) {
+    struct timespec left = gm_clock_timespec(nanos);
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}

@@ -1,0 +1,34 @@
+#include "base/process.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Written only in a new child, which has one thread. */
+static uint32_t epoch;
+static _Thread_local uint32_t thread_id;
+
+static void enter_child(void) {
+    epoch++;
+    thread_id = 0;
+}
+
+static void register_handler(void) {
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
+void gm_process_watch_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_handler);
+}
+
+uint32_t gm_process_epoch(void) {
+    return epoch;
+}
+
+uint32_t gm_thread_id(void) {
+    if (thread_id == 0) {
+        thread_id = (uint32_t)syscall(SYS_gettid);
+    }
+    return thread_id;
+}

@@ -1,0 +1,32 @@
+/* Borrowed strings, and UTF-8. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Bytes that someone else owns. They may hold NULs and need not end in one. */
+typedef struct {
+    const char *data;
+    size_t length;
+} gm_text;
+
+#define GM_TEXT(literal) ((gm_text){(literal), sizeof(literal) - 1})
+
+/* The two arguments of a "%.*s" in a message, kept short enough to leave room for the rest. */
+#define GM_TEXT_ARGS(text) (int)gm_text_prefix((text), 120), (text).data
+
+gm_text gm_text_of(const char *string);
+bool gm_text_equals(gm_text text, const char *string);
+
+/* Ignores the case of ASCII letters, whatever the locale. */
+bool gm_text_equals_folded(gm_text text, const char *string);
+
+/* The length of the longest prefix within `limit` bytes that splits no character. */
+size_t gm_text_prefix(gm_text text, size_t limit);
+
+/* Cuts `data` in place to at most `limit` bytes, the last three an ellipsis, if it is longer.
+ * Returns the new length. */
+size_t gm_text_shorten(char *data, size_t length, size_t limit);
+
+/* The length of the valid UTF-8 character that starts `text`, or 0 if none does. */
+size_t gm_text_character(gm_text text);

@@ -1,0 +1,150 @@
+/* What the files of the Lua binding share.
+ *
+ * Rules at this boundary:
+ * - Any Lua call that allocates may run finalizers, and those may close any handle. So make the
+ *   result's userdata first (it starts closed), then fetch the parents' objects, then acquire.
+ * - Any Lua call may raise. So hold no lock across one, and give C memory to gm_lua_own first.
+ * - Each function registered here has the state's gm_lua_state as its first upvalue. */
+#pragma once
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "memory/resource.h"
+
+typedef enum {
+    GM_LUA_DEVICE,
+    GM_LUA_STREAM,
+    GM_LUA_EVENT,
+    GM_LUA_RESOURCE,
+    GM_LUA_BLOCK,
+    GM_LUA_SINK,
+    GM_LUA_THREAD,
+    GM_LUA_TRACE,
+    GM_LUA_SCRATCH,
+    GM_LUA_TYPE_COUNT
+} gm_lua_type_id;
+
+/* The start of every userdata of ours. */
+typedef struct {
+    void *object; /* NULL while closed */
+    uint32_t epoch;
+} gm_handle;
+
+typedef struct {
+    gm_lua_type_id id;
+    const char *name;        /* "gpumem.stream" */
+    const luaL_Reg *methods; /* may replace the usual close, __close, __gc and __eq */
+
+    /* Drops the reference that a handle held. It must not call Lua. */
+    void (*release)(void *object);
+
+    /* Adds a reference for another Lua state; NULL if the type cannot cross threads. */
+    void (*retain)(void *object);
+
+    /* Writes what tostring shows after the name, for an open handle. */
+    void (*describe)(const gm_handle *handle, char *text, size_t size);
+
+    /* Pushes the field `key` of the handle at index 1 and gives true, if the type has it. */
+    bool (*field)(lua_State *L, gm_handle *handle, const char *key);
+} gm_lua_type;
+
+/* One for each Lua state that loaded the module. */
+typedef struct {
+    struct {
+        const gm_lua_type *type;
+        const void *metatable;
+        int reference;
+    } types[GM_LUA_TYPE_COUNT];
+    struct gm_mailbox *mailbox; /* records for callback sinks; NULL until there is one */
+    struct gm_thread *threads;  /* those not yet joined */
+    uint32_t epoch;
+    bool delivering;
+    bool closed;
+} gm_lua_state;
+
+static inline gm_lua_state *gm_lua_state_of(lua_State *L) {
+    return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+/* handle.c */
+
+void gm_lua_define(lua_State *L, const gm_lua_type *type);
+
+/* Adds functions to the table on top. Callback sinks get their records as each one returns. */
+void gm_lua_set_functions(lua_State *L, const luaL_Reg *functions);
+
+/* Pushes a closed, zeroed handle of `size` bytes. */
+void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values);
+
+/* The handle at `index`, open or closed. On another type, test gives NULL and handle raises. */
+void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id);
+void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id);
+
+/* The object behind the handle at `index`. Raises on another type or a closed handle. */
+void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);
+
+/* Pushes a handle whose object, once the caller sets it, goes to free() with the handle. */
+gm_handle *gm_lua_own(lua_State *L);
+
+/* values.c */
+
+/* Pushes nil, the message and the kind. */
+int gm_lua_failure(lua_State *L, const gm_error *error);
+
+/* Pushes true, or the failure. */
+int gm_lua_result(lua_State *L, gm_kind kind, const gm_error *error);
+
+/* Gives the value on top, or pushes the failure. */
+int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error);
+
+/* These raise, naming `what`, unless the value at `index` is a size, or a whole number in range. */
+uint64_t gm_lua_size(lua_State *L, int index, const char *what);
+lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Integer least,
+                           lua_Integer most);
+
+/* A string, and not a number that Lua would convert. A path also has no NUL. */
+gm_text gm_lua_text(lua_State *L, int index);
+const char *gm_lua_path(lua_State *L, int index);
+
+/* Raises unless the argument is absent, or a table with no key outside `keys` (NULL ends it). */
+void gm_lua_check_options(lua_State *L, int index, const char *const *keys);
+
+/* Pushes the option and gives true if it is set; else pushes nothing. */
+bool gm_lua_option(lua_State *L, int index, const char *key);
+uint64_t gm_lua_size_option(lua_State *L, int index, const char *key, uint64_t fallback);
+lua_Integer gm_lua_integer_option(lua_State *L, int index, const char *key, lua_Integer least,
+                                  lua_Integer fallback);
+bool gm_lua_boolean_option(lua_State *L, int index, const char *key, bool fallback);
+
+/* Set a field of the table on top. */
+void gm_lua_set_integer(lua_State *L, const char *key, uint64_t value);
+void gm_lua_set_boolean(lua_State *L, const char *key, bool value);
+void gm_lua_set_string(lua_State *L, const char *key, const char *value);
+void gm_lua_set_text(lua_State *L, const char *key, gm_text value);
+
+/* Each of these defines its types and adds its functions to the module's table, at
+ * GM_LUA_MODULE, or to gpumem._internal, at GM_LUA_INTERNAL. It leaves the stack as it was. */
+enum {
+    GM_LUA_MODULE = 1,
+    GM_LUA_INTERNAL = 2
+};
+
+void gm_lua_open_handles(lua_State *L);
+void gm_lua_open_device(lua_State *L);
+void gm_lua_open_stream(lua_State *L);
+void gm_lua_open_event(lua_State *L);
+void gm_lua_open_resource(lua_State *L);
+void gm_lua_open_block(lua_State *L);
+void gm_lua_open_sink(lua_State *L);
+void gm_lua_open_thread(lua_State *L);
+void gm_lua_open_trace(lua_State *L);
+void gm_lua_open_json(lua_State *L);
+void gm_lua_open_utilities(lua_State *L);
+
+/* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */
+void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions);
+
+__attribute__((visibility("default"))) int luaopen_gpumem(lua_State *L);

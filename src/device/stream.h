@@ -1,0 +1,57 @@
+/* Streams and events: CUDA's, with reference counts. Any thread may use a stream. Each keeps its
+ * device alive. Nothing here adds ordering beyond what the call says. */
+#pragma once
+
+#include "device/device.h"
+
+gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error);
+void gm_stream_destroy(gm_stream *stream);
+
+/* The device's own stream lives in the device, so its owners are the device's. */
+static inline void gm_stream_retain(gm_stream *stream) {
+    gm_refcount_retain(stream->id == 0 ? &stream->device->refs : &stream->refs);
+}
+
+static inline void gm_stream_release(gm_stream *stream) {
+    if (stream->id == 0) {
+        gm_device_release(stream->device);
+    } else if (gm_refcount_release(&stream->refs)) {
+        gm_stream_destroy(stream);
+    }
+}
+
+gm_kind gm_stream_synchronize(gm_stream *stream, gm_error *error);
+gm_kind gm_stream_query(gm_stream *stream, bool *idle, gm_error *error);
+
+gm_kind gm_stream_fill(gm_stream *stream, uint64_t ptr, uint8_t byte, uint64_t bytes,
+                       gm_error *error);
+gm_kind gm_stream_copy(gm_stream *stream, uint64_t to, uint64_t from, uint64_t bytes,
+                       gm_error *error);
+
+/* `data` has been taken when this returns. */
+gm_kind gm_stream_write(gm_stream *stream, uint64_t ptr, const void *data, uint64_t bytes,
+                        gm_error *error);
+
+/* Waits for the stream. */
+gm_kind gm_stream_read(gm_stream *stream, void *data, uint64_t ptr, uint64_t bytes,
+                       gm_error *error);
+
+gm_kind gm_stream_delay(gm_stream *stream, uint64_t nanos, gm_error *error);
+
+/* A point in a stream's work. All zeros is an event that was never recorded. Its holder keeps the
+ * device alive and guards it against other threads. */
+typedef struct {
+    gm_cu_event handle;
+    bool timing; /* set before the first record, for gm_event_elapsed */
+} gm_event;
+
+/* Moves the event to the present end of the stream. Waits already queued are not affected. */
+gm_kind gm_event_record(gm_event *event, gm_stream *stream, gm_error *error);
+gm_kind gm_stream_wait(gm_stream *stream, const gm_event *event, gm_error *error);
+gm_kind gm_event_query(gm_device *device, const gm_event *event, bool *done, gm_error *error);
+gm_kind gm_event_synchronize(gm_device *device, const gm_event *event, gm_error *error);
+gm_kind gm_event_elapsed(gm_device *device, const gm_event *start, const gm_event *end,
+                         float *milliseconds, gm_error *error);
+
+/* Hands the event back to the device for reuse, and leaves it unrecorded. */
+void gm_event_clear(gm_device *device, gm_event *event);

@@ -1,0 +1,107 @@
+/* Memory resources and their blocks, as callers see them. layer.h is the implementer's side.
+ *
+ * A resource is reference counted and any thread may call it. A block keeps its resource alive
+ * until it is freed, and belongs to one thread at a time. */
+#pragma once
+
+#include "base/status.h"
+#include "base/text.h"
+#include "device/stream.h"
+#include "log/sink.h"
+#include "memory/block.h"
+
+typedef struct {
+    uint64_t bytes;
+    gm_stream *stream; /* NULL is the device's own */
+    gm_text tag;       /* copied; NULL data means "untagged" */
+} gm_request;
+
+/* Reserved bytes are those of the resource at the bottom of the stack. The rest count the blocks
+ * that passed through this one, at the sizes asked of it. */
+typedef struct {
+    uint64_t live_bytes;
+    uint64_t live_blocks;
+    uint64_t pending_bytes;
+    uint64_t reserved_bytes;
+    uint64_t peak_live_bytes;
+    uint64_t peak_reserved_bytes;
+    uint64_t allocations;
+    uint64_t failures;
+    uint64_t collected_blocks;
+} gm_stats;
+
+typedef struct {
+    uint64_t limit;     /* GM_SIZE_MAX for none */
+    uint64_t page_size; /* 0 to choose one */
+} gm_pool_options;
+
+typedef struct {
+    uint64_t redzone;    /* bytes on each side of a block */
+    uint64_t quarantine; /* bytes of freed blocks to hold back */
+} gm_guard_options;
+
+typedef struct {
+    uint64_t after;     /* allocations that pass before any fails */
+    uint64_t every;     /* 0 if not given */
+    double probability; /* negative if not given */
+    uint64_t seed;
+} gm_faulty_options;
+
+/* Each constructor takes its own references to what it is given. */
+gm_kind gm_direct_create(gm_device *device, gm_resource **out, gm_error *error);
+gm_kind gm_async_create(gm_device *device, gm_resource **out, gm_error *error);
+gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
+                       gm_error *error);
+gm_kind gm_budget_create(gm_resource *inner, uint64_t limit, gm_resource **out, gm_error *error);
+gm_kind gm_logging_create(gm_resource *inner, gm_sink *sink, gm_resource **out, gm_error *error);
+gm_kind gm_guard_create(gm_resource *inner, gm_guard_options options, gm_resource **out,
+                        gm_error *error);
+gm_kind gm_faulty_create(gm_resource *inner, gm_faulty_options options, gm_resource **out,
+                         gm_error *error);
+
+void gm_resource_retain(gm_resource *resource);
+void gm_resource_release(gm_resource *resource);
+
+gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, gm_block **out,
+                             gm_error *error);
+
+/* Ends the block whatever the result: memory that the driver would not take back stays pending
+ * and is tried again by reap, trim and the resource's end. */
+gm_kind gm_block_free(gm_block *block, gm_error *error);
+
+/* gm_block_free for a garbage collector: it comes after all queued work that names the block, and
+ * a driver's error is kept for the device's next call. */
+void gm_block_collect(gm_block *block);
+
+/* Tells the stack that a free was refused before it got here, so that a log can show it. */
+void gm_resource_note_refused_free(gm_resource *resource, const gm_block_info *block,
+                                   const gm_error *reason);
+
+gm_kind gm_resource_reap(gm_resource *resource, gm_error *error);
+gm_kind gm_resource_trim(gm_resource *resource, gm_error *error);
+gm_stats gm_resource_stats(gm_resource *resource);
+
+/* The live blocks, oldest first, in one allocation (tags too) that the caller frees. */
+gm_kind gm_resource_live(gm_resource *resource, gm_block_info **blocks, size_t *count,
+                         gm_error *error);
+
+gm_device *gm_resource_device(const gm_resource *resource);
+
+/* The most that the stack could hold: the least of its budgets, its pool's limit and the card. */
+uint64_t gm_resource_capacity(const gm_resource *resource);
+
+/* How many blocks a collector has released anywhere on this resource's stack. */
+uint64_t gm_resource_stack_collections(gm_resource *resource);
+
+/* "pool", "budget", ...; and the resource below, or NULL. */
+const char *gm_resource_name(const gm_resource *resource);
+gm_resource *gm_resource_inner(const gm_resource *resource);
+
+bool gm_resource_tracks_use(const gm_resource *resource);
+
+/* Whether the block was allocated from this resource or from one stacked on it. */
+bool gm_resource_served(const gm_resource *resource, const gm_block *block);
+
+/* Adds up what the stack's logging resources lost, after flushing their sinks. False if it has
+ * none. `reason` is the last cause, or empty. */
+bool gm_resource_dropped_records(gm_resource *resource, uint64_t *count, gm_drop_reason *reason);
