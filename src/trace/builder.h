@@ -1,0 +1,74 @@
+/* Makes a trace out of what a reader finds, and keeps it consistent. What real recordings contain
+ * is counted and becomes a note; a contradiction is Corrupt. Failures here name no place: the
+ * reader adds its line or offset. */
+#pragma once
+
+#include "base/map.h"
+#include "trace/trace.h"
+
+typedef enum {
+    GM_ODD_EMPTY_REQUEST,
+    GM_ODD_EMPTY_LIFETIME,
+    GM_ODD_REPEATED_ID,
+    GM_ODD_UNKNOWN_FREE,
+    GM_ODD_FREE_SIZE,
+    GM_ODD_FREE_STREAM,
+    GM_ODD_REFUSED_REQUEST,
+    GM_ODD_REFUSED_FREE,
+    GM_ODD_UNKNOWN_ACTION,
+    GM_ODD_EARLY_BLOCK,
+    GM_ODD_LATE_BLOCK,
+    GM_ODD_COUNT
+} gm_oddity;
+
+enum {
+    GM_UNTAGGED = 0
+};
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t stream_id;
+    uint32_t tag; /* from gm_builder_tag, or GM_UNTAGGED */
+} gm_recorded_request;
+
+typedef struct {
+    gm_trace *trace;
+    int64_t wanted_gpu;
+    uint64_t live_bytes;
+    uint64_t oddities[GM_ODD_COUNT];
+    gm_map tags;      /* a hash of the text, to the tag */
+    gm_map streams;   /* a recorded id, to its index plus one */
+    gm_map addresses; /* an address, to what is or was there */
+} gm_builder;
+
+/* Free the builder whatever the result. */
+gm_kind gm_builder_init(gm_builder *builder, int64_t wanted_gpu, gm_error *error);
+void gm_builder_free(gm_builder *builder);
+
+/* Gives the caller a reference to the finished trace. */
+gm_kind gm_builder_finish(gm_builder *builder, gm_trace **out, gm_error *error);
+
+/* Sets the trace's GPU to the one wanted, or else the busiest. `activity` maps each GPU of the file
+ * to a number that is larger for a busier one. A reader whose format has no GPUs skips this. */
+gm_kind gm_builder_choose_gpu(gm_builder *builder, const gm_map *activity, gm_error *error);
+
+/* The same text gives the same tag. */
+gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_error *error);
+
+gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format, ...)
+    GM_PRINTF(3, 4);
+
+/* For a reader that pairs frees with allocations itself. The request is not empty. */
+gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, uint32_t *block,
+                            gm_error *error);
+gm_kind gm_builder_deallocate(gm_builder *builder, uint32_t block, gm_error *error);
+
+/* For a reader that has addresses. `claimed` is the size and stream that the free gave, or NULL. */
+gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorded_request request,
+                               gm_error *error);
+gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
+                                 const gm_recorded_request *claimed, gm_error *error);
+
+/* A request that found no memory. If `replayed`, it also becomes a block that is freed at once. */
+gm_kind gm_builder_refuse(gm_builder *builder, gm_recorded_request request, bool replayed,
+                          gm_error *error);

@@ -1,0 +1,30 @@
+/* Names a PyTorch allocation by the one frame of its stack that tells its author the most. */
+#pragma once
+
+#include "format/pickle.h"
+#include "trace/builder.h"
+
+/* PyTorch's records have about a dozen keys. Searching is linear, and a pickle can refer to one
+ * dict any number of times, so a larger one would make reading quadratic. */
+static inline bool gm_is_snapshot_record(const gm_pickle_value *value) {
+    return value->type == GM_PICKLE_DICT && value->count <= 2 * 128;
+}
+
+/* A snapshot shares its stacks and frames among events, so each is judged once. Both arrays are
+ * indexed by the pickle's ids, and hold zero for what has not been seen. */
+typedef struct {
+    const gm_pickle *pickle;
+    gm_builder *builder;
+    uint8_t *ranks; /* of a frame */
+    uint32_t *tags; /* of a frame or a stack, plus one */
+} gm_frames;
+
+/* Free it whatever the result. */
+gm_kind gm_frames_init(gm_frames *frames, const gm_pickle *pickle, gm_builder *builder,
+                       gm_error *error);
+void gm_frames_free(gm_frames *frames);
+
+/* `stack` lists frames, the innermost first. If it is anything else, or no frame says anything,
+ * the tag is GM_UNTAGGED. */
+gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
+                      gm_error *error);

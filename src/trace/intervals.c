@@ -1,0 +1,130 @@
+/* MiniMalloc's interval files: one row a buffer, which lives in [lower, upper). */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "format/locate.h"
+#include "format/scan.h"
+#include "trace/readers.h"
+
+enum {
+    LOWER,
+    UPPER,
+    SIZE,
+    ID
+};
+
+const gm_schema gm_intervals_schema = {
+    .title = "an interval file",
+    .required = 3,
+    .columns = {[LOWER] = "lower", [UPPER] = "upper", [SIZE] = "size", [ID] = "id"},
+};
+
+typedef struct {
+    gm_recorded_request request;
+    size_t line;
+    uint32_t block; /* once it is allocated */
+} buffer;
+
+typedef struct {
+    int64_t time;
+    size_t buffer;
+} moment;
+
+typedef struct {
+    gm_builder *builder;
+    GM_ARRAY(buffer) buffers;
+    GM_ARRAY(moment) starts;
+    GM_ARRAY(moment) ends;
+} reader;
+
+/* The id is the only name that a buffer has. */
+static gm_kind read_tag(gm_builder *builder, const gm_table *table, uint32_t *tag,
+                        gm_error *error) {
+    gm_text id = gm_text_trim(gm_table_text(table, ID));
+    if (id.length == 0) {
+        *tag = GM_UNTAGGED;
+        return GM_OK;
+    }
+    char text[256];
+    snprintf(text, sizeof text, "buffer %.*s", (int)gm_text_prefix(id, 240), id.data);
+    size_t known = builder->trace->tag_ends.count;
+    GM_TRY(gm_builder_tag(builder, gm_text_of(text), tag, error));
+    builder->oddities[GM_ODD_REPEATED_ID] += *tag < known;
+    return GM_OK;
+}
+
+static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
+    reader *self = context;
+    buffer row = {.line = table->csv.line};
+    moment start = {.buffer = self->buffers.count};
+    moment end = start;
+    GM_TRY(gm_table_signed(table, LOWER, &start.time, error));
+    GM_TRY(gm_table_signed(table, UPPER, &end.time, error));
+    GM_TRY(gm_table_unsigned(table, SIZE, &row.request.bytes, error));
+    if (end.time < start.time) {
+        return gm_fail(error, GM_CORRUPT, "upper %" PRId64 " is below lower %" PRId64, end.time,
+                       start.time);
+    }
+    if (gm_table_ends_in(table, SIZE)) {
+        GM_TRY(gm_builder_note(self->builder, error,
+                               "The last line has no line ending; if the file was cut short, its "
+                               "size of %" PRIu64 " may lack digits.",
+                               row.request.bytes));
+    }
+    if (row.request.bytes == 0 || end.time == start.time) {
+        self->builder->oddities[row.request.bytes ? GM_ODD_EMPTY_LIFETIME : GM_ODD_EMPTY_REQUEST]++;
+        return GM_OK;
+    }
+    GM_TRY(read_tag(self->builder, table, &row.request.tag, error));
+    if (!GM_ARRAY_PUSH(&self->buffers, row) || !GM_ARRAY_PUSH(&self->starts, start) ||
+        !GM_ARRAY_PUSH(&self->ends, end)) {
+        return gm_fail_host_memory(error);
+    }
+    return GM_OK;
+}
+
+static int compare_moments(const void *left, const void *right) {
+    const moment *a = left;
+    const moment *b = right;
+    if (a->time != b->time) {
+        return a->time < b->time ? -1 : 1;
+    }
+    return (a->buffer > b->buffer) - (a->buffer < b->buffer);
+}
+
+static gm_kind add_events(reader *self, gm_error *error) {
+    size_t count = self->buffers.count;
+    if (count == 0) {
+        return GM_OK;
+    }
+    const moment *starts = self->starts.items;
+    const moment *ends = self->ends.items;
+    qsort(self->starts.items, count, sizeof(moment), compare_moments);
+    qsort(self->ends.items, count, sizeof(moment), compare_moments);
+    for (size_t started = 0, ended = 0; ended < count;) {
+        /* At one time, frees come first. */
+        if (started < count && starts[started].time < ends[ended].time) {
+            buffer *row = &self->buffers.items[starts[started++].buffer];
+            gm_kind kind = gm_builder_allocate(self->builder, row->request, &row->block, error);
+            GM_TRY(gm_at_line(kind, row->line, error));
+        } else {
+            const buffer *row = &self->buffers.items[ends[ended++].buffer];
+            GM_TRY(gm_builder_deallocate(self->builder, row->block, error));
+        }
+    }
+    return GM_OK;
+}
+
+gm_kind gm_read_intervals(gm_builder *builder, gm_table *table, gm_error *error) {
+    builder->trace->format = "intervals";
+    reader self = {.builder = builder};
+    gm_kind kind = gm_table_each(table, read_row, &self, error);
+    if (kind == GM_OK) {
+        kind = add_events(&self, error);
+    }
+    free(self.buffers.items);
+    free(self.starts.items);
+    free(self.ends.items);
+    return kind;
+}

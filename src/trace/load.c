@@ -1,0 +1,155 @@
+/* Reads a file and tells from its content which reader it needs. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/size.h"
+#include "format/encoding.h"
+#include "format/locate.h"
+#include "format/pickle.h"
+#include "format/scan.h"
+#include "trace/readers.h"
+
+enum {
+    READ_SIZE = 1 << 16
+};
+
+static const char formats[] = "a PyTorch snapshot, a gpumem log (CSV or JSONL), an RMM log or an "
+                              "interval file (id,lower,upper,size)";
+
+/* Files that get mistaken for traces, and what to do about each. */
+static const struct {
+    const char *magic;
+    const char *advice;
+} foreign_files[] = {
+    {"\x1F\x8B", "it is compressed with gzip; unpack it first"},
+    {"\x28\xB5\x2F\xFD", "it is compressed with zstd; unpack it first"},
+    {"\xFD\x37zXZ", "it is compressed with xz; unpack it first"},
+    {"BZh9", "it is compressed with bzip2; unpack it first"},
+    {"PK\x03\x04", "it is a zip archive; unpack it, save a workbook as CSV, or write a snapshot "
+                   "with torch.cuda.memory._dump_snapshot and not torch.save"},
+    {"(dp0\n", "it is a pickle of protocol 0; only 2 to 5 are read"},
+    {"}q", "it is a pickle of protocol 1; only 2 to 5 are read"},
+    {"version https://git-lfs", "it is a Git LFS pointer; fetch the file with git lfs pull"},
+};
+
+/* Needs only the start, so that a huge or endless file of another kind is not read to its end. */
+static gm_kind refuse_foreign(gm_text start, gm_error *error) {
+    for (size_t i = 0; i < GM_COUNT(foreign_files); i++) {
+        if (gm_text_starts_with(start, gm_text_of(foreign_files[i].magic))) {
+            return gm_fail(error, GM_UNSUPPORTED, "offset 0: %s", foreign_files[i].advice);
+        }
+    }
+    if (!gm_looks_like_pickle(start) && !gm_looks_like_text(start)) {
+        return gm_fail(error, GM_CORRUPT,
+                       "offset 0: it is neither a pickle nor text in UTF-8 or marked UTF-16; "
+                       "expected %s",
+                       formats);
+    }
+    return GM_OK;
+}
+
+static gm_kind read_table(gm_builder *builder, gm_table *table, gm_text text, gm_error *error) {
+    static const gm_schema *const schemas[] = {&gm_log_schema, &gm_rmm_schema, &gm_intervals_schema,
+                                               NULL};
+    GM_TRY(gm_table_open(table, text, schemas, error));
+    if (table->schema == &gm_log_schema) {
+        return gm_read_log_csv(builder, table, error);
+    }
+    if (table->schema == &gm_rmm_schema) {
+        return gm_read_rmm(builder, table, error);
+    }
+    if (table->schema == &gm_intervals_schema) {
+        return gm_read_intervals(builder, table, error);
+    }
+    return gm_fail(error, GM_CORRUPT, "line 1: \"%s\" starts no known trace; expected %s",
+                   GM_EXCERPT(gm_text_take_line(&text)), formats);
+}
+
+static gm_kind read_text(gm_builder *builder, gm_text text, gm_error *error) {
+    gm_text content = gm_text_trim(text);
+    if (content.length == 0) {
+        return gm_fail(error, GM_CORRUPT, "line 1: the file is empty");
+    }
+    if (content.data[0] == '{') {
+        return gm_read_log_jsonl(builder, text, error);
+    }
+    gm_table table;
+    gm_kind kind = read_table(builder, &table, text, error);
+    gm_table_free(&table);
+    return kind;
+}
+
+static gm_kind read_any(gm_builder *builder, gm_text bytes, gm_error *error) {
+    GM_TRY(refuse_foreign(bytes, error));
+    if (gm_looks_like_pickle(bytes)) {
+        return gm_read_snapshot(builder, bytes, error);
+    }
+    gm_buffer storage = {0};
+    gm_text text;
+    gm_kind kind = gm_decode_text(bytes, &storage, &text, error);
+    if (kind == GM_OK) {
+        kind = read_text(builder, text, error);
+    }
+    free(storage.items);
+    return kind;
+}
+
+static gm_kind build(gm_builder *builder, gm_text bytes, int64_t gpu, gm_trace **out,
+                     gm_error *error) {
+    GM_TRY(gm_builder_init(builder, gpu, error));
+    GM_TRY(read_any(builder, bytes, error));
+    return gm_builder_finish(builder, out, error);
+}
+
+gm_kind gm_trace_parse(gm_text bytes, int64_t gpu, gm_trace **out, gm_error *error) {
+    gm_builder builder;
+    gm_kind kind = build(&builder, bytes, gpu, out, error);
+    gm_builder_free(&builder);
+    return kind;
+}
+
+/* Not mmap: pipes cannot be mapped, and a file that shrank meanwhile would kill the process. */
+static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
+    for (;;) {
+        if (!GM_ARRAY_RESERVE(contents, READ_SIZE)) {
+            return gm_fail_host_memory(error);
+        }
+        ssize_t count =
+            read(file, contents->items + contents->count, contents->capacity - contents->count);
+        if (count == 0) {
+            return GM_OK;
+        }
+        if (count < 0 && errno != EINTR) {
+            return gm_fail_system(error, errno, "cannot read it");
+        }
+        contents->count += count > 0 ? (size_t)count : 0;
+        if (contents->count >= READ_SIZE) {
+            GM_TRY(refuse_foreign((gm_text){contents->items, contents->count}, error));
+        }
+    }
+}
+
+static gm_kind read_file(const char *path, gm_buffer *contents, gm_error *error) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return gm_fail_system(error, errno, "cannot open it");
+    }
+    gm_kind kind = read_to_end(file, contents, error);
+    close(file);
+    return kind;
+}
+
+gm_kind gm_trace_load(const char *path, int64_t gpu, gm_trace **out, gm_error *error) {
+    gm_buffer contents = {0};
+    gm_kind kind = read_file(path, &contents, error);
+    if (kind == GM_OK) {
+        kind = gm_trace_parse((gm_text){contents.items, contents.count}, gpu, out, error);
+    }
+    free(contents.items);
+    if (kind != GM_OK) {
+        gm_error_locate(error, "%s", path);
+    }
+    return kind;
+}

@@ -1,0 +1,274 @@
+#include "trace/log.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "format/locate.h"
+#include "format/scan.h"
+
+const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT] = {
+    [GM_LOG_BYTES] = "bytes",
+    [GM_LOG_PTR] = "ptr",
+    [GM_LOG_GENERATION] = "generation",
+    [GM_LOG_STREAM_ID] = "stream_id",
+    [GM_LOG_ORDER_COUNTER] = "order_counter",
+    [GM_LOG_DEVICE_ORDINAL] = "device_ordinal",
+};
+
+typedef enum {
+    NOTHING,
+    ALLOCATED,
+    FREED,
+    FREED_UNKNOWN_BLOCK,
+    OUT_OF_MEMORY,
+    REFUSED_REQUEST,
+    REFUSED_FREE
+} outcome;
+
+typedef struct gm_log_entry {
+    gm_recorded_request request;
+    uint64_t order;
+    uint64_t address;
+    uint64_t generation;
+    uint64_t gpu;
+    size_t line;
+    outcome outcome;
+    bool has_generation;
+    bool describes_block; /* a free that gives the size and the stream */
+
+    /* Of an allocation: how many loggers recorded it, and how many of them recorded its free. */
+    uint32_t copies;
+    uint32_t frees;
+} entry;
+
+static gm_kind read_result(gm_text text, gm_kind *result, gm_error *error) {
+    for (gm_kind kind = GM_OK; kind < GM_KIND_COUNT; kind++) {
+        if (text.length == 0 || gm_text_equals_folded(text, gm_kind_name(kind))) {
+            *result = kind;
+            return GM_OK;
+        }
+    }
+    return gm_fail(error, GM_CORRUPT, "result \"%s\" is neither Ok nor a kind of error",
+                   GM_EXCERPT(text));
+}
+
+static gm_kind read_outcome(const gm_log_row *row, outcome *out, gm_error *error) {
+    gm_kind result;
+    GM_TRY(read_result(gm_text_trim(row->result), &result, error));
+    gm_text action = gm_text_trim(row->action);
+    if (gm_text_equals_folded(action, "allocate")) {
+        *out = result == GM_OK              ? ALLOCATED
+               : result == GM_OUT_OF_MEMORY ? OUT_OF_MEMORY
+                                            : REFUSED_REQUEST;
+    } else if (gm_text_equals_folded(action, "deallocate")) {
+        /* Any other failure, such as a damaged canary, still ends the block. */
+        *out = result == GM_USE_AFTER_FREE ? REFUSED_FREE : FREED;
+    } else if (gm_text_equals_folded(action, "reap_pending")) {
+        *out = NOTHING;
+    } else {
+        return gm_fail(error, GM_CORRUPT,
+                       "action \"%s\" is not allocate, deallocate or reap_pending",
+                       GM_EXCERPT(action));
+    }
+    return GM_OK;
+}
+
+static gm_kind check_fields(const gm_log *log, const gm_log_row *row, outcome what,
+                            gm_error *error) {
+    const bool *has = row->has;
+    if ((what == ALLOCATED || what == OUT_OF_MEMORY) && !has[GM_LOG_BYTES]) {
+        return gm_fail(error, GM_CORRUPT, "the record has no bytes");
+    }
+    if ((what == ALLOCATED || what == FREED) && !has[GM_LOG_PTR] && !has[GM_LOG_GENERATION]) {
+        return gm_fail(error, GM_CORRUPT, "the record has neither a ptr nor a generation");
+    }
+    if (log->entries.count > 0 && has[GM_LOG_ORDER_COUNTER] != log->numbered) {
+        return gm_fail(error, GM_CORRUPT, "only some of the records have an order_counter");
+    }
+    if (row->numbers[GM_LOG_DEVICE_ORDINAL] > INT32_MAX) {
+        return gm_fail(error, GM_CORRUPT, "device_ordinal %" PRIu64 " is too large",
+                       row->numbers[GM_LOG_DEVICE_ORDINAL]);
+    }
+    return GM_OK;
+}
+
+gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error) {
+    const uint64_t *numbers = row->numbers;
+    entry made = {
+        .request = {numbers[GM_LOG_BYTES], numbers[GM_LOG_STREAM_ID], GM_UNTAGGED},
+        .order = row->has[GM_LOG_ORDER_COUNTER] ? numbers[GM_LOG_ORDER_COUNTER] : row->line,
+        .address = numbers[row->has[GM_LOG_PTR] ? GM_LOG_PTR : GM_LOG_GENERATION],
+        .generation = numbers[GM_LOG_GENERATION],
+        .gpu = numbers[GM_LOG_DEVICE_ORDINAL],
+        .line = row->line,
+        .has_generation = row->has[GM_LOG_GENERATION],
+        .describes_block = row->has[GM_LOG_BYTES] && row->has[GM_LOG_STREAM_ID],
+    };
+    GM_TRY(read_outcome(row, &made.outcome, error));
+    if (made.outcome == NOTHING) {
+        return GM_OK;
+    }
+    GM_TRY(check_fields(log, row, made.outcome, error));
+    log->numbered = row->has[GM_LOG_ORDER_COUNTER];
+    if (made.outcome != FREED && row->tag.data != NULL) {
+        GM_TRY(gm_builder_tag(log->builder, row->tag, &made.request.tag, error));
+    }
+    gm_map_entry *records = gm_map_insert(&log->activity, made.gpu);
+    if (records == NULL || !GM_ARRAY_PUSH(&log->entries, made)) {
+        return gm_fail_host_memory(error);
+    }
+    records->number++;
+    return GM_OK;
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const entry *a = left;
+    const entry *b = right;
+    if (a->order != b->order) {
+        return a->order < b->order ? -1 : 1;
+    }
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+static bool is_sorted(const gm_log *log) {
+    for (size_t i = 1; i < log->entries.count; i++) {
+        if (log->entries.items[i - 1].order >= log->entries.items[i].order) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static gm_kind sort_entries(gm_log *log, gm_error *error) {
+    if (is_sorted(log)) {
+        return GM_OK;
+    }
+    entry *entries = log->entries.items;
+    qsort(entries, log->entries.count, sizeof *entries, compare_entries);
+    for (size_t i = 1; i < log->entries.count; i++) {
+        if (entries[i].order == entries[i - 1].order) {
+            return gm_fail(error, GM_CORRUPT,
+                           "line %zu: order_counter %" PRIu64 " is also that of line %zu",
+                           entries[i].line, entries[i].order, entries[i - 1].line);
+        }
+    }
+    return GM_OK;
+}
+
+static void keep_one_gpu(gm_log *log) {
+    size_t kept = 0;
+    for (size_t i = 0; i < log->entries.count; i++) {
+        if (log->entries.items[i].gpu == (uint64_t)log->builder->trace->gpu) {
+            log->entries.items[kept++] = log->entries.items[i];
+        }
+    }
+    log->entries.count = kept;
+}
+
+static gm_kind match_free(entry *record, entry *allocation, gm_error *error) {
+    if (allocation == NULL) {
+        record->outcome = FREED_UNKNOWN_BLOCK;
+        return GM_OK;
+    }
+    if (++allocation->frees > allocation->copies) {
+        return gm_fail(error, GM_CORRUPT, "line %zu: the block of line %zu is freed twice",
+                       record->line, allocation->line);
+    }
+    record->address = allocation->address;
+    record->outcome = allocation->frees == 1 ? FREED : NOTHING;
+    return GM_OK;
+}
+
+/* Pairs each free with the allocation of its generation. Nested loggers each record a block; the
+ * outermost saw what the program asked for, and its records are the last allocation and the first
+ * free. `depth` is raised to the most loggers that any block went through. */
+static gm_kind match_generations(gm_log *log, gm_map *allocations, uint32_t *depth,
+                                 gm_error *error) {
+    for (size_t i = 0; i < log->entries.count; i++) {
+        entry *record = &log->entries.items[i];
+        if (record->has_generation && record->outcome == FREED) {
+            GM_TRY(match_free(record, gm_map_pointer(allocations, record->generation), error));
+        } else if (record->has_generation && record->outcome == ALLOCATED) {
+            gm_map_entry *slot = gm_map_insert(allocations, record->generation);
+            if (slot == NULL) {
+                return gm_fail_host_memory(error);
+            }
+            entry *inner = slot->pointer;
+            record->copies = 1;
+            if (inner != NULL && inner->frees == 0) {
+                inner->outcome = NOTHING;
+                record->copies += inner->copies;
+            }
+            *depth = (uint32_t)gm_max(*depth, record->copies);
+            slot->pointer = record;
+        }
+    }
+    return GM_OK;
+}
+
+static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) {
+    switch (record->outcome) {
+    case ALLOCATED:
+        return gm_builder_allocate_at(builder, record->address, record->request, error);
+    case FREED:
+        return gm_builder_deallocate_at(builder, record->address,
+                                        record->describes_block ? &record->request : NULL, error);
+    case OUT_OF_MEMORY:
+        return gm_builder_refuse(builder, record->request, false, error);
+    case FREED_UNKNOWN_BLOCK:
+        builder->oddities[GM_ODD_UNKNOWN_FREE]++;
+        break;
+    case REFUSED_REQUEST:
+        builder->oddities[GM_ODD_REFUSED_REQUEST]++;
+        break;
+    case REFUSED_FREE:
+        builder->oddities[GM_ODD_REFUSED_FREE]++;
+        break;
+    case NOTHING:
+        break;
+    }
+    return GM_OK;
+}
+
+/* Refusals have no generation to tell their copies by, so each is taken to have as many. */
+static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *error) {
+    uint64_t *counts[] = {
+        &builder->trace->refusal.count,
+        &builder->oddities[GM_ODD_REFUSED_REQUEST],
+        &builder->oddities[GM_ODD_REFUSED_FREE],
+        &builder->oddities[GM_ODD_UNKNOWN_FREE],
+    };
+    for (size_t i = 0; i < GM_COUNT(counts); i++) {
+        *counts[i] = (*counts[i] + depth - 1) / depth;
+    }
+    return gm_builder_note(builder, error,
+                           "%" PRIu32 " nested logging resources wrote this log; each block counts "
+                           "once.",
+                           depth);
+}
+
+gm_kind gm_log_finish(gm_log *log, gm_error *error) {
+    gm_builder *builder = log->builder;
+    builder->trace->format = "gpumem";
+    GM_TRY(gm_builder_choose_gpu(builder, &log->activity, error));
+    keep_one_gpu(log);
+    GM_TRY(sort_entries(log, error));
+
+    gm_map allocations = {0};
+    uint32_t depth = 1;
+    gm_kind kind = match_generations(log, &allocations, &depth, error);
+    gm_map_free(&allocations);
+    GM_TRY(kind);
+
+    for (size_t i = 0; i < log->entries.count; i++) {
+        const entry *record = &log->entries.items[i];
+        GM_TRY(gm_at_line(apply(builder, record, error), record->line, error));
+    }
+    return depth > 1 ? discount_copies(builder, depth, error) : GM_OK;
+}
+
+void gm_log_free(gm_log *log) {
+    free(log->entries.items);
+    gm_map_free(&log->activity);
+}

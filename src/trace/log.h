@@ -1,0 +1,43 @@
+/* What gpumem's CSV and JSONL logs mean. log_csv.c and log_jsonl.c only fill in rows. */
+#pragma once
+
+#include "trace/builder.h"
+
+/* The numeric fields that a replay needs. */
+typedef enum {
+    GM_LOG_BYTES,
+    GM_LOG_PTR,
+    GM_LOG_GENERATION,
+    GM_LOG_STREAM_ID,
+    GM_LOG_ORDER_COUNTER,
+    GM_LOG_DEVICE_ORDINAL,
+    GM_LOG_NUMBER_COUNT
+} gm_log_number;
+
+extern const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT];
+
+/* One record as the file has it. Its texts need only last for the call to gm_log_add. */
+typedef struct {
+    size_t line;
+    gm_text action;
+    gm_text result; /* empty means Ok */
+    gm_text tag;    /* NULL data if there is none */
+    uint64_t numbers[GM_LOG_NUMBER_COUNT];
+    bool has[GM_LOG_NUMBER_COUNT];
+} gm_log_row;
+
+/* Set `builder` and zero the rest. */
+typedef struct {
+    gm_builder *builder;
+    GM_ARRAY(struct gm_log_entry) entries;
+    gm_map activity; /* a GPU, to its number of records */
+    bool numbered;   /* whether the records have an order_counter */
+} gm_log;
+
+/* The caller adds the line to a failure. */
+gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error);
+
+/* Sorts the records and gives them to the builder. */
+gm_kind gm_log_finish(gm_log *log, gm_error *error);
+
+void gm_log_free(gm_log *log);

@@ -1,0 +1,65 @@
+#include "trace/trace.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+
+void gm_trace_retain(gm_trace *trace) {
+    gm_refcount_retain(&trace->refs);
+}
+
+void gm_trace_release(gm_trace *trace) {
+    if (!gm_refcount_release(&trace->refs)) {
+        return;
+    }
+    free(trace->events.items);
+    free(trace->blocks.items);
+    free(trace->streams.items);
+    free(trace->notes.items);
+    free(trace->tag_ends.items);
+    free(trace->tag_text.items);
+    free(trace);
+}
+
+gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag) {
+    size_t start = tag == 0 ? 0 : trace->tag_ends.items[tag - 1];
+    return (gm_text){trace->tag_text.items + start, trace->tag_ends.items[tag] - start};
+}
+
+/* Ties go by the tag's text, so that the order does not depend on the order of a file's rows. */
+static int compare_holders(const void *left, const void *right) {
+    const gm_trace_holder *a = left;
+    const gm_trace_holder *b = right;
+    if (a->bytes != b->bytes) {
+        return a->bytes > b->bytes ? -1 : 1;
+    }
+    int order = memcmp(a->tag.data, b->tag.data, gm_min(a->tag.length, b->tag.length));
+    return order != 0 ? order : (a->tag.length > b->tag.length) - (a->tag.length < b->tag.length);
+}
+
+gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events) {
+    size_t tags = trace->tag_ends.count;
+    gm_trace_census *census = calloc(1, sizeof *census + tags * sizeof census->holders[0]);
+    if (census == NULL) {
+        return NULL;
+    }
+    for (size_t i = 0; i < events; i++) {
+        gm_trace_event event = trace->events.items[i];
+        const gm_trace_block *block = &trace->blocks.items[event.block];
+        gm_trace_holder *holder = &census->holders[block->tag];
+        holder->bytes = event.is_free ? holder->bytes - block->bytes : holder->bytes + block->bytes;
+        holder->blocks = event.is_free ? holder->blocks - 1 : holder->blocks + 1;
+    }
+    for (uint32_t tag = 0; tag < tags; tag++) {
+        gm_trace_holder holder = census->holders[tag];
+        if (holder.blocks > 0) {
+            holder.tag = gm_trace_tag(trace, tag);
+            census->holders[census->count++] = holder;
+            census->live_bytes += holder.bytes;
+            census->live_blocks += holder.blocks;
+        }
+    }
+    qsort(census->holders, census->count, sizeof census->holders[0], compare_holders);
+    return census;
+}

@@ -1,0 +1,101 @@
+/* An allocation trace in memory, whatever kind of file it came from.
+ *
+ * A loaded trace is consistent: blocks are numbered from 0 in the order they are allocated, none is
+ * empty, each is freed at most once and only after its allocation, and the live bytes never pass
+ * GM_SIZE_MAX. It is reference counted and never changes, so any thread may read it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/refcount.h"
+#include "base/status.h"
+#include "base/text.h"
+
+typedef struct {
+    uint64_t bytes;
+    uint32_t stream; /* an index into `streams` */
+    uint32_t tag;    /* for gm_trace_tag */
+} gm_trace_block;
+
+typedef struct {
+    uint32_t block; /* an index into `blocks` */
+    bool is_free;
+} gm_trace_event;
+
+typedef struct {
+    uint64_t id; /* as recorded; 0 is the default stream */
+    size_t last_event;
+} gm_trace_stream;
+
+/* The last request that the recording allocator refused for want of memory. */
+typedef struct {
+    uint64_t count; /* of such requests; if 0, the rest means nothing */
+    uint64_t bytes;
+    uint64_t stream_id;
+    uint32_t tag;
+    size_t event;  /* how many events came before it */
+    bool replayed; /* whether refusals are among the events, as blocks freed at once */
+    bool has_reserved_bytes;
+    bool has_device_free_bytes;
+    uint64_t reserved_bytes;
+    uint64_t device_free_bytes;
+} gm_trace_refusal;
+
+typedef struct {
+    char text[200];
+} gm_trace_note;
+
+typedef struct gm_trace {
+    gm_refcount refs;
+    const char *format; /* "gpumem", "pytorch", "rmm" or "intervals" */
+    int64_t gpu;        /* negative if the file does not say */
+
+    GM_ARRAY(gm_trace_event) events;
+    GM_ARRAY(gm_trace_block) blocks;
+    GM_ARRAY(gm_trace_stream) streams;
+    GM_ARRAY(gm_trace_note) notes; /* what was odd about the file, in sentences */
+    GM_ARRAY(size_t) tag_ends;     /* offsets into `tag_text` */
+    gm_buffer tag_text;
+
+    uint64_t peak_live_bytes;
+    size_t peak_event; /* how many events lead to the first peak */
+
+    /* The recording allocator's side: a peak without replayed refusals, and 0 if unknown. */
+    uint64_t recorded_peak_live_bytes;
+    uint64_t recorded_peak_reserved_bytes;
+    gm_trace_refusal refusal;
+} gm_trace;
+
+enum {
+    GM_TRACE_BUSIEST_GPU = -1
+};
+
+/* Loads the events of one GPU from a file or pipe, telling the format by its content. Fails with
+ * Io, Corrupt, Unsupported or InvalidArgument, naming the file and the line or offset. */
+gm_kind gm_trace_load(const char *path, int64_t gpu, gm_trace **out, gm_error *error);
+
+/* The same from bytes, which the trace does not keep. */
+gm_kind gm_trace_parse(gm_text bytes, int64_t gpu, gm_trace **out, gm_error *error);
+
+void gm_trace_retain(gm_trace *trace);
+void gm_trace_release(gm_trace *trace);
+
+gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag);
+
+typedef struct {
+    gm_text tag; /* the trace's */
+    uint64_t bytes;
+    uint64_t blocks;
+} gm_trace_holder;
+
+typedef struct {
+    uint64_t live_bytes;
+    uint64_t live_blocks;
+    size_t count;
+    gm_trace_holder holders[]; /* one a tag, largest first */
+} gm_trace_census;
+
+/* Who holds memory after the first `events` events. The caller frees the result; NULL if the host
+ * is out of memory. */
+gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events);
