@@ -56,12 +56,12 @@ const char *gm_kind_name(gm_kind kind);
 void gm_error_set(gm_error *error, gm_kind kind, const char *format, ...) GM_PRINTF(3, 4);
 
 /* Fills `error` and yields `kind`. A macro, so that static analysis sees the result. */
-#define gm_fail(error, kind, ...) (gm_error_set((error), (kind), __VA_ARGS__), (kind))
+#define gm_fail(error, kind, ...) (gm_error_set((error), (kind), __VA_ARGS__), (gm_kind)(kind))
 #define gm_fail_host_memory(error) gm_fail((error), GM_OUT_OF_MEMORY, "the host is out of memory")
 
 /* An Io failure: the formatted text, a colon, and the system's words for `number`. */
 void gm_error_set_system(gm_error *error, int number, const char *format, ...) GM_PRINTF(3, 4);
-#define gm_fail_system(error, ...) (gm_error_set_system((error), __VA_ARGS__), GM_IO)
+#define gm_fail_system(error, ...) (gm_error_set_system((error), __VA_ARGS__), (gm_kind)GM_IO)
 
 void gm_error_append(gm_error *error, const char *format, ...) GM_PRINTF(2, 3);
 

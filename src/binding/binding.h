@@ -23,6 +23,7 @@ typedef enum {
     GM_LUA_SINK,
     GM_LUA_THREAD,
     GM_LUA_TRACE,
+    GM_LUA_JSON,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -89,6 +90,49 @@ void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);
 /* Pushes a handle whose object, once the caller sets it, goes to free() with the handle. */
 gm_handle *gm_lua_own(lua_State *L);
 
+/* Pushes a new handle to the object, which it retains. */
+void gm_lua_push_shared(lua_State *L, gm_lua_type_id id, void *object);
+
+/* The type of the handle at `index`, or NULL if it is not ours. */
+const gm_lua_type *gm_lua_type_at(lua_State *L, int index);
+
+/* Drops the handle's object, if it is open. */
+void gm_lua_close(lua_State *L, gm_handle *handle, gm_lua_type_id id);
+
+/* Whether a finalizer may act on the handle: in a forked child it may not. */
+bool gm_lua_is_ours(const gm_handle *handle);
+
+/* module.c */
+
+/* Pushes a function that has the state as its upvalue. The module must be loaded. */
+void gm_lua_push_function(lua_State *L, lua_CFunction function);
+
+/* simulator.c */
+
+int gm_lua_inject(lua_State *L);
+int gm_lua_calls(lua_State *L);
+
+/* stream.c */
+
+/* The stream at `index`, or NULL for nil. */
+gm_stream *gm_lua_optional_stream(lua_State *L, int index);
+
+/* callback.c */
+
+int gm_lua_new_callback_sink(lua_State *L);
+
+/* Hands the waiting records to their callbacks, if this is a moment for it. Does not raise. */
+void gm_lua_deliver(lua_State *L, gm_lua_state *state);
+
+/* sink.c */
+
+void gm_lua_push_record(lua_State *L, const gm_record *record);
+
+/* thread.c */
+
+/* Interrupts the threads that the state started, and gives them a moment to end. */
+void gm_lua_stop_threads(gm_lua_state *state);
+
 /* values.c */
 
 /* Pushes nil, the message and the kind. */
@@ -104,6 +148,13 @@ int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error);
 uint64_t gm_lua_size(lua_State *L, int index, const char *what);
 lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Integer least,
                            lua_Integer most);
+
+/* Raises unless the value at `index` is a number from `least` to `most`. */
+lua_Number gm_lua_number(lua_State *L, int index, const char *what, lua_Number least,
+                         lua_Number most);
+
+/* Gives NULL, or why the value at `index` is no size. */
+const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes);
 
 /* A string, and not a number that Lua would convert. A path also has no NUL. */
 gm_text gm_lua_text(lua_State *L, int index);
@@ -134,9 +185,11 @@ enum {
 
 void gm_lua_open_handles(lua_State *L);
 void gm_lua_open_device(lua_State *L);
+void gm_lua_open_simulator(lua_State *L);
 void gm_lua_open_stream(lua_State *L);
 void gm_lua_open_event(lua_State *L);
 void gm_lua_open_resource(lua_State *L);
+void gm_lua_open_constructors(lua_State *L);
 void gm_lua_open_block(lua_State *L);
 void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);

@@ -69,8 +69,11 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
  * and is tried again by reap, trim and the resource's end. */
 gm_kind gm_block_free(gm_block *block, gm_error *error);
 
-/* gm_block_free for a garbage collector: it comes after all queued work that names the block, and
- * a driver's error is kept for the device's next call. */
+/* gm_block_free for a caller who cannot report: a driver's error is kept for the device's next
+ * call. */
+void gm_block_free_unheard(gm_block *block);
+
+/* The same for a garbage collector: it also comes after all queued work that names the block. */
 void gm_block_collect(gm_block *block);
 
 /* Tells the stack that a free was refused before it got here, so that a log can show it. */
@@ -80,6 +83,9 @@ void gm_resource_note_refused_free(gm_resource *resource, const gm_block_info *b
 gm_kind gm_resource_reap(gm_resource *resource, gm_error *error);
 gm_kind gm_resource_trim(gm_resource *resource, gm_error *error);
 gm_stats gm_resource_stats(gm_resource *resource);
+
+/* Live plus pending bytes. */
+uint64_t gm_resource_outstanding(gm_resource *resource);
 
 /* The live blocks, oldest first, in one allocation (tags too) that the caller frees. */
 gm_kind gm_resource_live(gm_resource *resource, gm_block_info **blocks, size_t *count,

@@ -1,0 +1,140 @@
+-- Loads a scenario and settles its parameters.
+
+---@class gpumem.Scenario
+---@field run fun(run: gpumem.Run)
+---@field params? table<string, any> Each parameter's default.
+---@field isolate? boolean
+
+local definition = {}
+
+---@param kind gpumem.Kind
+---@param format string
+---@param ... any
+---@return nil, string, gpumem.Kind
+local function fail(kind, format, ...)
+  return nil, kind .. ": " .. format:format(...), kind
+end
+
+---@param map table
+---@return string[]
+function definition.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b)
+    return tostring(a) < tostring(b)
+  end)
+  return keys
+end
+
+local FIELD_TYPES = { run = "function", params = "table", isolate = "boolean" }
+
+---@param value any
+---@param origin string
+---@return gpumem.Scenario? scenario
+---@return string? message
+---@return gpumem.Kind? kind
+local function normalize(value, origin)
+  if type(value) == "function" then
+    return { run = value }
+  end
+  if type(value) ~= "table" or value.run == nil then
+    return fail("InvalidArgument", "%s gives %s; a scenario is function(run), or a table with "
+      .. "such a function as its field 'run'", origin, value == nil and "nothing" or
+      "a " .. type(value) .. " with no function to run")
+  end
+  for key, field in pairs(value) do
+    if not FIELD_TYPES[key] then
+      return fail("InvalidArgument", "%s has the unknown field '%s'; the fields are run, params "
+        .. "and isolate", origin, key)
+    elseif type(field) ~= FIELD_TYPES[key] then
+      return fail("InvalidArgument", "in %s, '%s' must be a %s", origin, key, FIELD_TYPES[key])
+    end
+  end
+  return value
+end
+
+---@param source string|function|gpumem.Scenario
+---@return gpumem.Scenario? scenario
+---@return string? message
+---@return gpumem.Kind? kind
+function definition.load(source)
+  if type(source) ~= "string" then
+    return normalize(source, "the scenario")
+  end
+  -- Globals of its own, so that what one scenario leaves in them is not the next one's leak.
+  local chunk, message = loadfile(source, "t", setmetatable({}, { __index = _G }))
+  if not chunk then
+    return fail(tostring(message):find("^cannot %a+ ") and "Io" or "Script", "%s", message)
+  end
+  local loaded, value = pcall(chunk)
+  if not loaded then
+    return fail("Script", "%s", value)
+  end
+  return normalize(value, source)
+end
+
+---@type table<string, fun(text: string): any>
+local CONVERTERS = {
+  integer = function(text)
+    return math.tointeger(tonumber(text))
+  end,
+  float = function(text)
+    return tonumber(text) and tonumber(text) + 0.0
+  end,
+  boolean = function(text)
+    return ({ ["true"] = true, ["false"] = false })[text:lower()]
+  end,
+  string = tostring,
+}
+
+local WANTED = {
+  integer = "a whole number",
+  float = "a number",
+  boolean = "true or false",
+  string = "a string",
+}
+
+---@param value any
+---@param default any
+---@return any converted Nil if it cannot be of the default's type.
+local function convert(value, default)
+  local wanted = math.type(default) or type(default)
+  if type(value) == "string" then
+    return (CONVERTERS[wanted] or function() end)(value)
+  elseif type(value) == "number" and type(default) == "number" then
+    return wanted == "float" and value + 0.0 or math.tointeger(value)
+  elseif type(value) == type(default) then
+    return value
+  end
+end
+
+---The defaults, with `settings` converted to their types and put over them.
+---@param defaults table<string, any>
+---@param settings table<string, any>
+---@return table<string, any>? params
+---@return string? message
+---@return gpumem.Kind? kind
+function definition.params(defaults, settings)
+  local params = {}
+  for key, default in pairs(defaults) do
+    params[key] = default
+  end
+  for _, key in ipairs(definition.sorted_keys(settings)) do
+    local default = defaults[key]
+    if default == nil then
+      local known = table.concat(definition.sorted_keys(defaults), ", ")
+      return fail("InvalidArgument", "the scenario has no parameter '%s'; it has %s", key,
+        known ~= "" and known or "none")
+    end
+    params[key] = convert(settings[key], default)
+    if params[key] == nil then
+      return fail("InvalidArgument", "parameter '%s' must be %s, not '%s'", key,
+        WANTED[math.type(default) or type(default)] or "a " .. type(default), settings[key])
+    end
+  end
+  return params
+end
+
+return definition

@@ -1,0 +1,117 @@
+/* The software driver through its table, as any CUDA client would call it. */
+#include "base/size.h"
+#include "check.h"
+#include "device/stream.h"
+
+#define PAGE (2 * GM_MIB)
+
+static const gm_driver *const cuda = &gm_sim_driver;
+static gm_device *device;
+
+static size_t free_bytes(void) {
+    size_t free_now;
+    size_t total;
+    CHECK(cuda->cuMemGetInfo(&free_now, &total) == GM_CU_SUCCESS);
+    return free_now;
+}
+
+static gm_cu_result touch(gm_cu_ptr ptr, size_t bytes) {
+    return cuda->cuMemsetD8Async(ptr, 1, bytes, device->stream.handle);
+}
+
+static void refuses_calls_without_a_context(void) {
+    gm_cu_ptr ptr;
+    CHECK(cuda->cuMemAlloc(&ptr, 1) == GM_CU_INVALID_CONTEXT);
+    CHECK(cuda->cuCtxSynchronize() == GM_CU_INVALID_CONTEXT);
+}
+
+static void leaves_the_hosts_context_current(void) {
+    gm_sim_options options = gm_simulator_defaults();
+    gm_device *other;
+    gm_error error;
+    gm_cu_context current;
+    CHECK(gm_device_open_software(&options, &other, &error) == GM_OK);
+    CHECK(gm_device_synchronize(other, &error) == GM_OK);
+    gm_device_release(other);
+    CHECK(cuda->cuCtxGetCurrent(&current) == GM_CU_SUCCESS && current == device->context);
+}
+
+static void keeps_plain_memory_in_bounds(void) {
+    gm_cu_ptr ptr;
+    CHECK(cuda->cuMemAlloc(&ptr, 0) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemAlloc(&ptr, SIZE_MAX) == GM_CU_OUT_OF_MEMORY);
+    CHECK(cuda->cuMemAlloc(&ptr, 1000) == GM_CU_SUCCESS && ptr % 256 == 0);
+    CHECK(touch(ptr, 1000) == GM_CU_SUCCESS);
+    CHECK(touch(ptr, 1001) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuCtxSynchronize() == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemFree(ptr + 256) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemFree(ptr) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemFree(ptr) == GM_CU_INVALID_VALUE);
+}
+
+static void maps_whole_pages_only(void) {
+    gm_cu_location here = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle};
+    gm_cu_physical_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED, .location = here};
+    gm_cu_access access = {here, GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    gm_cu_physical physical;
+    gm_cu_ptr ptr;
+    size_t before = free_bytes();
+    CHECK(cuda->cuMemCreate(&physical, PAGE + 4096, &properties, 0) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemCreate(&physical, 2 * PAGE, &properties, 0) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemAddressReserve(&ptr, 4 * PAGE, 0, 0, 0) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemMap(ptr + 3 * PAGE, 2 * PAGE, 0, physical, 0) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemMap(ptr, 2 * PAGE, 0, physical, 0) == GM_CU_SUCCESS);
+    CHECK(touch(ptr, 1) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemSetAccess(ptr, 3 * PAGE, &access, 1) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemSetAccess(ptr, 2 * PAGE, &access, 1) == GM_CU_SUCCESS);
+    CHECK(touch(ptr, 2 * PAGE) == GM_CU_SUCCESS);
+    CHECK(touch(ptr, 2 * PAGE + 1) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuCtxSynchronize() == GM_CU_SUCCESS);
+
+    CHECK(cuda->cuMemUnmap(ptr, PAGE) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemAddressFree(ptr, 4 * PAGE) == GM_CU_INVALID_VALUE);
+    CHECK(cuda->cuMemRelease(physical) == GM_CU_SUCCESS && free_bytes() == before - 2 * PAGE);
+    CHECK(cuda->cuMemUnmap(ptr, 2 * PAGE) == GM_CU_SUCCESS && free_bytes() == before);
+    CHECK(cuda->cuMemAddressFree(ptr, 4 * PAGE) == GM_CU_SUCCESS);
+}
+
+static void shrinks_a_pool_at_each_synchronize_by_default(void) {
+    gm_cu_pool_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle}};
+    gm_cu_stream stream = device->stream.handle;
+    gm_cu_pool pool;
+    gm_cu_ptr ptr;
+    size_t before = free_bytes();
+    CHECK(cuda->cuMemPoolCreate(&pool, &properties) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemAllocFromPoolAsync(&ptr, PAGE, pool, stream) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemFreeAsync(ptr, stream) == GM_CU_SUCCESS && free_bytes() == before - PAGE);
+    CHECK(cuda->cuStreamSynchronize(stream) == GM_CU_SUCCESS && free_bytes() == before);
+    CHECK(cuda->cuMemPoolDestroy(pool) == GM_CU_SUCCESS);
+}
+
+static void finds_the_use_of_a_destroyed_handle(void) {
+    gm_cu_event event;
+    CHECK(cuda->cuEventCreate(&event, 0) == GM_CU_SUCCESS);
+    CHECK(cuda->cuEventQuery(event) == GM_CU_SUCCESS);
+    CHECK(cuda->cuEventDestroy(event) == GM_CU_SUCCESS);
+    CHECK(device->findings.list.count == 0);
+    CHECK(cuda->cuEventQuery(event) == GM_CU_INVALID_HANDLE);
+    CHECK(device->findings.list.count == 1);
+    CHECK(device->findings.list.items[0]->kind == GM_FOUND_DRIVER_MISUSE);
+}
+
+int main(void) {
+    gm_sim_options options = gm_simulator_defaults();
+    gm_error error;
+    CHECK(gm_device_open_software(&options, &device, &error) == GM_OK);
+    refuses_calls_without_a_context();
+    CHECK(cuda->cuCtxSetCurrent(device->context) == GM_CU_SUCCESS);
+    leaves_the_hosts_context_current();
+    keeps_plain_memory_in_bounds();
+    maps_whole_pages_only();
+    shrinks_a_pool_at_each_synchronize_by_default();
+    finds_the_use_of_a_destroyed_handle();
+    CHECK(cuda->cuCtxSetCurrent(NULL) == GM_CU_SUCCESS);
+    gm_device_release(device);
+    return 0;
+}

@@ -1,0 +1,85 @@
+#include "base/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_FINDINGS = 1000
+};
+
+void gm_findings_init(gm_findings *findings) {
+    *findings = (gm_findings){0};
+    pthread_mutex_init(&findings->lock, NULL);
+}
+
+void gm_findings_destroy(gm_findings *findings) {
+    gm_findings_clear(findings);
+    free(findings->list.items);
+    pthread_mutex_destroy(&findings->lock);
+}
+
+const char *gm_finding_name(gm_finding_kind kind) {
+    static const char *const names[] = {"Race", "UseAfterFree", "OutOfBounds", "UninitializedRead",
+                                        "DriverMisuse"};
+    return names[kind];
+}
+
+static gm_finding *duplicate(const gm_finding *finding) {
+    gm_finding *copy = malloc(sizeof *copy + finding->message.length + finding->tag.length);
+    if (copy == NULL) {
+        return NULL;
+    }
+    *copy = *finding;
+    char *texts = (char *)(copy + 1);
+    copy->message.data = memcpy(texts, finding->message.data, finding->message.length);
+    if (finding->tag.data) {
+        copy->tag.data =
+            memcpy(texts + finding->message.length, finding->tag.data, finding->tag.length);
+    }
+    return copy;
+}
+
+void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...) {
+    char message[2 * GM_MESSAGE_CAPACITY];
+    size_t used = (size_t)snprintf(message, sizeof message, "%s: ", gm_finding_name(finding.kind));
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + used, sizeof message - used, format, arguments);
+    va_end(arguments);
+    finding.message = gm_text_of(message);
+
+    pthread_mutex_lock(&findings->lock);
+    gm_finding *copy = findings->list.count < MOST_FINDINGS ? duplicate(&finding) : NULL;
+    if (copy == NULL || !GM_ARRAY_PUSH(&findings->list, copy)) {
+        free(copy);
+        findings->omitted++;
+    }
+    pthread_mutex_unlock(&findings->lock);
+}
+
+gm_finding *gm_findings_copy(gm_findings *findings, size_t index) {
+    pthread_mutex_lock(&findings->lock);
+    gm_finding *copy = index < findings->list.count ? duplicate(findings->list.items[index]) : NULL;
+    pthread_mutex_unlock(&findings->lock);
+    return copy;
+}
+
+size_t gm_findings_count(gm_findings *findings, uint64_t *omitted) {
+    pthread_mutex_lock(&findings->lock);
+    size_t count = findings->list.count;
+    *omitted = findings->omitted;
+    pthread_mutex_unlock(&findings->lock);
+    return count;
+}
+
+void gm_findings_clear(gm_findings *findings) {
+    pthread_mutex_lock(&findings->lock);
+    for (size_t i = 0; i < findings->list.count; i++) {
+        free(findings->list.items[i]);
+    }
+    findings->list.count = 0;
+    findings->omitted = 0;
+    pthread_mutex_unlock(&findings->lock);
+}

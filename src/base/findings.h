@@ -1,0 +1,47 @@
+/* A device's list of bugs found in the program that uses it, by the simulator and by guards.
+ * It has its own lock, which is taken after any other. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/status.h"
+#include "base/text.h"
+
+typedef enum {
+    GM_FOUND_RACE,
+    GM_FOUND_USE_AFTER_FREE,
+    GM_FOUND_OUT_OF_BOUNDS,
+    GM_FOUND_UNINITIALIZED_READ,
+    GM_FOUND_DRIVER_MISUSE
+} gm_finding_kind;
+
+typedef struct {
+    gm_finding_kind kind;
+    gm_text message;
+    gm_text tag;    /* NULL data if it concerns no block */
+    int64_t offset; /* from the block's start; negative before it */
+    uint64_t streams[2];
+    size_t stream_count;
+} gm_finding;
+
+typedef struct {
+    pthread_mutex_t lock;
+    GM_ARRAY(gm_finding *) list;
+    uint64_t omitted; /* beyond the cap, or lost for want of memory */
+} gm_findings;
+
+void gm_findings_init(gm_findings *findings);
+void gm_findings_destroy(gm_findings *findings);
+const char *gm_finding_name(gm_finding_kind kind);
+
+/* Copies the finding. Its message is the kind's name, a colon and the formatted text. */
+void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...)
+    GM_PRINTF(3, 4);
+
+/* A copy of one finding for the caller to free, or NULL past the end or for want of memory. */
+gm_finding *gm_findings_copy(gm_findings *findings, size_t index);
+
+size_t gm_findings_count(gm_findings *findings, uint64_t *omitted);
+void gm_findings_clear(gm_findings *findings);

@@ -1,0 +1,58 @@
+/* Blocks as scripts hold them.
+ *
+ * The handle's object is the gm_block while it is live. The fields that a script may still read
+ * afterwards are copies, so that a freed block keeps no C object alive. Its first user value is
+ * the resource's handle or, in a slice, the whole block's; its second is the tag. */
+#pragma once
+
+#include "binding/binding.h"
+
+typedef enum {
+    GM_LUA_ALLOCATED,
+    GM_LUA_WRAPPED,
+    GM_LUA_SLICE /* its object is only a mark that it is open */
+} gm_lua_block_kind;
+
+typedef struct {
+    gm_handle handle;
+    uint64_t ptr;
+    uint64_t bytes;
+    uint64_t generation;
+    uint64_t stream_id;
+    int device_ordinal;
+    gm_lua_block_kind kind;
+} gm_lua_block;
+
+enum {
+    GM_LUA_BLOCK_PARENT = 1,
+    GM_LUA_BLOCK_TAG = 2
+};
+
+/* All or part of a live block. Good until the next Lua call that can allocate. */
+typedef struct {
+    gm_block *block;
+    uint64_t ptr;
+    uint64_t bytes;
+} gm_range;
+
+/* Pushes a handle with no block yet; gm_lua_adopt_block gives it one. */
+gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind);
+void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
+
+/* The range of the block or slice at `index`. Raises on another type; UseAfterFree if it is freed;
+ * StreamMisuse if `stream` is not NULL and is another device's. Allocates nothing. */
+gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                     gm_error *error);
+
+/* OutOfBounds unless the range has `bytes` at `offset`. */
+gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error *error);
+
+/* Frees the block at `index` through `resource`, or through its own if that is NULL. */
+gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_error *error);
+
+/* use.c */
+
+int gm_lua_stream_use(lua_State *L);
+int gm_lua_prepare_block_use(lua_State *L);
+int gm_lua_finish_block_use(lua_State *L);
+int gm_lua_record_block_use(lua_State *L);

@@ -1,0 +1,117 @@
+/* gpumem.resource.*: the functions that make resources. */
+#include "base/size.h"
+#include "binding/binding.h"
+
+/* A call goes down the stack by recursion. */
+enum {
+    TALLEST_STACK = 64
+};
+
+static gm_handle *new_handle(lua_State *L) {
+    /* Absent arguments must stay absent, not turn into the new handle. */
+    lua_settop(L, 2);
+    return gm_lua_new(L, GM_LUA_RESOURCE, sizeof(gm_handle), 0);
+}
+
+static gm_device *device_of(lua_State *L) {
+    return gm_lua_object(L, 1, GM_LUA_DEVICE);
+}
+
+static gm_resource *inner_of(lua_State *L) {
+    gm_resource *inner = gm_lua_object(L, 1, GM_LUA_RESOURCE);
+    int height = 0;
+    for (const gm_resource *layer = inner; layer; layer = gm_resource_inner(layer)) {
+        height++;
+    }
+    if (height >= TALLEST_STACK) {
+        luaL_error(L, "resources stack at most %d high", TALLEST_STACK);
+    }
+    return inner;
+}
+
+/* `resource` is passed by address because the call that sets it is an argument too. */
+static int finish(lua_State *L, gm_handle *handle, gm_kind kind, gm_resource *const *resource,
+                  const gm_error *error) {
+    handle->object = kind == GM_OK ? *resource : NULL;
+    return gm_lua_top_or_failure(L, kind, error);
+}
+
+static int new_direct(lua_State *L) {
+    gm_handle *handle = new_handle(L);
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_direct_create(device_of(L), &made, &error), &made, &error);
+}
+
+static int new_async(lua_State *L) {
+    gm_handle *handle = new_handle(L);
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_async_create(device_of(L), &made, &error), &made, &error);
+}
+
+static int new_pool(lua_State *L) {
+    static const char *const keys[] = {"limit", "page_size", NULL};
+    gm_handle *handle = new_handle(L);
+    gm_lua_check_options(L, 2, keys);
+    gm_pool_options options = {.limit = gm_lua_size_option(L, 2, "limit", GM_SIZE_MAX),
+                               .page_size = gm_lua_size_option(L, 2, "page_size", 0)};
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_pool_create(device_of(L), options, &made, &error), &made, &error);
+}
+
+static int new_budget(lua_State *L) {
+    gm_handle *handle = new_handle(L);
+    uint64_t limit = gm_lua_size(L, 2, "limit");
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_budget_create(inner_of(L), limit, &made, &error), &made, &error);
+}
+
+static int new_logging(lua_State *L) {
+    gm_handle *handle = new_handle(L);
+    gm_resource *inner = inner_of(L);
+    gm_sink *sink = gm_lua_object(L, 2, GM_LUA_SINK);
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_logging_create(inner, sink, &made, &error), &made, &error);
+}
+
+static int new_guard(lua_State *L) {
+    static const char *const keys[] = {"redzone", "quarantine", NULL};
+    gm_handle *handle = new_handle(L);
+    gm_lua_check_options(L, 2, keys);
+    gm_guard_options options = {.redzone = gm_lua_size_option(L, 2, "redzone", GM_BLOCK_ALIGNMENT),
+                                .quarantine = gm_lua_size_option(L, 2, "quarantine", 16 * GM_MIB)};
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_guard_create(inner_of(L), options, &made, &error), &made, &error);
+}
+
+static int new_faulty(lua_State *L) {
+    static const char *const keys[] = {"after", "every", "probability", "seed", NULL};
+    gm_handle *handle = new_handle(L);
+    gm_lua_check_options(L, 2, keys);
+    gm_faulty_options options = {
+        .after = (uint64_t)gm_lua_integer_option(L, 2, "after", 0, 0),
+        .every = (uint64_t)gm_lua_integer_option(L, 2, "every", 1, 0),
+        .seed = (uint64_t)gm_lua_integer_option(L, 2, "seed", LUA_MININTEGER, 0),
+        .probability = -1,
+    };
+    if (gm_lua_option(L, 2, "probability")) {
+        options.probability = gm_lua_number(L, lua_gettop(L), "probability", 0, 1);
+        lua_pop(L, 1);
+    }
+    gm_resource *made;
+    gm_error error;
+    return finish(L, handle, gm_faulty_create(inner_of(L), options, &made, &error), &made, &error);
+}
+
+void gm_lua_open_constructors(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"direct", new_direct},   {"async", new_async}, {"pool", new_pool},     {"budget", new_budget},
+        {"logging", new_logging}, {"guard", new_guard}, {"faulty", new_faulty}, {NULL, NULL},
+    };
+    gm_lua_export(L, GM_LUA_MODULE, "resource", functions);
+}

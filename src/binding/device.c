@@ -1,0 +1,212 @@
+/* gpumem.device, and the functions that find one. */
+#include <stdio.h>
+
+#include "base/size.h"
+#include "binding/block.h"
+
+static gm_device *self(lua_State *L) {
+    return gm_lua_object(L, 1, GM_LUA_DEVICE);
+}
+
+static gm_kind open_named(gm_handle *handle, const char *name, gm_error *error) {
+    gm_device *device = NULL;
+    GM_TRY(gm_device_named(name, &device, error));
+    handle->object = device;
+    return GM_OK;
+}
+
+static int find_device(lua_State *L) {
+    const char *name = lua_isnoneornil(L, 1) ? NULL : gm_lua_path(L, 1);
+    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    gm_error error;
+    return gm_lua_top_or_failure(L, open_named(handle, name, &error), &error);
+}
+
+/* Copies first, since building the table may close the handle that holds the device. */
+static gm_kind push_info(lua_State *L, gm_device *device, gm_error *error) {
+    uint64_t free_bytes = 0;
+    GM_TRY(gm_device_free_bytes(device, &free_bytes, error));
+    char name[sizeof device->name];
+    snprintf(name, sizeof name, "%s", device->name);
+    gm_backend backend = device->backend;
+    uint64_t ordinal = (uint64_t)device->ordinal;
+    uint64_t total_bytes = device->total_bytes;
+    lua_createtable(L, 0, 5);
+    gm_lua_set_string(L, "backend", gm_backend_name(backend));
+    gm_lua_set_string(L, "name", name);
+    gm_lua_set_integer(L, "ordinal", ordinal);
+    gm_lua_set_integer(L, "total_bytes", total_bytes);
+    gm_lua_set_integer(L, "free_bytes", free_bytes);
+    return GM_OK;
+}
+
+/* A GPU is opened only for the question, so that a listing leaves no context on each card. */
+static gm_kind open_listed(gm_handle *handle, int index, int gpus, gm_error *error) {
+    if (index >= gpus) {
+        return open_named(handle, index == gpus ? "cpu" : "sim", error);
+    }
+    gm_device *device = NULL;
+    GM_TRY(gm_device_open_gpu(index, &device, error));
+    handle->object = device;
+    return GM_OK;
+}
+
+static int list_devices(lua_State *L) {
+    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    lua_newtable(L);
+    gm_error error;
+    int gpus;
+    gm_kind kind = gm_device_count_gpus(&gpus, &error);
+    for (int i = 0; i < gpus + 2 && kind == GM_OK; i++) {
+        kind = open_listed(handle, i, gpus, &error);
+        kind = kind == GM_OK ? push_info(L, handle->object, &error) : kind;
+        gm_lua_close(L, handle, GM_LUA_DEVICE);
+        if (kind == GM_OK) {
+            lua_rawseti(L, -2, i + 1);
+        }
+    }
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int info(lua_State *L) {
+    gm_error error;
+    return gm_lua_top_or_failure(L, push_info(L, self(L), &error), &error);
+}
+
+static int health(lua_State *L) {
+    gm_device *device = self(L);
+    gm_error error;
+    gm_kind kind = gm_device_synchronize(device, &error);
+    if (gm_device_check_poison(device, &error) == GM_OK) {
+        lua_pushliteral(L, "healthy");
+        return gm_lua_top_or_failure(L, kind, &error);
+    }
+    gm_call call = device->poison_call;
+    lua_pushliteral(L, "poisoned");
+    lua_pushstring(L, gm_error_detail(&error));
+    lua_pushstring(L, gm_call_name(call));
+    return 3;
+}
+
+static int synchronize(lua_State *L) {
+    gm_device *device = self(L);
+    gm_error error;
+    gm_kind kind = gm_device_synchronize(device, &error);
+    kind = kind == GM_OK ? gm_device_check_deferred(device, &error) : kind;
+    return gm_lua_result(L, kind, &error);
+}
+
+static int new_stream(lua_State *L) {
+    self(L);
+    gm_handle *handle = gm_lua_new(L, GM_LUA_STREAM, sizeof *handle, 0);
+    gm_device *device = self(L);
+    gm_error error;
+    gm_stream *stream = NULL;
+    gm_kind kind = gm_device_check_deferred(device, &error);
+    kind = kind == GM_OK ? gm_stream_create(device, &stream, &error) : kind;
+    handle->object = stream;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int wrap(lua_State *L) {
+    self(L);
+    uint64_t ptr = lua_islightuserdata(L, 2)
+                       ? (uintptr_t)lua_touserdata(L, 2)
+                       : (uint64_t)gm_lua_integer(L, 2, "ptr", 0, LUA_MAXINTEGER);
+    uint64_t bytes = gm_lua_size(L, 3, "bytes");
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
+    gm_error error;
+    if (ptr == 0 || ptr > GM_SIZE_MAX - bytes) {
+        gm_error_set(&error, GM_INVALID_ARGUMENT, "cannot wrap %s at %s", GM_SIZE(bytes),
+                     ptr == 0 ? "a null pointer" : "an address so high");
+        return gm_lua_failure(L, &error);
+    }
+    gm_block *block;
+    if (gm_block_wrap(self(L), ptr, bytes, &block, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    gm_lua_adopt_block(handle, block);
+    return 1;
+}
+
+static void push_finding(lua_State *L, const gm_finding *finding) {
+    lua_createtable(L, 0, 5);
+    gm_lua_set_string(L, "kind", gm_finding_name(finding->kind));
+    gm_lua_set_text(L, "message", finding->message);
+    if (finding->tag.data) {
+        gm_lua_set_text(L, "tag", finding->tag);
+        gm_lua_set_integer(L, "offset", (uint64_t)finding->offset);
+    }
+    lua_createtable(L, (int)finding->stream_count, 0);
+    for (size_t i = 0; i < finding->stream_count; i++) {
+        lua_pushinteger(L, (lua_Integer)finding->streams[i]);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "streams");
+}
+
+static int findings(lua_State *L) {
+    uint64_t omitted;
+    size_t count = gm_findings_count(&self(L)->findings, &omitted);
+    gm_handle *copy = gm_lua_own(L);
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        copy->object = gm_findings_copy(&self(L)->findings, i);
+        if (copy->object == NULL) {
+            omitted += count - i;
+            break;
+        }
+        push_finding(L, copy->object);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+        gm_lua_close(L, copy, GM_LUA_SCRATCH);
+    }
+    if (omitted > 0) {
+        gm_lua_set_integer(L, "omitted", omitted);
+    }
+    return 1;
+}
+
+static int clear_findings(lua_State *L) {
+    gm_findings_clear(&self(L)->findings);
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    const gm_device *device = handle->object;
+    snprintf(text, size, "%s:%d, %s, %s", gm_backend_name(device->backend), device->ordinal,
+             device->name, GM_SIZE(device->total_bytes));
+}
+
+static void retain(void *device) {
+    gm_device_retain(device);
+}
+
+static void release(void *device) {
+    gm_device_release(device);
+}
+
+void gm_lua_open_device(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"info", info},
+        {"health", health},
+        {"synchronize", synchronize},
+        {"stream", new_stream},
+        {"wrap", wrap},
+        {"findings", findings},
+        {"clear_findings", clear_findings},
+        {"inject", gm_lua_inject},
+        {"calls", gm_lua_calls},
+        {NULL, NULL},
+    };
+    static const gm_lua_type type = {.id = GM_LUA_DEVICE,
+                                     .name = "gpumem.device",
+                                     .methods = methods,
+                                     .release = release,
+                                     .retain = retain,
+                                     .describe = describe};
+    static const luaL_Reg functions[] = {
+        {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
+    gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+}

@@ -1,0 +1,79 @@
+/* gpumem.event */
+#include "binding/event.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+gm_kind gm_lua_record_event(gm_handle *handle, gm_stream *stream, bool timing, gm_error *error) {
+    GM_TRY(gm_device_check_deferred(stream->device, error));
+    gm_lua_event *event = malloc(sizeof *event);
+    if (event == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    *event = (gm_lua_event){stream->device, {.timing = timing}, stream->id};
+    gm_kind kind = gm_event_record(&event->event, stream, error);
+    if (kind != GM_OK) {
+        free(event);
+        return kind;
+    }
+    gm_device_retain(event->device);
+    handle->object = event;
+    return GM_OK;
+}
+
+static int query(lua_State *L) {
+    const gm_lua_event *event = gm_lua_object(L, 1, GM_LUA_EVENT);
+    gm_error error;
+    bool done;
+    gm_kind kind = gm_event_query(event->device, &event->event, &done, &error);
+    lua_pushboolean(L, done);
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int synchronize(lua_State *L) {
+    const gm_lua_event *event = gm_lua_object(L, 1, GM_LUA_EVENT);
+    gm_error error;
+    return gm_lua_result(L, gm_event_synchronize(event->device, &event->event, &error), &error);
+}
+
+static int elapsed_since(lua_State *L) {
+    const gm_lua_event *end = gm_lua_object(L, 1, GM_LUA_EVENT);
+    const gm_lua_event *start = gm_lua_object(L, 2, GM_LUA_EVENT);
+    gm_error error;
+    float milliseconds = 0;
+    gm_kind kind =
+        start->device == end->device
+            ? gm_event_elapsed(end->device, &start->event, &end->event, &milliseconds, &error)
+            : gm_fail(&error, GM_STREAM_MISUSE, "the events belong to different devices");
+    lua_pushnumber(L, milliseconds);
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    const gm_lua_event *event = handle->object;
+    snprintf(text, size, "on stream %" PRIu64 "%s", event->stream_id,
+             event->event.timing ? ", timing" : "");
+}
+
+static void release(void *object) {
+    gm_lua_event *event = object;
+    gm_event_clear(event->device, &event->event);
+    gm_device_release(event->device);
+    free(event);
+}
+
+void gm_lua_open_event(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"query", query},
+        {"synchronize", synchronize},
+        {"elapsed_since", elapsed_since},
+        {NULL, NULL},
+    };
+    static const gm_lua_type type = {.id = GM_LUA_EVENT,
+                                     .name = "gpumem.event",
+                                     .methods = methods,
+                                     .release = release,
+                                     .describe = describe};
+    gm_lua_define(L, &type);
+}

@@ -1,0 +1,223 @@
+/* Userdata types: their metatables, and what every handle can do. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/process.h"
+#include "binding/binding.h"
+#include "log/mailbox.h"
+
+/* The upvalues of a registered function. */
+enum {
+    STATE = 1,
+    ENTRY,
+    TYPE,
+    METHODS = ENTRY /* in __index, which is not called through an entry */
+};
+
+static const gm_lua_type *own_type(lua_State *L) {
+    return lua_touserdata(L, lua_upvalueindex(TYPE));
+}
+
+static int call_entry(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    const luaL_Reg *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
+    int results = entry->func(L);
+    if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {
+        gm_lua_deliver(L, state);
+    }
+    return results;
+}
+
+static void set_entry(lua_State *L, int table, const luaL_Reg *entry, const gm_lua_type *type) {
+    lua_pushvalue(L, lua_upvalueindex(STATE));
+    lua_pushlightuserdata(L, (void *)entry);
+    lua_pushlightuserdata(L, (void *)type);
+    lua_pushcclosure(L, strcmp(entry->name, "__gc") == 0 ? entry->func : call_entry, 3);
+    lua_setfield(L, table, entry->name);
+}
+
+void gm_lua_set_functions(lua_State *L, const luaL_Reg *functions) {
+    for (; functions->name; functions++) {
+        set_entry(L, lua_gettop(L), functions, NULL);
+    }
+}
+
+void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions) {
+    if (name) {
+        luaL_getsubtable(L, index, name);
+    } else {
+        lua_pushvalue(L, index);
+    }
+    gm_lua_set_functions(L, functions);
+    lua_pop(L, 1);
+}
+
+void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) {
+    gm_handle *handle = lua_newuserdatauv(L, size, user_values);
+    memset(handle, 0, size);
+    handle->epoch = gm_process_epoch();
+    lua_rawgeti(L, LUA_REGISTRYINDEX, gm_lua_state_of(L)->types[id].reference);
+    lua_setmetatable(L, -2);
+    return handle;
+}
+
+static const void *metatable_at(lua_State *L, int index) {
+    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) {
+        return NULL;
+    }
+    const void *metatable = lua_topointer(L, -1);
+    lua_pop(L, 1);
+    return metatable;
+}
+
+void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id) {
+    bool matches = metatable_at(L, index) == gm_lua_state_of(L)->types[id].metatable;
+    return matches ? lua_touserdata(L, index) : NULL;
+}
+
+const gm_lua_type *gm_lua_type_at(lua_State *L, int index) {
+    const gm_lua_state *state = gm_lua_state_of(L);
+    const void *metatable = metatable_at(L, index);
+    for (size_t id = 0; metatable && id < GM_LUA_TYPE_COUNT; id++) {
+        if (state->types[id].metatable == metatable) {
+            return state->types[id].type;
+        }
+    }
+    return NULL;
+}
+
+void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id) {
+    void *handle = gm_lua_test(L, index, id);
+    if (handle == NULL) {
+        luaL_typeerror(L, index, gm_lua_state_of(L)->types[id].type->name);
+        __builtin_unreachable();
+    }
+    return handle;
+}
+
+void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id) {
+    const gm_handle *handle = gm_lua_handle(L, index, id);
+    if (handle->object == NULL) {
+        luaL_error(L, "attempt to use a closed %s", gm_lua_state_of(L)->types[id].type->name);
+        __builtin_unreachable();
+    }
+    return handle->object;
+}
+
+void gm_lua_push_shared(lua_State *L, gm_lua_type_id id, void *object) {
+    gm_handle *handle = gm_lua_new(L, id, sizeof *handle, 0);
+    gm_lua_state_of(L)->types[id].type->retain(object);
+    handle->object = object;
+}
+
+void gm_lua_close(lua_State *L, gm_handle *handle, gm_lua_type_id id) {
+    void *object = handle->object;
+    if (object) {
+        handle->object = NULL;
+        gm_lua_state_of(L)->types[id].type->release(object);
+    }
+}
+
+bool gm_lua_is_ours(const gm_handle *handle) {
+    return handle->epoch == gm_process_epoch();
+}
+
+static int close_handle(lua_State *L) {
+    gm_lua_type_id id = own_type(L)->id;
+    gm_lua_close(L, gm_lua_handle(L, 1, id), id);
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static int collect_handle(lua_State *L) {
+    gm_lua_type_id id = own_type(L)->id;
+    gm_handle *handle = gm_lua_test(L, 1, id);
+    if (handle && gm_lua_is_ours(handle)) {
+        gm_lua_close(L, handle, id);
+    }
+    return 0;
+}
+
+static int same_object(lua_State *L) {
+    const gm_handle *left = gm_lua_test(L, 1, own_type(L)->id);
+    const gm_handle *right = gm_lua_test(L, 2, own_type(L)->id);
+    lua_pushboolean(L, left && right && left->object && left->object == right->object);
+    return 1;
+}
+
+static int describe_handle(lua_State *L) {
+    const gm_lua_type *type = own_type(L);
+    const gm_handle *handle = gm_lua_handle(L, 1, type->id);
+    char text[512] = "closed";
+    if (handle->object && type->describe) {
+        type->describe(handle, text, sizeof text);
+    }
+    lua_pushfstring(L, "%s: %s", type->name, text);
+    return 1;
+}
+
+static int index_handle(lua_State *L) {
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, lua_upvalueindex(METHODS)) != LUA_TNIL || lua_type(L, 2) != LUA_TSTRING) {
+        return 1;
+    }
+    const gm_lua_type *type = own_type(L);
+    if (!type->field(L, gm_lua_handle(L, 1, type->id), lua_tostring(L, 2))) {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
+static const luaL_Reg usual_methods[] = {
+    {"close", close_handle}, {"__close", close_handle},       {"__gc", collect_handle},
+    {"__eq", same_object},   {"__tostring", describe_handle}, {NULL, NULL},
+};
+
+/* The metatable and the table of methods are on top, in that order. */
+static void set_methods(lua_State *L, const luaL_Reg *entry, const gm_lua_type *type) {
+    int methods = lua_gettop(L);
+    for (; entry && entry->name; entry++) {
+        set_entry(L, strncmp(entry->name, "__", 2) == 0 ? methods - 1 : methods, entry, type);
+    }
+}
+
+void gm_lua_define(lua_State *L, const gm_lua_type *type) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    lua_newtable(L);
+    gm_lua_set_string(L, "__name", type->name);
+    gm_lua_set_string(L, "__metatable", type->name);
+    lua_newtable(L);
+    set_methods(L, usual_methods, type);
+    set_methods(L, type->methods, type);
+    if (type->field) {
+        lua_pushvalue(L, lua_upvalueindex(STATE));
+        lua_insert(L, -2);
+        lua_pushlightuserdata(L, (void *)type);
+        lua_pushcclosure(L, index_handle, 3);
+    }
+    lua_setfield(L, -2, "__index");
+    state->types[type->id].type = type;
+    state->types[type->id].metatable = lua_topointer(L, -1);
+    state->types[type->id].reference = luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+gm_handle *gm_lua_own(lua_State *L) {
+    return gm_lua_new(L, GM_LUA_SCRATCH, sizeof(gm_handle), 0);
+}
+
+/* A second handle to the same object, which closing the first leaves open. */
+static int duplicate(lua_State *L) {
+    const gm_lua_type *type = gm_lua_type_at(L, 1);
+    luaL_argexpected(L, type && type->retain, 1, "device, stream, resource or sink");
+    gm_handle *handle = gm_lua_new(L, type->id, sizeof *handle, 0);
+    handle->object = gm_lua_object(L, 1, type->id);
+    type->retain(handle->object);
+    return 1;
+}
+
+void gm_lua_open_handles(lua_State *L) {
+    static const gm_lua_type scratch = {.id = GM_LUA_SCRATCH, .name = "gpumem.scratch", .release = free};
+    static const luaL_Reg internal[] = {{"duplicate", duplicate}, {NULL, NULL}};
+    gm_lua_define(L, &scratch);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
+}

@@ -1,0 +1,31 @@
+/* A function and its arguments, packed to run in a Lua state of their own, and then its results.
+ * All zeros is an empty job. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "binding/parcel.h"
+
+typedef struct {
+    gm_buffer code;
+    gm_parcel paths; /* package.path and package.cpath */
+    gm_parcel arguments;
+    gm_parcel results;
+    char *failure; /* the error with its traceback; NULL if there was none, or no memory for it */
+    bool succeeded;
+    atomic_bool interrupted; /* any thread may set it; the job then raises as soon as it can */
+} gm_job;
+
+/* Takes the Lua function at `index` and all values above it. Raises if they cannot travel. */
+void gm_job_pack(lua_State *L, gm_job *job, int index);
+
+/* Runs it on this thread, in a new state that is closed on return. */
+void gm_job_run(gm_job *job);
+
+/* Raises if this thread is running a job that has been interrupted. */
+void gm_job_check_interrupt(lua_State *L);
+
+/* Pushes true and the results, or nil, the message and "Script". */
+int gm_job_push_outcome(lua_State *L, const gm_job *job);
+
+void gm_job_clear(gm_job *job);

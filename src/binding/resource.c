@@ -1,0 +1,208 @@
+/* The methods of gpumem.resource. */
+#include <stdio.h>
+
+#include "base/size.h"
+#include "binding/block.h"
+
+static gm_resource *self(lua_State *L) {
+    return gm_lua_object(L, 1, GM_LUA_RESOURCE);
+}
+
+static gm_kind attempt(lua_State *L, gm_request *request, gm_lua_block *handle, gm_error *error) {
+    gm_resource *resource = self(L);
+    request->stream = gm_lua_optional_stream(L, 3);
+    GM_TRY(gm_device_check_deferred(gm_resource_device(resource), error));
+    gm_block *block;
+    GM_TRY(gm_resource_allocate(resource, request, &block, error));
+    gm_lua_adopt_block(handle, block);
+    return GM_OK;
+}
+
+/* A count that moves when a collector releases memory that could cure this failure: any on the
+ * device if the card is full, else only this stack's. */
+static uint64_t collections(gm_resource *resource, const gm_error *failure) {
+    if (failure->driver_code == GM_CU_OUT_OF_MEMORY) {
+        return atomic_load(&gm_resource_device(resource)->collections);
+    }
+    return gm_resource_stack_collections(resource);
+}
+
+/* The collector cannot feel device memory, so garbage may be holding any amount of it. */
+static bool collecting_helped(lua_State *L, const gm_error *failure) {
+    if (failure->kind != GM_OUT_OF_MEMORY && failure->kind != GM_OUT_OF_BUDGET) {
+        return false;
+    }
+    uint64_t before = collections(self(L), failure);
+    lua_gc(L, LUA_GCCOLLECT);
+    return collections(self(L), failure) != before;
+}
+
+static int allocate_block(lua_State *L, bool may_collect) {
+    /* Catches resource.allocate(bytes) early; attempt makes the full check. */
+    luaL_argexpected(L, lua_isuserdata(L, 1), 1, "gpumem.resource");
+    lua_settop(L, 4);
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_ALLOCATED);
+    gm_request request = {.bytes = gm_lua_size(L, 2, "bytes")};
+    if (!lua_isnil(L, 4)) {
+        request.tag = gm_lua_text(L, 4);
+        lua_pushvalue(L, 4);
+        lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);
+    }
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, GM_LUA_BLOCK_PARENT);
+
+    gm_error error;
+    gm_kind kind = attempt(L, &request, handle, &error);
+    if (kind != GM_OK && may_collect && collecting_helped(L, &error)) {
+        kind = attempt(L, &request, handle, &error);
+    }
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int allocate(lua_State *L) {
+    return allocate_block(L, true);
+}
+
+static int try_allocate(lua_State *L) {
+    return allocate_block(L, false);
+}
+
+static int deallocate(lua_State *L) {
+    gm_error error;
+    return gm_lua_result(L, gm_lua_free_block(L, 2, self(L), &error), &error);
+}
+
+static int reclaim(lua_State *L, gm_kind (*how)(gm_resource *, gm_error *)) {
+    gm_resource *resource = self(L);
+    gm_error error;
+    gm_kind kind = how(resource, &error);
+    kind = kind == GM_OK ? gm_device_check_deferred(gm_resource_device(resource), &error) : kind;
+    return gm_lua_result(L, kind, &error);
+}
+
+static int reap_pending(lua_State *L) {
+    return reclaim(L, gm_resource_reap);
+}
+
+static int trim(lua_State *L) {
+    return reclaim(L, gm_resource_trim);
+}
+
+static int bytes_outstanding(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gm_resource_outstanding(self(L)));
+    return 1;
+}
+
+static int device_ordinal(lua_State *L) {
+    lua_pushinteger(L, gm_resource_device(self(L))->ordinal);
+    return 1;
+}
+
+static int stats(lua_State *L) {
+    gm_stats figures = gm_resource_stats(self(L));
+    lua_createtable(L, 0, 9);
+    gm_lua_set_integer(L, "live_bytes", figures.live_bytes);
+    gm_lua_set_integer(L, "live_blocks", figures.live_blocks);
+    gm_lua_set_integer(L, "pending_bytes", figures.pending_bytes);
+    gm_lua_set_integer(L, "reserved_bytes", figures.reserved_bytes);
+    gm_lua_set_integer(L, "peak_live_bytes", figures.peak_live_bytes);
+    gm_lua_set_integer(L, "peak_reserved_bytes", figures.peak_reserved_bytes);
+    gm_lua_set_integer(L, "allocations", figures.allocations);
+    gm_lua_set_integer(L, "failures", figures.failures);
+    gm_lua_set_integer(L, "collected_blocks", figures.collected_blocks);
+    return 1;
+}
+
+static int live(lua_State *L) {
+    self(L);
+    gm_handle *copy = gm_lua_own(L);
+    gm_error error;
+    gm_block_info *blocks;
+    size_t count;
+    if (gm_resource_live(self(L), &blocks, &count, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    copy->object = blocks;
+    lua_createtable(L, (int)gm_min(count, INT32_MAX), 0);
+    for (size_t i = 0; i < count; i++) {
+        lua_createtable(L, 0, 4);
+        gm_lua_set_integer(L, "ptr", blocks[i].ptr);
+        gm_lua_set_integer(L, "bytes", blocks[i].bytes);
+        gm_lua_set_text(L, "tag", blocks[i].tag);
+        gm_lua_set_integer(L, "generation", blocks[i].generation);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    gm_lua_close(L, copy, GM_LUA_SCRATCH);
+    return 1;
+}
+
+static int supports_block_use_tracking(lua_State *L) {
+    lua_pushboolean(L, gm_resource_tracks_use(self(L)));
+    return 1;
+}
+
+static int dropped_records(lua_State *L) {
+    self(L);
+    gm_lua_deliver(L, gm_lua_state_of(L));
+    uint64_t count;
+    gm_drop_reason reason;
+    if (!gm_resource_dropped_records(self(L), &count, &reason)) {
+        return luaL_error(L, "dropped_records needs a logging resource");
+    }
+    lua_pushinteger(L, (lua_Integer)count);
+    if (count == 0) {
+        return 1;
+    }
+    lua_pushstring(L, reason.text);
+    return 2;
+}
+
+/* As in "logging(budget(pool)), 4 MiB in 1 block". */
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    static const char closers[] = "))))))))))))))))";
+    size_t used = 0;
+    int depth = 0;
+    const gm_resource *layer = handle->object;
+    for (; gm_resource_inner(layer) && closers[depth]; layer = gm_resource_inner(layer), depth++) {
+        used += (size_t)snprintf(text + used, size - used, "%s(", gm_resource_name(layer));
+    }
+    gm_stats figures = gm_resource_stats(handle->object);
+    snprintf(text + used, size - used, "%s%.*s, %s in %llu block%s", gm_resource_name(layer), depth,
+             closers, GM_SIZE(figures.live_bytes), (unsigned long long)figures.live_blocks,
+             figures.live_blocks == 1 ? "" : "s");
+}
+
+static void retain(void *resource) {
+    gm_resource_retain(resource);
+}
+
+static void release(void *resource) {
+    gm_resource_release(resource);
+}
+
+void gm_lua_open_resource(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"allocate", allocate},
+        {"try_allocate", try_allocate},
+        {"deallocate", deallocate},
+        {"reap_pending", reap_pending},
+        {"trim", trim},
+        {"bytes_outstanding", bytes_outstanding},
+        {"device_ordinal", device_ordinal},
+        {"stats", stats},
+        {"live", live},
+        {"prepare_block_use", gm_lua_prepare_block_use},
+        {"finish_block_use", gm_lua_finish_block_use},
+        {"record_block_use", gm_lua_record_block_use},
+        {"supports_block_use_tracking", supports_block_use_tracking},
+        {"dropped_records", dropped_records},
+        {NULL, NULL},
+    };
+    static const gm_lua_type type = {.id = GM_LUA_RESOURCE,
+                                     .name = "gpumem.resource",
+                                     .methods = methods,
+                                     .release = release,
+                                     .retain = retain,
+                                     .describe = describe};
+    gm_lua_define(L, &type);
+}

@@ -1,0 +1,122 @@
+/* gpumem.simulator, and the methods that only a simulated device answers. */
+#include <math.h>
+
+#include "base/size.h"
+#include "binding/binding.h"
+
+#define LARGEST_CARD (16384 * GM_GIB)
+
+static int open_simulator(lua_State *L, bool virtual_memory) {
+    static const char *const keys[] = {"seed", "memory", "strict", "recoverable", NULL};
+    gm_lua_check_options(L, 1, keys);
+    gm_sim_options options = gm_simulator_defaults();
+    options.seed = (uint64_t)gm_lua_integer_option(L, 1, "seed", LUA_MININTEGER, 0);
+    options.memory = gm_lua_size_option(L, 1, "memory", options.memory);
+    options.strict = gm_lua_boolean_option(L, 1, "strict", options.strict);
+    options.recoverable = gm_lua_boolean_option(L, 1, "recoverable", options.recoverable);
+    options.virtual_memory = virtual_memory;
+    gm_error error;
+    if (options.memory == 0 || options.memory > LARGEST_CARD) {
+        gm_error_set(&error, GM_INVALID_ARGUMENT, "a simulated card has from 1 B to %s, not %s",
+                     GM_SIZE(LARGEST_CARD), GM_SIZE(options.memory));
+        return gm_lua_failure(L, &error);
+    }
+    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    gm_device *device = NULL;
+    gm_kind kind = gm_device_open_software(&options, &device, &error);
+    handle->object = device;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int new_simulator(lua_State *L) {
+    return open_simulator(L, true);
+}
+
+static int new_simulator_without_virtual_memory(lua_State *L) {
+    return open_simulator(L, false);
+}
+
+static gm_kind find_simulator(lua_State *L, gm_sim **sim, gm_error *error) {
+    const gm_device *device = gm_lua_object(L, 1, GM_LUA_DEVICE);
+    if (device->backend != GM_BACKEND_SIM) {
+        return gm_fail(error, GM_UNSUPPORTED, "only a simulator can do this, and the device is %s",
+                       gm_backend_name(device->backend));
+    }
+    *sim = device->sim;
+    return GM_OK;
+}
+
+/* NULL if it is not set. The string stays on the stack. */
+static const char *name_option(lua_State *L, const char *key) {
+    if (!gm_lua_option(L, 2, key)) {
+        return NULL;
+    }
+    if (lua_type(L, -1) != LUA_TSTRING) {
+        luaL_error(L, "%s must be a name, not a %s", key, luaL_typename(L, -1));
+    }
+    return lua_tostring(L, -1);
+}
+
+static uint64_t times_option(lua_State *L) {
+    bool forever = gm_lua_option(L, 2, "times") && lua_type(L, -1) == LUA_TNUMBER &&
+                   lua_tonumber(L, -1) == HUGE_VAL;
+    return forever ? UINT64_MAX : (uint64_t)gm_lua_integer_option(L, 2, "times", 0, 1);
+}
+
+static gm_sim_injection injection_at(lua_State *L) {
+    static const char *const keys[] = {"call", "after", "times", "error", NULL};
+    luaL_checktype(L, 2, LUA_TTABLE);
+    gm_lua_check_options(L, 2, keys);
+    const char *call = name_option(L, "call");
+    const char *error = name_option(L, "error");
+    gm_sim_injection injection = {
+        .call = call ? gm_call_named(call) : GM_CALL_COUNT,
+        .error = error ? gm_cu_error_named(error) : GM_CU_OUT_OF_MEMORY,
+        .after = (uint64_t)gm_lua_integer_option(L, 2, "after", 0, 0),
+        .times = times_option(L),
+    };
+    if (call && injection.call == GM_CALL_COUNT) {
+        luaL_error(L, "gpumem makes no driver call named '%s'; see sim:calls()", call);
+    }
+    if (injection.error == GM_CU_SUCCESS) {
+        luaL_error(L, "no driver error is named '%s'; try OUT_OF_MEMORY or ILLEGAL_ADDRESS", error);
+    }
+    return injection;
+}
+
+int gm_lua_inject(lua_State *L) {
+    gm_lua_object(L, 1, GM_LUA_DEVICE);
+    gm_sim_injection injection = injection_at(L);
+    gm_error error;
+    gm_sim *sim = NULL;
+    gm_kind kind = find_simulator(L, &sim, &error);
+    if (kind == GM_OK && !gm_sim_inject(sim, injection)) {
+        kind = gm_fail_host_memory(&error);
+    }
+    return gm_lua_result(L, kind, &error);
+}
+
+int gm_lua_calls(lua_State *L) {
+    gm_error error;
+    gm_sim *sim = NULL;
+    if (find_simulator(L, &sim, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    uint64_t counts[GM_CALL_COUNT];
+    gm_sim_calls(sim, counts);
+    lua_newtable(L);
+    for (gm_call call = 0; call < GM_CALL_COUNT; call++) {
+        if (counts[call] > 0) {
+            gm_lua_set_integer(L, gm_call_name(call), counts[call]);
+        }
+    }
+    return 1;
+}
+
+void gm_lua_open_simulator(lua_State *L) {
+    static const luaL_Reg functions[] = {{"simulator", new_simulator}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {
+        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory}, {NULL, NULL}};
+    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
+}

@@ -1,0 +1,212 @@
+/* gpumem.thread
+ *
+ * The handle, the state's list and the OS thread each hold a reference. The OS thread is detached,
+ * so one that is stuck in C can be left behind and still cleans up after itself. A thread whose
+ * handle is collected runs on, since the moment of a collection must not decide what it gets done. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "binding/job.h"
+
+#define PATIENCE (2 * GM_SECOND) /* with a thread that has been interrupted */
+#define POLL (GM_SECOND / 20)
+
+typedef struct gm_thread {
+    gm_refcount refs;
+    struct gm_thread *next; /* in the state's list */
+    gm_job job;             /* the OS thread's until `done` */
+    pthread_mutex_t lock;
+    pthread_cond_t finished;
+    bool done;
+} gm_thread;
+
+/* After a join the handle's user value has the outcome, for any further join. */
+typedef struct {
+    gm_handle handle;
+    int outcome_count;
+} thread_handle;
+
+static void release(void *object) {
+    gm_thread *thread = object;
+    if (gm_refcount_release(&thread->refs)) {
+        gm_job_clear(&thread->job);
+        pthread_cond_destroy(&thread->finished);
+        pthread_mutex_destroy(&thread->lock);
+        free(thread);
+    }
+}
+
+static gm_thread *new_thread(void) {
+    gm_thread *thread = calloc(1, sizeof *thread);
+    if (thread) {
+        gm_refcount_init(&thread->refs);
+        pthread_mutex_init(&thread->lock, NULL);
+        pthread_condattr_t attributes;
+        pthread_condattr_init(&attributes);
+        pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+        pthread_cond_init(&thread->finished, &attributes);
+        pthread_condattr_destroy(&attributes);
+    }
+    return thread;
+}
+
+static void *run(void *argument) {
+    gm_thread *thread = argument;
+    gm_job_run(&thread->job);
+    pthread_mutex_lock(&thread->lock);
+    thread->done = true;
+    pthread_cond_broadcast(&thread->finished);
+    pthread_mutex_unlock(&thread->lock);
+    release(thread);
+    return NULL;
+}
+
+/* Whether it has ended by the deadline; 0 does not wait. */
+static bool wait_until(gm_thread *thread, uint64_t deadline) {
+    struct timespec limit = gm_clock_timespec(deadline);
+    pthread_mutex_lock(&thread->lock);
+    while (!thread->done && deadline > 0 &&
+           pthread_cond_timedwait(&thread->finished, &thread->lock, &limit) == 0) {
+    }
+    bool done = thread->done;
+    pthread_mutex_unlock(&thread->lock);
+    return done;
+}
+
+static void forget_ended(gm_lua_state *state) {
+    for (gm_thread **link = &state->threads; *link;) {
+        gm_thread *thread = *link;
+        if (wait_until(thread, 0)) {
+            *link = thread->next;
+            release(thread);
+        } else {
+            link = &thread->next;
+        }
+    }
+}
+
+void gm_lua_stop_threads(gm_lua_state *state) {
+    for (gm_thread *thread = state->threads; thread; thread = thread->next) {
+        atomic_store(&thread->job.interrupted, true);
+    }
+    uint64_t deadline = gm_clock_steady() + PATIENCE;
+    while (state->threads) {
+        gm_thread *thread = state->threads;
+        state->threads = thread->next;
+        wait_until(thread, deadline);
+        release(thread);
+    }
+}
+
+static gm_kind launch(gm_lua_state *state, gm_thread *thread, gm_error *error) {
+    gm_refcount_retain(&thread->refs);
+    pthread_t id;
+    int number = pthread_create(&id, NULL, run, thread);
+    if (number != 0) {
+        gm_refcount_release(&thread->refs);
+        return gm_fail_system(error, number, "cannot start a thread");
+    }
+    pthread_detach(id);
+    forget_ended(state);
+    gm_refcount_retain(&thread->refs);
+    thread->next = state->threads;
+    state->threads = thread;
+    return GM_OK;
+}
+
+static int start(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    luaL_argexpected(L, lua_isfunction(L, 1) && !lua_iscfunction(L, 1), 1, "Lua function");
+    if (state->closed) {
+        return luaL_error(L, "the Lua state is closing");
+    }
+    gm_handle *handle = gm_lua_new(L, GM_LUA_THREAD, sizeof(thread_handle), 1);
+    lua_insert(L, 1);
+    gm_thread *thread = new_thread();
+    gm_error error;
+    if (thread == NULL) {
+        return gm_lua_result(L, gm_fail_host_memory(&error), &error);
+    }
+    handle->object = thread;
+    gm_job_pack(L, &thread->job, 2);
+    lua_settop(L, 1);
+    return gm_lua_top_or_failure(L, launch(state, thread, &error), &error);
+}
+
+static int do_nothing(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+/* A call lets hooks run, and the interpreter's Ctrl-C is a hook. */
+static void await(lua_State *L) {
+    while (!wait_until(gm_lua_object(L, 1, GM_LUA_THREAD), gm_clock_steady() + POLL)) {
+        gm_job_check_interrupt(L);
+        lua_pushcfunction(L, do_nothing);
+        lua_call(L, 0, 0);
+    }
+}
+
+static void keep_outcome(lua_State *L, thread_handle *self) {
+    /* A handle of our own, in case a finalizer closes the script's while values are pushed. */
+    gm_handle *own = gm_lua_new(L, GM_LUA_THREAD, sizeof(thread_handle), 1);
+    gm_thread *thread = gm_lua_object(L, 1, GM_LUA_THREAD);
+    gm_refcount_retain(&thread->refs);
+    own->object = thread;
+    lua_newtable(L);
+    int outcome = lua_gettop(L);
+    int count = gm_job_push_outcome(L, &thread->job);
+    for (int i = count; i > 0; i--) {
+        lua_rawseti(L, outcome, i);
+    }
+    lua_setiuservalue(L, 1, 1);
+    self->outcome_count = count;
+    gm_job_clear(&thread->job);
+    gm_lua_close(L, own, GM_LUA_THREAD);
+    forget_ended(gm_lua_state_of(L));
+}
+
+static int join(lua_State *L) {
+    thread_handle *self = gm_lua_handle(L, 1, GM_LUA_THREAD);
+    await(L);
+    if (self->outcome_count == 0) {
+        keep_outcome(L, self);
+    }
+    luaL_checkstack(L, self->outcome_count + 1, "too many results");
+    lua_getiuservalue(L, 1, 1);
+    for (int i = 1; i <= self->outcome_count; i++) {
+        lua_rawgeti(L, -i, i);
+    }
+    return self->outcome_count;
+}
+
+static int close_thread(lua_State *L) {
+    gm_handle *handle = gm_lua_handle(L, 1, GM_LUA_THREAD);
+    gm_thread *thread = handle->object;
+    if (thread) {
+        atomic_store(&thread->job.interrupted, true);
+        wait_until(thread, gm_clock_steady() + PATIENCE);
+        gm_lua_close(L, handle, GM_LUA_THREAD);
+        forget_ended(gm_lua_state_of(L));
+    }
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    snprintf(text, size, "%s", wait_until(handle->object, 0) ? "finished" : "running");
+}
+
+void gm_lua_open_thread(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"join", join}, {"close", close_thread}, {"__close", close_thread}, {NULL, NULL}};
+    static const gm_lua_type type = {.id = GM_LUA_THREAD,
+                                     .name = "gpumem.thread",
+                                     .methods = methods,
+                                     .release = release,
+                                     .describe = describe};
+    static const luaL_Reg functions[] = {{"thread", start}, {NULL, NULL}};
+    gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+}

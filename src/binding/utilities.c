@@ -1,0 +1,67 @@
+/* Small things under gpumem._internal that the Lua modules need and Lua lacks. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/size.h"
+#include "binding/binding.h"
+
+static int parse_size(lua_State *L) {
+    uint64_t bytes = 0;
+    const char *why = gm_lua_to_size(L, 1, &bytes);
+    if (why == NULL) {
+        lua_pushinteger(L, (lua_Integer)bytes);
+        return 1;
+    }
+    const char *given = luaL_tolstring(L, 1, NULL);
+    lua_pushnil(L);
+    lua_pushfstring(L, "'%s' is not a size: %s", given, why);
+    return 2;
+}
+
+static int format_size(lua_State *L) {
+    lua_pushstring(L, GM_SIZE(gm_lua_size(L, 1, "bytes")));
+    return 1;
+}
+
+static int stderr_is_terminal(lua_State *L) {
+    lua_pushboolean(L, isatty(STDERR_FILENO));
+    return 1;
+}
+
+static int steady_seconds(lua_State *L) {
+    lua_pushnumber(L, (lua_Number)gm_clock_steady() / (lua_Number)GM_SECOND);
+    return 1;
+}
+
+/* Sends standard output to standard error, for every thread and child, and gives a descriptor of
+ * what it was. */
+static int divert_stdout(lua_State *L) {
+    fflush(stdout);
+    int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (saved < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+        return luaL_fileresult(L, false, NULL);
+    }
+    lua_pushinteger(L, saved);
+    return 1;
+}
+
+/* Writes to that descriptor. */
+static int write_descriptor(lua_State *L) {
+    int descriptor = (int)gm_lua_integer(L, 1, "the descriptor", 0, INT32_MAX);
+    return luaL_fileresult(L, dprintf(descriptor, "%s", luaL_checkstring(L, 2)) >= 0, NULL);
+}
+
+void gm_lua_open_utilities(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"parse_size", parse_size},
+        {"format_size", format_size},
+        {"stderr_is_terminal", stderr_is_terminal},
+        {"steady_seconds", steady_seconds},
+        {"divert_stdout", divert_stdout},
+        {"write_descriptor", write_descriptor},
+        {NULL, NULL},
+    };
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);
+}

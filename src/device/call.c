@@ -1,0 +1,67 @@
+/* What surrounds every driver call: the current context, and the memory of failures. */
+#include "device/device.h"
+
+/* What was current before the call in progress. Calls do not nest. */
+static _Thread_local gm_cu_context host_context;
+
+gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error) {
+    if (code == GM_CU_SUCCESS) {
+        return GM_OK;
+    }
+    gm_kind kind = gm_cu_fail(error, call, code);
+    if (kind != GM_POISONED) {
+        return kind;
+    }
+    pthread_mutex_lock(&device->lock);
+    if (!atomic_load(&device->poisoned)) {
+        device->poison = *error;
+        device->poison_call = call;
+        atomic_store(&device->poisoned, true);
+    }
+    pthread_mutex_unlock(&device->lock);
+    return gm_device_check_poison(device, error);
+}
+
+bool gm_device_enter(gm_device *device, gm_error *error) {
+    gm_cu_result code = device->driver->cuCtxGetCurrent(&host_context);
+    if (gm_device_outcome(device, GM_CALL_cuCtxGetCurrent, code, error) != GM_OK) {
+        return false;
+    }
+    if (host_context == device->context) {
+        return true;
+    }
+    code = device->driver->cuCtxSetCurrent(device->context);
+    return gm_device_outcome(device, GM_CALL_cuCtxSetCurrent, code, error) == GM_OK;
+}
+
+gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_error *error) {
+    if (host_context != device->context) {
+        /* The call's own outcome must stand: its caller may now own something. */
+        device->driver->cuCtxSetCurrent(host_context);
+    }
+    return gm_device_outcome(device, call, code, error);
+}
+
+void gm_device_defer(gm_device *device, const gm_error *error) {
+    /* Poison reports itself, and a driver that has shut down at exit is no news. */
+    if (error->kind == GM_POISONED || error->driver_code == GM_CU_DEINITIALIZED) {
+        return;
+    }
+    pthread_mutex_lock(&device->lock);
+    if (!atomic_load(&device->has_deferred)) {
+        gm_error_set(&device->deferred, GM_DRIVER, "an earlier release failed: %s",
+                     gm_error_detail(error));
+        atomic_store(&device->has_deferred, true);
+    }
+    pthread_mutex_unlock(&device->lock);
+}
+
+gm_kind gm_device_take_deferred(gm_device *device, gm_error *error) {
+    pthread_mutex_lock(&device->lock);
+    bool had = atomic_exchange(&device->has_deferred, false);
+    if (had) {
+        *error = device->deferred;
+    }
+    pthread_mutex_unlock(&device->lock);
+    return had ? error->kind : GM_OK;
+}

@@ -1,0 +1,126 @@
+/* Devices by name. Each is opened once and kept: making a context takes hundreds of milliseconds,
+ * and what a device has found must not vanish with a garbage collection. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/size.h"
+#include "device/device.h"
+
+enum {
+    MOST_GPUS = 256
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gm_device *gpus[MOST_GPUS];
+static gm_device *cpu;
+static gm_device *sim;
+
+gm_sim_options gm_simulator_defaults(void) {
+    return (gm_sim_options){.name = "Simulated GPU",
+                            .memory = 80 * GM_GIB,
+                            .simulated = true,
+                            .strict = true,
+                            .virtual_memory = true};
+}
+
+static gm_sim_options cpu_options(void) {
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return (gm_sim_options){.name = "Host CPU", .memory = memory, .virtual_memory = true};
+}
+
+static gm_kind ask_gpu_count(int *count, gm_error *error) {
+    const gm_driver *driver;
+    GM_TRY(gm_driver_cuda(&driver, error));
+    gm_cu_result code = driver->cuDeviceGetCount(count);
+    if (code != GM_CU_SUCCESS) {
+        return gm_cu_fail(error, GM_CALL_cuDeviceGetCount, code);
+    }
+    *count = *count < MOST_GPUS ? *count : MOST_GPUS;
+    return GM_OK;
+}
+
+gm_kind gm_device_count_gpus(int *count, gm_error *error) {
+    *count = 0;
+    gm_kind kind = ask_gpu_count(count, error);
+    return kind == GM_UNSUPPORTED ? GM_OK : kind;
+}
+
+/* The N of "cuda:N", 0 for "cuda", and -1 for any other name. */
+static int gpu_ordinal(const char *name) {
+    if (strcmp(name, "cuda") == 0) {
+        return 0;
+    }
+    if (strncmp(name, "cuda:", 5) != 0) {
+        return -1;
+    }
+    size_t digits = strspn(name + 5, "0123456789");
+    return digits > 0 && digits < 10 && name[5 + digits] == '\0' ? (int)strtol(name + 5, NULL, 10)
+                                                                 : -1;
+}
+
+static gm_kind find_gpu(int ordinal, gm_device **out, gm_error *error) {
+    int count = 0;
+    GM_TRY(ask_gpu_count(&count, error));
+    if (ordinal >= count) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "there is no cuda:%d; the driver sees %d GPU%s",
+                       ordinal, count, count == 1 ? "" : "s");
+    }
+    if (gpus[ordinal] == NULL) {
+        GM_TRY(gm_device_open_gpu(ordinal, &gpus[ordinal], error));
+    }
+    *out = gpus[ordinal];
+    return GM_OK;
+}
+
+static gm_kind find_software(gm_device **slot, gm_sim_options options, gm_device **out,
+                             gm_error *error) {
+    if (*slot == NULL) {
+        GM_TRY(gm_device_open_software(&options, slot, error));
+    }
+    *out = *slot;
+    return GM_OK;
+}
+
+static gm_kind find_named(const char *name, gm_device **out, gm_error *error) {
+    if (strcmp(name, "cpu") == 0) {
+        return find_software(&cpu, cpu_options(), out, error);
+    }
+    if (strcmp(name, "sim") == 0) {
+        return find_software(&sim, gm_simulator_defaults(), out, error);
+    }
+    int ordinal = gpu_ordinal(name);
+    if (ordinal < 0) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       "no device is named '%.60s'; use cuda, cuda:N, cpu or sim", name);
+    }
+    return find_gpu(ordinal, out, error);
+}
+
+static gm_kind find_default(gm_device **out, gm_error *error) {
+    const char *name = getenv("GPUMEM_DEVICE");
+    if (name && *name) {
+        gm_kind kind = find_named(name, out, error);
+        if (kind != GM_OK) {
+            gm_error_append(error, " (GPUMEM_DEVICE is '%.60s')", name);
+        }
+        return kind;
+    }
+    int count;
+    gm_kind kind = gm_device_count_gpus(&count, error);
+    if (kind != GM_OK) {
+        gm_error_append(error, "; set GPUMEM_DEVICE=cpu to do without the GPU");
+        return kind;
+    }
+    return find_named(count > 0 ? "cuda" : "cpu", out, error);
+}
+
+gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error) {
+    pthread_mutex_lock(&lock);
+    gm_kind kind = name ? find_named(name, out, error) : find_default(out, error);
+    pthread_mutex_unlock(&lock);
+    if (kind == GM_OK) {
+        gm_device_retain(*out);
+    }
+    return kind;
+}

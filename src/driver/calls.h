@@ -1,0 +1,102 @@
+/* The one list of driver calls: X(name, symbol, version, parameters, arguments).
+ *
+ * `symbol` is the exact export, since a bare name such as cuMemAlloc is an older interface, and
+ * `version` is the toolkit release that introduced that export. Each is the oldest that serves,
+ * so driver 525 has them all. */
+#pragma once
+
+#include "driver/types.h"
+
+/* clang-format off */
+
+/* Calls that work without a current context. */
+#define GM_SETUP_CALLS(X) \
+    X(cuInit, cuInit, 2000, (unsigned flags), (flags)) \
+    X(cuDriverGetVersion, cuDriverGetVersion, 2020, (int *version), (version)) \
+    X(cuDeviceGetCount, cuDeviceGetCount, 2000, (int *count), (count)) \
+    X(cuDeviceGet, cuDeviceGet, 2000, (gm_cu_device *device, int ordinal), (device, ordinal)) \
+    X(cuDeviceGetName, cuDeviceGetName, 2000, \
+      (char *name, int size, gm_cu_device device), (name, size, device)) \
+    X(cuDeviceTotalMem, cuDeviceTotalMem_v2, 3020, \
+      (size_t *bytes, gm_cu_device device), (bytes, device)) \
+    X(cuDeviceGetAttribute, cuDeviceGetAttribute, 2000, \
+      (int *value, gm_cu_device_attribute attribute, gm_cu_device device), \
+      (value, attribute, device)) \
+    X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, \
+      (gm_cu_context *context, gm_cu_device device), (context, device)) \
+    X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, 11000, \
+      (gm_cu_device device), (device)) \
+    X(cuCtxGetCurrent, cuCtxGetCurrent, 4000, (gm_cu_context *context), (context)) \
+    X(cuCtxSetCurrent, cuCtxSetCurrent, 4000, (gm_cu_context context), (context))
+
+/* Calls that we make only with our context current. All but cuCtxSynchronize take arguments. */
+#define GM_CONTEXT_CALLS(X) \
+    X(cuMemGetInfo, cuMemGetInfo_v2, 3020, (size_t *free_bytes, size_t *total_bytes), \
+      (free_bytes, total_bytes)) \
+    X(cuMemAlloc, cuMemAlloc_v2, 3020, (gm_cu_ptr *ptr, size_t bytes), (ptr, bytes)) \
+    X(cuMemFree, cuMemFree_v2, 3020, (gm_cu_ptr ptr), (ptr)) \
+    X(cuMemPoolCreate, cuMemPoolCreate, 11020, \
+      (gm_cu_pool *pool, const gm_cu_pool_properties *properties), (pool, properties)) \
+    X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, (gm_cu_pool pool), (pool)) \
+    X(cuMemPoolSetAttribute, cuMemPoolSetAttribute, 11020, \
+      (gm_cu_pool pool, gm_cu_pool_attribute attribute, void *value), (pool, attribute, value)) \
+    X(cuMemPoolGetAttribute, cuMemPoolGetAttribute, 11020, \
+      (gm_cu_pool pool, gm_cu_pool_attribute attribute, void *value), (pool, attribute, value)) \
+    X(cuMemPoolTrimTo, cuMemPoolTrimTo, 11020, (gm_cu_pool pool, size_t keep), (pool, keep)) \
+    X(cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync, 11020, \
+      (gm_cu_ptr *ptr, size_t bytes, gm_cu_pool pool, gm_cu_stream stream), \
+      (ptr, bytes, pool, stream)) \
+    X(cuMemFreeAsync, cuMemFreeAsync, 11020, (gm_cu_ptr ptr, gm_cu_stream stream), (ptr, stream)) \
+    X(cuMemGetAllocationGranularity, cuMemGetAllocationGranularity, 10020, \
+      (size_t *bytes, const gm_cu_physical_properties *properties, gm_cu_granularity option), \
+      (bytes, properties, option)) \
+    X(cuMemAddressReserve, cuMemAddressReserve, 10020, \
+      (gm_cu_ptr *ptr, size_t bytes, size_t alignment, gm_cu_ptr hint, gm_cu_flags flags), \
+      (ptr, bytes, alignment, hint, flags)) \
+    X(cuMemAddressFree, cuMemAddressFree, 10020, (gm_cu_ptr ptr, size_t bytes), (ptr, bytes)) \
+    X(cuMemCreate, cuMemCreate, 10020, \
+      (gm_cu_physical *physical, size_t bytes, const gm_cu_physical_properties *properties, \
+       gm_cu_flags flags), (physical, bytes, properties, flags)) \
+    X(cuMemRelease, cuMemRelease, 10020, (gm_cu_physical physical), (physical)) \
+    X(cuMemMap, cuMemMap, 10020, \
+      (gm_cu_ptr ptr, size_t bytes, size_t offset, gm_cu_physical physical, gm_cu_flags flags), \
+      (ptr, bytes, offset, physical, flags)) \
+    X(cuMemUnmap, cuMemUnmap, 10020, (gm_cu_ptr ptr, size_t bytes), (ptr, bytes)) \
+    X(cuMemSetAccess, cuMemSetAccess, 10020, \
+      (gm_cu_ptr ptr, size_t bytes, const gm_cu_access *access, size_t count), \
+      (ptr, bytes, access, count)) \
+    X(cuMemsetD8Async, cuMemsetD8Async, 3020, \
+      (gm_cu_ptr ptr, unsigned char byte, size_t bytes, gm_cu_stream stream), \
+      (ptr, byte, bytes, stream)) \
+    X(cuMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2, 3020, \
+      (gm_cu_ptr to, const void *from, size_t bytes, gm_cu_stream stream), \
+      (to, from, bytes, stream)) \
+    X(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, 3020, \
+      (void *to, gm_cu_ptr from, size_t bytes, gm_cu_stream stream), (to, from, bytes, stream)) \
+    X(cuMemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, 3020, \
+      (gm_cu_ptr to, gm_cu_ptr from, size_t bytes, gm_cu_stream stream), \
+      (to, from, bytes, stream)) \
+    X(cuStreamCreate, cuStreamCreate, 2000, (gm_cu_stream *stream, unsigned flags), \
+      (stream, flags)) \
+    X(cuStreamDestroy, cuStreamDestroy_v2, 4000, (gm_cu_stream stream), (stream)) \
+    X(cuStreamSynchronize, cuStreamSynchronize, 2000, (gm_cu_stream stream), (stream)) \
+    X(cuStreamQuery, cuStreamQuery, 2000, (gm_cu_stream stream), (stream)) \
+    X(cuStreamWaitEvent, cuStreamWaitEvent, 3020, \
+      (gm_cu_stream stream, gm_cu_event event, unsigned flags), (stream, event, flags)) \
+    X(cuLaunchHostFunc, cuLaunchHostFunc, 10000, \
+      (gm_cu_stream stream, gm_cu_host_function function, void *data), (stream, function, data)) \
+    X(cuEventCreate, cuEventCreate, 2000, (gm_cu_event *event, unsigned flags), (event, flags)) \
+    X(cuEventDestroy, cuEventDestroy_v2, 4000, (gm_cu_event event), (event)) \
+    X(cuEventRecord, cuEventRecord, 2000, (gm_cu_event event, gm_cu_stream stream), \
+      (event, stream)) \
+    X(cuEventQuery, cuEventQuery, 2000, (gm_cu_event event), (event)) \
+    X(cuEventSynchronize, cuEventSynchronize, 2000, (gm_cu_event event), (event)) \
+    X(cuEventElapsedTime, cuEventElapsedTime, 2000, \
+      (float *milliseconds, gm_cu_event start, gm_cu_event end), (milliseconds, start, end))
+
+#define GM_DRIVER_CALLS(X) \
+    GM_SETUP_CALLS(X) \
+    X(cuCtxSynchronize, cuCtxSynchronize, 2000, (void), ()) \
+    GM_CONTEXT_CALLS(X)
+
+/* clang-format on */

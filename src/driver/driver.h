@@ -1,0 +1,43 @@
+/* The table through which all code reaches a device. NVIDIA's library or the software driver
+ * fills it; its users cannot tell which. */
+#pragma once
+
+#include "base/status.h"
+#include "driver/calls.h"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define GM_DRIVER_FIELD(name, symbol, version, parameters, arguments) gm_cu_result(*name) parameters;
+typedef struct {
+    GM_DRIVER_CALLS(GM_DRIVER_FIELD)
+} gm_driver;
+#undef GM_DRIVER_FIELD
+
+#define GM_DRIVER_ID(name, ...) GM_CALL_##name,
+typedef enum {
+    GM_DRIVER_CALLS(GM_DRIVER_ID) GM_CALL_COUNT
+} gm_call;
+#undef GM_DRIVER_ID
+
+const char *gm_call_name(gm_call call);
+
+/* Takes the name with or without its version suffix. GM_CALL_COUNT if there is no such call. */
+gm_call gm_call_named(const char *name);
+
+/* "OUT_OF_MEMORY". The names are our own because a stub library has none to give. */
+const char *gm_cu_error_name(gm_cu_result code);
+
+/* Takes the name with or without CUDA_ERROR_ in front. GM_CU_SUCCESS if there is no such error. */
+gm_cu_result gm_cu_error_named(const char *name);
+
+bool gm_cu_is_sticky(gm_cu_result code);
+
+/* Describes a failed call, and gives OutOfMemory, Poisoned or Driver. */
+gm_kind gm_cu_fail(gm_error *error, gm_call call, gm_cu_result code);
+
+/* Fills the table from the library at `path`, which stays loaded. Unsupported if there is no such
+ * library; Driver if it cannot be loaded or lacks a call. */
+gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error);
+
+/* NVIDIA's driver, loaded and initialized on the first call. Unsupported means that the machine
+ * has no driver or no GPU; any other failure, that its driver is broken. */
+gm_kind gm_driver_cuda(const gm_driver **driver, gm_error *error);

@@ -1,0 +1,97 @@
+/* Loads NVIDIA's driver. Symbols come from dlsym rather than cuGetProcAddress, whose answers change
+ * their signatures with the version asked for. */
+#include "driver/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+enum {
+    OLDEST_VERSION = 12000 /* driver 525 */
+};
+
+#define SYMBOL(name, symbol, ...) {#symbol, offsetof(gm_driver, name)},
+static const struct {
+    const char *name;
+    size_t offset;
+} symbols[] = {GM_DRIVER_CALLS(SYMBOL)};
+
+static gm_kind explain_dlopen(const char *path, gm_error *error) {
+    const char *why = dlerror();
+    /* The loader names the library as we did only when its search found nothing. A damaged file
+     * is named by its full path, and a missing dependency by its own name. */
+    size_t length = strlen(path);
+    if (strncmp(why, path, length) == 0 && why[length] == ':') {
+        return gm_fail(error, GM_UNSUPPORTED, "no NVIDIA driver is installed (%s)", why);
+    }
+    return gm_fail(error, GM_DRIVER, "the NVIDIA driver cannot be loaded: %s", why);
+}
+
+gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library == NULL) {
+        return explain_dlopen(path, error);
+    }
+    for (gm_call call = 0; call < GM_CALL_COUNT; call++) {
+        void *function = dlsym(library, symbols[call].name);
+        if (function == NULL) {
+            dlclose(library);
+            return gm_fail(error, GM_DRIVER, "%s has no %s; gpumem needs driver 525 or later", path,
+                           symbols[call].name);
+        }
+        memcpy((char *)driver + symbols[call].offset, &function, sizeof function);
+    }
+    return GM_OK;
+}
+
+static gm_kind explain_init(gm_cu_result code, gm_error *error) {
+    if (code == GM_CU_NO_DEVICE) {
+        return gm_fail(error, GM_UNSUPPORTED, "the NVIDIA driver sees no GPU");
+    }
+    gm_kind kind = gm_cu_fail(error, GM_CALL_cuInit, code);
+    if (code == GM_CU_STUB_LIBRARY) {
+        gm_error_append(error, "; libcuda.so.1 is the toolkit's stub: take its folder off "
+                               "LD_LIBRARY_PATH");
+    } else if (code == GM_CU_SYSTEM_DRIVER_MISMATCH) {
+        gm_error_append(error, "; the library and the kernel module differ, as after an upgrade "
+                               "without a reboot");
+    }
+    return kind;
+}
+
+static gm_kind start(gm_driver *driver, gm_error *error) {
+    GM_TRY(gm_driver_load("libcuda.so.1", driver, error));
+    gm_cu_result code = driver->cuInit(0);
+    if (code != GM_CU_SUCCESS) {
+        return explain_init(code, error);
+    }
+    int version = 0;
+    code = driver->cuDriverGetVersion(&version);
+    if (code != GM_CU_SUCCESS) {
+        return gm_cu_fail(error, GM_CALL_cuDriverGetVersion, code);
+    }
+    if (version < OLDEST_VERSION) {
+        return gm_fail(error, GM_DRIVER,
+                       "the NVIDIA driver supports CUDA %d.%d; gpumem needs 12.0 (driver 525)",
+                       version / 1000, version % 1000 / 10);
+    }
+    return GM_OK;
+}
+
+static gm_driver cuda;
+static gm_error cuda_failure;
+
+static void start_once(void) {
+    start(&cuda, &cuda_failure);
+}
+
+gm_kind gm_driver_cuda(const gm_driver **driver, gm_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_once);
+    if (cuda_failure.kind != GM_OK) {
+        *error = cuda_failure;
+        return error->kind;
+    }
+    *driver = &cuda;
+    return GM_OK;
+}

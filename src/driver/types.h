@@ -1,0 +1,125 @@
+/* The part of the CUDA Driver API's binary interface that we use, declared here so that the build
+ * needs no toolkit. spec/c/cuda_declarations.c holds every item to the toolkit's headers. */
+#pragma once
+
+#include <stddef.h>
+
+typedef int gm_cu_result;
+typedef int gm_cu_device;
+typedef unsigned long long gm_cu_ptr;
+typedef unsigned long long gm_cu_physical;
+typedef unsigned long long gm_cu_flags;
+typedef struct gm_cu_context_opaque *gm_cu_context;
+typedef struct gm_cu_stream_opaque *gm_cu_stream;
+typedef struct gm_cu_event_opaque *gm_cu_event;
+typedef struct gm_cu_pool_opaque *gm_cu_pool;
+typedef void (*gm_cu_host_function)(void *);
+
+/* Enumerations. */
+typedef int gm_cu_device_attribute;
+typedef int gm_cu_pool_attribute;
+typedef int gm_cu_granularity;
+
+/* X(name, value): ours is GM_CU_name, the toolkit's CU_name. */
+#define GM_CU_CONSTANTS(X)                                                                         \
+    X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                               \
+    X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                               \
+    X(DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                   \
+    X(DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                                \
+    X(STREAM_NON_BLOCKING, 1)                                                                      \
+    X(EVENT_BLOCKING_SYNC, 1)                                                                      \
+    X(EVENT_DISABLE_TIMING, 2)                                                                     \
+    X(MEM_ALLOCATION_TYPE_PINNED, 1)                                                               \
+    X(MEM_LOCATION_TYPE_DEVICE, 1)                                                                 \
+    X(MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                          \
+    X(MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                            \
+    X(MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                                           \
+    X(MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                                                        \
+    X(MEMPOOL_ATTR_RESERVED_MEM_HIGH, 6)
+
+/* X(name, value, sticky): ours is GM_CU_name, the toolkit's CUDA_ERROR_name. After a sticky error
+ * the context answers every call with it. */
+#define GM_CU_ERRORS(X)                                                                            \
+    X(INVALID_VALUE, 1, false)                                                                     \
+    X(OUT_OF_MEMORY, 2, false)                                                                     \
+    X(NOT_INITIALIZED, 3, false)                                                                   \
+    X(DEINITIALIZED, 4, false)                                                                     \
+    X(STUB_LIBRARY, 34, false)                                                                     \
+    X(DEVICE_UNAVAILABLE, 46, false)                                                               \
+    X(NO_DEVICE, 100, false)                                                                       \
+    X(INVALID_DEVICE, 101, false)                                                                  \
+    X(DEVICE_NOT_LICENSED, 102, false)                                                             \
+    X(INVALID_IMAGE, 200, false)                                                                   \
+    X(INVALID_CONTEXT, 201, false)                                                                 \
+    X(MAP_FAILED, 205, false)                                                                      \
+    X(UNMAP_FAILED, 206, false)                                                                    \
+    X(ALREADY_MAPPED, 208, false)                                                                  \
+    X(NO_BINARY_FOR_GPU, 209, false)                                                               \
+    X(NOT_MAPPED, 211, false)                                                                      \
+    X(ECC_UNCORRECTABLE, 214, true)                                                                \
+    X(INVALID_PTX, 218, false)                                                                     \
+    X(NVLINK_UNCORRECTABLE, 220, true)                                                             \
+    X(JIT_COMPILER_NOT_FOUND, 221, false)                                                          \
+    X(UNSUPPORTED_PTX_VERSION, 222, false)                                                         \
+    X(CONTAINED, 226, true)                                                                        \
+    X(OPERATING_SYSTEM, 304, false)                                                                \
+    X(INVALID_HANDLE, 400, false)                                                                  \
+    X(ILLEGAL_STATE, 401, false)                                                                   \
+    X(NOT_FOUND, 500, false)                                                                       \
+    X(NOT_READY, 600, false)                                                                       \
+    X(ILLEGAL_ADDRESS, 700, true)                                                                  \
+    X(LAUNCH_OUT_OF_RESOURCES, 701, false)                                                         \
+    X(LAUNCH_TIMEOUT, 702, true)                                                                   \
+    X(CONTEXT_IS_DESTROYED, 709, false)                                                            \
+    X(ASSERT, 710, true)                                                                           \
+    X(HARDWARE_STACK_ERROR, 714, true)                                                             \
+    X(ILLEGAL_INSTRUCTION, 715, true)                                                              \
+    X(MISALIGNED_ADDRESS, 716, true)                                                               \
+    X(INVALID_ADDRESS_SPACE, 717, true)                                                            \
+    X(INVALID_PC, 718, true)                                                                       \
+    X(LAUNCH_FAILED, 719, true)                                                                    \
+    X(TENSOR_MEMORY_LEAK, 721, true)                                                               \
+    X(NOT_PERMITTED, 800, false)                                                                   \
+    X(NOT_SUPPORTED, 801, false)                                                                   \
+    X(SYSTEM_NOT_READY, 802, false)                                                                \
+    X(SYSTEM_DRIVER_MISMATCH, 803, false)                                                          \
+    X(COMPAT_NOT_SUPPORTED_ON_DEVICE, 804, false)                                                  \
+    X(MPS_CLIENT_TERMINATED, 810, true)                                                            \
+    X(TIMEOUT, 909, false)                                                                         \
+    X(EXTERNAL_DEVICE, 911, true)                                                                  \
+    X(UNKNOWN, 999, false)
+
+#define GM_CU_CONSTANT(name, value) GM_CU_##name = (value),
+#define GM_CU_ERROR(name, value, sticky) GM_CU_##name = (value),
+enum {
+    GM_CU_SUCCESS = 0,
+    GM_CU_CONSTANTS(GM_CU_CONSTANT) GM_CU_ERRORS(GM_CU_ERROR)
+};
+#undef GM_CU_CONSTANT
+#undef GM_CU_ERROR
+
+typedef struct {
+    int type;
+    int id;
+} gm_cu_location;
+
+typedef struct {
+    int type;
+    int handle_types;
+    gm_cu_location location;
+    void *windows_only;
+    unsigned char flags[8];
+} gm_cu_physical_properties;
+
+typedef struct {
+    gm_cu_location location;
+    int flags;
+} gm_cu_access;
+
+typedef struct {
+    int type;
+    int handle_types;
+    gm_cu_location location;
+    void *windows_only;
+    unsigned char reserved[64]; /* later drivers give parts of it meanings; zero is the default */
+} gm_cu_pool_properties;

@@ -1,0 +1,98 @@
+/* A block of device memory, and the ordering of its uses across streams.
+ *
+ * Its first six fields are fixed while it is live. Its uses belong to the thread that holds it and
+ * need no lock. The rest is guarded by its stack's lock. */
+#pragma once
+
+#include "base/array.h"
+#include "base/text.h"
+#include "device/stream.h"
+
+enum {
+    GM_BLOCK_ALIGNMENT = 256
+};
+
+typedef struct gm_resource gm_resource;
+
+typedef enum {
+    GM_ACCESS_READ = 1,
+    GM_ACCESS_WRITE = 2,
+    GM_ACCESS_READ_WRITE = 3
+} gm_access;
+
+/* What one stream has done with a block. */
+typedef struct {
+    gm_stream *stream;
+    gm_event read;    /* after its last finished read */
+    gm_event written; /* after its last finished write */
+    bool named;       /* it was given work on the block, finished or not */
+} gm_use;
+
+typedef enum {
+    GM_BLOCK_SPARE,
+    GM_BLOCK_LIVE,
+    GM_BLOCK_PENDING
+} gm_block_state;
+
+typedef struct gm_block {
+    uint64_t ptr;
+    uint64_t bytes;
+    uint64_t generation;
+    gm_stream *stream;
+    gm_text tag;
+    gm_resource *owner; /* the resource that the caller asked; NULL for the host's own memory */
+
+    GM_ARRAY(gm_use) uses;
+    gm_event allocated; /* recorded when another stream first needs it */
+
+    gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
+    void *detail;       /* the maker's */
+    struct gm_block *next;
+    gm_block_state state;
+    bool collected;
+    bool pinned;        /* a free is under way, so the descriptor must not be reused yet */
+    gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
+} gm_block;
+
+/* What can be said of a block after it is gone. */
+typedef struct {
+    uint64_t ptr;
+    uint64_t bytes;
+    uint64_t generation;
+    uint64_t stream_id;
+    gm_text tag;
+} gm_block_info;
+
+static inline gm_block_info gm_block_describe(const gm_block *block) {
+    return (gm_block_info){block->ptr, block->bytes, block->generation, block->stream->id,
+                           block->tag};
+}
+
+extern const gm_text gm_default_tag;
+
+uint64_t gm_next_generation(void);
+
+/* A block over memory that the host program owns. */
+gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block **out,
+                      gm_error *error);
+void gm_block_unwrap(gm_block *block);
+
+/* uses.c */
+
+/* Makes `stream` wait for the allocation and the finished writes; for a write, the reads too. */
+gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
+
+/* Marks the present end of `stream` as the end of a use. */
+gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
+
+/* Call before queueing work that names the block, so that a collector can wait for it. */
+gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);
+
+/* Makes the block's own stream wait for all that a free must follow, and forgets its uses. */
+gm_kind gm_block_order_free(gm_block *block, gm_error *error);
+
+void gm_block_forget_uses(gm_block *block);
+
+static inline bool gm_block_has_uses(const gm_block *block) {
+    return block->uses.count > 0 || block->allocated.handle != NULL;
+}

@@ -1,0 +1,112 @@
+/* The implementer's side of a resource.
+ *
+ * Resources stack: adaptors on one leaf, which takes memory from the driver. They all share the
+ * leaf's lock, so a call takes one lock however deep it goes, and every layer's counters move
+ * together. Each function of a gm_layer_type is called with that lock held. A layer may let go of
+ * it while it waits for the device, so an adaptor can assume nothing across a call downwards.
+ *
+ * A block is live, then pending (freed by its caller, but its memory not yet reusable), then
+ * retired. The core keeps each layer's counters as it moves. */
+#pragma once
+
+#include "memory/resource.h"
+
+typedef enum {
+    GM_RECLAIM_PENDING, /* retire the pending blocks */
+    GM_RECLAIM_REAP,    /* and wait for every queued free */
+    GM_RECLAIM_TRIM     /* and give idle memory back to the driver */
+} gm_reclaim;
+
+/* Only `allocate` is required of all, and `deallocate` of those that make blocks. A call for which
+ * an adaptor has no function goes to its inner resource. */
+typedef struct {
+    const char *name;
+
+    /* The request has a stream and a tag. */
+    gm_kind (*allocate)(gm_resource *self, const gm_request *request, gm_block **out,
+                        gm_error *error);
+
+    /* The block is already pending. Its maker retires it, now or later. A leaf that fails must
+     * leave it as it was: the core keeps it and calls again. */
+    gm_kind (*deallocate)(gm_resource *self, gm_block *block, gm_error *error);
+
+    gm_kind (*reclaim)(gm_resource *self, gm_reclaim depth, gm_error *error);
+
+    /* Frees what the layer holds besides its own struct. No block of it is live. */
+    void (*finish)(gm_resource *self);
+
+    void (*note_refused_free)(gm_resource *self, const gm_block_info *block, const gm_error *reason);
+    uint64_t (*dropped_records)(gm_resource *self, gm_drop_reason *reason); /* without the lock */
+    void (*refresh_reserved)(gm_resource *self);
+
+    bool makes_blocks;
+    bool tracks_use; /* of a leaf */
+} gm_layer_type;
+
+typedef struct {
+    pthread_mutex_t lock;
+    gm_device *device;
+    gm_resource *leaf;
+    uint64_t reserved_bytes; /* the leaf keeps these two */
+    uint64_t peak_reserved_bytes;
+    uint64_t collections;
+    gm_block *spare_blocks;
+    gm_block *stranded; /* pending because their release failed */
+    struct gm_block_slab *slabs;
+} gm_stack;
+
+/* The first member of each layer's struct. */
+struct gm_resource {
+    const gm_layer_type *type;
+    gm_refcount refs;
+    gm_stack *stack;
+    gm_resource *inner;
+    uint64_t capacity;
+    uint64_t held_blocks; /* live blocks that callers got from it; together they hold one reference */
+    gm_stats stats;       /* but for the reserved bytes */
+};
+
+/* Each makes a zeroed struct of `size` bytes. NULL if the host is out of memory. */
+void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device);
+void *gm_adaptor_new(const gm_layer_type *type, size_t size, gm_resource *inner);
+
+/* Calls into a layer, from the one above. */
+gm_kind gm_layer_allocate(gm_resource *layer, const gm_request *request, gm_block **out,
+                          gm_error *error);
+gm_kind gm_layer_deallocate(gm_resource *layer, gm_block *block, gm_error *error);
+gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error);
+
+/* Frees a block, live or parked, through its owner. */
+gm_kind gm_layer_free(gm_block *block, gm_error *error);
+
+/* Gives `kind`. If that is the driver's OutOfMemory, first puts the numbers in the message. */
+gm_kind gm_leaf_explain(gm_resource *leaf, const gm_request *request, gm_kind kind,
+                        gm_error *error);
+
+static inline void gm_layer_lock(gm_resource *layer) {
+    pthread_mutex_lock(&layer->stack->lock);
+}
+
+static inline void gm_layer_unlock(gm_resource *layer) {
+    pthread_mutex_unlock(&layer->stack->lock);
+}
+
+/* ledger.c */
+
+/* A descriptor for the request, not yet live; its maker sets ptr. NULL if the host is out of
+ * memory. gm_block_recycle takes back one that did not come to life. */
+gm_block *gm_block_new(gm_resource *maker, const gm_request *request);
+void gm_block_recycle(gm_block *block);
+
+/* From live to pending, and from pending to retired. */
+void gm_block_park(gm_block *block);
+void gm_block_retire(gm_block *block);
+
+/* Walks every descriptor, whatever its state, from a zeroed cursor. */
+typedef struct {
+    struct gm_block_slab *slab;
+    size_t index;
+} gm_block_cursor;
+gm_block *gm_stack_next_block(const gm_stack *stack, gm_block_cursor *cursor);
+
+void gm_stack_free_blocks(gm_stack *stack);

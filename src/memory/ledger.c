@@ -1,0 +1,111 @@
+/* Block descriptors: where they come from, and what each change of state does to the counters. */
+#include <stdlib.h>
+
+#include "memory/layer.h"
+
+enum {
+    SLAB_BLOCKS = 64
+};
+
+typedef struct gm_block_slab {
+    struct gm_block_slab *next;
+    gm_block blocks[SLAB_BLOCKS];
+} block_slab;
+
+static bool add_slab(gm_stack *stack) {
+    block_slab *slab = calloc(1, sizeof *slab);
+    if (slab == NULL) {
+        return false;
+    }
+    slab->next = stack->slabs;
+    stack->slabs = slab;
+    for (size_t i = SLAB_BLOCKS; i-- > 0;) {
+        slab->blocks[i].next = stack->spare_blocks;
+        stack->spare_blocks = &slab->blocks[i];
+    }
+    return true;
+}
+
+gm_block *gm_block_new(gm_resource *maker, const gm_request *request) {
+    gm_stack *stack = maker->stack;
+    if (stack->spare_blocks == NULL && !add_slab(stack)) {
+        return NULL;
+    }
+    gm_block *block = stack->spare_blocks;
+    block->tag = request->tag;
+    if (request->tag.data != gm_default_tag.data) {
+        block->tag_room.count = 0;
+        /* Room for most tags at once, so that a warm descriptor seldom has to grow. */
+        if (!GM_ARRAY_RESERVE(&block->tag_room, 64) ||
+            !gm_buffer_append(&block->tag_room, request->tag.data, request->tag.length)) {
+            return NULL;
+        }
+        block->tag.data = block->tag_room.items;
+    }
+    stack->spare_blocks = block->next;
+    block->next = NULL;
+    block->bytes = request->bytes;
+    block->generation = gm_next_generation();
+    block->stream = request->stream;
+    block->maker = maker;
+    block->collected = false;
+    /* The stack holds the device, and with it the device's own stream. */
+    if (block->stream->id != 0) {
+        gm_stream_retain(block->stream);
+    }
+    return block;
+}
+
+void gm_block_recycle(gm_block *block) {
+    if (gm_block_has_uses(block)) {
+        gm_block_forget_uses(block);
+    }
+    if (block->stream->id != 0) {
+        gm_stream_release(block->stream);
+    }
+    gm_stack *stack = block->maker->stack;
+    block->next = stack->spare_blocks;
+    stack->spare_blocks = block;
+}
+
+void gm_block_park(gm_block *block) {
+    for (gm_resource *layer = block->owner; layer != block->maker->inner; layer = layer->inner) {
+        layer->stats.live_bytes -= block->bytes;
+        layer->stats.live_blocks--;
+        layer->stats.pending_bytes += block->bytes;
+        layer->stats.collected_blocks += block->collected;
+    }
+    block->state = GM_BLOCK_PENDING;
+}
+
+void gm_block_retire(gm_block *block) {
+    for (gm_resource *layer = block->owner; layer != block->maker->inner; layer = layer->inner) {
+        layer->stats.pending_bytes -= block->bytes;
+    }
+    block->state = GM_BLOCK_SPARE;
+    if (!block->pinned) {
+        gm_block_recycle(block);
+    }
+}
+
+gm_block *gm_stack_next_block(const gm_stack *stack, gm_block_cursor *cursor) {
+    if (cursor->slab == NULL || ++cursor->index == SLAB_BLOCKS) {
+        *cursor = (gm_block_cursor){cursor->slab ? cursor->slab->next : stack->slabs, 0};
+    }
+    return cursor->slab ? &cursor->slab->blocks[cursor->index] : NULL;
+}
+
+void gm_stack_free_blocks(gm_stack *stack) {
+    while (stack->slabs) {
+        block_slab *slab = stack->slabs;
+        for (gm_block *block = slab->blocks; block < slab->blocks + SLAB_BLOCKS; block++) {
+            if (block->state == GM_BLOCK_PENDING) {
+                gm_block_recycle(block);
+            }
+            free(block->uses.items);
+            free(block->tag_room.items);
+        }
+        stack->slabs = slab->next;
+        free(slab);
+    }
+}

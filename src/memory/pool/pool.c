@@ -1,0 +1,231 @@
+/* The pool as a resource: where a block goes, and what is tried before a request fails. */
+#include "memory/pool/pool.h"
+
+#include <stdlib.h>
+
+enum {
+    OWN_CANDIDATES = 8,
+    LONGEST_WALK = 16
+};
+
+#define SMALLEST_DEFAULT_PAGE (2 * GM_MIB)
+#define LARGEST_DEFAULT_PAGE (8 * GM_MIB)
+#define LARGEST_PAGE GM_GIB
+
+/* The first span of the span's hole, if that is near. */
+static gm_span *hole_of(gm_span *span) {
+    for (int steps = 0; steps < LONGEST_WALK; steps++, span = span->before) {
+        if (span->before == NULL || !span->before->free) {
+            return span;
+        }
+    }
+    return NULL;
+}
+
+/* Taking another stream's memory ties the two streams together. While the pool is less than half
+ * full, memory that the stream itself freed lately is worth a looser fit. */
+static void prefer_own_memory(gm_pool *pool, const gm_stream *stream, gm_place *place) {
+    const gm_lane *lane = gm_map_pointer(&pool->lanes, stream->id);
+    if (lane == NULL || pool->taken_bytes + place->bytes > pool->base.capacity / 2) {
+        return;
+    }
+    gm_span *best = NULL;
+    gm_span *span = lane->spans;
+    for (int seen = 0; span && seen < OWN_CANDIDATES; span = span->next_in_lane, seen++) {
+        if (span->bytes >= place->bytes && (best == NULL || span->bytes < best->bytes)) {
+            best = span;
+        }
+    }
+    gm_span *hole = best ? hole_of(best) : NULL;
+    if (hole) {
+        place->hole = hole;
+        place->ptr = best->ptr;
+    }
+}
+
+/* Moves the place to the end of any hole where it shares more of its pages with its neighbours. */
+static bool find_thriftier_place(const gm_pool *pool, gm_place *place) {
+    uint64_t was = gm_pool_pages_pinned_by(pool, *place);
+    uint64_t least = was;
+    for (gm_span *hole = NULL; (hole = gm_pool_next_hole(pool, hole, place->bytes));) {
+        uint64_t ends[] = {hole->ptr, hole->ptr + hole->hole_bytes - place->bytes};
+        for (size_t i = 0; i < GM_COUNT(ends); i++) {
+            gm_place other = {hole, ends[i], place->bytes};
+            uint64_t pinned = gm_pool_pages_pinned_by(pool, other);
+            if (pinned < least) {
+                least = pinned;
+                *place = other;
+            }
+        }
+    }
+    return least < was;
+}
+
+static gm_kind grow(gm_pool *pool, gm_place *place, gm_error *error) {
+    if (place->hole == NULL) {
+        GM_TRY(pool->device->has_virtual_memory
+                   ? gm_pool_reserve_arena(pool, place->bytes, &place->hole, error)
+                   : gm_pool_add_segment(pool, place->bytes, &place->hole, error));
+        place->ptr = place->hole->ptr;
+    }
+    if (pool->device->has_virtual_memory) {
+        gm_kind kind = gm_pool_map(pool, *place, error);
+        if (kind == GM_OUT_OF_MEMORY && find_thriftier_place(pool, place)) {
+            kind = gm_pool_map(pool, *place, error);
+        }
+        GM_TRY(kind);
+    }
+    gm_stack *stack = pool->base.stack;
+    stack->peak_reserved_bytes = gm_max(stack->peak_reserved_bytes, stack->reserved_bytes);
+    return GM_OK;
+}
+
+static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_error *error) {
+    const gm_stack *stack = pool->base.stack;
+    gm_error_set(error, GM_OUT_OF_MEMORY, "%s asked, with %s live and %s reserved %s %s",
+                 GM_SIZE(bytes), GM_SIZE(pool->base.stats.live_bytes),
+                 GM_SIZE(stack->reserved_bytes), by_card ? "on a card of" : "under a limit of",
+                 GM_SIZE(by_card ? pool->device->total_bytes : pool->limit));
+    error->driver_code = by_card ? GM_CU_OUT_OF_MEMORY : 0;
+    return GM_OUT_OF_MEMORY;
+}
+
+static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *place,
+                          gm_error *error) {
+    uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
+    if (bytes > pool->base.capacity - pool->taken_bytes) {
+        return refuse(pool, request->bytes, pool->device->total_bytes < pool->limit, error);
+    }
+    gm_span *hole = gm_pool_best_hole(pool, bytes);
+    *place = (gm_place){hole, hole ? hole->ptr : 0, bytes};
+    if (hole && !gm_span_is_ready_for(hole, request->stream)) {
+        prefer_own_memory(pool, request->stream, place);
+    }
+    if (hole == NULL || !gm_pool_is_usable(pool, *place)) {
+        gm_kind kind = grow(pool, place, error);
+        if (kind == GM_OUT_OF_MEMORY && error->driver_code != 0) {
+            return refuse(pool, request->bytes, error->driver_code != GM_AT_POOL_LIMIT, error);
+        }
+        GM_TRY(kind);
+    }
+    return gm_pool_wait_for(pool, *place, request->stream, error);
+}
+
+static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block **out,
+                        gm_error *error) {
+    gm_pool *pool = (gm_pool *)base;
+    if (base->stack->stranded) {
+        gm_error ignored; /* they stay pending, and reap reports why */
+        gm_layer_reclaim(base, GM_RECLAIM_PENDING, &ignored);
+    }
+    gm_block *block = gm_pool_stock_spans(pool) ? gm_block_new(base, request) : NULL;
+    if (block == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    gm_place place;
+    gm_kind kind = find_place(pool, request, &place, error);
+    if (kind != GM_OK) {
+        gm_block_recycle(block);
+        return kind;
+    }
+    pool->taken_bytes += place.bytes;
+    block->detail = gm_pool_take(pool, place);
+    block->ptr = place.ptr;
+    *out = block;
+    return GM_OK;
+}
+
+static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
+    gm_pool *pool = (gm_pool *)base;
+    gm_lane *lane = pool->recent;
+    if (lane == NULL || lane->stream != block->stream) {
+        lane = gm_pool_switch_lane(pool, block->stream);
+        if (lane == NULL) {
+            return gm_fail_host_memory(error);
+        }
+    }
+    gm_span *span = block->detail;
+    pool->taken_bytes -= span->bytes;
+    gm_pool_give(pool, span, lane);
+    gm_block_retire(block);
+    return GM_OK;
+}
+
+static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
+    gm_pool *pool = (gm_pool *)base;
+    if (depth >= GM_RECLAIM_REAP) {
+        GM_TRY(gm_pool_settle(pool, error));
+    }
+    if (depth < GM_RECLAIM_TRIM) {
+        return GM_OK;
+    }
+    return pool->device->has_virtual_memory ? gm_pool_trim_pages(pool, error)
+                                            : gm_pool_trim_segments(pool, error);
+}
+
+/* The core has trimmed the pool, so an arena is left only if the driver would not take it. */
+static void finish(gm_resource *base) {
+    gm_pool *pool = (gm_pool *)base;
+    gm_pool_free_lanes(pool);
+    while (pool->arenas) {
+        gm_arena *arena = pool->arenas;
+        pool->arenas = arena->next;
+        free(arena);
+    }
+    gm_pool_free_spans(pool);
+    free(pool->loose_pages.items);
+}
+
+static const gm_layer_type pool_type = {.name = "pool",
+                                        .allocate = allocate,
+                                        .deallocate = deallocate,
+                                        .reclaim = reclaim,
+                                        .finish = finish,
+                                        .makes_blocks = true,
+                                        .tracks_use = true};
+
+/* Small pages waste less, and large ones cost fewer driver calls. */
+static uint64_t default_page(uint64_t capacity) {
+    uint64_t page = LARGEST_DEFAULT_PAGE;
+    while (page > SMALLEST_DEFAULT_PAGE && page > capacity / 1024) {
+        page /= 2;
+    }
+    return page;
+}
+
+static gm_kind choose_page(gm_device *device, gm_pool_options options, uint64_t *page,
+                           gm_error *error) {
+    size_t granularity = GM_BLOCK_ALIGNMENT;
+    if (device->has_virtual_memory) {
+        gm_cu_physical_properties properties = gm_pool_page_properties(device);
+        GM_TRY(GM_CALL(device, error, cuMemGetAllocationGranularity, &granularity, &properties,
+                       GM_CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    }
+    *page = options.page_size;
+    if (*page == 0) {
+        *page = gm_max(default_page(gm_min(options.limit, device->total_bytes)), granularity);
+    }
+    if ((*page & (*page - 1)) != 0 || *page < granularity || *page > LARGEST_PAGE) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       "page_size must be a power of two from %s to %s, not %s",
+                       GM_SIZE(granularity), GM_SIZE(LARGEST_PAGE), GM_SIZE(*page));
+    }
+    return GM_OK;
+}
+
+gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
+                       gm_error *error) {
+    uint64_t page = 0;
+    GM_TRY(choose_page(device, options, &page, error));
+    gm_pool *pool = gm_leaf_new(&pool_type, sizeof *pool, device);
+    if (pool == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    pool->device = device;
+    pool->page_bytes = page;
+    pool->page_shift = (unsigned)__builtin_ctzll(page);
+    pool->limit = gm_round_up(options.limit, page);
+    pool->base.capacity = gm_min(pool->limit, device->total_bytes);
+    *out = &pool->base;
+    return GM_OK;
+}

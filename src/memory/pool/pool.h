@@ -1,0 +1,185 @@
+/* The inside of the stream-ordered pool. Its stack's lock guards all of it.
+ *
+ * Placement (spans.c) is best fit over reserved address space, the same however many streams there
+ * are. Physical pages (pages.c) are mapped when a block first needs them and unmapped only under
+ * pressure, so a gap between blocks costs addresses but not memory. Without virtual memory, each
+ * arena is one ordinary allocation (segments.c).
+ *
+ * The stream rules (lanes.c):
+ * - A free span remembers the stream that freed it, whose queued work may still touch it.
+ * - That stream may reuse it at once.
+ * - Another stream first waits for an event on it. The event is recorded only then.
+ * - The host waits for that event before the span's memory goes back to the driver. */
+#pragma once
+
+#include "base/map.h"
+#include "base/size.h"
+#include "memory/layer.h"
+
+/* A range of addresses from the driver. */
+typedef struct gm_arena {
+    struct gm_arena *next;
+    uint64_t base;
+    uint64_t bytes;
+    struct gm_span *first;
+
+    /* By page; NULL in a segment. A page is mapped but not usable if granting access failed. */
+    gm_cu_physical *physical;
+    uint64_t *mapped;
+    uint64_t *usable;
+} gm_arena;
+
+/* A stream that freed memory. Ticks count the pool's frees. */
+typedef struct gm_lane {
+    gm_stream *stream;
+    struct gm_span *spans; /* its free spans, the latest first */
+    gm_event event;
+    uint64_t recorded_tick; /* the event follows the frees up to this one */
+    uint64_t settled_tick;  /* and the host has waited for those up to this one */
+    uint64_t last_waiter;   /* 1 + the id of a stream that waits for the event as it stands */
+    struct gm_lane *next_spare;
+} gm_lane;
+
+/* Spans tile an arena. Each is one block, or free. A hole is a whole run of free spans; they stay
+ * apart only where their lanes differ, so that merging never makes a stream wait. */
+typedef struct gm_span {
+    uint64_t ptr;
+    uint64_t bytes;
+    struct gm_span *before;
+    struct gm_span *after;
+    gm_arena *arena;
+    bool free;
+
+    /* Of a free span. Without a lane, no queued work can touch it. */
+    gm_lane *lane;
+    uint64_t tick;
+    struct gm_span *next_in_lane;
+    struct gm_span **link_in_lane;
+
+    /* Of a hole's first span; its last has other_end too. */
+    struct gm_span *other_end;
+    uint64_t hole_bytes;
+    struct gm_span *next_in_bin;
+    struct gm_span **link_in_bin;
+    unsigned bin;
+} gm_span;
+
+/* Holes by size: a group for each power of two, each cut into equal bins. */
+enum {
+    GM_BIN_BITS = 5,
+    GM_BINS_IN_GROUP = 1 << GM_BIN_BITS,
+    GM_BIN_GROUPS = 52
+};
+
+typedef struct {
+    uint64_t groups_in_use;
+    uint32_t bins_in_use[GM_BIN_GROUPS];
+    gm_span *heads[GM_BIN_GROUPS * GM_BINS_IN_GROUP];
+} gm_bins;
+
+typedef struct {
+    gm_resource base;
+    gm_device *device;
+    uint64_t limit; /* of reserved bytes; a whole number of pages */
+    uint64_t page_bytes;
+    unsigned page_shift;
+    uint64_t taken_bytes; /* in blocks, after rounding */
+    uint64_t tick;
+
+    gm_arena *arenas;
+    gm_span *spare_spans;
+    size_t spare_span_count;
+    struct gm_span_slab *span_slabs;
+
+    gm_map lanes;    /* by stream id */
+    gm_lane *recent; /* the last to free; kept even with no spans, to keep the warm path short */
+    gm_lane *spare_lanes;
+
+    GM_ARRAY(gm_cu_physical) loose_pages; /* reserved but mapped nowhere */
+    gm_bins bins;
+} gm_pool;
+
+/* A place for a block, inside a hole. */
+typedef struct {
+    gm_span *hole;
+    uint64_t ptr;
+    uint64_t bytes;
+} gm_place;
+
+/* spans.c */
+
+/* Makes sure of the spans that one allocation can need. False if the host is out of memory. */
+bool gm_pool_stock_spans(gm_pool *pool);
+
+/* Links a new arena in as one hole, which it gives; and the reverse, for an arena with no block. */
+gm_span *gm_pool_add_arena(gm_pool *pool, gm_arena *arena);
+void gm_pool_remove_arena(gm_pool *pool, gm_arena *arena);
+
+/* The tightest of a few holes of at least `bytes`, or NULL. Constant time. */
+gm_span *gm_pool_best_hole(const gm_pool *pool, uint64_t bytes);
+
+/* The hole after `previous` (the first if that is NULL) among those of at least `bytes`. */
+gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_t bytes);
+
+gm_span *gm_pool_take(gm_pool *pool, gm_place place);
+void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane);
+
+/* Leaves the lane with no spans, once the host has waited for it. */
+void gm_pool_clear_lane(gm_pool *pool, gm_lane *lane);
+
+void gm_pool_free_spans(gm_pool *pool);
+
+/* lanes.c */
+
+/* Makes the stream's lane the recent one. NULL if the host is out of memory. */
+gm_lane *gm_pool_switch_lane(gm_pool *pool, gm_stream *stream);
+
+/* Lets go of the stream of a lane that has no spans. */
+void gm_pool_end_lane(gm_pool *pool, gm_lane *lane);
+
+static inline bool gm_span_is_ready_for(const gm_span *span, const gm_stream *stream) {
+    const gm_lane *lane = span->lane;
+    return lane == NULL || lane->stream == stream || span->tick <= lane->settled_tick;
+}
+
+/* Makes `stream`, or the host if that is NULL, wait for the work that may touch the place. */
+gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_error *error);
+
+/* Waits for every lane, and ends them all. */
+gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
+
+void gm_pool_free_lanes(gm_pool *pool);
+
+/* When there is no room, gm_pool_map and gm_pool_add_segment give OutOfMemory with a driver_code:
+ * the driver's if the card is full, or this one at the limit. Reserved bytes have then not grown. */
+enum {
+    GM_AT_POOL_LIMIT = -1
+};
+
+/* pages.c */
+
+gm_cu_physical_properties gm_pool_page_properties(const gm_device *device);
+gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error);
+bool gm_pool_is_usable(const gm_pool *pool, gm_place place);
+gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error);
+
+/* How many pages that no block holds now a block at this place would hold. */
+uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place);
+
+/* Releases every idle page, and the arenas that hold no block. */
+gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error);
+
+/* segments.c */
+
+gm_kind gm_pool_add_segment(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error);
+gm_kind gm_pool_trim_segments(gm_pool *pool, gm_error *error);
+
+static inline bool gm_arena_is_idle(const gm_arena *arena) {
+    return arena->first->free && arena->first->hole_bytes == arena->bytes;
+}
+
+static inline gm_kind gm_pool_fail_at_limit(gm_error *error) {
+    gm_error_set(error, GM_OUT_OF_MEMORY, "the pool is at its limit");
+    error->driver_code = GM_AT_POOL_LIMIT;
+    return GM_OUT_OF_MEMORY;
+}

@@ -1,0 +1,68 @@
+/* The device's address space. Addresses rise, with unmapped gaps between regions, and come round
+ * again only when the space is used up: so a stale or overrun pointer rarely lands on anything. */
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "sim/gpu.h"
+
+#define GAP (64 * GM_KIB)
+
+static uint64_t end_of(const gm_region *region) {
+    return region->node.key + region->bytes;
+}
+
+/* The first place at or after `from` with room, or 0. */
+static uint64_t find_room(const gm_sim *gpu, uint64_t from, uint64_t bytes, uint64_t alignment) {
+    for (;;) {
+        uint64_t base = gm_round_up(from, alignment);
+        if (base >= GM_SIM_END_ADDRESS || bytes > GM_SIM_END_ADDRESS - base) {
+            return 0;
+        }
+        const gm_region *last = gm_tree_floor(&gpu->regions, base + bytes + GAP - 1);
+        if (last == NULL || end_of(last) + GAP <= base) {
+            return base;
+        }
+        from = end_of(last) + GAP;
+    }
+}
+
+gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
+    uint64_t base = find_room(gpu, gpu->next_address, bytes, alignment);
+    if (base == 0) {
+        base = find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
+    }
+    gm_region *region = base ? malloc(sizeof *region) : NULL;
+    if (region == NULL) {
+        return NULL;
+    }
+    *region = (gm_region){
+        .node.key = base,
+        .bytes = bytes,
+        .kind = kind,
+        .backing = {.bytes = bytes,
+                    .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base),
+                    .plain = !gpu->options.simulated},
+    };
+    gm_tree_insert(&gpu->regions, &region->node);
+    gpu->next_address = end_of(region) + GAP;
+    return region;
+}
+
+void gm_region_destroy(gm_sim *gpu, gm_region *region) {
+    gm_tree_remove(&gpu->regions, &region->node);
+    gm_backing_free(&region->backing);
+    free(region);
+}
+
+gm_region *gm_region_holding(const gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+    gm_region *region = gm_tree_floor(&gpu->regions, ptr);
+    return region && ptr < end_of(region) && bytes <= end_of(region) - ptr ? region : NULL;
+}
+
+gm_region *gm_region_accessible(const gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+    gm_region *region = gm_region_holding(gpu, ptr, bytes);
+    if (region && region->kind == GM_REGION_RESERVED && !gm_sim_is_mapped(region, ptr, bytes)) {
+        return NULL;
+    }
+    return region;
+}

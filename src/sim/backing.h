@@ -1,0 +1,33 @@
+/* The contents of a range of device addresses, at a cost in host memory of only what was written.
+ *
+ * Each 4 KiB granule is junk (computed from the seed on every read), a fill (one byte, repeated)
+ * or real. A 2 MiB page whose granules are all alike is one table entry. Real bytes live in
+ * windows of host address space, mapped on first use. The owner's lock guards it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t junk_seed;
+    bool plain; /* all real and in one window, so that native code can use it */
+    struct gm_backing_page *pages;
+    uint8_t **windows;
+} gm_backing;
+
+/* To make one, set the first three fields and zero the rest. */
+void gm_backing_free(gm_backing *backing);
+
+/* Makes real and gives the bytes at `offset`. `*length` is cut to what is contiguous in the host.
+ * Here and below, NULL or false means that the host is out of memory. */
+uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length);
+
+void gm_backing_read(const gm_backing *backing, uint64_t offset, uint8_t *to, uint64_t length);
+bool gm_backing_write(gm_backing *backing, uint64_t offset, const uint8_t *from, uint64_t length);
+bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_t length);
+bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
+                     uint64_t from_offset, uint64_t length);
+
+/* Turns whole pages back into junk and returns their host memory. */
+void gm_backing_discard(gm_backing *backing, uint64_t offset, uint64_t length);

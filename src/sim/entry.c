@@ -1,0 +1,193 @@
+/* The software driver's table. Each entry finds the GPU that the call is for, locks it, counts the
+ * call and applies injections and poison. The calls about devices and contexts end here too. */
+#include <stdio.h>
+
+#include "sim/gpu.h"
+
+enum {
+    VERSION = 13000
+};
+
+/* The thread's current context. Whoever makes a context current keeps its GPU alive. */
+static _Thread_local gm_sim *current;
+
+static gm_cu_context context_of(const gm_sim *gpu) {
+    return (gm_cu_context)(((uintptr_t)gpu->ordinal + 1) << 4);
+}
+
+/* On success the GPU is locked. */
+static gm_cu_result enter_device(gm_cu_device device, gm_call call, gm_sim **gpu) {
+    *gpu = gm_sim_acquire(device);
+    if (*gpu == NULL) {
+        return GM_CU_INVALID_DEVICE;
+    }
+    gm_cu_result result = gm_sim_admit(*gpu, call);
+    if (result != GM_CU_SUCCESS) {
+        pthread_mutex_unlock(&(*gpu)->lock);
+    }
+    return result;
+}
+
+/* On success the current GPU is locked. */
+static gm_cu_result enter_context(gm_call call) {
+    if (current == NULL) {
+        return GM_CU_INVALID_CONTEXT;
+    }
+    pthread_mutex_lock(&current->lock);
+    gm_cu_result result = gm_sim_admit(current, call);
+    if (current->retains == 0) {
+        result = GM_CU_CONTEXT_IS_DESTROYED;
+    } else if (current->poison != GM_CU_SUCCESS) {
+        result = current->poison;
+    }
+    if (result != GM_CU_SUCCESS) {
+        pthread_mutex_unlock(&current->lock);
+    }
+    return result;
+}
+
+static gm_cu_result leave(gm_sim *gpu, gm_cu_result result) {
+    pthread_mutex_unlock(&gpu->lock);
+    return result;
+}
+
+static gm_cu_result entry_cuInit(unsigned flags) {
+    return flags == 0 ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE;
+}
+
+static gm_cu_result entry_cuDriverGetVersion(int *version) {
+    *version = VERSION;
+    return GM_CU_SUCCESS;
+}
+
+static gm_cu_result entry_cuDeviceGetCount(int *count) {
+    *count = gm_sim_count();
+    return GM_CU_SUCCESS;
+}
+
+static gm_cu_result entry_cuDeviceGet(gm_cu_device *device, int ordinal) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(ordinal, GM_CALL_cuDeviceGet, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    *device = ordinal;
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+static gm_cu_result entry_cuDeviceGetName(char *name, int size, gm_cu_device device) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(device, GM_CALL_cuDeviceGetName, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    if (size <= 0) {
+        return leave(gpu, GM_CU_INVALID_VALUE);
+    }
+    snprintf(name, (size_t)size, "%s", gpu->options.name);
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+static gm_cu_result entry_cuDeviceTotalMem(size_t *bytes, gm_cu_device device) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(device, GM_CALL_cuDeviceTotalMem, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    *bytes = gpu->options.memory;
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+static gm_cu_result attribute_of(const gm_sim *gpu, gm_cu_device_attribute attribute, int *value) {
+    switch (attribute) {
+    case GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+        *value = 9;
+        return GM_CU_SUCCESS;
+    case GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+        *value = 0;
+        return GM_CU_SUCCESS;
+    case GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+        *value = gpu->options.virtual_memory;
+        return GM_CU_SUCCESS;
+    case GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+        *value = 1;
+        return GM_CU_SUCCESS;
+    default:
+        return GM_CU_INVALID_VALUE;
+    }
+}
+
+static gm_cu_result entry_cuDeviceGetAttribute(int *value, gm_cu_device_attribute attribute,
+                                               gm_cu_device device) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(device, GM_CALL_cuDeviceGetAttribute, &gpu);
+    return result != GM_CU_SUCCESS ? result : leave(gpu, attribute_of(gpu, attribute, value));
+}
+
+static gm_cu_result entry_cuDevicePrimaryCtxRetain(gm_cu_context *context, gm_cu_device device) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(device, GM_CALL_cuDevicePrimaryCtxRetain, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    if (gpu->retains == 0 && gpu->poison != GM_CU_SUCCESS) {
+        return leave(gpu, gpu->poison);
+    }
+    gpu->retains++;
+    *context = context_of(gpu);
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+static gm_cu_result entry_cuDevicePrimaryCtxRelease(gm_cu_device device) {
+    gm_sim *gpu;
+    gm_cu_result result = enter_device(device, GM_CALL_cuDevicePrimaryCtxRelease, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    if (gpu->retains == 0) {
+        return leave(gpu, GM_CU_INVALID_CONTEXT);
+    }
+    if (--gpu->retains == 0) {
+        gm_sim_end_context(gpu);
+    }
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+/* These two go uncounted when no context is involved: there is no GPU to count them. */
+static gm_cu_result entry_cuCtxGetCurrent(gm_cu_context *context) {
+    *context = current ? context_of(current) : NULL;
+    return GM_CU_SUCCESS;
+}
+
+static gm_cu_result entry_cuCtxSetCurrent(gm_cu_context context) {
+    if (context == NULL) {
+        current = NULL;
+        return GM_CU_SUCCESS;
+    }
+    gm_sim *gpu;
+    gm_cu_device device = (gm_cu_device)((uintptr_t)context >> 4) - 1;
+    gm_cu_result result = enter_device(device, GM_CALL_cuCtxSetCurrent, &gpu);
+    if (result != GM_CU_SUCCESS) {
+        return gpu ? result : GM_CU_INVALID_CONTEXT;
+    }
+    current = gpu;
+    return leave(gpu, GM_CU_SUCCESS);
+}
+
+static gm_cu_result entry_cuCtxSynchronize(void) {
+    gm_cu_result result = enter_context(GM_CALL_cuCtxSynchronize);
+    return result != GM_CU_SUCCESS ? result : leave(current, gm_sim_cuCtxSynchronize(current));
+}
+
+#define ENTRY(name, symbol, version, parameters, arguments)                                        \
+    static gm_cu_result entry_##name parameters {                                                  \
+        gm_cu_result result = enter_context(GM_CALL_##name);                                       \
+        if (result != GM_CU_SUCCESS) {                                                             \
+            return result;                                                                         \
+        }                                                                                          \
+        return leave(current, gm_sim_##name(current, GM_SIM_SPREAD arguments));                    \
+    }
+GM_CONTEXT_CALLS(ENTRY)
+
+#define FIELD(name, ...) .name = entry_##name,
+const gm_driver gm_sim_driver = {GM_DRIVER_CALLS(FIELD)};

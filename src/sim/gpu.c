@@ -1,0 +1,157 @@
+/* The life of a software GPU, its handles, and the faults injected into it. */
+#include "sim/gpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Guards the two below, and is taken before a GPU's own lock. */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static gm_map registry;
+static int next_ordinal;
+
+gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings) {
+    gm_sim *gpu = calloc(1, sizeof *gpu);
+    if (gpu == NULL) {
+        return NULL;
+    }
+    gpu->options = *options;
+    gpu->findings = findings;
+    gpu->next_address = GM_SIM_FIRST_ADDRESS;
+    pthread_mutex_init(&gpu->lock, NULL);
+
+    pthread_mutex_lock(&registry_lock);
+    do {
+        gpu->ordinal = next_ordinal;
+        next_ordinal = (next_ordinal + 1) % (1 << 20);
+    } while (gm_map_find(&registry, (uint64_t)gpu->ordinal));
+    gm_map_entry *entry = gm_map_insert(&registry, (uint64_t)gpu->ordinal);
+    if (entry) {
+        entry->pointer = gpu;
+    }
+    pthread_mutex_unlock(&registry_lock);
+    if (entry == NULL) {
+        free(gpu);
+        return NULL;
+    }
+    return gpu;
+}
+
+void gm_sim_destroy(gm_sim *gpu) {
+    pthread_mutex_lock(&registry_lock);
+    gm_map_remove(&registry, (uint64_t)gpu->ordinal);
+    pthread_mutex_unlock(&registry_lock);
+
+    gm_sim_end_context(gpu);
+    while (gpu->regions.root) {
+        gm_sim_free_region(gpu, (gm_region *)gpu->regions.root);
+    }
+    gm_sim_free_objects(&gpu->pools);
+    gm_sim_free_objects(&gpu->physicals);
+    free(gpu->injections.items);
+    pthread_mutex_destroy(&gpu->lock);
+    free(gpu);
+}
+
+void gm_sim_end_context(gm_sim *gpu) {
+    gm_sim_free_objects(&gpu->streams);
+    gm_sim_free_objects(&gpu->events);
+    gm_region *region = gm_tree_ceiling(&gpu->regions, 0);
+    while (region) {
+        uint64_t next = region->node.key + 1;
+        if (region->kind == GM_REGION_PLAIN) {
+            gm_sim_free_region(gpu, region);
+        }
+        region = gm_tree_ceiling(&gpu->regions, next);
+    }
+    if (gpu->options.recoverable) {
+        gpu->poison = GM_CU_SUCCESS;
+    }
+}
+
+int gm_sim_ordinal(const gm_sim *gpu) {
+    return gpu->ordinal;
+}
+
+gm_sim *gm_sim_acquire(int ordinal) {
+    pthread_mutex_lock(&registry_lock);
+    gm_sim *gpu = gm_map_pointer(&registry, (uint64_t)ordinal);
+    pthread_mutex_unlock(&registry_lock);
+    if (gpu) {
+        pthread_mutex_lock(&gpu->lock);
+    }
+    return gpu;
+}
+
+int gm_sim_count(void) {
+    pthread_mutex_lock(&registry_lock);
+    int count = (int)registry.count;
+    pthread_mutex_unlock(&registry_lock);
+    return count;
+}
+
+void *gm_sim_new_object(gm_sim *gpu, gm_map *table, size_t size, uint64_t *handle) {
+    /* The low bits stay clear of 1 and 2, which name CUDA's default streams. */
+    uint64_t number = (uint64_t)gpu->ordinal << 44 | ++gpu->handles_made << 4;
+    void *object = calloc(1, size);
+    gm_map_entry *entry = object ? gm_map_insert(table, number) : NULL;
+    if (entry == NULL) {
+        free(object);
+        return NULL;
+    }
+    entry->pointer = object;
+    *handle = number;
+    return object;
+}
+
+void *gm_sim_object(gm_sim *gpu, const gm_map *table, uint64_t handle, const char *what) {
+    void *object = gm_map_pointer(table, handle);
+    if (object == NULL) {
+        gm_sim_misuse(gpu, "the driver was given %s that was destroyed or is not this device's",
+                      what);
+    }
+    return object;
+}
+
+void gm_sim_free_objects(gm_map *table) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(table, entry));) {
+        free(entry->pointer);
+    }
+    gm_map_free(table);
+}
+
+bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection) {
+    pthread_mutex_lock(&gpu->lock);
+    bool added = injection.times == 0 || GM_ARRAY_PUSH(&gpu->injections, injection);
+    pthread_mutex_unlock(&gpu->lock);
+    return added;
+}
+
+gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
+    gpu->calls[call]++;
+    gm_cu_result result = GM_CU_SUCCESS;
+    size_t kept = 0;
+    for (size_t i = 0; i < gpu->injections.count; i++) {
+        gm_sim_injection injection = gpu->injections.items[i];
+        bool matches = injection.call == call || injection.call == GM_CALL_COUNT;
+        if (matches && injection.after > 0) {
+            injection.after--;
+        } else if (matches && result == GM_CU_SUCCESS) {
+            injection.times--;
+            result = injection.error;
+        }
+        if (injection.times > 0) {
+            gpu->injections.items[kept++] = injection;
+        }
+    }
+    gpu->injections.count = kept;
+    if (result != GM_CU_SUCCESS && gpu->poison == GM_CU_SUCCESS && gm_cu_is_sticky(result)) {
+        gpu->poison = result;
+    }
+    return result;
+}
+
+void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]) {
+    pthread_mutex_lock(&gpu->lock);
+    memcpy(counts, gpu->calls, sizeof gpu->calls);
+    pthread_mutex_unlock(&gpu->lock);
+}

@@ -1,0 +1,129 @@
+/* The inside of a software GPU. One lock guards all of it; entry.c takes it around each call, and
+ * everything declared here expects it held.
+ *
+ * Handles are numbers, never pointers, and are not reused, so a stale or foreign one is noticed. */
+#pragma once
+
+#include "base/map.h"
+#include "base/size.h"
+#include "base/tree.h"
+#include "sim/backing.h"
+#include "sim/sim.h"
+
+/* Above any address that the host can read, and below 2^53 so that JSON readers keep it exact. */
+#define GM_SIM_FIRST_ADDRESS (UINT64_C(1) << 49)
+#define GM_SIM_END_ADDRESS (UINT64_C(1) << 53)
+#define GM_SIM_GRANULARITY (2 * GM_MIB)
+
+struct gm_sim {
+    pthread_mutex_t lock;
+    gm_sim_options options;
+    gm_findings *findings;
+    int ordinal;
+
+    uint64_t retains; /* of the primary context, which exists while there is one */
+    gm_cu_result poison;
+    uint64_t calls[GM_CALL_COUNT];
+    GM_ARRAY(gm_sim_injection) injections;
+
+    uint64_t handles_made;
+    gm_map streams;
+    gm_map events;
+    gm_map pools;
+    gm_map physicals;
+
+    gm_tree regions;
+    uint64_t next_address;
+    uint64_t used_bytes;
+};
+
+#define GM_SIM_SPREAD(...) __VA_ARGS__
+#define GM_SIM_DECLARE(name, symbol, version, parameters, arguments)                               \
+    gm_cu_result gm_sim_##name(gm_sim *gpu, GM_SIM_SPREAD parameters);
+GM_CONTEXT_CALLS(GM_SIM_DECLARE)
+#undef GM_SIM_DECLARE
+
+/* gpu.c */
+
+/* Locks and gives the GPU with this ordinal, or NULL. */
+gm_sim *gm_sim_acquire(int ordinal);
+int gm_sim_count(void);
+
+/* Counts the call, and gives the error to inject into it, if any. */
+gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call);
+
+/* Ends the primary context and what lives in it. Pools and virtual memory survive. */
+void gm_sim_end_context(gm_sim *gpu);
+
+/* Makes a zeroed object in `table`. NULL if the host is out of memory. */
+void *gm_sim_new_object(gm_sim *gpu, gm_map *table, size_t size, uint64_t *handle);
+
+/* The object behind a handle. NULL, with a finding, if there is none. */
+void *gm_sim_object(gm_sim *gpu, const gm_map *table, uint64_t handle, const char *what);
+
+void gm_sim_free_objects(gm_map *table);
+
+/* Reports something that CUDA leaves undefined. */
+#define gm_sim_misuse(gpu, ...)                                                                    \
+    gm_findings_add((gpu)->findings, (gm_finding){.kind = GM_FOUND_DRIVER_MISUSE}, __VA_ARGS__)
+
+/* address.c */
+
+typedef enum {
+    GM_REGION_PLAIN,
+    GM_REGION_POOLED,
+    GM_REGION_RESERVED
+} gm_region_kind;
+
+/* An allocation or an address reservation. Its base is node.key. */
+typedef struct {
+    gm_tree_node node;
+    uint64_t bytes;
+    gm_region_kind kind;
+    struct gm_sim_pool *pool; /* if pooled */
+    gm_tree mappings;         /* if reserved */
+    gm_backing backing;
+} gm_region;
+
+/* NULL if the host or the address space is full. */
+gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment);
+void gm_region_destroy(gm_sim *gpu, gm_region *region);
+
+/* The region that holds all of the range, or NULL. */
+gm_region *gm_region_holding(const gm_sim *gpu, uint64_t ptr, uint64_t bytes);
+
+/* The same, if the device may also touch all of the range. */
+gm_region *gm_region_accessible(const gm_sim *gpu, uint64_t ptr, uint64_t bytes);
+
+/* memory.c */
+
+/* Takes bytes of the card, if need be from what the driver's pools hold idle. */
+bool gm_sim_charge(gm_sim *gpu, uint64_t bytes);
+
+/* What an allocation takes of the card. */
+static inline uint64_t gm_sim_footprint(uint64_t bytes) {
+    return gm_round_up(bytes, 512);
+}
+
+/* Frees a region of any kind, and what it holds. */
+void gm_sim_free_region(gm_sim *gpu, gm_region *region);
+
+/* ordered_memory.c */
+
+/* Shrinks each pool to its release threshold, or under pressure to what is in use. */
+void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure);
+void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region);
+
+/* virtual_memory.c */
+
+bool gm_sim_is_mapped(const gm_region *region, uint64_t ptr, uint64_t bytes);
+void gm_sim_unmap_all(gm_sim *gpu, gm_region *region);
+
+/* stream.c */
+
+typedef struct {
+    uint64_t clock; /* simulated nanoseconds */
+} gm_sim_stream;
+
+gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
+gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);

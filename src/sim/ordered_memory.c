@@ -1,0 +1,150 @@
+/* The driver's stream-ordered allocator. A pool is modelled by its totals alone: it keeps what was
+ * freed until it is trimmed, and never fragments. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/gpu.h"
+
+typedef struct gm_sim_pool {
+    uint64_t used;
+    uint64_t reserved;
+    uint64_t peak_reserved;
+    uint64_t release_threshold;
+    bool destroyed; /* its handle is gone, and it ends with its last allocation */
+} sim_pool;
+
+static sim_pool *pool_of(gm_sim *gpu, gm_cu_pool handle) {
+    return gm_sim_object(gpu, &gpu->pools, (uintptr_t)handle, "a memory pool");
+}
+
+static void shrink(gm_sim *gpu, sim_pool *pool, uint64_t keep) {
+    uint64_t reserved = gm_max(pool->used, gm_min(pool->reserved, keep));
+    gpu->used_bytes -= pool->reserved - reserved;
+    pool->reserved = reserved;
+}
+
+void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->pools, entry));) {
+        sim_pool *pool = entry->pointer;
+        shrink(gpu, pool, under_pressure ? 0 : pool->release_threshold);
+    }
+}
+
+static void wind_down(gm_sim *gpu, sim_pool *pool) {
+    shrink(gpu, pool, 0);
+    if (pool->used == 0) {
+        free(pool);
+    }
+}
+
+void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region) {
+    region->pool->used -= gm_sim_footprint(region->bytes);
+    if (region->pool->destroyed) {
+        wind_down(gpu, region->pool);
+    }
+}
+
+gm_cu_result gm_sim_cuMemPoolCreate(gm_sim *gpu, gm_cu_pool *pool,
+                                    const gm_cu_pool_properties *properties) {
+    if (properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED ||
+        properties->location.type != GM_CU_MEM_LOCATION_TYPE_DEVICE ||
+        properties->location.id != gpu->ordinal) {
+        return GM_CU_INVALID_VALUE;
+    }
+    uint64_t handle;
+    if (gm_sim_new_object(gpu, &gpu->pools, sizeof(sim_pool), &handle) == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *pool = (gm_cu_pool)handle;
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemPoolDestroy(gm_sim *gpu, gm_cu_pool pool) {
+    sim_pool *found = pool_of(gpu, pool);
+    if (found == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    gm_map_remove(&gpu->pools, (uintptr_t)pool);
+    found->destroyed = true;
+    wind_down(gpu, found);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemPoolSetAttribute(gm_sim *gpu, gm_cu_pool pool,
+                                          gm_cu_pool_attribute attribute, void *value) {
+    sim_pool *found = pool_of(gpu, pool);
+    if (found == NULL || attribute != GM_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
+        return GM_CU_INVALID_VALUE;
+    }
+    memcpy(&found->release_threshold, value, sizeof(uint64_t));
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemPoolGetAttribute(gm_sim *gpu, gm_cu_pool pool,
+                                          gm_cu_pool_attribute attribute, void *value) {
+    const sim_pool *found = pool_of(gpu, pool);
+    if (found == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    switch (attribute) {
+    case GM_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
+        memcpy(value, &found->release_threshold, sizeof(uint64_t));
+        return GM_CU_SUCCESS;
+    case GM_CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
+        memcpy(value, &found->reserved, sizeof(uint64_t));
+        return GM_CU_SUCCESS;
+    case GM_CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
+        memcpy(value, &found->peak_reserved, sizeof(uint64_t));
+        return GM_CU_SUCCESS;
+    default:
+        return GM_CU_INVALID_VALUE;
+    }
+}
+
+gm_cu_result gm_sim_cuMemPoolTrimTo(gm_sim *gpu, gm_cu_pool pool, size_t keep) {
+    sim_pool *found = pool_of(gpu, pool);
+    if (found == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    shrink(gpu, found, keep);
+    return GM_CU_SUCCESS;
+}
+
+static bool take(gm_sim *gpu, sim_pool *pool, uint64_t bytes) {
+    if (bytes > pool->reserved - pool->used) {
+        shrink(gpu, pool, 0);
+        if (!gm_sim_charge(gpu, bytes)) {
+            return false;
+        }
+        pool->reserved += bytes;
+        pool->peak_reserved = gm_max(pool->peak_reserved, pool->reserved);
+    }
+    pool->used += bytes;
+    return true;
+}
+
+gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes,
+                                            gm_cu_pool pool, gm_cu_stream stream) {
+    sim_pool *found = pool_of(gpu, pool);
+    if (found == NULL || gm_sim_stream_of(gpu, stream) == NULL || bytes == 0) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (bytes > gpu->options.memory || !take(gpu, found, gm_sim_footprint(bytes))) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    gm_region *region = gm_region_create(gpu, GM_REGION_POOLED, bytes, 512);
+    if (region == NULL) {
+        found->used -= gm_sim_footprint(bytes);
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    region->pool = found;
+    *ptr = region->node.key;
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemFreeAsync(gm_sim *gpu, gm_cu_ptr ptr, gm_cu_stream stream) {
+    if (gm_sim_stream_of(gpu, stream) == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    return gm_sim_cuMemFree(gpu, ptr);
+}

@@ -1,0 +1,224 @@
+/* Address reservations, physical allocations and the mappings between them. Contents belong to
+ * the address, so a physical allocation comes back as junk when it is mapped again, and cannot be
+ * mapped in two places at once. */
+#include <stdlib.h>
+
+#include "sim/gpu.h"
+
+#define HOST_PAGE (4 * GM_KIB)
+
+typedef struct {
+    uint64_t bytes;
+    bool mapped;
+    bool released; /* its handle is gone, and it ends with its mapping */
+} sim_physical;
+
+/* Its address is node.key. */
+typedef struct {
+    gm_tree_node node;
+    sim_physical *physical;
+    bool accessible;
+} sim_mapping;
+
+static uint64_t end_of(const sim_mapping *mapping) {
+    return mapping->node.key + mapping->physical->bytes;
+}
+
+static sim_mapping *mapping_at(const gm_region *region, uint64_t ptr) {
+    sim_mapping *mapping = gm_tree_floor(&region->mappings, ptr);
+    return mapping && ptr < end_of(mapping) ? mapping : NULL;
+}
+
+bool gm_sim_is_mapped(const gm_region *region, uint64_t ptr, uint64_t bytes) {
+    for (uint64_t at = ptr; at < ptr + bytes;) {
+        const sim_mapping *mapping = mapping_at(region, at);
+        if (mapping == NULL || !mapping->accessible) {
+            return false;
+        }
+        at = end_of(mapping);
+    }
+    return true;
+}
+
+static gm_region *reservation_holding(const gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+    gm_region *region = gm_region_holding(gpu, ptr, bytes);
+    return region && region->kind == GM_REGION_RESERVED && bytes > 0 ? region : NULL;
+}
+
+static bool is_this_device(const gm_sim *gpu, gm_cu_location location) {
+    return location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE && location.id == gpu->ordinal;
+}
+
+static gm_cu_result check_properties(const gm_sim *gpu,
+                                     const gm_cu_physical_properties *properties) {
+    if (!gpu->options.virtual_memory) {
+        return GM_CU_NOT_SUPPORTED;
+    }
+    if (properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED) {
+        return GM_CU_INVALID_VALUE;
+    }
+    return is_this_device(gpu, properties->location) ? GM_CU_SUCCESS : GM_CU_INVALID_DEVICE;
+}
+
+gm_cu_result gm_sim_cuMemGetAllocationGranularity(gm_sim *gpu, size_t *bytes,
+                                                  const gm_cu_physical_properties *properties,
+                                                  gm_cu_granularity option) {
+    if (option != 0 && option != 1) {
+        return GM_CU_INVALID_VALUE;
+    }
+    *bytes = GM_SIM_GRANULARITY;
+    return check_properties(gpu, properties);
+}
+
+gm_cu_result gm_sim_cuMemAddressReserve(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes, size_t alignment,
+                                        gm_cu_ptr hint, gm_cu_flags flags) {
+    if (!gpu->options.virtual_memory) {
+        return GM_CU_NOT_SUPPORTED;
+    }
+    if (bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || hint % HOST_PAGE != 0 ||
+        (alignment & (alignment - 1)) != 0 || flags != 0) {
+        return GM_CU_INVALID_VALUE;
+    }
+    const gm_region *region =
+        gm_region_create(gpu, GM_REGION_RESERVED, bytes, gm_max(alignment, GM_SIM_GRANULARITY));
+    if (region == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *ptr = region->node.key;
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemAddressFree(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
+    gm_region *region = reservation_holding(gpu, ptr, bytes);
+    if (region == NULL || region->bytes != bytes || region->mappings.root) {
+        return GM_CU_INVALID_VALUE;
+    }
+    gm_region_destroy(gpu, region);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemCreate(gm_sim *gpu, gm_cu_physical *physical, size_t bytes,
+                                const gm_cu_physical_properties *properties, gm_cu_flags flags) {
+    gm_cu_result result = check_properties(gpu, properties);
+    if (result != GM_CU_SUCCESS) {
+        return result;
+    }
+    if (bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || flags != 0) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (!gm_sim_charge(gpu, bytes)) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    uint64_t handle;
+    sim_physical *made = gm_sim_new_object(gpu, &gpu->physicals, sizeof *made, &handle);
+    if (made == NULL) {
+        gpu->used_bytes -= bytes;
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    made->bytes = bytes;
+    *physical = handle;
+    return GM_CU_SUCCESS;
+}
+
+static sim_physical *physical_of(gm_sim *gpu, gm_cu_physical handle) {
+    return gm_sim_object(gpu, &gpu->physicals, handle, "a physical allocation");
+}
+
+static void end_if_unused(gm_sim *gpu, sim_physical *physical) {
+    if (physical->released && !physical->mapped) {
+        gpu->used_bytes -= physical->bytes;
+        free(physical);
+    }
+}
+
+gm_cu_result gm_sim_cuMemRelease(gm_sim *gpu, gm_cu_physical physical) {
+    sim_physical *found = physical_of(gpu, physical);
+    if (found == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    gm_map_remove(&gpu->physicals, physical);
+    found->released = true;
+    end_if_unused(gpu, found);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuMemMap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, size_t offset,
+                             gm_cu_physical physical, gm_cu_flags flags) {
+    sim_physical *found = physical_of(gpu, physical);
+    gm_region *region = reservation_holding(gpu, ptr, bytes);
+    if (found == NULL || region == NULL || ptr % GM_SIM_GRANULARITY != 0 || flags != 0) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (offset != 0 || bytes != found->bytes || found->mapped) {
+        return GM_CU_NOT_SUPPORTED;
+    }
+    const sim_mapping *last = gm_tree_floor(&region->mappings, ptr + bytes - 1);
+    if (last && end_of(last) > ptr) {
+        return GM_CU_INVALID_VALUE;
+    }
+    sim_mapping *mapping = malloc(sizeof *mapping);
+    if (mapping == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *mapping = (sim_mapping){.node.key = ptr, .physical = found};
+    gm_tree_insert(&region->mappings, &mapping->node);
+    found->mapped = true;
+    return GM_CU_SUCCESS;
+}
+
+static void unmap(gm_sim *gpu, gm_region *region, sim_mapping *mapping) {
+    gm_backing_discard(&region->backing, mapping->node.key - region->node.key,
+                       mapping->physical->bytes);
+    gm_tree_remove(&region->mappings, &mapping->node);
+    mapping->physical->mapped = false;
+    end_if_unused(gpu, mapping->physical);
+    free(mapping);
+}
+
+void gm_sim_unmap_all(gm_sim *gpu, gm_region *region) {
+    for (sim_mapping *mapping; (mapping = gm_tree_ceiling(&region->mappings, 0));) {
+        unmap(gpu, region, mapping);
+    }
+}
+
+gm_cu_result gm_sim_cuMemUnmap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
+    gm_region *region = reservation_holding(gpu, ptr, bytes);
+    sim_mapping *mapping = region ? mapping_at(region, ptr) : NULL;
+    if (mapping == NULL || mapping->node.key != ptr || mapping->physical->bytes != bytes) {
+        return GM_CU_INVALID_VALUE;
+    }
+    unmap(gpu, region, mapping);
+    return GM_CU_SUCCESS;
+}
+
+static bool is_whole_mappings(const gm_region *region, uint64_t ptr, uint64_t bytes) {
+    uint64_t at = ptr;
+    while (at < ptr + bytes) {
+        const sim_mapping *mapping = mapping_at(region, at);
+        if (mapping == NULL || mapping->node.key != at) {
+            return false;
+        }
+        at = end_of(mapping);
+    }
+    return at == ptr + bytes;
+}
+
+gm_cu_result gm_sim_cuMemSetAccess(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes,
+                                   const gm_cu_access *access, size_t count) {
+    const gm_region *region = reservation_holding(gpu, ptr, bytes);
+    if (region == NULL || count == 0 || !is_whole_mappings(region, ptr, bytes)) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (count > 1 || !is_this_device(gpu, access->location)) {
+        return GM_CU_INVALID_DEVICE;
+    }
+    if (access->flags != 0 && access->flags != GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+        return GM_CU_NOT_SUPPORTED;
+    }
+    for (uint64_t at = ptr; at < ptr + bytes;) {
+        sim_mapping *mapping = gm_tree_floor(&region->mappings, at);
+        mapping->accessible = access->flags != 0;
+        at = end_of(mapping);
+    }
+    return GM_CU_SUCCESS;
+}
