@@ -95,21 +95,55 @@ static const char *take_groups(gm_text *rest, bool comma_groups, uint64_t *value
     return NULL;
 }
 
-/* Whatever follows the whole part must not change the value. */
-static const char *check_tail(gm_text tail) {
-    bool has_fraction = false;
-    if (tail.length > 1 && (tail.data[0] == '.' || tail.data[0] == ',')) {
-        tail = gm_text_from(tail, 1);
-        size_t digits = count_digits(tail);
-        for (size_t i = 0; i < digits; i++) {
-            has_fraction |= tail.data[i] != '0';
-        }
-        tail = gm_text_from(tail, digits);
+/* Takes a decimal mark and its digits off `rest`, and gives the digits. */
+static gm_text take_fraction(gm_text *rest) {
+    if (rest->length < 2 || (rest->data[0] != '.' && rest->data[0] != ',')) {
+        return GM_TEXT("");
     }
-    if (tail.length > 1 && (tail.data[0] | 0x20) == 'e') {
+    gm_text digits = {rest->data + 1, count_digits(gm_text_from(*rest, 1))};
+    *rest = gm_text_from(*rest, 1 + digits.length);
+    return digits;
+}
+
+static bool starts_exponent(gm_text text) {
+    return text.length > 1 && (text.data[0] | 0x20) == 'e';
+}
+
+/* Numerical tools write 4096 as 4.096000e+03, which is exact. A spreadsheet writes 4.10E+03, which
+ * is not: so the fraction must spell out every digit, of a number that a float can hold. */
+static const char *apply_exponent(gm_text text, gm_text *fraction, uint64_t *value) {
+    text = gm_text_from(text, text.data[1] == '+' ? 2 : 1);
+    uint64_t exponent = 0;
+    if (text.length == 0 || !take_digits(&text, count_digits(text), &exponent) || text.length > 0) {
+        return not_a_number;
+    }
+    if (exponent > fraction->length || !take_digits(fraction, exponent, value) || *value >> 53) {
         return "has an exponent, so digits may be lost; write it as plain digits";
     }
-    return has_fraction || tail.length > 0 ? not_a_number : NULL;
+    return NULL;
+}
+
+static const char *check_zeros(gm_text fraction) {
+    for (size_t i = 0; i < fraction.length; i++) {
+        if (fraction.data[i] != '0') {
+            return not_a_number;
+        }
+    }
+    return NULL;
+}
+
+/* Reads what follows the first run of digits. */
+static const char *parse_tail(gm_text tail, bool may_group, bool comma_groups, uint64_t *value) {
+    gm_text rest = tail;
+    gm_text fraction = take_fraction(&rest);
+    const char *problem = NULL;
+    if (starts_exponent(rest)) {
+        problem = apply_exponent(rest, &fraction, value);
+        return problem ? problem : check_zeros(fraction);
+    }
+    problem = may_group ? take_groups(&tail, comma_groups, value) : NULL;
+    fraction = take_fraction(&tail);
+    return problem ? problem : tail.length > 0 ? not_a_number : check_zeros(fraction);
 }
 
 static const char *parse_magnitude(gm_text text, bool comma_groups, uint64_t *value) {
@@ -127,9 +161,7 @@ static const char *parse_magnitude(gm_text text, bool comma_groups, uint64_t *va
     if (text.length == 0) {
         return NULL;
     }
-    const char *problem =
-        digits <= 3 && *value > 0 ? take_groups(&text, comma_groups, value) : NULL;
-    return problem ? problem : check_tail(text);
+    return parse_tail(text, digits <= 3 && *value > 0, comma_groups, value);
 }
 
 static const char *parse(gm_text text, bool comma_groups, bool *negative, uint64_t *magnitude) {

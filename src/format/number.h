@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 
-/* Reads "1024", "0x400", "1024.0" or "1 048 576". "1,024" is read only if `comma_groups` says that
- * a comma cannot be the decimal mark. */
+/* Reads "1024", "0x400", "1024.0", "1.024e3" or "1 048 576". "1,024" is read only if `comma_groups`
+ * says that a comma cannot be the decimal mark. */
 const char *gm_parse_unsigned(gm_text text, bool comma_groups, uint64_t *value);
 const char *gm_parse_signed(gm_text text, bool comma_groups, int64_t *value);
 

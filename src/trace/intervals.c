@@ -36,6 +36,7 @@ typedef struct {
     GM_ARRAY(buffer) buffers;
     GM_ARRAY(moment) starts;
     GM_ARRAY(moment) ends;
+    uint64_t sum_of_sizes;
 } reader;
 
 /* The id is the only name that a buffer has. */
@@ -54,14 +55,25 @@ static gm_kind read_tag(gm_builder *builder, const gm_table *table, uint32_t *ta
     return GM_OK;
 }
 
+/* A spreadsheet's row of totals would pass for one huge buffer. */
+static bool is_total(const reader *self, const gm_table *table, uint64_t size) {
+    gm_text id = gm_text_trim(gm_table_text(table, ID));
+    return size == self->sum_of_sizes && self->buffers.count > 1 &&
+           (gm_text_equals_folded(id, "total") || gm_text_equals_folded(id, "sum"));
+}
+
 static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
     reader *self = context;
     buffer row = {.line = table->csv.line};
     moment start = {.buffer = self->buffers.count};
     moment end = start;
+    GM_TRY(gm_table_unsigned(table, SIZE, &row.request.bytes, error));
+    if (is_total(self, table, row.request.bytes)) {
+        return gm_builder_note(self->builder, error, "Skipped a row of totals.");
+    }
+    self->sum_of_sizes += row.request.bytes;
     GM_TRY(gm_table_signed(table, LOWER, &start.time, error));
     GM_TRY(gm_table_signed(table, UPPER, &end.time, error));
-    GM_TRY(gm_table_unsigned(table, SIZE, &row.request.bytes, error));
     if (end.time < start.time) {
         return gm_fail(error, GM_CORRUPT, "upper %" PRId64 " is below lower %" PRId64, end.time,
                        start.time);

@@ -16,6 +16,10 @@ const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT] = {
     [GM_LOG_DEVICE_ORDINAL] = "device_ordinal",
 };
 
+enum {
+    SMALLEST_REDZONE = 256
+};
+
 typedef enum {
     NOTHING,
     ALLOCATED,
@@ -37,9 +41,10 @@ typedef struct gm_log_entry {
     bool has_generation;
     bool describes_block; /* a free that gives the size and the stream */
 
-    /* Of an allocation: how many loggers recorded it, and how many of them recorded its free. */
-    uint32_t copies;
-    uint32_t frees;
+    /* Of an allocation. */
+    uint32_t loggers; /* that have recorded it */
+    uint32_t copies;  /* of those, how many under this generation */
+    uint32_t frees;   /* recorded under this generation so far */
 } entry;
 
 static gm_kind read_result(gm_text text, gm_kind *result, gm_error *error) {
@@ -111,6 +116,7 @@ gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error) {
     }
     GM_TRY(check_fields(log, row, made.outcome, error));
     log->numbered = row->has[GM_LOG_ORDER_COUNTER];
+    log->names_gpus |= row->has[GM_LOG_DEVICE_ORDINAL];
     if (made.outcome != FREED && row->tag.data != NULL) {
         GM_TRY(gm_builder_tag(log->builder, row->tag, &made.request.tag, error));
     }
@@ -176,32 +182,58 @@ static gm_kind match_free(entry *record, entry *allocation, gm_error *error) {
                        record->line, allocation->line);
     }
     record->address = allocation->address;
-    record->outcome = allocation->frees == 1 ? FREED : NOTHING;
+    record->outcome = allocation->frees == 1 && allocation->outcome == ALLOCATED ? FREED : NOTHING;
     return GM_OK;
 }
 
-/* Pairs each free with the allocation of its generation. Nested loggers each record a block; the
- * outermost saw what the program asked for, and its records are the last allocation and the first
- * free. `depth` is raised to the most loggers that any block went through. */
-static gm_kind match_generations(gm_log *log, gm_map *allocations, uint32_t *depth,
-                                 gm_error *error) {
+typedef struct {
+    gm_map by_generation; /* to the newest allocation */
+    gm_map by_centre;     /* likewise, by twice the address of a block's middle */
+    uint32_t depth;       /* the most loggers that any block went through */
+} matcher;
+
+static bool is_live(const entry *allocation) {
+    return allocation != NULL && allocation->frees == 0;
+}
+
+/* Nested loggers each record a block. The outermost saw what the program asked for, and its records
+ * are the last allocation and the first free. Their copies share a generation, unless a guard lies
+ * between them: its block is a new one, in the middle of a larger one. */
+static gm_kind match_allocation(matcher *self, entry *record, gm_error *error) {
+    gm_map_entry *same = gm_map_insert(&self->by_generation, record->generation);
+    gm_map_entry *around =
+        gm_map_insert(&self->by_centre, 2 * record->address + record->request.bytes);
+    if (same == NULL || around == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    entry *copy = same->pointer;
+    entry *padded = around->pointer;
+    record->copies = 1;
+    record->loggers = 1;
+    if (is_live(copy)) {
+        copy->outcome = NOTHING;
+        record->copies += copy->copies;
+        record->loggers += copy->loggers;
+    } else if (is_live(padded) && padded->address + SMALLEST_REDZONE <= record->address &&
+               padded->request.tag == record->request.tag) {
+        padded->outcome = NOTHING;
+        record->loggers += padded->loggers;
+    }
+    self->depth = (uint32_t)gm_max(self->depth, record->loggers);
+    same->pointer = record;
+    around->pointer = record;
+    return GM_OK;
+}
+
+/* Pairs each free with the allocation of its generation. */
+static gm_kind match_generations(gm_log *log, matcher *self, gm_error *error) {
     for (size_t i = 0; i < log->entries.count; i++) {
         entry *record = &log->entries.items[i];
-        if (record->has_generation && record->outcome == FREED) {
-            GM_TRY(match_free(record, gm_map_pointer(allocations, record->generation), error));
-        } else if (record->has_generation && record->outcome == ALLOCATED) {
-            gm_map_entry *slot = gm_map_insert(allocations, record->generation);
-            if (slot == NULL) {
-                return gm_fail_host_memory(error);
-            }
-            entry *inner = slot->pointer;
-            record->copies = 1;
-            if (inner != NULL && inner->frees == 0) {
-                inner->outcome = NOTHING;
-                record->copies += inner->copies;
-            }
-            *depth = (uint32_t)gm_max(*depth, record->copies);
-            slot->pointer = record;
+        if (record->has_generation && record->outcome == ALLOCATED) {
+            GM_TRY(match_allocation(self, record, error));
+        } else if (record->has_generation && record->outcome == FREED) {
+            entry *allocation = gm_map_pointer(&self->by_generation, record->generation);
+            GM_TRY(match_free(record, allocation, error));
         }
     }
     return GM_OK;
@@ -251,21 +283,23 @@ static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *er
 gm_kind gm_log_finish(gm_log *log, gm_error *error) {
     gm_builder *builder = log->builder;
     builder->trace->format = "gpumem";
-    GM_TRY(gm_builder_choose_gpu(builder, &log->activity, error));
-    keep_one_gpu(log);
+    if (log->names_gpus) {
+        GM_TRY(gm_builder_choose_gpu(builder, &log->activity, error));
+        keep_one_gpu(log);
+    }
     GM_TRY(sort_entries(log, error));
 
-    gm_map allocations = {0};
-    uint32_t depth = 1;
-    gm_kind kind = match_generations(log, &allocations, &depth, error);
-    gm_map_free(&allocations);
+    matcher matches = {.depth = 1};
+    gm_kind kind = match_generations(log, &matches, error);
+    gm_map_free(&matches.by_generation);
+    gm_map_free(&matches.by_centre);
     GM_TRY(kind);
 
     for (size_t i = 0; i < log->entries.count; i++) {
         const entry *record = &log->entries.items[i];
         GM_TRY(gm_at_line(apply(builder, record, error), record->line, error));
     }
-    return depth > 1 ? discount_copies(builder, depth, error) : GM_OK;
+    return matches.depth > 1 ? discount_copies(builder, matches.depth, error) : GM_OK;
 }
 
 void gm_log_free(gm_log *log) {

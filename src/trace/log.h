@@ -31,6 +31,7 @@ typedef struct {
     gm_builder *builder;
     GM_ARRAY(struct gm_log_entry) entries;
     gm_map activity; /* a GPU, to its number of records */
+    bool names_gpus; /* whether any record has a device_ordinal */
     bool numbered;   /* whether the records have an order_counter */
 } gm_log;
 

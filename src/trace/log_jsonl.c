@@ -68,9 +68,7 @@ static gm_kind read_string(const json_t *record, const char *key, gm_text *text,
 }
 
 static gm_kind decode_tag(gm_buffer *storage, gm_text digits, gm_text *tag, gm_error *error) {
-    if (!GM_ARRAY_RESERVE(storage, digits.length / 2 + 1)) {
-        return gm_fail_host_memory(error);
-    }
+    storage->count = 0;
     for (size_t at = 0; at < digits.length; at += 2) {
         int high = gm_hexadecimal_digit(digits.data[at]);
         int low = at + 1 < digits.length ? gm_hexadecimal_digit(digits.data[at + 1]) : -1;
@@ -78,9 +76,11 @@ static gm_kind decode_tag(gm_buffer *storage, gm_text digits, gm_text *tag, gm_e
             return gm_fail(error, GM_CORRUPT, "tag_hex \"%s\" is not pairs of hexadecimal digits",
                            GM_EXCERPT(digits));
         }
-        storage->items[at / 2] = (char)(high << 4 | low);
+        if (!GM_ARRAY_PUSH(storage, (char)(high << 4 | low))) {
+            return gm_fail_host_memory(error);
+        }
     }
-    *tag = (gm_text){storage->items, digits.length / 2};
+    *tag = storage->count > 0 ? (gm_text){storage->items, storage->count} : GM_TEXT("");
     return GM_OK;
 }
 

@@ -1,0 +1,145 @@
+--- `gpumem replay`: runs a recorded trace through one of our resources.
+local gpumem = require "gpumem"
+local fit = require "gpumem.cli.replay_fit"
+local text = require "gpumem.cli.replay_text"
+local trace = require "gpumem.trace"
+
+local internal = gpumem._internal
+
+local QUIET_SECONDS = 0.5
+local CLEAR_LINE = "\r\27[K"
+
+local function parse_memory(word)
+  local bytes, message = internal.parse_size(word)
+  if not bytes then
+    return nil, "--memory: " .. message
+  elseif bytes == 0 then
+    return nil, "--memory must be more than 0 bytes"
+  end
+  return bytes
+end
+
+local function parse_gpu(word)
+  local number = word:match "^%d+$" and math.tointeger(tonumber(word))
+  if not number then
+    return nil, ("--gpu must be a GPU's number, such as 0, not '%s'"):format(word)
+  end
+  return number
+end
+
+local function configure(command)
+  command:argument(
+    "trace",
+    "A PyTorch memory snapshot, a gpumem or RMM log, or an interval file; - for standard input."
+  )
+  command
+    :option("--resource", "The allocator to replay through.", "pool")
+    :choices { "pool", "async", "direct" }
+  command
+    :option("--memory", "The simulated card's size, such as 24GiB; on other devices, a limit.")
+    :argname("<size>")
+    :convert(parse_memory)
+  command:flag("--fit", "Also find the smallest simulated card on which the trace completes.")
+  command
+    :option("--gpu", "Which GPU of the trace; by default the one with the most events.")
+    :argname("<n>")
+    :convert(parse_gpu)
+end
+
+--- Gives a function that shows how far a replay is, once the command has been at work for a while,
+--- and a value that wipes the line when closed. Gives nothing unless a person is watching.
+local function progress_line(label)
+  if not internal.stderr_is_terminal() then
+    return nil, nil
+  end
+  local shown
+  local function update(done, total)
+    local percent = done * 100 // total
+    if percent ~= shown and os.clock() > QUIET_SECONDS then
+      shown = percent
+      io.stderr:write(CLEAR_LINE, label, ": ", percent, "%")
+    end
+  end
+  local function wipe()
+    io.stderr:write(shown and CLEAR_LINE or "")
+  end
+  return update, setmetatable({}, { __close = wipe })
+end
+
+local function open_device(name, memory)
+  if name == "sim" then
+    return gpumem.simulator { memory = memory }
+  end
+  return gpumem.device(name)
+end
+
+local function make_resource(name, device, limit)
+  if name == "pool" then
+    return gpumem.resource.pool(device, { limit = limit })
+  end
+  local resource, message = gpumem.resource[name](device)
+  if not resource or not limit then
+    return resource, message
+  end
+  local inner <close> = resource
+  return gpumem.resource.budget(inner, limit)
+end
+
+--- Closes what it opens: the collector cannot feel a card's memory, and a search makes many cards.
+---@return gpumem.ReplayResult? result
+---@return string? message
+local function replay_on(loaded, device_name, resource_name, memory, label)
+  local device <close>, device_message = open_device(device_name, memory)
+  if not device then
+    return nil, device_message
+  end
+  local limit = device_name ~= "sim" and memory or nil
+  local resource <close>, resource_message = make_resource(resource_name, device, limit)
+  if not resource then
+    return nil, resource_message
+  end
+  local progress, _ <close> = progress_line(label)
+  return internal.replay_trace(loaded, resource, progress)
+end
+
+local function find_smallest_card(loaded, resource_name, peak_live_bytes)
+  return fit.search(peak_live_bytes, function(bytes)
+    local label = "Trying a card of " .. internal.format_size(bytes)
+    local result, message = replay_on(loaded, "sim", resource_name, bytes, label)
+    if not result then
+      return nil, message
+    elseif result.failure and result.failure.kind ~= "OutOfMemory" then
+      return nil, result.failure.message
+    end
+    return result.completed
+  end)
+end
+
+local function run(args)
+  local path = args.trace == "-" and "/dev/stdin" or args.trace
+  local loaded <close>, load_message = trace.load(path, { gpu = args.gpu })
+  if not loaded then
+    return nil, load_message
+  end
+  local result, message = replay_on(loaded, args.device, args.resource, args.memory, "Replaying")
+  if not result then
+    return nil, message
+  end
+  if args.fit then
+    local bytes, reason = find_smallest_card(loaded, args.resource, result.peak_live_bytes)
+    result.smallest_memory_bytes = bytes
+    if not bytes then
+      table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
+      return result, false
+    end
+  end
+  return result, result.completed
+end
+
+return {
+  name = "replay",
+  summary = "Replay an allocation trace: its peak, who held it, and the smallest card that fits.",
+  configure = configure,
+  run = run,
+  show = text.show,
+}

@@ -1,0 +1,90 @@
+--- Loads recorded allocations, and replays them through any resource.
+local internal = require("gpumem")._internal
+
+---@class gpumem.TraceEvent
+---@field action "allocate"|"deallocate"
+---@field id integer the block, numbered from 1 in the order of allocation
+---@field bytes integer
+---@field stream integer the block's stream as recorded; 0 is the default stream
+---@field tag string
+
+--- The allocations and frees of one GPU, in order.
+---@class gpumem.Trace
+---@field events fun(self: gpumem.Trace): fun(): gpumem.TraceEvent?
+---@field close fun(self: gpumem.Trace)
+
+---@class gpumem.TraceOptions
+---@field gpu? integer which GPU of the file; by default the one with the most events
+
+--- The live blocks that have one tag.
+---@class gpumem.Holder
+---@field tag string
+---@field bytes integer
+---@field blocks integer
+
+--- A request, and the memory in use when it was made.
+---@class gpumem.RefusedRequest
+---@field bytes integer
+---@field stream integer
+---@field tag string
+---@field live_bytes integer
+---@field live_blocks integer
+---@field holders gpumem.Holder[] largest first
+---@field fragmentation? boolean whether there was room in all; absent if that cannot be told
+
+--- The event that ended a replay.
+---@class gpumem.ReplayFailure: gpumem.RefusedRequest
+---@field action "allocate"|"deallocate"
+---@field event integer its position among the trace's events, from 1
+---@field id integer
+---@field kind gpumem.Kind
+---@field message string
+
+--- The last request that the recording allocator refused for want of memory.
+---@class gpumem.RecordedOom: gpumem.RefusedRequest
+---@field count integer how many it refused
+---@field replayed boolean whether such requests are among the trace's events
+---@field reserved_bytes? integer what the recording allocator held
+---@field device_free_bytes? integer what the device had left
+
+---@class gpumem.ReplayResult
+---@field completed boolean
+---@field format "gpumem"|"pytorch"|"rmm"|"intervals"
+---@field gpu? integer
+---@field allocations integer in the whole trace
+---@field streams integer
+---@field peak_live_bytes integer of the whole trace
+---@field peak_holders gpumem.Holder[] largest first
+---@field peak_reserved_bytes integer the most that the resource reserved during this replay
+---@field capacity_bytes integer the least of the card, a pool's limit and the budgets
+---@field failure? gpumem.ReplayFailure
+---@field recorded_peak_reserved_bytes? integer the most that the recording allocator reserved
+---@field recorded_peak_live_bytes? integer the peak without the requests that it refused
+---@field recorded_oom? gpumem.RecordedOom
+---@field notes string[] what was odd about the file
+---@field smallest_memory_bytes? integer only from `gpumem replay --fit`
+
+local M = {}
+
+--- Reads a PyTorch snapshot, a gpumem or RMM log, or an interval file, told apart by content.
+---@type fun(path: string, options?: gpumem.TraceOptions): gpumem.Trace?, string?, gpumem.Kind?
+M.load = internal.load_trace
+
+local replay = internal.replay_trace
+
+--- Runs the trace through the resource and frees all that it allocated. A trace that does not fit
+--- is a result, with `completed` false.
+---@param trace gpumem.Trace
+---@param resource gpumem.Resource
+---@return gpumem.ReplayResult? result
+---@return string? message
+---@return gpumem.Kind? kind
+function M.replay(trace, resource)
+  local result, message, kind = replay(trace, resource)
+  if not result then
+    return nil, message, kind
+  end
+  return result
+end
+
+return M

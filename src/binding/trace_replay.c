@@ -1,0 +1,215 @@
+/* Runs a replay for Lua, and describes the trace and the outcome in one table. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "binding/trace.h"
+#include "memory/replay.h"
+
+/* The stack of gm_lua_replay_trace. */
+enum {
+    TRACE = 1,
+    RESOURCE,
+    PROGRESS,
+    OWN_TRACE,
+    PAUSE
+};
+
+typedef struct {
+    gm_replay_result result;
+    uint64_t capacity;
+    bool injects_failures;
+} outcome;
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t blocks;
+} live_memory;
+
+/* Sets the field `key` of the table on top to the holders after the first `events` events. */
+static live_memory set_holders(lua_State *L, const char *key, const gm_trace *trace,
+                               size_t events) {
+    gm_handle *owner = gm_lua_own(L);
+    gm_trace_census *census = owner->object = gm_trace_take_census(trace, events);
+    if (census == NULL) {
+        luaL_error(L, "not enough memory");
+        return (live_memory){0};
+    }
+    lua_createtable(L, (int)gm_min(census->count, INT_MAX), 0);
+    for (size_t i = 0; i < census->count; i++) {
+        lua_createtable(L, 0, 3);
+        gm_lua_set_text(L, "tag", census->holders[i].tag);
+        gm_lua_set_integer(L, "bytes", census->holders[i].bytes);
+        gm_lua_set_integer(L, "blocks", census->holders[i].blocks);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -3, key);
+    live_memory live = {census->live_bytes, census->live_blocks};
+    owner->object = NULL;
+    free(census);
+    lua_pop(L, 1);
+    return live;
+}
+
+/* Pushes a table of a request and of what was live before it, and gives the bytes of both. */
+static uint64_t push_request(lua_State *L, const gm_trace *trace, size_t event, uint64_t bytes,
+                             uint64_t stream_id, uint32_t tag) {
+    lua_newtable(L);
+    gm_lua_set_integer(L, "bytes", bytes);
+    gm_lua_set_integer(L, "stream", stream_id);
+    gm_lua_set_text(L, "tag", gm_trace_tag(trace, tag));
+    live_memory live = set_holders(L, "holders", trace, event);
+    gm_lua_set_integer(L, "live_bytes", live.bytes);
+    gm_lua_set_integer(L, "live_blocks", live.blocks);
+    return live.bytes + bytes;
+}
+
+static void push_recorded_oom(lua_State *L, const gm_trace *trace) {
+    const gm_trace_refusal *refusal = &trace->refusal;
+    uint64_t needed =
+        push_request(L, trace, refusal->event, refusal->bytes, refusal->stream_id, refusal->tag);
+    gm_lua_set_integer(L, "count", refusal->count);
+    gm_lua_set_boolean(L, "replayed", refusal->replayed);
+    if (refusal->has_reserved_bytes) {
+        gm_lua_set_integer(L, "reserved_bytes", refusal->reserved_bytes);
+    }
+    if (refusal->has_device_free_bytes) {
+        gm_lua_set_integer(L, "device_free_bytes", refusal->device_free_bytes);
+    }
+    /* If the device itself had room, a limit that the trace does not show may have been the cause,
+     * unless the allocator's own idle memory would have done. */
+    bool may_be_limited =
+        refusal->bytes <= refusal->device_free_bytes && needed > refusal->reserved_bytes;
+    if (refusal->has_reserved_bytes && refusal->has_device_free_bytes && !may_be_limited) {
+        gm_lua_set_boolean(L, "fragmentation",
+                           needed <= refusal->reserved_bytes + refusal->device_free_bytes);
+    }
+}
+
+static void push_failure(lua_State *L, const gm_trace *trace, const outcome *run) {
+    const gm_error *refusal = &run->result.refusal;
+    size_t position = run->result.events_done;
+    gm_trace_event event = trace->events.items[position];
+    gm_trace_block block = trace->blocks.items[event.block];
+    uint64_t needed = push_request(L, trace, position, block.bytes,
+                                   trace->streams.items[block.stream].id, block.tag);
+    gm_lua_set_string(L, "action", event.is_free ? "deallocate" : "allocate");
+    gm_lua_set_integer(L, "event", position + 1);
+    gm_lua_set_integer(L, "id", (uint64_t)event.block + 1);
+    gm_lua_set_string(L, "kind", gm_kind_name(refusal->kind));
+    gm_lua_set_string(L, "message", refusal->message);
+
+    bool lacked_memory = refusal->kind == GM_OUT_OF_MEMORY || refusal->kind == GM_OUT_OF_BUDGET;
+    bool had_room = needed + run->result.other_live_bytes <= run->capacity;
+    if (lacked_memory && !event.is_free && !(had_room && run->injects_failures)) {
+        gm_lua_set_boolean(L, "fragmentation", had_room);
+    }
+}
+
+static void set_trace_fields(lua_State *L, const gm_trace *trace) {
+    gm_lua_set_string(L, "format", trace->format);
+    if (trace->gpu >= 0) {
+        gm_lua_set_integer(L, "gpu", (uint64_t)trace->gpu);
+    }
+    gm_lua_set_integer(L, "allocations", trace->blocks.count);
+    gm_lua_set_integer(L, "streams", trace->streams.count);
+    gm_lua_set_integer(L, "peak_live_bytes", trace->peak_live_bytes);
+    set_holders(L, "peak_holders", trace, trace->peak_event);
+    if (trace->recorded_peak_reserved_bytes > 0) {
+        gm_lua_set_integer(L, "recorded_peak_reserved_bytes", trace->recorded_peak_reserved_bytes);
+        gm_lua_set_integer(L, "recorded_peak_live_bytes", trace->recorded_peak_live_bytes);
+    }
+    if (trace->refusal.count > 0) {
+        push_recorded_oom(L, trace);
+        lua_setfield(L, -2, "recorded_oom");
+    }
+    lua_newtable(L);
+    for (size_t i = 0; i < trace->notes.count; i++) {
+        lua_pushstring(L, trace->notes.items[i].text);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "notes");
+}
+
+static void push_result(lua_State *L, const gm_trace *trace, const outcome *run) {
+    bool completed = run->result.refusal.kind == GM_OK;
+    lua_newtable(L);
+    set_trace_fields(L, trace);
+    gm_lua_set_boolean(L, "completed", completed);
+    gm_lua_set_integer(L, "peak_reserved_bytes", run->result.peak_reserved_bytes);
+    gm_lua_set_integer(L, "capacity_bytes", run->capacity);
+    if (!completed) {
+        push_failure(L, trace, run);
+        lua_setfield(L, -2, "failure");
+    }
+}
+
+/* Calls its first argument, if any, on the others. It is a gpumem call of its own, so as it returns
+ * callback sinks get their records and an interpreter's interrupt takes effect. */
+static int pause_replay(lua_State *L) {
+    if (!lua_isnil(L, 1)) {
+        lua_call(L, lua_gettop(L) - 1, 0);
+    }
+    return 0;
+}
+
+static void push_pause(lua_State *L) {
+    static const luaL_Reg functions[] = {{"pause", pause_replay}, {NULL, NULL}};
+    lua_newtable(L);
+    gm_lua_set_functions(L, functions);
+    lua_getfield(L, -1, "pause");
+    lua_remove(L, -2);
+}
+
+/* Leaves the error on the stack if there is one. */
+static bool keep_going(void *context, size_t events_done) {
+    lua_State *L = context;
+    const gm_trace *trace = ((gm_handle *)lua_touserdata(L, OWN_TRACE))->object;
+    lua_pushvalue(L, PAUSE);
+    lua_pushvalue(L, PROGRESS);
+    lua_pushinteger(L, (lua_Integer)events_done);
+    lua_pushinteger(L, (lua_Integer)trace->events.count);
+    return lua_pcall(L, 3, 0, 0) == LUA_OK;
+}
+
+static bool injects_failures(const gm_resource *resource) {
+    for (; resource != NULL; resource = gm_resource_inner(resource)) {
+        if (strcmp(gm_resource_name(resource), "faulty") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int gm_lua_replay_trace(lua_State *L) {
+    gm_lua_handle(L, TRACE, GM_LUA_TRACE);
+    gm_lua_handle(L, RESOURCE, GM_LUA_RESOURCE);
+    lua_settop(L, PROGRESS);
+    gm_handle *own = gm_lua_new(L, GM_LUA_TRACE, sizeof *own, 0);
+    lua_toclose(L, OWN_TRACE);
+    push_pause(L);
+
+    /* Lua code runs during the replay and may close the caller's handles. */
+    gm_trace *trace = gm_lua_object(L, TRACE, GM_LUA_TRACE);
+    gm_resource *resource = gm_lua_object(L, RESOURCE, GM_LUA_RESOURCE);
+    gm_trace_retain(trace);
+    own->object = trace;
+    gm_resource_retain(resource);
+    outcome run = {
+        .capacity = gm_resource_capacity(resource),
+        .injects_failures = injects_failures(resource),
+    };
+    gm_error error;
+    gm_kind kind =
+        gm_replay(trace, resource, &(gm_replay_observer){keep_going, L}, &run.result, &error);
+    gm_resource_release(resource);
+
+    if (lua_gettop(L) > PAUSE) {
+        return lua_error(L);
+    }
+    if (kind != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    push_result(L, trace, &run);
+    return 1;
+}
