@@ -19,12 +19,20 @@ include(cmake/Dependencies.cmake)
 add_compile_definitions(_GNU_SOURCE GPUMEM_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
 if(GPUMEM_DEVELOPER)
-  add_compile_options(-Werror)
+  # GCC's guesses at uninitialized values change with its version and flags; clang-tidy has that job.
+  add_compile_options(-Werror $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 if(GPUMEM_SANITIZE)
   add_compile_options(-fsanitize=${GPUMEM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GPUMEM_SANITIZE})
+endif()
+
+# The allocation path crosses several files, and gains from inlining across them.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files)
+if(can_inline_across_files AND NOT GPUMEM_SANITIZE)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
 
 # Everything below the Lua binding, for the module, the C tests and the benchmarks.

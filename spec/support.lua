@@ -3,7 +3,7 @@
 local assert = require "luassert"
 local gpumem = require "gpumem"
 
-local support = { sanitized = os.getenv("GPUMEM_SPEC_SANITIZED") ~= nil }
+local support = { sanitized = os.getenv("GPUMEM_SPEC_SANITIZED") ~= nil, seed = 1 }
 
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
@@ -15,7 +15,7 @@ local function first_line_of(command)
 end
 
 local function absolute(path)
-  return first_line_of("realpath -s -- " .. support.quote(path))
+  return first_line_of("realpath -ms -- " .. support.quote(path))
 end
 
 support.root = absolute(".")

@@ -17,6 +17,12 @@ __attribute__((visibility("default"))) void __longjmp_chk(jmp_buf target, int va
 void __longjmp_chk(jmp_buf target, int value) {
     longjmp(target, value);
 }
+
+/* glibc frees an ended thread's variables from another thread, under a lock that it cannot see. */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void) {
+    return "race:_dl_deallocate_tls\n";
+}
 #endif
 
 /* host.run_in_new_state(source): gives true, or nil and the error. */

@@ -33,6 +33,7 @@ static void check_arena(const gm_pool *pool, const gm_arena *arena, tally *seen)
         at += span->bytes;
         seen->laned_spans += span->lane != NULL;
         if (!span->free) {
+            CHECK(span->lane == NULL);
             CHECK(gm_pool_is_usable(pool, (gm_place){span, span->ptr, span->bytes}));
             seen->taken_bytes += span->bytes;
         } else if (before == NULL || !before->free) {
@@ -66,10 +67,8 @@ static uint64_t count_laned(const gm_pool *pool) {
     uint64_t spans = 0;
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&pool->lanes, entry));) {
         const gm_lane *lane = entry->pointer;
-        CHECK(lane->spans || lane == pool->recent);
-        for (const gm_span *span = lane->spans; span; span = span->next_in_lane, spans++) {
-            CHECK(span->free && span->lane == lane && *span->link_in_lane == span);
-        }
+        CHECK(lane->span_count > 0 || lane == pool->recent);
+        spans += lane->span_count;
     }
     return spans;
 }

@@ -187,8 +187,8 @@ static void step(void) {
         CHECK(kind != GM_OK || roll != 0 || !model.device->has_virtual_memory ||
               gm_resource_stats(model.pool).reserved_bytes == pages_under_live_blocks() * PAGE);
     } else if (roll < 12 && model.faults) {
-        gm_sim_injection injection = {GM_CALL_COUNT, gm_random_below(&model.random, 20), 1 + roll % 3,
-                                      roll % 2 ? GM_CU_OUT_OF_MEMORY : GM_CU_UNKNOWN};
+        gm_sim_injection injection = {GM_CALL_COUNT, gm_random_below(&model.random, 20),
+                                      1 + roll % 3, roll % 2 ? GM_CU_OUT_OF_MEMORY : GM_CU_UNKNOWN};
         CHECK(gm_sim_inject(model.device->sim, injection));
     } else if (model.live_count == 0 || (roll < 60 && model.live_count < MOST_LIVE)) {
         allocate();

@@ -51,7 +51,8 @@ static void keeps_plain_memory_in_bounds(void) {
 
 static void maps_whole_pages_only(void) {
     gm_cu_location here = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle};
-    gm_cu_physical_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED, .location = here};
+    gm_cu_physical_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .location = here};
     gm_cu_access access = {here, GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     gm_cu_physical physical;
     gm_cu_ptr ptr;
@@ -76,8 +77,9 @@ static void maps_whole_pages_only(void) {
 }
 
 static void shrinks_a_pool_at_each_synchronize_by_default(void) {
-    gm_cu_pool_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
-                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle}};
+    gm_cu_pool_properties properties = {
+        .type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle}};
     gm_cu_stream stream = device->stream.handle;
     gm_cu_pool pool;
     gm_cu_ptr ptr;

@@ -13,7 +13,6 @@ enum {
 
 static size_t host_allocations;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses) */
 #define COUNTED(name, parameters, arguments)                                                       \
     void *__real_##name parameters;                                                                \
     void *__wrap_##name parameters;                                                                \
@@ -24,7 +23,6 @@ static size_t host_allocations;
 COUNTED(malloc, (size_t size), (size))
 COUNTED(calloc, (size_t count, size_t size), (count, size))
 COUNTED(realloc, (void *old, size_t size), (old, size))
-/* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
 
 static void churn(gm_resource *resource, gm_stream *stream) {
     static gm_block *blocks[BLOCKS];

@@ -6,7 +6,7 @@
 
 #define GM_ARRAY(type)                                                                             \
     struct {                                                                                       \
-        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        type *items;                                                                               \
         size_t count;                                                                              \
         size_t capacity;                                                                           \
     }

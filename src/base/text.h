@@ -13,7 +13,7 @@ typedef struct {
 #define GM_TEXT(literal) ((gm_text){(literal), sizeof(literal) - 1})
 
 /* The two arguments of a "%.*s" in a message, kept short enough to leave room for the rest. */
-#define GM_TEXT_ARGS(text) (int)gm_text_prefix((text), 120), (text).data
+#define GM_TEXT_ARGS(text) (int)gm_text_prefix((text), 300), (text).data
 
 gm_text gm_text_of(const char *string);
 bool gm_text_equals(gm_text text, const char *string);

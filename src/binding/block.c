@@ -62,7 +62,8 @@ gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range 
         return refuse(L, index, "has been freed", error);
     }
     if (stream && stream->device != range->block->stream->device) {
-        return gm_fail(error, GM_STREAM_MISUSE, "block '%.*s' and the stream are on different devices",
+        return gm_fail(error, GM_STREAM_MISUSE,
+                       "block '%.*s' and the stream are on different devices",
                        GM_TEXT_ARGS(range->block->tag));
     }
     return gm_device_check_deferred(range->block->stream->device, error);
@@ -72,12 +73,11 @@ gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error
     if (offset <= range.bytes && bytes <= range.bytes - offset) {
         return GM_OK;
     }
-    return gm_fail(error, GM_OUT_OF_BOUNDS,
-                   "%" PRIu64 " bytes at offset %" PRIu64 " do not fit in the %" PRIu64
-                   " of %s'%.*s'",
-                   bytes, offset, range.bytes,
-                   range.bytes < range.block->bytes ? "a slice of " : "block ",
-                   GM_TEXT_ARGS(range.block->tag));
+    return gm_fail(
+        error, GM_OUT_OF_BOUNDS,
+        "%" PRIu64 " bytes at offset %" PRIu64 " do not fit in the %" PRIu64 " of %s'%.*s'", bytes,
+        offset, range.bytes, range.bytes < range.block->bytes ? "a slice of " : "block ",
+        GM_TEXT_ARGS(range.block->tag));
 }
 
 gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_error *error) {
@@ -229,7 +229,7 @@ static int slice_block(lua_State *L) {
 static int describe_block(lua_State *L) {
     const gm_lua_block *handle = gm_lua_handle(L, 1, GM_LUA_BLOCK);
     gm_text tag = tag_of(L, 1);
-    char text[256];
+    char text[512];
     snprintf(text, sizeof text, "gpumem.block: %s'%.*s', %s at 0x%" PRIx64 ", %s",
              handle->kind == GM_LUA_SLICE ? "slice of " : "", GM_TEXT_ARGS(tag),
              GM_SIZE(handle->bytes), handle->ptr, block_of(L, 1, handle) ? "live" : "freed");
@@ -271,9 +271,9 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
 
 void gm_lua_open_block(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"free", free_block},     {"write", write_block},         {"read", read_block},
-        {"slice", slice_block},   {"close", close_block},         {"__close", leave_scope},
-        {"__gc", collect_block},  {"__tostring", describe_block}, {NULL, NULL},
+        {"free", free_block},    {"write", write_block},         {"read", read_block},
+        {"slice", slice_block},  {"close", close_block},         {"__close", leave_scope},
+        {"__gc", collect_block}, {"__tostring", describe_block}, {NULL, NULL},
     };
     static const gm_lua_type type = {
         .id = GM_LUA_BLOCK, .name = "gpumem.block", .methods = methods, .field = push_field};

@@ -61,7 +61,8 @@ static bool is_in_finalizer(lua_State *L) {
 }
 
 void gm_lua_deliver(lua_State *L, gm_lua_state *state) {
-    if (state->mailbox == NULL || state->delivering || is_in_finalizer(L) || !lua_checkstack(L, 3)) {
+    if (state->mailbox == NULL || state->delivering || is_in_finalizer(L) ||
+        !lua_checkstack(L, 3)) {
         return;
     }
     state->delivering = true;

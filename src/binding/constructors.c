@@ -110,8 +110,10 @@ static int new_faulty(lua_State *L) {
 
 void gm_lua_open_constructors(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"direct", new_direct},   {"async", new_async}, {"pool", new_pool},     {"budget", new_budget},
-        {"logging", new_logging}, {"guard", new_guard}, {"faulty", new_faulty}, {NULL, NULL},
+        {"direct", new_direct},   {"async", new_async},
+        {"pool", new_pool},       {"budget", new_budget},
+        {"logging", new_logging}, {"guard", new_guard},
+        {"faulty", new_faulty},   {NULL, NULL},
     };
     gm_lua_export(L, GM_LUA_MODULE, "resource", functions);
 }

@@ -208,7 +208,9 @@ gm_handle *gm_lua_own(lua_State *L) {
 /* A second handle to the same object, which closing the first leaves open. */
 static int duplicate(lua_State *L) {
     const gm_lua_type *type = gm_lua_type_at(L, 1);
-    luaL_argexpected(L, type && type->retain, 1, "device, stream, resource or sink");
+    if (type == NULL || type->retain == NULL) {
+        return luaL_typeerror(L, 1, "device, stream, resource or sink");
+    }
     gm_handle *handle = gm_lua_new(L, type->id, sizeof *handle, 0);
     handle->object = gm_lua_object(L, 1, type->id);
     type->retain(handle->object);
@@ -216,7 +218,8 @@ static int duplicate(lua_State *L) {
 }
 
 void gm_lua_open_handles(lua_State *L) {
-    static const gm_lua_type scratch = {.id = GM_LUA_SCRATCH, .name = "gpumem.scratch", .release = free};
+    static const gm_lua_type scratch = {
+        .id = GM_LUA_SCRATCH, .name = "gpumem.scratch", .release = free};
     static const luaL_Reg internal[] = {{"duplicate", duplicate}, {NULL, NULL}};
     gm_lua_define(L, &scratch);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);

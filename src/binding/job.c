@@ -65,6 +65,8 @@ void gm_job_check_interrupt(lua_State *L) {
     if (running && atomic_load(&running->interrupted)) {
         /* From here on every instruction raises, so that no pcall can keep the job going. */
         lua_sethook(L, on_count, LUA_MASKCOUNT, 1);
+        lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+        lua_sethook(lua_tothread(L, -1), on_count, LUA_MASKCOUNT, 1);
         luaL_error(L, "the thread was interrupted");
     }
 }

@@ -37,7 +37,9 @@ static bool is_list(lua_State *L, int index) {
     lua_Unsigned length = lua_rawlen(L, index);
     lua_Unsigned count = 0;
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-        count += lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < length ? 1 : length + 1;
+        count += lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < length
+                     ? 1
+                     : length + 1;
     }
     return count == length;
 }

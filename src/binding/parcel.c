@@ -178,7 +178,8 @@ static bool unpack(lua_State *L, unpacker *self) {
         lua_newtable(L);
         lua_pushvalue(L, -1);
         lua_rawseti(L, self->seen, value.integer);
-        while (unpack(L, self) && unpack(L, self)) {
+        while (unpack(L, self)) {
+            unpack(L, self);
             lua_rawset(L, -3);
         }
         break;

@@ -79,7 +79,8 @@ static int length(lua_State *L) {
 static int flush(lua_State *L) {
     gm_sink *sink = gm_lua_object(L, 1, GM_LUA_SINK);
     gm_error error;
-    return gm_lua_result(L, gm_is_file_sink(sink) ? gm_file_sink_flush(sink, &error) : GM_OK, &error);
+    return gm_lua_result(L, gm_is_file_sink(sink) ? gm_file_sink_flush(sink, &error) : GM_OK,
+                         &error);
 }
 
 /* A resource may keep the sink, but what it has so far must reach the file now. */

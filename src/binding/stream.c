@@ -109,7 +109,8 @@ static int delay(lua_State *L) {
     gm_stream *stream = self(L);
     lua_Number milliseconds = gm_lua_number(L, 2, "the delay in ms", 0, LONGEST_DELAY_MS);
     gm_error error;
-    return gm_lua_result(L, gm_stream_delay(stream, (uint64_t)(milliseconds * 1e6), &error), &error);
+    return gm_lua_result(L, gm_stream_delay(stream, (uint64_t)(milliseconds * 1e6), &error),
+                         &error);
 }
 
 static bool push_field(lua_State *L, gm_handle *handle, const char *key) {

@@ -2,7 +2,8 @@
  *
  * The handle, the state's list and the OS thread each hold a reference. The OS thread is detached,
  * so one that is stuck in C can be left behind and still cleans up after itself. A thread whose
- * handle is collected runs on, since the moment of a collection must not decide what it gets done. */
+ * handle is collected runs on, since the moment of a collection must not decide what it gets done.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -88,16 +88,19 @@ lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Intege
         return luaL_error(L, "%s must be a whole number, not %s", what, given);
     }
     if (most == LUA_MAXINTEGER) {
-        return luaL_error(L, "%s must be a whole number of at least %I, not %s", what, least, given);
+        return luaL_error(L, "%s must be a whole number of at least %I, not %s", what, least,
+                          given);
     }
-    return luaL_error(L, "%s must be a whole number from %I to %I, not %s", what, least, most, given);
+    return luaL_error(L, "%s must be a whole number from %I to %I, not %s", what, least, most,
+                      given);
 }
 
 lua_Number gm_lua_number(lua_State *L, int index, const char *what, lua_Number least,
                          lua_Number most) {
     lua_Number value = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : (lua_Number)NAN;
     if (!(value >= least && value <= most)) {
-        luaL_error(L, "%s must be a number from %f to %f, not %s", what, least, most, show(L, index));
+        luaL_error(L, "%s must be a number from %f to %f, not %s", what, least, most,
+                   show(L, index));
     }
     return value;
 }

@@ -5,8 +5,8 @@
 #include "base/status.h"
 #include "driver/calls.h"
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define GM_DRIVER_FIELD(name, symbol, version, parameters, arguments) gm_cu_result(*name) parameters;
+#define GM_DRIVER_FIELD(name, symbol, version, parameters, arguments)                              \
+    gm_cu_result(*name) parameters;
 typedef struct {
     GM_DRIVER_CALLS(GM_DRIVER_FIELD)
 } gm_driver;

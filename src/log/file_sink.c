@@ -110,8 +110,8 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
     pthread_mutex_lock(&sink->lock);
     if (GM_ARRAY_RESERVE(&sink->buffer, gm_encoded_bound(record)) && count_share(sink, drops)) {
         char *end = sink->buffer.items + sink->buffer.count;
-        end = sink->format == GM_LOG_CSV ? gm_encode_csv(record, end)
-                                         : gm_encode_jsonl(record, end);
+        end =
+            sink->format == GM_LOG_CSV ? gm_encode_csv(record, end) : gm_encode_jsonl(record, end);
         sink->buffer.count = (size_t)(end - sink->buffer.items);
     } else {
         gm_drops_add(drops, 1, "the host is out of memory");

@@ -70,8 +70,8 @@ static gm_kind scan(const gm_block *block, uint64_t ptr, uint64_t bytes, uint8_t
 static void report(const gm_block *block, gm_finding_kind kind, damage found, gm_error *words) {
     bool outside = kind == GM_FOUND_OUT_OF_BOUNDS;
     gm_error_set(words, outside ? GM_OUT_OF_BOUNDS : GM_USE_AFTER_FREE,
-                 "%" PRIu64 " %s written %s block '%.*s' (%" PRIu64
-                 " bytes, stream %" PRIu64 ")%s, from offset %" PRId64,
+                 "%" PRIu64 " %s written %s block '%.*s' (%" PRIu64 " bytes, stream %" PRIu64
+                 ")%s, from offset %" PRId64,
                  found.bytes, found.bytes == 1 ? "byte was" : "bytes were",
                  outside ? "outside" : "to", GM_TEXT_ARGS(block->tag), block->bytes,
                  block->stream->id, outside ? "" : " after its free", found.first);
@@ -120,7 +120,7 @@ static gm_kind release(gm_block *block, gm_kind earlier, gm_error *error) {
 
 static gm_kind shrink_quarantine(guard_resource *self, uint64_t limit, gm_kind kind,
                                  gm_error *error) {
-    while (self->quarantined_bytes > limit) {
+    while (self->oldest && self->quarantined_bytes > limit) {
         gm_block *block = self->oldest;
         self->oldest = block->next;
         self->end = block->next ? self->end : &self->oldest;

@@ -9,6 +9,7 @@
  * retired. The core keeps each layer's counters as it moves. */
 #pragma once
 
+#include "base/lock.h"
 #include "memory/resource.h"
 
 typedef enum {
@@ -35,7 +36,8 @@ typedef struct {
     /* Frees what the layer holds besides its own struct. No block of it is live. */
     void (*finish)(gm_resource *self);
 
-    void (*note_refused_free)(gm_resource *self, const gm_block_info *block, const gm_error *reason);
+    void (*note_refused_free)(gm_resource *self, const gm_block_info *block,
+                              const gm_error *reason);
     uint64_t (*dropped_records)(gm_resource *self, gm_drop_reason *reason); /* without the lock */
     void (*refresh_reserved)(gm_resource *self);
 
@@ -44,7 +46,7 @@ typedef struct {
 } gm_layer_type;
 
 typedef struct {
-    pthread_mutex_t lock;
+    gm_lock lock;
     gm_device *device;
     gm_resource *leaf;
     uint64_t reserved_bytes; /* the leaf keeps these two */
@@ -62,8 +64,9 @@ struct gm_resource {
     gm_stack *stack;
     gm_resource *inner;
     uint64_t capacity;
-    uint64_t held_blocks; /* live blocks that callers got from it; together they hold one reference */
-    gm_stats stats;       /* but for the reserved bytes */
+    uint64_t
+        held_blocks; /* live blocks that callers got from it; together they hold one reference */
+    gm_stats stats;  /* but for the reserved bytes */
 };
 
 /* Each makes a zeroed struct of `size` bytes. NULL if the host is out of memory. */
@@ -84,11 +87,11 @@ gm_kind gm_leaf_explain(gm_resource *leaf, const gm_request *request, gm_kind ki
                         gm_error *error);
 
 static inline void gm_layer_lock(gm_resource *layer) {
-    pthread_mutex_lock(&layer->stack->lock);
+    gm_lock_acquire(&layer->stack->lock);
 }
 
 static inline void gm_layer_unlock(gm_resource *layer) {
-    pthread_mutex_unlock(&layer->stack->lock);
+    gm_lock_release(&layer->stack->lock);
 }
 
 /* ledger.c */

@@ -21,7 +21,6 @@ void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device) {
         free(stack);
         return NULL;
     }
-    pthread_mutex_init(&stack->lock, NULL);
     gm_device_retain(device);
     stack->device = device;
     stack->leaf = leaf;
@@ -82,7 +81,6 @@ static void destroy_leaf(gm_resource *leaf) {
     }
     gm_stack_free_blocks(stack);
     gm_layer_unlock(leaf);
-    pthread_mutex_destroy(&stack->lock);
     gm_device_release(stack->device);
     free(stack);
     free(leaf);

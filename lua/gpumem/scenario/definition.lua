@@ -131,7 +131,7 @@ function definition.params(defaults, settings)
     params[key] = convert(settings[key], default)
     if params[key] == nil then
       return fail("InvalidArgument", "parameter '%s' must be %s, not '%s'", key,
-        WANTED[math.type(default) or type(default)] or "a " .. type(default), settings[key])
+        WANTED[math.type(default) or type(default)] or ("a " .. type(default)), settings[key])
     end
   end
   return params

@@ -58,7 +58,8 @@ end
 ---Ends the watch and adds a line to `problems` for each leak. Collect garbage first.
 ---@param problems string[]
 function Watch:finish(problems)
-  local resource <close>, sink <close> = self.resource, self.sink
+  local resource <close> = self.resource
+  local sink <close> = self.sink
   local live = {}
   for _, block in ipairs(assert(resource:live())) do
     if not self.earlier[block.generation] then

@@ -29,7 +29,7 @@ static gm_lane *new_lane(gm_pool *pool, gm_stream *stream) {
 }
 
 gm_lane *gm_pool_switch_lane(gm_pool *pool, gm_stream *stream) {
-    if (pool->recent && pool->recent->spans == NULL) {
+    if (pool->recent && pool->recent->span_count == 0) {
         gm_pool_end_lane(pool, pool->recent);
     }
     gm_lane *lane = gm_map_pointer(&pool->lanes, stream->id);
@@ -64,35 +64,26 @@ gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_er
     return GM_OK;
 }
 
-/* Removing entries moves others, so the map is gone through until it is empty. */
-static gm_lane *any_lane(const gm_pool *pool, gm_map_entry **cursor) {
-    if (*cursor == NULL || !(*cursor)->used) {
-        *cursor = gm_map_next(&pool->lanes, *cursor);
+static void end_all_lanes(gm_pool *pool) {
+    gm_pool_clear_lanes(pool);
+    if (pool->recent) {
+        gm_pool_end_lane(pool, pool->recent);
     }
-    if (*cursor == NULL) {
-        *cursor = gm_map_next(&pool->lanes, NULL);
-    }
-    return *cursor ? (*cursor)->pointer : NULL;
 }
 
 gm_kind gm_pool_settle(gm_pool *pool, gm_error *error) {
-    gm_map_entry *cursor = NULL;
-    for (gm_lane *lane; (lane = any_lane(pool, &cursor));) {
-        if (lane->spans && lane->settled_tick < pool->tick) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&pool->lanes, entry));) {
+        gm_lane *lane = entry->pointer;
+        if (lane->span_count > 0) {
             GM_TRY(wait_for_lane(pool, lane, pool->tick, NULL, error));
         }
-        gm_pool_clear_lane(pool, lane);
-        gm_pool_end_lane(pool, lane);
     }
+    end_all_lanes(pool);
     return GM_OK;
 }
 
 void gm_pool_free_lanes(gm_pool *pool) {
-    gm_map_entry *cursor = NULL;
-    for (gm_lane *lane; (lane = any_lane(pool, &cursor));) {
-        gm_pool_clear_lane(pool, lane);
-        gm_pool_end_lane(pool, lane);
-    }
+    end_all_lanes(pool);
     while (pool->spare_lanes) {
         gm_lane *lane = pool->spare_lanes;
         pool->spare_lanes = lane->next_spare;

@@ -46,7 +46,8 @@ static uint64_t mapped_in(page_range range) {
 
 bool gm_pool_is_usable(const gm_pool *pool, gm_place place) {
     page_range range = pages_under(pool, place);
-    return range.arena->usable == NULL || gm_bits_all(range.arena->usable, range.first, range.end - 1);
+    return range.arena->usable == NULL ||
+           gm_bits_all(range.arena->usable, range.first, range.end - 1);
 }
 
 uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place) {
@@ -103,7 +104,8 @@ static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *er
     if (!GM_ARRAY_RESERVE(&pool->loose_pages, 1)) {
         return gm_fail_host_memory(error);
     }
-    GM_TRY(GM_CALL(pool->device, error, cuMemUnmap, address_of(pool, arena, page), pool->page_bytes));
+    GM_TRY(
+        GM_CALL(pool->device, error, cuMemUnmap, address_of(pool, arena, page), pool->page_bytes));
     gm_bit_put(arena->mapped, page, false);
     gm_bit_put(arena->usable, page, false);
     pool->loose_pages.items[pool->loose_pages.count++] = arena->physical[page];

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 enum {
-    OWN_CANDIDATES = 8,
     LONGEST_WALK = 16
 };
 
@@ -22,22 +21,23 @@ static gm_span *hole_of(gm_span *span) {
     return NULL;
 }
 
-/* Taking another stream's memory ties the two streams together. While the pool is less than half
- * full, memory that the stream itself freed lately is worth a looser fit. */
+/* Taking another stream's memory ties the two streams together, so memory that this stream freed
+ * lately wins if it fits as well. A looser fit strands parts of pages, which only a pool that is
+ * nearly empty can afford: at an eighth full it costs nothing on traces with ten streams, at half
+ * full over 1% of the card. */
 static void prefer_own_memory(gm_pool *pool, const gm_stream *stream, gm_place *place) {
     const gm_lane *lane = gm_map_pointer(&pool->lanes, stream->id);
-    if (lane == NULL || pool->taken_bytes + place->bytes > pool->base.capacity / 2) {
-        return;
-    }
+    bool roomy = pool->taken_bytes + place->bytes <= pool->base.capacity / 8;
     gm_span *best = NULL;
-    gm_span *span = lane->spans;
-    for (int seen = 0; span && seen < OWN_CANDIDATES; span = span->next_in_lane, seen++) {
-        if (span->bytes >= place->bytes && (best == NULL || span->bytes < best->bytes)) {
+    for (size_t i = 0; lane && i < GM_LANE_HINTS; i++) {
+        gm_span *span = lane->hints[i];
+        if (span && span->lane == lane && span->bytes >= place->bytes &&
+            (best == NULL || span->bytes < best->bytes)) {
             best = span;
         }
     }
     gm_span *hole = best ? hole_of(best) : NULL;
-    if (hole) {
+    if (hole && (roomy || (hole == best && hole->bin == place->hole->bin))) {
         place->hole = hole;
         place->ptr = best->ptr;
     }
@@ -108,7 +108,9 @@ static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *pl
         }
         GM_TRY(kind);
     }
-    return gm_pool_wait_for(pool, *place, request->stream, error);
+    bool is_ready = place->hole->bytes >= place->ptr + bytes - place->hole->ptr &&
+                    gm_span_is_ready_for(place->hole, request->stream);
+    return is_ready ? GM_OK : gm_pool_wait_for(pool, *place, request->stream, error);
 }
 
 static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block **out,

@@ -29,10 +29,16 @@ typedef struct gm_arena {
     uint64_t *usable;
 } gm_arena;
 
+enum {
+    GM_LANE_HINTS = 8
+};
+
 /* A stream that freed memory. Ticks count the pool's frees. */
 typedef struct gm_lane {
     gm_stream *stream;
-    struct gm_span *spans; /* its free spans, the latest first */
+    uint64_t span_count;
+    uint64_t frees;
+    struct gm_span *hints[GM_LANE_HINTS]; /* its latest spans; they may be anything by now */
     gm_event event;
     uint64_t recorded_tick; /* the event follows the frees up to this one */
     uint64_t settled_tick;  /* and the host has waited for those up to this one */
@@ -50,18 +56,16 @@ typedef struct gm_span {
     gm_arena *arena;
     bool free;
 
-    /* Of a free span. Without a lane, no queued work can touch it. */
-    gm_lane *lane;
-    uint64_t tick;
-    struct gm_span *next_in_lane;
-    struct gm_span **link_in_lane;
-
     /* Of a hole's first span; its last has other_end too. */
+    unsigned bin;
     struct gm_span *other_end;
     uint64_t hole_bytes;
     struct gm_span *next_in_bin;
     struct gm_span **link_in_bin;
-    unsigned bin;
+
+    /* Of a free span. Without a lane, no queued work can touch it. */
+    gm_lane *lane;
+    uint64_t tick;
 } gm_span;
 
 /* Holes by size: a group for each power of two, each cut into equal bins. */
@@ -124,8 +128,8 @@ gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_
 gm_span *gm_pool_take(gm_pool *pool, gm_place place);
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane);
 
-/* Leaves the lane with no spans, once the host has waited for it. */
-void gm_pool_clear_lane(gm_pool *pool, gm_lane *lane);
+/* Takes every span out of its lane, once the host has waited for them all. */
+void gm_pool_clear_lanes(gm_pool *pool);
 
 void gm_pool_free_spans(gm_pool *pool);
 
@@ -151,7 +155,8 @@ gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
 void gm_pool_free_lanes(gm_pool *pool);
 
 /* When there is no room, gm_pool_map and gm_pool_add_segment give OutOfMemory with a driver_code:
- * the driver's if the card is full, or this one at the limit. Reserved bytes have then not grown. */
+ * the driver's if the card is full, or this one at the limit. Reserved bytes have then not grown.
+ */
 enum {
     GM_AT_POOL_LIMIT = -1
 };

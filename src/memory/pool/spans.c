@@ -129,26 +129,14 @@ gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_
 static inline void join_lane(gm_span *span, gm_lane *lane) {
     span->lane = lane;
     if (lane) {
-        span->link_in_lane = &lane->spans;
-        span->next_in_lane = lane->spans;
-        if (lane->spans) {
-            lane->spans->link_in_lane = &span->next_in_lane;
-        }
-        lane->spans = span;
+        lane->span_count++;
     }
 }
 
 static inline void leave_lane(gm_pool *pool, gm_span *span) {
     gm_lane *lane = span->lane;
-    if (lane == NULL) {
-        return;
-    }
-    *span->link_in_lane = span->next_in_lane;
-    if (span->next_in_lane) {
-        span->next_in_lane->link_in_lane = span->link_in_lane;
-    }
     span->lane = NULL;
-    if (lane != pool->recent && lane->spans == NULL) {
+    if (lane && --lane->span_count == 0 && lane != pool->recent) {
         gm_pool_end_lane(pool, lane);
     }
 }
@@ -245,35 +233,22 @@ void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane) {
     span->free = true;
     span->tick = ++pool->tick;
     join_lane(span, lane);
+    lane->hints[lane->frees++ % GM_LANE_HINTS] = span;
     add_hole(&pool->bins, first ? first : span, last ? last : span);
 }
 
-static void merge_with_next(gm_pool *pool, gm_span *span) {
-    gm_span *next = span->after;
-    if (next->after == NULL || !next->after->free) {
-        span->other_end = next->other_end;
-        span->other_end->other_end = span;
+static void make_one_span(gm_pool *pool, gm_span *hole) {
+    while (hole->bytes < hole->hole_bytes) {
+        swallow_next(pool, hole);
     }
-    swallow_next(pool, span);
+    leave_lane(pool, hole);
+    hole->other_end = hole;
 }
 
-static bool is_settled(const gm_span *span) {
-    return span && span->free && span->lane == NULL;
-}
-
-void gm_pool_clear_lane(gm_pool *pool, gm_lane *lane) {
-    gm_span *span = lane->spans;
-    lane->spans = NULL;
-    while (span) {
-        gm_span *next = span->next_in_lane;
-        span->lane = NULL;
-        if (is_settled(span->after)) {
-            merge_with_next(pool, span);
-        }
-        if (is_settled(span->before)) {
-            merge_with_next(pool, span->before);
-        }
-        span = next;
+void gm_pool_clear_lanes(gm_pool *pool) {
+    for (gm_span *hole = NULL;
+         pool->lanes.count > 0 && (hole = gm_pool_next_hole(pool, hole, 0));) {
+        make_one_span(pool, hole);
     }
 }
 
@@ -290,10 +265,7 @@ gm_span *gm_pool_add_arena(gm_pool *pool, gm_arena *arena) {
 void gm_pool_remove_arena(gm_pool *pool, gm_arena *arena) {
     gm_span *span = arena->first;
     remove_hole(&pool->bins, span);
-    while (span->after) {
-        swallow_next(pool, span);
-    }
-    leave_lane(pool, span);
+    make_one_span(pool, span);
     spare(pool, span);
     gm_arena **link = &pool->arenas;
     while (*link != arena) {

@@ -1,0 +1,65 @@
+---@meta gpumem
+-- Types of the C module, for editors and lua-language-server. docs/api.md has the meanings in full.
+-- A call that fails gives nil, a message and a kind.
+
+---@alias gpumem.Size integer|string Bytes, or a string such as "64MiB" or "1.5 GB".
+
+---@alias gpumem.Kind
+---| "OutOfMemory"
+---| "OutOfBudget"
+---| "Driver"
+---| "StreamMisuse"
+---| "UseAfterFree"
+---| "OutOfBounds"
+---| "InvalidArgument"
+---| "NotReady"
+---| "FailedPrecondition"
+---| "Poisoned"
+---| "Compile"
+---| "Unsupported"
+---| "Io"
+---| "Corrupt"
+---| "Timeout"
+---| "Crashed"
+---| "Script"
+
+---@class gpumem.Handle: userdata
+local Handle = {}
+
+---Drops this handle alone. Closing twice is harmless.
+---@return true? ok, string? message, gpumem.Kind? kind
+function Handle:close() end
+
+---@class gpumem.Thread: gpumem.Handle
+local Thread = {}
+
+---Waits, and gives true and the function's results, or nil, the message and "Script".
+---@return true? ok, any ...
+function Thread:join() end
+
+---@class gpumem
+---@field version string
+---@field resource gpumem.resource
+---@field sink gpumem.sink
+---@field _internal table For gpumem's own Lua modules; it may change in any release.
+local gpumem = {}
+
+---@param name? string "cuda", "cuda:N", "cpu" or "sim". Default: GPUMEM_DEVICE, a GPU, or cpu.
+---@return gpumem.Device? device, string? message, gpumem.Kind? kind
+function gpumem.device(name) end
+
+---@return gpumem.DeviceInfo[]? devices, string? message, gpumem.Kind? kind
+function gpumem.devices() end
+
+---A new, private simulated GPU.
+---@param options? { seed: integer?, memory: gpumem.Size?, strict: boolean?, recoverable: boolean? }
+---@return gpumem.Device? device, string? message, gpumem.Kind? kind
+function gpumem.simulator(options) end
+
+---Runs `fn`, which may have no upvalue but _ENV, on an OS thread with its own Lua state.
+---@param fn function
+---@param ... any Plain values, devices, streams, resources and sinks.
+---@return gpumem.Thread? thread, string? message, gpumem.Kind? kind
+function gpumem.thread(fn, ...) end
+
+return gpumem

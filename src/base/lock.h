@@ -1,0 +1,33 @@
+/* A mutex for hot paths: one inlined atomic instruction each way when nobody waits, where
+ * pthread_mutex_t costs two library calls. All zeros is unlocked. */
+#pragma once
+
+#include <stdatomic.h>
+
+typedef struct {
+    atomic_int state;
+} gm_lock;
+
+enum {
+    GM_LOCK_FREE,
+    GM_LOCK_HELD,
+    GM_LOCK_AWAITED
+};
+
+void gm_lock_wait(gm_lock *lock);
+void gm_lock_wake(gm_lock *lock);
+
+static inline void gm_lock_acquire(gm_lock *lock) {
+    int expected = GM_LOCK_FREE;
+    if (!atomic_compare_exchange_strong_explicit(&lock->state, &expected, GM_LOCK_HELD,
+                                                 memory_order_acquire, memory_order_relaxed)) {
+        gm_lock_wait(lock);
+    }
+}
+
+static inline void gm_lock_release(gm_lock *lock) {
+    if (atomic_exchange_explicit(&lock->state, GM_LOCK_FREE, memory_order_release) !=
+        GM_LOCK_HELD) {
+        gm_lock_wake(lock);
+    }
+}

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# The build folders under build/.
+
+# build NAME [CMAKE_OPTION...]: quiet unless it fails.
+build() {
+  local folder=build/$1
+  shift
+  mkdir -p "$folder"
+  heading "Building in $folder"
+  if ! { cmake -S . -B "$folder" "$@" && cmake --build "$folder" -j "$(nproc)"; } \
+    >"$folder/build.log" 2>&1; then
+    grep -Ev '^\[ *[0-9/%]+\]' "$folder/build.log" >&2
+    die "the build failed"
+  fi
+}
+
+# build_for_developers [NAME [CMAKE_OPTION...]]
+build_for_developers() {
+  build "${1:-dev}" -DGPUMEM_DEVELOPER=ON -DGPUMEM_CUDA_ROOT="$(find_cuda_root)" "${@:2}"
+}
+
+# Makes Lua find this build's modules first.
+use_build() {
+  export LUA_PATH_5_4="$PWD/lua/?.lua;${LUA_PATH:-;}"
+  export LUA_CPATH_5_4="$PWD/build/$1/lib/lua/5.4/?.so;${LUA_CPATH:-;}"
+}

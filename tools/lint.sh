@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# The linters. Compiler warnings are errors in every developer build.
+
+c_files() {
+  find src spec bench examples -name "$1" -print0 | sort -z
+}
+
+run_format() {
+  need_packages clang-format
+  c_files '*.[ch]' | xargs -0 clang-format -i
+}
+
+check_lua_types() {
+  local server=lua-language-server
+  if ! has_command $server; then
+    need_conda lua-language-server lua-language-server=3.17
+    server=.tools/lua-language-server/bin/lua-language-server
+  fi
+  heading lua-language-server
+  "$server" --check=. --checklevel=Warning --configpath="$PWD/.luarc.json" \
+    --logpath="$PWD/build/lua-language-server" --metapath="$PWD/build/lua-language-server/meta" |
+    tr '\r' '\n' | grep -Ev '^( *|[>=]+ [0-9/]+.*|Initializing.*)$'
+}
+
+run_lint() {
+  need_build_packages clang-format clang-tidy lua-check shellcheck
+  need_cuda_headers
+  build_for_developers
+  local failed=()
+  heading clang-format
+  c_files '*.[ch]' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
+  heading clang-tidy
+  # One file a process: version 14 carries the state of its va_list check from file to file.
+  c_files '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
+    --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+    sed -E '/^[0-9]+ warnings? generated/d' || failed+=(clang-tidy)
+  heading luacheck
+  luacheck --quiet . || failed+=(luacheck)
+  heading shellcheck
+  shellcheck --external-sources run .ci/run tools/*.sh || failed+=(shellcheck)
+  check_lua_types || failed+=(lua-language-server)
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+}

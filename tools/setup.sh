@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# Finds what a command needs, and installs what is missing.
+
+heading() {
+  printf '\n== %s\n' "$*"
+}
+
+die() {
+  printf 'run: %s\n' "$*" >&2
+  exit 1
+}
+
+has_command() {
+  command -v "$1" >/dev/null
+}
+
+has_header() {
+  local header
+  for header; do
+    echo "#include <$header>" | cc -E - >/dev/null 2>&1 && return
+  done
+  return 1
+}
+
+has_lua_module() {
+  lua5.4 -e "require '$1'" 2>/dev/null
+}
+
+has_clang_runtime() {
+  echo 'int main(void) {}' | clang -fsanitize=address -x c - -o /dev/null 2>/dev/null
+}
+
+# Whether the machine has what the Debian package would give it, from wherever.
+is_present() {
+  case $1 in
+  build-essential) has_command make && has_header stdio.h ;;
+  liblua5.4-dev) has_header lua5.4/lua.h lua-5.4/lua.h lua54/lua.h lua.h ;;
+  libjansson-dev) has_header jansson.h ;;
+  libxxhash-dev) has_header xxhash.h ;;
+  lua-argparse) has_lua_module argparse ;;
+  lua-busted) has_lua_module busted.core ;;
+  lua-dkjson) has_lua_module dkjson ;;
+  lua-check) has_command luacheck ;;
+  libclang-rt-dev) has_clang_runtime ;;
+  *) has_command "$1" ;;
+  esac
+}
+
+missing_of() {
+  local package
+  for package; do
+    is_present "$package" || printf '%s ' "$package"
+  done
+}
+
+need_packages() {
+  local missing as_root=()
+  read -ra missing <<<"$(missing_of "$@")"
+  ((${#missing[@]} > 0)) || return 0
+  has_command apt-get ||
+    die "please install your system's equivalents of these Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    has_command sudo || die "as root, please run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  heading "Installing with apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  read -ra missing <<<"$(missing_of "$@")"
+  ((${#missing[@]} == 0)) ||
+    die "still unusable after installing: ${missing[*]}. An older release may package Lua" \
+      "modules only for Lua 5.3; get them with: luarocks --lua-version=5.4 install busted"
+}
+
+BUILD_PACKAGES=(build-essential cmake lua5.4 liblua5.4-dev libjansson-dev libxxhash-dev lua-argparse)
+
+need_build_packages() {
+  need_packages "${BUILD_PACKAGES[@]}" "$@"
+}
+
+# need_conda NAME PACKAGE...: conda-forge packages in .tools/NAME, for what Debian lacks.
+need_conda() {
+  local prefix=$PWD/.tools/$1 tool
+  shift
+  [[ $(cat "$prefix/.packages" 2>/dev/null) == "$*" ]] && return
+  tool=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ $tool ]] || die "this needs $* from conda-forge: please install micromamba or conda"
+  heading "Installing from conda-forge: $*"
+  rm -rf "$prefix"
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+  echo "$*" >"$prefix/.packages"
+}
+
+# Prints the folder of a CUDA toolkit that has cuda.h and the stub driver, if there is one.
+find_cuda_root() {
+  local root
+  for root in "${CUDA_HOME:-}" /usr/local/cuda "$PWD"/.tools/cuda/targets/*; do
+    if [[ -f $root/include/cuda.h && (-f $root/lib64/stubs/libcuda.so || -f $root/lib/stubs/libcuda.so) ]] &&
+      grep -Eq '^#define CUDA_VERSION 1[3-9]' "$root/include/cuda.h"; then
+      echo "$root"
+      return
+    fi
+  done
+}
+
+need_cuda_headers() {
+  [[ $(find_cuda_root) ]] ||
+    need_conda cuda cuda-cudart-dev_linux-64=13.0 cuda-driver-dev_linux-64=13.0
+}

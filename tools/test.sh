@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# Runs tests and counts them. Each run adds a line of "passed failed skipped" to the tally, a file
+# that .ci/run shares among commands through GPUMEM_TALLY.
+
+TALLY=${GPUMEM_TALLY:-build/tally}
+
+start_tally() {
+  mkdir -p build
+  [[ ${GPUMEM_TALLY:-} ]] || : >"$TALLY"
+}
+
+# Prints the totals, and fails if anything failed or nothing passed.
+end_tally() {
+  awk '{ passed += $1; failed += $2; skipped += $3 }
+    END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+          exit failed > 0 || passed == 0 }' "$TALLY"
+}
+
+# tally STATUS PASSED FAILED SKIPPED: a crash, or a run of nothing, counts as a failure.
+tally() {
+  local failed=$3
+  if ((failed == 0 && ($1 != 0 || $2 == 0))); then
+    echo "run: that run passed no test or ended badly (status $1)" >&2
+    failed=1
+  fi
+  echo "$2 $failed $4" >>"$TALLY"
+}
+
+c_tests() {
+  local log=build/$1/ctest.log status=0
+  heading "C tests in build/$1"
+  (cd "build/$1" && ctest --output-on-failure -j "$(nproc)") >"$log" 2>&1 || status=$?
+  if ((status == 0)); then grep -E 'Test +#' "$log"; else cat "$log"; fi
+  tally "$status" "$(grep -Ec 'Test +#.* Passed' "$log")" \
+    "$(grep -E 'Test +#' "$log" | grep -Evc ' Passed|\*Skipped')" \
+    "$(grep -Ec 'Test +#.*\*Skipped' "$log")"
+}
+
+# specs BUILD INTERPRETER [BUSTED_ARGUMENT...]
+specs() {
+  local log=build/$1/busted.log status=0 counts
+  use_build "$1"
+  heading "Specs in build/$1, under ${2##*/}, on ${GPUMEM_DEVICE:-sim}"
+  GPUMEM_SPEC_LUA=$2 timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
+    tee "$log" || status=$?
+  read -ra counts < <(awk '/^[0-9]+ success(es)? \// { line = $1 " " $4 + $7 " " $10 }
+    END { print line ? line : "0 0 0" }' "$log")
+  tally "$status" "${counts[@]}"
+}
+
+need_test_packages() {
+  need_build_packages lua-busted lua-dkjson
+}
+
+run_test() {
+  need_test_packages
+  start_tally
+  build_for_developers
+  if (($# > 0)); then
+    specs dev lua5.4 "$@"
+  else
+    c_tests dev
+    specs dev lua5.4
+    # Again with the incremental collector, and with the device-independent specs on the CPU.
+    GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host"
+  fi
+  end_tally
+}
+
+run_sanitize() {
+  need_test_packages
+  start_tally
+  export GPUMEM_SPEC_SANITIZED=1 ASAN_OPTIONS=allocator_may_return_null=1
+  export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0"
+  export UBSAN_OPTIONS=print_stacktrace=1
+  local sanitizers name
+  for sanitizers in address,undefined thread; do
+    name=${sanitizers%%,*}
+    build_for_developers "$name" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+      -DGPUMEM_SANITIZE="$sanitizers"
+    c_tests "$name"
+    specs "$name" "$PWD/build/$name/spec/c/lua_host" "$@"
+  done
+  end_tally
+}
+
+run_fuzz() {
+  need_build_packages clang libclang-rt-dev
+  start_tally
+  local folder=build/fuzz source name status
+  mkdir -p $folder
+  heading "Building in $folder"
+  CC=clang cmake -S . -B $folder -DGPUMEM_DEVELOPER=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+    -DGPUMEM_SANITIZE=address,undefined,fuzzer-no-link >$folder/build.log
+  for source in spec/c/fuzz_*.c; do
+    name=$(basename "$source" .c) status=0
+    cmake --build $folder -j "$(nproc)" --target "$name" >>$folder/build.log
+    mkdir -p "$folder/corpus/$name"
+    "$folder/spec/c/$name" -seed=1 -max_total_time="${1:-10}" -timeout=10 -max_len=8192 \
+      -artifact_prefix=$folder/ "$folder/corpus/$name" spec/fixtures >"$folder/$name.log" 2>&1 ||
+      status=$?
+    echo "$name: $(tail -n $((status == 0 ? 1 : 60)) "$folder/$name.log")"
+    tally "$status" $((status == 0)) 0 0
+  done
+  end_tally
+}
