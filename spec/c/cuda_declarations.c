@@ -31,6 +31,10 @@ SAME_SHAPE(gm_cu_context, CUcontext);
 SAME_SHAPE(gm_cu_stream, CUstream);
 SAME_SHAPE(gm_cu_event, CUevent);
 SAME_SHAPE(gm_cu_pool, CUmemoryPool);
+SAME_SHAPE(gm_cu_module, CUmodule);
+SAME_SHAPE(gm_cu_function, CUfunction);
+SAME_SHAPE(gm_cu_function_attribute, CUfunction_attribute);
+SAME_SHAPE(gm_cu_jit_option, CUjit_option);
 SAME_SHAPE(gm_cu_device_attribute, CUdevice_attribute);
 SAME_SHAPE(gm_cu_pool_attribute, CUmemPool_attribute);
 SAME_SHAPE(gm_cu_granularity, CUmemAllocationGranularity_flags);
@@ -62,6 +66,10 @@ SAME_FIELD(gm_cu_pool_properties, windows_only, CUmemPoolProps, win32SecurityAtt
 #define gm_cu_stream CUstream
 #define gm_cu_event CUevent
 #define gm_cu_pool CUmemoryPool
+#define gm_cu_module CUmodule
+#define gm_cu_function CUfunction
+#define gm_cu_function_attribute CUfunction_attribute
+#define gm_cu_jit_option CUjit_option
 #define gm_cu_device_attribute CUdevice_attribute
 #define gm_cu_pool_attribute CUmemPool_attribute
 #define gm_cu_granularity CUmemAllocationGranularity_flags

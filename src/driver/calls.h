@@ -85,6 +85,24 @@
       (gm_cu_stream stream, gm_cu_event event, unsigned flags), (stream, event, flags)) \
     X(cuLaunchHostFunc, cuLaunchHostFunc, 10000, \
       (gm_cu_stream stream, gm_cu_host_function function, void *data), (stream, function, data)) \
+    X(cuModuleLoadDataEx, cuModuleLoadDataEx, 2010, \
+      (gm_cu_module *module, const void *image, unsigned option_count, gm_cu_jit_option *options, \
+       void **values), (module, image, option_count, options, values)) \
+    X(cuModuleUnload, cuModuleUnload, 2000, (gm_cu_module module), (module)) \
+    X(cuModuleGetFunction, cuModuleGetFunction, 2000, \
+      (gm_cu_function *function, gm_cu_module module, const char *name), (function, module, name)) \
+    X(cuFuncGetAttribute, cuFuncGetAttribute, 2020, \
+      (int *value, gm_cu_function_attribute attribute, gm_cu_function function), \
+      (value, attribute, function)) \
+    X(cuFuncSetAttribute, cuFuncSetAttribute, 9000, \
+      (gm_cu_function function, gm_cu_function_attribute attribute, int value), \
+      (function, attribute, value)) \
+    X(cuLaunchKernel, cuLaunchKernel, 4000, \
+      (gm_cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z, \
+       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, \
+       gm_cu_stream stream, void **arguments, void **extra), \
+      (function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, \
+       arguments, extra)) \
     X(cuEventCreate, cuEventCreate, 2000, (gm_cu_event *event, unsigned flags), (event, flags)) \
     X(cuEventDestroy, cuEventDestroy_v2, 4000, (gm_cu_event event), (event)) \
     X(cuEventRecord, cuEventRecord, 2000, (gm_cu_event event, gm_cu_stream stream), \

@@ -13,19 +13,42 @@ typedef struct gm_cu_context_opaque *gm_cu_context;
 typedef struct gm_cu_stream_opaque *gm_cu_stream;
 typedef struct gm_cu_event_opaque *gm_cu_event;
 typedef struct gm_cu_pool_opaque *gm_cu_pool;
+typedef struct gm_cu_module_opaque *gm_cu_module;
+typedef struct gm_cu_function_opaque *gm_cu_function;
 typedef void (*gm_cu_host_function)(void *);
 
 /* Enumerations. */
 typedef int gm_cu_device_attribute;
 typedef int gm_cu_pool_attribute;
 typedef int gm_cu_granularity;
+typedef int gm_cu_function_attribute;
+typedef int gm_cu_jit_option;
 
 /* X(name, value): ours is GM_CU_name, the toolkit's CU_name. */
 #define GM_CU_CONSTANTS(X)                                                                         \
+    X(DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                                                   \
+    X(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 2)                                                         \
+    X(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, 3)                                                         \
+    X(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, 4)                                                         \
+    X(DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                                                          \
+    X(DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 6)                                                          \
+    X(DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 7)                                                          \
+    X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                                             \
+    X(DEVICE_ATTRIBUTE_WARP_SIZE, 10)                                                              \
+    X(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                   \
+    X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                      \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                               \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                               \
     X(DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                   \
     X(DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                                \
+    X(FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                     \
+    X(FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                                                         \
+    X(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                             \
+    X(JIT_ERROR_LOG_BUFFER, 5)                                                                     \
+    X(JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                          \
+    X(LAUNCH_PARAM_END_AS_INT, 0)                                                                  \
+    X(LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                                                       \
+    X(LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                                                          \
     X(STREAM_NON_BLOCKING, 1)                                                                      \
     X(EVENT_BLOCKING_SYNC, 1)                                                                      \
     X(EVENT_DISABLE_TIMING, 2)                                                                     \

@@ -1,0 +1,133 @@
+/* A parser and interpreter of PTX. It knows nothing of streams or allocations: every access to
+ * global memory goes through the launch's `touch`, and whatever the PTX does, it reaches no other
+ * host memory than its own. A module and its launches belong to one thread at a time. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+typedef enum {
+    GM_PTX_BITS, /* .b8 to .b64, and arrays, which are how structs are passed */
+    GM_PTX_INTEGER,
+    GM_PTX_FLOAT
+} gm_ptx_class;
+
+typedef struct {
+    const char *type; /* as written, without the dot: "u64", or "b8" for an array */
+    gm_ptx_class type_class;
+    uint32_t offset; /* in the packed arguments */
+    uint32_t bytes;
+} gm_ptx_parameter;
+
+/* What a caller must know of an .entry. Its texts and arrays are the module's. */
+typedef struct {
+    const char *name;
+    const gm_ptx_parameter *parameters;
+    size_t parameter_count;
+    uint32_t parameter_bytes;
+    uint32_t shared_bytes;      /* static; known only in a module that can run */
+    uint32_t most_threads;      /* from .maxntid; 0 if not given */
+    uint32_t required_block[3]; /* from .reqntid; 0 if not given */
+} gm_ptx_kernel;
+
+typedef struct gm_ptx_module gm_ptx_module;
+
+/* Fails with Compile and the line: for malformed PTX, and for an instruction that cannot be run,
+ * by its name. The module does not keep `source`. */
+gm_kind gm_ptx_load(gm_text source, gm_ptx_module **out, gm_error *error);
+
+/* Reads only the kernels' declarations and skips everything else, so it takes any PTX that a real
+ * GPU would. The module cannot run. */
+gm_kind gm_ptx_load_signatures(gm_text source, gm_ptx_module **out, gm_error *error);
+
+void gm_ptx_free(gm_ptx_module *module);
+
+size_t gm_ptx_kernel_count(const gm_ptx_module *module);
+const gm_ptx_kernel *gm_ptx_kernel_at(const gm_ptx_module *module, size_t index);
+
+/* The number in .target: 75 for sm_75. */
+unsigned gm_ptx_target(const gm_ptx_module *module);
+
+/* The device memory that the module's own variables need; perhaps 0. */
+uint64_t gm_ptx_global_bytes(const gm_ptx_module *module);
+
+/* Fixes their address, a multiple of 512, and writes their first contents to `image`, which has
+ * that many zeroed bytes. Call it once, before any launch, if they need any memory. */
+void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);
+
+typedef enum {
+    GM_PTX_LOAD,
+    GM_PTX_STORE,
+    GM_PTX_ATOMIC
+} gm_ptx_access_kind;
+
+/* Consecutive elements of global memory that one instruction touches for neighbouring threads. */
+typedef struct {
+    uint64_t ptr;
+    uint64_t bytes; /* a whole number of elements */
+    uint32_t element_bytes;
+    gm_ptx_access_kind kind;
+
+    /* The pointer argument that the address was computed from, so that an overrun into another
+     * allocation can be told from a pointer that was read from memory; 0 unless it is certain. */
+    uint64_t origin;
+
+    /* Of the first element. */
+    uint32_t line;
+    uint32_t block[3];
+    uint32_t thread[3];
+} gm_ptx_access;
+
+typedef struct {
+    uint32_t grid[3]; /* the caller has checked these against the device's limits */
+    uint32_t block[3];
+    uint32_t shared_bytes;    /* dynamic */
+    const uint8_t *arguments; /* the kernel's parameter_bytes */
+    uint64_t seed;            /* orders blocks and warps, and makes junk */
+
+    /* Global addresses lie in [first_address, end_address), within 2^49 to 2^53. A 64-bit argument
+     * in that range is taken for a pointer. */
+    uint64_t first_address;
+    uint64_t end_address;
+
+    /* A launch times out after this many warp instructions in which no block ends. */
+    uint64_t patience;
+
+    /* Gives the host address of the access, good for that instruction alone. It may first cut
+     * `access->bytes` to fewer elements, and is then asked about the rest. NULL means that the first
+     * element is an illegal address. */
+    uint8_t *(*touch)(void *context, gm_ptx_access *access);
+
+    /* Takes the output of one printf. */
+    void (*print)(void *context, gm_text text);
+
+    void *context;
+} gm_ptx_launch;
+
+typedef enum {
+    GM_PTX_FINISHED,
+    GM_PTX_ILLEGAL_ADDRESS,
+    GM_PTX_MISALIGNED_ADDRESS,
+    GM_PTX_INVALID_ADDRESS_SPACE,
+    GM_PTX_ILLEGAL_INSTRUCTION,
+    GM_PTX_INVALID_PC,
+    GM_PTX_STACK_OVERFLOW,
+    GM_PTX_TRAP,
+    GM_PTX_ASSERT,
+    GM_PTX_TIMEOUT, /* a deadlock too */
+    GM_PTX_HOST_MEMORY
+} gm_ptx_ending;
+
+typedef struct {
+    gm_ptx_ending ending;
+    uint64_t instructions; /* counted once a warp */
+
+    /* Unless it finished, as in "kernel 'scale', block (3,0,0), thread (17,0,0), PTX line 42:
+     * a 4-byte store to 0x10, an illegal address". */
+    char message[768];
+} gm_ptx_outcome;
+
+void gm_ptx_run(const gm_ptx_module *module, const gm_ptx_kernel *kernel,
+                const gm_ptx_launch *launch, gm_ptx_outcome *outcome);
