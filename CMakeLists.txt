@@ -43,6 +43,10 @@ target_include_directories(gpumem_core PUBLIC src)
 target_include_directories(gpumem_core SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(gpumem_core PUBLIC ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 
+# PTX says where a multiply and an add are fused, so the compiler must not; and nothing reads errno.
+file(GLOB_RECURSE ptx_sources CONFIGURE_DEPENDS src/ptx/*.c)
+set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-math-errno)
+
 # The host supplies Lua's symbols. lua_close unloads modules, but named devices, the exit flush and
 # threads that could not be stopped outlive a state: hence nodelete.
 file(GLOB binding_sources CONFIGURE_DEPENDS src/binding/*.c)
