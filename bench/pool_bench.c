@@ -1,5 +1,6 @@
 /* pool_bench [TRACE...]: nanoseconds for one warm allocate or free, through the thread-safe C
- * interface on a simulated card. Each figure is the median of many passes over the work. */
+ * interface on the software driver with its checks off. Each figure is the median of many passes
+ * over the work. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,6 +118,7 @@ static void measure_logged(const workload *work, gm_resource *pool, gm_sink *sin
 
 static void report(const char *name, workload work) {
     gm_sim_options options = gm_simulator_defaults();
+    options.simulated = false;
     gm_device *device;
     gm_resource *pool;
     gm_sink *sink;

@@ -57,6 +57,7 @@ static void check_warm(gm_resource *resource, gm_stream *stream) {
 int main(void) {
     gm_error error;
     gm_sim_options options = gm_simulator_defaults();
+    options.simulated = false; /* the checks keep a record of each block */
     gm_device *device;
     gm_stream *stream;
     gm_sink *sink;

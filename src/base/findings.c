@@ -42,7 +42,7 @@ static gm_finding *duplicate(const gm_finding *finding) {
 }
 
 void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...) {
-    char message[2 * GM_MESSAGE_CAPACITY];
+    char message[3 * GM_MESSAGE_CAPACITY];
     size_t used = (size_t)snprintf(message, sizeof message, "%s: ", gm_finding_name(finding.kind));
     va_list arguments;
     va_start(arguments, format);
@@ -56,6 +56,23 @@ void gm_findings_add(gm_findings *findings, gm_finding finding, const char *form
         free(copy);
         findings->omitted++;
     }
+    pthread_mutex_unlock(&findings->lock);
+}
+
+bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t generation) {
+    bool found = false;
+    pthread_mutex_lock(&findings->lock);
+    for (size_t i = 0; i < findings->list.count && !found; i++) {
+        const gm_finding *finding = findings->list.items[i];
+        found = finding->kind == kind && finding->generation == generation;
+    }
+    pthread_mutex_unlock(&findings->lock);
+    return found;
+}
+
+void gm_findings_omit(gm_findings *findings) {
+    pthread_mutex_lock(&findings->lock);
+    findings->omitted++;
     pthread_mutex_unlock(&findings->lock);
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     int64_t offset; /* from the block's start; negative before it */
     uint64_t streams[2];
     size_t stream_count;
+    uint64_t generation; /* the block's, or 0 */
 } gm_finding;
 
 typedef struct {
@@ -39,6 +40,12 @@ const char *gm_finding_name(gm_finding_kind kind);
 /* Copies the finding. Its message is the kind's name, a colon and the formatted text. */
 void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...)
     GM_PRINTF(3, 4);
+
+/* Whether the list has a finding of this kind for the block. */
+bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t generation);
+
+/* Counts a finding that could not be made. */
+void gm_findings_omit(gm_findings *findings);
 
 /* A copy of one finding for the caller to free, or NULL past the end or for want of memory. */
 gm_finding *gm_findings_copy(gm_findings *findings, size_t index);

@@ -109,6 +109,9 @@ void gm_lua_push_function(lua_State *L, lua_CFunction function);
 
 /* simulator.c */
 
+/* Tells a simulator which line of Lua the calls that follow come from. Allocates nothing. */
+void gm_lua_note_origin(lua_State *L, const gm_device *device);
+
 int gm_lua_inject(lua_State *L);
 int gm_lua_calls(lua_State *L);
 

@@ -91,6 +91,7 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
     }
     if (block && (resource == NULL || resource == block->owner)) {
         handle->handle.object = NULL;
+        gm_lua_note_origin(L, block->stream->device);
         return gm_block_free(block, error);
     }
     refuse(L, index, block ? "belongs to another resource" : "has been freed already", error);
@@ -112,8 +113,11 @@ static int free_block(lua_State *L) {
 }
 
 /* Closes the handle, and gives the block if that is ours to free. */
-static gm_block *detach(gm_lua_block *handle) {
+static gm_block *detach(lua_State *L, gm_lua_block *handle) {
     gm_block *block = handle->handle.object;
+    if (block && handle->kind == GM_LUA_ALLOCATED) {
+        gm_lua_note_origin(L, block->stream->device);
+    }
     handle->handle.object = NULL;
     if (block && handle->kind == GM_LUA_WRAPPED) {
         gm_block_unwrap(block);
@@ -122,13 +126,13 @@ static gm_block *detach(gm_lua_block *handle) {
 }
 
 static int close_block(lua_State *L) {
-    gm_block *block = detach(gm_lua_handle(L, 1, GM_LUA_BLOCK));
+    gm_block *block = detach(L, gm_lua_handle(L, 1, GM_LUA_BLOCK));
     gm_error error;
     return gm_lua_result(L, block ? gm_block_free(block, &error) : GM_OK, &error);
 }
 
 static int leave_scope(lua_State *L) {
-    gm_block *block = detach(gm_lua_handle(L, 1, GM_LUA_BLOCK));
+    gm_block *block = detach(L, gm_lua_handle(L, 1, GM_LUA_BLOCK));
     if (block) {
         gm_block_free_unheard(block);
     }
@@ -138,7 +142,7 @@ static int leave_scope(lua_State *L) {
 static int collect_block(lua_State *L) {
     gm_lua_block *handle = lua_touserdata(L, 1);
     if (handle->handle.object && gm_lua_is_ours(&handle->handle)) {
-        gm_block *block = detach(handle);
+        gm_block *block = detach(L, handle);
         if (block) {
             gm_block_collect(block);
         }
@@ -155,6 +159,7 @@ static gm_kind part_of(lua_State *L, uint64_t offset, uint64_t bytes, gm_range *
                        gm_error *error) {
     GM_TRY(gm_lua_range(L, 1, NULL, range, error));
     GM_TRY(gm_range_check(*range, offset, bytes, error));
+    gm_lua_note_origin(L, range->block->stream->device);
     range->ptr += offset;
     range->bytes = bytes;
     return GM_OK;

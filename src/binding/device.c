@@ -145,9 +145,18 @@ static void push_finding(lua_State *L, const gm_finding *finding) {
     lua_setfield(L, -2, "streams");
 }
 
+/* Work that is still queued on a simulator has to run before its findings can be known. */
+static gm_findings *settled_findings(lua_State *L) {
+    gm_device *device = self(L);
+    if (device->sim) {
+        gm_sim_settle(device->sim);
+    }
+    return &device->findings;
+}
+
 static int findings(lua_State *L) {
     uint64_t omitted;
-    size_t count = gm_findings_count(&self(L)->findings, &omitted);
+    size_t count = gm_findings_count(settled_findings(L), &omitted);
     gm_handle *copy = gm_lua_own(L);
     lua_createtable(L, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
@@ -167,7 +176,7 @@ static int findings(lua_State *L) {
 }
 
 static int clear_findings(lua_State *L) {
-    gm_findings_clear(&self(L)->findings);
+    gm_findings_clear(settled_findings(L));
     lua_pushboolean(L, true);
     return 1;
 }

@@ -12,6 +12,7 @@ static gm_kind attempt(lua_State *L, gm_request *request, gm_lua_block *handle, 
     gm_resource *resource = self(L);
     request->stream = gm_lua_optional_stream(L, 3);
     GM_TRY(gm_device_check_deferred(gm_resource_device(resource), error));
+    gm_lua_note_origin(L, gm_resource_device(resource));
     gm_block *block;
     GM_TRY(gm_resource_allocate(resource, request, &block, error));
     gm_lua_adopt_block(handle, block);

@@ -36,6 +36,21 @@ static int new_simulator_without_virtual_memory(lua_State *L) {
     return open_simulator(L, false);
 }
 
+void gm_lua_note_origin(lua_State *L, const gm_device *device) {
+    if (device->backend != GM_BACKEND_SIM) {
+        return;
+    }
+    lua_Debug frame;
+    for (int level = 1; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++) {
+        if (frame.currentline > 0) {
+            gm_sim_set_origin(frame.source[0] == '@' ? frame.source + 1 : frame.short_src,
+                              frame.currentline);
+            return;
+        }
+    }
+    gm_sim_set_origin("", 0);
+}
+
 static gm_kind find_simulator(lua_State *L, gm_sim **sim, gm_error *error) {
     const gm_device *device = gm_lua_object(L, 1, GM_LUA_DEVICE);
     if (device->backend != GM_BACKEND_SIM) {

@@ -58,6 +58,7 @@ static int wait_for_event(lua_State *L) {
 static gm_kind operand(lua_State *L, int index, gm_stream *stream, gm_range *range,
                        gm_error *error) {
     GM_TRY(gm_lua_range(L, index, stream, range, error));
+    gm_lua_note_origin(L, stream->device);
     return gm_block_name(range->block, stream, error);
 }
 

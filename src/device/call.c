@@ -12,6 +12,9 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
     if (kind != GM_POISONED) {
         return kind;
     }
+    if (device->sim) {
+        gm_sim_explain_poison(device->sim, error);
+    }
     pthread_mutex_lock(&device->lock);
     if (!atomic_load(&device->poisoned)) {
         device->poison = *error;

@@ -79,6 +79,20 @@ const char *gm_backend_name(gm_backend backend);
 gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error);
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error);
 
+/* Between these two, which nest, the thread's work and waits are gpumem's own: a simulator does not
+ * check the work, and the waits excuse no race of the program's. */
+static inline void gm_device_hide(const gm_device *device) {
+    if (device->backend == GM_BACKEND_SIM) {
+        gm_sim_hide();
+    }
+}
+
+static inline void gm_device_unhide(const gm_device *device) {
+    if (device->backend == GM_BACKEND_SIM) {
+        gm_sim_unhide();
+    }
+}
+
 /* call.c */
 
 /* Makes one driver call with our context current, leaving the thread's own as it was, and gives

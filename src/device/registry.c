@@ -20,6 +20,7 @@ gm_sim_options gm_simulator_defaults(void) {
     return (gm_sim_options){.name = "Simulated GPU",
                             .memory = 80 * GM_GIB,
                             .simulated = true,
+                            .annotated = true,
                             .strict = true,
                             .virtual_memory = true};
 }

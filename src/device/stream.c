@@ -23,6 +23,9 @@ gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error) {
     gm_device_retain(device);
     stream->device = device;
     stream->id = atomic_fetch_add(&device->streams_made, 1) + 1;
+    if (device->sim) {
+        gm_sim_name_stream(device->sim, stream->handle, stream->id);
+    }
     *out = stream;
     return GM_OK;
 }

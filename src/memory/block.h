@@ -49,6 +49,7 @@ typedef struct gm_block {
     void *detail;       /* the maker's */
     struct gm_block *next;
     gm_block_state state;
+    uint64_t noted_ptr; /* of the block that a simulator must be told the end of, or 0 */
     bool collected;
     bool pinned;        /* a free is under way, so the descriptor must not be reused yet */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
@@ -88,7 +89,8 @@ gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm
 /* Call before queueing work that names the block, so that a collector can wait for it. */
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);
 
-/* Makes the block's own stream wait for all that a free must follow, and forgets its uses. */
+/* Makes the block's own stream wait for all that a free must follow, forgets its uses, and tells a
+ * simulator that it ends here. */
 gm_kind gm_block_order_free(gm_block *block, gm_error *error);
 
 void gm_block_forget_uses(gm_block *block);

@@ -34,6 +34,17 @@ typedef struct {
     uint64_t bytes;
 } damage;
 
+/* The guard's own work on the device: without the lock, and unseen by a simulator's checks. */
+static void step_out(gm_resource *base) {
+    gm_layer_unlock(base);
+    gm_device_hide(base->stack->device);
+}
+
+static void step_in(gm_resource *base) {
+    gm_device_unhide(base->stack->device);
+    gm_layer_lock(base);
+}
+
 static gm_kind fill(const gm_block *block, uint64_t ptr, uint8_t byte, uint64_t bytes,
                     gm_error *error) {
     return gm_stream_fill(block->stream, ptr, byte, bytes, error);
@@ -79,8 +90,13 @@ static void report(const gm_block *block, gm_finding_kind kind, damage found, gm
                           .tag = block->tag,
                           .offset = found.first,
                           .streams = {block->stream->id},
-                          .stream_count = 1};
-    gm_findings_add(&block->stream->device->findings, finding, "%s", gm_error_detail(words));
+                          .stream_count = 1,
+                          .generation = block->generation};
+    /* A simulator will have seen the write itself, and said more about it. */
+    gm_findings *findings = &block->stream->device->findings;
+    if (!gm_findings_has(findings, kind, block->generation)) {
+        gm_findings_add(findings, finding, "%s", gm_error_detail(words));
+    }
 }
 
 static gm_kind check_canaries(const gm_block *block, uint64_t redzone, gm_error *error) {
@@ -112,6 +128,8 @@ static gm_kind release(gm_block *block, gm_kind earlier, gm_error *error) {
     __typeof__(block->uses) uses = casing->uses;
     casing->uses = block->uses;
     block->uses = uses;
+    casing->noted_ptr = block->noted_ptr;
+    block->noted_ptr = 0;
     gm_block_retire(block);
     gm_error later;
     gm_kind kind = gm_layer_free(casing, earlier == GM_OK ? error : &later);
@@ -126,9 +144,9 @@ static gm_kind shrink_quarantine(guard_resource *self, uint64_t limit, gm_kind k
         self->end = block->next ? self->end : &self->oldest;
         self->quarantined_bytes -= ((gm_block *)block->detail)->bytes;
         gm_error later;
-        gm_layer_unlock(&self->base);
+        step_out(&self->base);
         gm_kind checked = check_quarantined(block, kind == GM_OK ? error : &later);
-        gm_layer_lock(&self->base);
+        step_in(&self->base);
         kind = release(block, kind == GM_OK ? checked : kind, error);
     }
     return kind;
@@ -156,9 +174,9 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     if (block) {
         block->ptr = casing->ptr + self->options.redzone;
         block->detail = casing;
-        gm_layer_unlock(base);
+        step_out(base);
         kind = paint(block, casing, error);
-        gm_layer_lock(base);
+        step_in(base);
         if (kind != GM_OK) {
             gm_block_recycle(block);
         }
@@ -184,12 +202,12 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     casing->collected = block->collected;
     gm_block_park(casing);
 
-    gm_layer_unlock(base);
     gm_kind kind = gm_block_order_free(block, error);
+    step_out(base);
     kind = kind == GM_OK ? check_canaries(block, self->options.redzone, error) : kind;
     bool held = (kind == GM_OK || kind == GM_OUT_OF_BOUNDS) &&
                 casing->bytes <= self->options.quarantine && overwrite(block, casing);
-    gm_layer_lock(base);
+    step_in(base);
     if (!held) {
         return release(block, kind, error);
     }

@@ -41,8 +41,8 @@ typedef struct {
     uint64_t (*dropped_records)(gm_resource *self, gm_drop_reason *reason); /* without the lock */
     void (*refresh_reserved)(gm_resource *self);
 
-    bool makes_blocks;
-    bool tracks_use; /* of a leaf */
+    bool makes_blocks; /* above the leaf, each inside a larger block, which is its detail */
+    bool tracks_use;   /* of a leaf */
 } gm_layer_type;
 
 typedef struct {

@@ -89,11 +89,14 @@ static void destroy_leaf(gm_resource *leaf) {
 void gm_resource_release(gm_resource *resource) {
     while (resource && gm_refcount_release(&resource->refs)) {
         gm_resource *inner = resource->inner;
+        /* A finalizer may be the caller, at any moment. */
+        gm_sim_hide();
         if (inner) {
             destroy_adaptor(resource);
         } else {
             destroy_leaf(resource);
         }
+        gm_sim_unhide();
         resource = inner;
     }
 }
@@ -142,7 +145,8 @@ gm_kind gm_leaf_explain(gm_resource *leaf, const gm_request *request, gm_kind ki
 }
 
 static gm_kind release_to_leaf(gm_resource *leaf, gm_block *block, gm_error *error) {
-    gm_kind kind = gm_block_has_uses(block) ? gm_block_order_free(block, error) : GM_OK;
+    bool is_plain = !gm_block_has_uses(block) && block->noted_ptr == 0;
+    gm_kind kind = is_plain ? GM_OK : gm_block_order_free(block, error);
     if (kind == GM_OK) {
         kind = leaf->type->deallocate(leaf, block, error);
     }
@@ -202,6 +206,20 @@ gm_kind gm_layer_free(gm_block *block, gm_error *error) {
     return kind;
 }
 
+/* Only the block that the caller gets: a guard's casing would hide an overrun from the simulator.
+ */
+static void note_allocation(gm_sim *sim, gm_block *block) {
+    const gm_block *casing = block->maker->inner ? block->detail : NULL;
+    gm_sim_note note = {block->ptr,
+                        block->bytes,
+                        block->tag,
+                        block->generation,
+                        .redzone = casing ? block->ptr - casing->ptr : 0,
+                        .is_filled = casing != NULL};
+    gm_sim_note_allocation(sim, &note, block->stream->handle);
+    block->noted_ptr = block->ptr;
+}
+
 gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, gm_block **out,
                              gm_error *error) {
     gm_request whole = {
@@ -211,6 +229,9 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
     };
     gm_layer_lock(resource);
     gm_kind kind = gm_layer_allocate(resource, &whole, out, error);
+    if (kind == GM_OK && resource->stack->device->backend == GM_BACKEND_SIM) {
+        note_allocation(resource->stack->device->sim, *out);
+    }
     if (kind == GM_OK && resource->held_blocks++ == 0) {
         gm_resource_retain(resource);
     }
@@ -251,7 +272,9 @@ void gm_block_free_unheard(gm_block *block) {
 
 void gm_block_collect(gm_block *block) {
     gm_error error;
+    gm_sim_hide();
     end_block(block, false, true, &error);
+    gm_sim_unhide();
 }
 
 void gm_resource_note_refused_free(gm_resource *resource, const gm_block_info *block,

@@ -111,6 +111,11 @@ gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
     }
     GM_TRY(gm_block_prepare(block, block->stream, GM_ACCESS_WRITE, error));
     gm_block_forget_uses(block);
+    if (block->noted_ptr) {
+        gm_sim_note_free(block->stream->device->sim, block->noted_ptr, block->stream->handle,
+                         block->collected);
+        block->noted_ptr = 0;
+    }
     return GM_OK;
 }
 

@@ -27,6 +27,8 @@ static uint64_t find_room(const gm_sim *gpu, uint64_t from, uint64_t bytes, uint
 }
 
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
+    uint64_t asked_bytes = bytes;
+    bytes = gm_sim_footprint(bytes);
     uint64_t base = find_room(gpu, gpu->next_address, bytes, alignment);
     if (base == 0) {
         base = find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
@@ -38,6 +40,7 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
     *region = (gm_region){
         .node.key = base,
         .bytes = bytes,
+        .asked_bytes = asked_bytes,
         .kind = kind,
         .backing = {.bytes = bytes,
                     .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base),
@@ -49,6 +52,7 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
 }
 
 void gm_region_destroy(gm_sim *gpu, gm_region *region) {
+    gm_shadow_release(gpu, (gm_extent){region->node.key, end_of(region)}, NULL);
     gm_tree_remove(&gpu->regions, &region->node);
     gm_backing_free(&region->backing);
     free(region);

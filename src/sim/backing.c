@@ -217,12 +217,13 @@ bool gm_backing_write(gm_backing *backing, uint64_t offset, const uint8_t *from,
     return true;
 }
 
-bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_t length) {
+/* Gives the range the contents that a state stands for; whole granules just take the state. */
+static bool paint(gm_backing *backing, uint64_t offset, uint64_t length, granule_state state) {
     for (uint64_t at = offset, end = offset + length, run; at < end; at += run) {
         run = gm_min(end - at, left_in(PAGE, at));
         if (!backing->plain && at % GRANULE == 0 && run >= GRANULE) {
             run = gm_round_down(run, GRANULE);
-            if (!set_state(backing, at, run, FILLED | byte)) {
+            if (!set_state(backing, at, run, state)) {
                 return false;
             }
             continue;
@@ -232,9 +233,19 @@ bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_
         if (to == NULL) {
             return false;
         }
-        memset(to, byte, run);
+        render(backing, state, at, to, run);
     }
     return true;
+}
+
+bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_t length) {
+    return paint(backing, offset, length, FILLED | byte);
+}
+
+void gm_backing_scrub(gm_backing *backing, uint64_t offset, uint64_t length) {
+    if (backing->pages) {
+        paint(backing, offset, length, JUNK);
+    }
 }
 
 bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,

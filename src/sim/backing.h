@@ -29,5 +29,8 @@ bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_
 bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
                      uint64_t from_offset, uint64_t length);
 
+/* Turns the range back into junk, as far as host memory allows. */
+void gm_backing_scrub(gm_backing *backing, uint64_t offset, uint64_t length);
+
 /* Turns whole pages back into junk and returns their host memory. */
 void gm_backing_discard(gm_backing *backing, uint64_t offset, uint64_t length);

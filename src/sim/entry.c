@@ -2,7 +2,7 @@
  * call and applies injections and poison. The calls about devices and contexts end here too. */
 #include <stdio.h>
 
-#include "sim/gpu.h"
+#include "sim/kernel.h"
 
 enum {
     VERSION = 13000
@@ -99,22 +99,30 @@ static gm_cu_result entry_cuDeviceTotalMem(size_t *bytes, gm_cu_device device) {
 }
 
 static gm_cu_result attribute_of(const gm_sim *gpu, gm_cu_device_attribute attribute, int *value) {
-    switch (attribute) {
-    case GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        *value = 9;
-        return GM_CU_SUCCESS;
-    case GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-        *value = 0;
-        return GM_CU_SUCCESS;
-    case GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
-        *value = gpu->options.virtual_memory;
-        return GM_CU_SUCCESS;
-    case GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
-        *value = 1;
-        return GM_CU_SUCCESS;
-    default:
-        return GM_CU_INVALID_VALUE;
+    const int values[][2] = {
+        {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+        {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+        {GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, gpu->options.virtual_memory},
+        {GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, GM_SIM_MOST_THREADS},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, GM_SIM_MOST_THREADS},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, GM_SIM_MOST_THREADS},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, GM_SIM_MOST_THREADS_IN_Z},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, INT32_MAX},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, GM_SIM_MOST_BLOCKS_IN_Y_OR_Z},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, GM_SIM_MOST_BLOCKS_IN_Y_OR_Z},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, GM_SIM_USUAL_SHARED_BYTES},
+        {GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, GM_SIM_MOST_SHARED_BYTES},
+        {GM_CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+        {GM_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4},
+    };
+    for (size_t i = 0; i < GM_COUNT(values); i++) {
+        if (values[i][0] == attribute) {
+            *value = values[i][1];
+            return GM_CU_SUCCESS;
+        }
     }
+    return GM_CU_INVALID_VALUE;
 }
 
 static gm_cu_result entry_cuDeviceGetAttribute(int *value, gm_cu_device_attribute attribute,

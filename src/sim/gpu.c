@@ -16,6 +16,8 @@ gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings) {
     }
     gpu->options = *options;
     gpu->findings = findings;
+    gpu->schedule.random.state = gm_mix(options->seed);
+    gpu->checks.active = options->simulated;
     gpu->next_address = GM_SIM_FIRST_ADDRESS;
     pthread_mutex_init(&gpu->lock, NULL);
 
@@ -47,14 +49,24 @@ void gm_sim_destroy(gm_sim *gpu) {
     }
     gm_sim_free_objects(&gpu->pools);
     gm_sim_free_objects(&gpu->physicals);
+    gm_checks_free(gpu);
+    gm_moment_clear(&gpu->schedule.host);
+    free(gpu->schedule.slots.items);
     free(gpu->injections.items);
     pthread_mutex_destroy(&gpu->lock);
     free(gpu);
 }
 
 void gm_sim_end_context(gm_sim *gpu) {
-    gm_sim_free_objects(&gpu->streams);
-    gm_sim_free_objects(&gpu->events);
+    /* Nobody can see what queued work would do, so it is dropped as after a fault. */
+    gm_cu_result poison = gpu->poison;
+    gpu->poison = GM_CU_CONTEXT_IS_DESTROYED;
+    gm_sim_drain(gpu);
+    gpu->poison = gpu->options.recoverable ? GM_CU_SUCCESS : poison;
+
+    gm_sim_end_modules(gpu);
+    gm_sim_end_streams(gpu);
+    gm_sim_end_events(gpu);
     gm_region *region = gm_tree_ceiling(&gpu->regions, 0);
     while (region) {
         uint64_t next = region->node.key + 1;
@@ -63,9 +75,14 @@ void gm_sim_end_context(gm_sim *gpu) {
         }
         region = gm_tree_ceiling(&gpu->regions, next);
     }
-    if (gpu->options.recoverable) {
-        gpu->poison = GM_CU_SUCCESS;
+}
+
+void gm_sim_explain_poison(gm_sim *gpu, gm_error *error) {
+    pthread_mutex_lock(&gpu->lock);
+    if (gpu->poison_cause[0] != '\0') {
+        gm_error_append(error, ": %s", gpu->poison_cause);
     }
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 int gm_sim_ordinal(const gm_sim *gpu) {
@@ -144,8 +161,8 @@ gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
         }
     }
     gpu->injections.count = kept;
-    if (result != GM_CU_SUCCESS && gpu->poison == GM_CU_SUCCESS && gm_cu_is_sticky(result)) {
-        gpu->poison = result;
+    if (result != GM_CU_SUCCESS && gm_cu_is_sticky(result)) {
+        gm_sim_fault(gpu, result, "");
     }
     return result;
 }

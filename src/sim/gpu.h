@@ -8,7 +8,9 @@
 #include "base/size.h"
 #include "base/tree.h"
 #include "sim/backing.h"
+#include "sim/check.h"
 #include "sim/sim.h"
+#include "sim/work.h"
 
 /* Above any address that the host can read, and below 2^53 so that JSON readers keep it exact. */
 #define GM_SIM_FIRST_ADDRESS (UINT64_C(1) << 49)
@@ -23,6 +25,7 @@ struct gm_sim {
 
     uint64_t retains; /* of the primary context, which exists while there is one */
     gm_cu_result poison;
+    char poison_cause[900];
     uint64_t calls[GM_CALL_COUNT];
     GM_ARRAY(gm_sim_injection) injections;
 
@@ -31,10 +34,18 @@ struct gm_sim {
     gm_map events;
     gm_map pools;
     gm_map physicals;
+    gm_map modules;
+    gm_map functions;
+    uint64_t streams_made;
 
     gm_tree regions;
     uint64_t next_address;
     uint64_t used_bytes;
+    struct gm_region *first_dying; /* freed in stream order, but queued work may still name them */
+    struct gm_region *last_dying;
+
+    gm_schedule schedule;
+    gm_checks checks;
 };
 
 #define GM_SIM_SPREAD(...) __VA_ARGS__
@@ -71,18 +82,25 @@ void gm_sim_free_objects(gm_map *table);
 
 typedef enum {
     GM_REGION_PLAIN,
+    GM_REGION_MODULE,
     GM_REGION_POOLED,
     GM_REGION_RESERVED
 } gm_region_kind;
 
 /* An allocation or an address reservation. Its base is node.key. */
-typedef struct {
+typedef struct gm_region {
     gm_tree_node node;
-    uint64_t bytes;
+    uint64_t bytes; /* that a kernel can touch, rounded up from those that a copy can */
+    uint64_t asked_bytes;
     gm_region_kind kind;
-    struct gm_sim_pool *pool; /* if pooled */
-    gm_tree mappings;         /* if reserved */
     gm_backing backing;
+    gm_tree mappings; /* if reserved */
+
+    /* If pooled. */
+    struct gm_sim_pool *pool; /* NULL once it is freed */
+    gm_moment usable_after;
+    uint64_t freed_at; /* a serial, or 0 */
+    struct gm_region *next_dying;
 } gm_region;
 
 /* NULL if the host or the address space is full. */
@@ -105,6 +123,13 @@ static inline uint64_t gm_sim_footprint(uint64_t bytes) {
     return gm_round_up(bytes, 512);
 }
 
+/* A plain or a module's region, charged to the card. NULL if there is no room. */
+gm_region *gm_sim_allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes);
+
+/* Without notes from above, these make and end the block that a region stands for. */
+void gm_sim_imply_block(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream);
+void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream);
+
 /* Frees a region of any kind, and what it holds. */
 void gm_sim_free_region(gm_sim *gpu, gm_region *region);
 
@@ -114,16 +139,14 @@ void gm_sim_free_region(gm_sim *gpu, gm_region *region);
 void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure);
 void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region);
 
+/* Ends the dying regions that no queued work is older than. */
+void gm_sim_bury_regions(gm_sim *gpu);
+
 /* virtual_memory.c */
 
 bool gm_sim_is_mapped(const gm_region *region, uint64_t ptr, uint64_t bytes);
 void gm_sim_unmap_all(gm_sim *gpu, gm_region *region);
 
-/* stream.c */
+/* module.c */
 
-typedef struct {
-    uint64_t clock; /* simulated nanoseconds */
-} gm_sim_stream;
-
-gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
-gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);
+void gm_sim_end_modules(gm_sim *gpu);

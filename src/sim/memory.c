@@ -15,6 +15,7 @@ bool gm_sim_charge(gm_sim *gpu, uint64_t bytes) {
 void gm_sim_free_region(gm_sim *gpu, gm_region *region) {
     switch (region->kind) {
     case GM_REGION_PLAIN:
+    case GM_REGION_MODULE:
         gpu->used_bytes -= gm_sim_footprint(region->bytes);
         break;
     case GM_REGION_POOLED:
@@ -33,18 +34,40 @@ gm_cu_result gm_sim_cuMemGetInfo(gm_sim *gpu, size_t *free_bytes, size_t *total_
     return GM_CU_SUCCESS;
 }
 
+gm_region *gm_sim_allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes) {
+    if (bytes > gpu->options.memory || !gm_sim_charge(gpu, gm_sim_footprint(bytes))) {
+        return NULL;
+    }
+    gm_region *region = gm_region_create(gpu, kind, bytes, 512);
+    if (region == NULL) {
+        gpu->used_bytes -= gm_sim_footprint(bytes);
+    }
+    return region;
+}
+
+void gm_sim_imply_block(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream) {
+    if (!gpu->options.annotated) {
+        gm_sim_note note = {region->node.key, region->asked_bytes, GM_TEXT("untagged"),
+                            .is_filled = true};
+        gm_check_allocation(gpu, &note, stream);
+    }
+}
+
+void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream) {
+    if (!gpu->options.annotated) {
+        gm_check_free(gpu, region->node.key, stream, false);
+    }
+}
+
 gm_cu_result gm_sim_cuMemAlloc(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes) {
     if (bytes == 0) {
         return GM_CU_INVALID_VALUE;
     }
-    if (bytes > gpu->options.memory || !gm_sim_charge(gpu, gm_sim_footprint(bytes))) {
-        return GM_CU_OUT_OF_MEMORY;
-    }
-    gm_region *region = gm_region_create(gpu, GM_REGION_PLAIN, bytes, 512);
+    const gm_region *region = gm_sim_allocate(gpu, GM_REGION_PLAIN, bytes);
     if (region == NULL) {
-        gpu->used_bytes -= gm_sim_footprint(bytes);
         return GM_CU_OUT_OF_MEMORY;
     }
+    gm_sim_imply_block(gpu, region, NULL);
     *ptr = region->node.key;
     return GM_CU_SUCCESS;
 }
@@ -54,9 +77,18 @@ gm_cu_result gm_sim_cuMemFree(gm_sim *gpu, gm_cu_ptr ptr) {
         return GM_CU_SUCCESS;
     }
     gm_region *region = gm_region_holding(gpu, ptr, 0);
-    if (region == NULL || region->node.key != ptr || region->kind == GM_REGION_RESERVED) {
+    if (region == NULL || region->node.key != ptr || region->freed_at != 0 ||
+        (region->kind != GM_REGION_PLAIN && region->kind != GM_REGION_POOLED)) {
         return GM_CU_INVALID_VALUE;
     }
+    /* Hardware may or may not wait here. The work runs, but the checks hold it against the caller.
+     */
+    gm_sim_drain(gpu);
+    if (gpu->poison != GM_CU_SUCCESS) {
+        return gpu->poison;
+    }
+    gm_sim_imply_free(gpu, region, NULL);
+    gm_shadow_release(gpu, (gm_extent){ptr, ptr + region->bytes}, "cuMemFree");
     gm_sim_free_region(gpu, region);
     return GM_CU_SUCCESS;
 }

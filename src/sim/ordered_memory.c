@@ -5,6 +5,11 @@
 
 #include "sim/gpu.h"
 
+/* In serials. */
+enum {
+    LONGEST_DEATH = 256
+};
+
 typedef struct gm_sim_pool {
     uint64_t used;
     uint64_t reserved;
@@ -42,6 +47,7 @@ void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region) {
     if (region->pool->destroyed) {
         wind_down(gpu, region->pool);
     }
+    region->pool = NULL;
 }
 
 gm_cu_result gm_sim_cuMemPoolCreate(gm_sim *gpu, gm_cu_pool *pool,
@@ -126,7 +132,8 @@ static bool take(gm_sim *gpu, sim_pool *pool, uint64_t bytes) {
 gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes,
                                             gm_cu_pool pool, gm_cu_stream stream) {
     sim_pool *found = pool_of(gpu, pool);
-    if (found == NULL || gm_sim_stream_of(gpu, stream) == NULL || bytes == 0) {
+    gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
+    if (found == NULL || queue == NULL || bytes == 0) {
         return GM_CU_INVALID_VALUE;
     }
     if (bytes > gpu->options.memory || !take(gpu, found, gm_sim_footprint(bytes))) {
@@ -138,13 +145,35 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
         return GM_CU_OUT_OF_MEMORY;
     }
     region->pool = found;
+    /* A real pool may hand out what this stream freed, while earlier work still uses it. */
+    region->usable_after = (gm_moment){.slot = queue->now.slot, .number = queue->last_free};
+    gm_sim_imply_block(gpu, region, queue);
     *ptr = region->node.key;
     return GM_CU_SUCCESS;
 }
 
+void gm_sim_bury_regions(gm_sim *gpu) {
+    uint64_t oldest = gpu->first_dying ? gm_sim_oldest_queued(gpu) : 0;
+    while (gpu->first_dying && gpu->first_dying->freed_at < oldest) {
+        gm_region *region = gpu->first_dying;
+        gpu->first_dying = region->next_dying;
+        gm_region_destroy(gpu, region);
+    }
+}
+
 gm_cu_result gm_sim_cuMemFreeAsync(gm_sim *gpu, gm_cu_ptr ptr, gm_cu_stream stream) {
-    if (gm_sim_stream_of(gpu, stream) == NULL) {
+    gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
+    gm_region *region = gm_region_holding(gpu, ptr, 0);
+    if (queue == NULL || region == NULL || region->node.key != ptr || region->pool == NULL) {
         return GM_CU_INVALID_VALUE;
     }
-    return gm_sim_cuMemFree(gpu, ptr);
+    gm_sim_imply_free(gpu, region, queue);
+    gm_sim_return_to_pool(gpu, region);
+    queue->last_free = queue->now.number;
+    region->freed_at = ++gpu->schedule.serial;
+    *(gpu->first_dying ? &gpu->last_dying->next_dying : &gpu->first_dying) = region;
+    gpu->last_dying = region;
+    /* Freed memory must not pile up in the host behind work that nobody waits for. */
+    gm_sim_run_before(gpu, region->freed_at - gm_min(region->freed_at, LONGEST_DEATH));
+    return GM_CU_SUCCESS;
 }

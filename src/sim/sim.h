@@ -14,7 +14,8 @@ typedef struct {
     const char *name; /* must outlive the GPU */
     uint64_t memory;
     uint64_t seed;
-    bool simulated; /* false for the cpu device: real time, no junk */
+    bool simulated; /* false for the cpu device: work runs at once, unchecked */
+    bool annotated; /* blocks come from the notes below; if not, each allocation is one */
     bool strict;
     bool recoverable;    /* whether a poisoned context works again once released and retained */
     bool virtual_memory; /* false acts as a device without virtual memory management */
@@ -43,3 +44,35 @@ void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]);
 
 /* Holds a stream up in the simulator's own time, so that nobody really sleeps. */
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
+
+/* Runs all queued work and brings the findings up to date. To the checks it is not a wait. */
+void gm_sim_settle(gm_sim *gpu);
+
+/* Adds to the message what poisoned the context, if more is known than the code. */
+void gm_sim_explain_poison(gm_sim *gpu, gm_error *error);
+
+/* What the checks are told, so that they can see inside a pool and name things as the program does.
+ * None of it is a driver call. */
+
+typedef struct {
+    uint64_t ptr;
+    uint64_t bytes;
+    gm_text tag;
+    uint64_t generation;
+    uint64_t redzone; /* bytes on each side that belong to no other block */
+    bool is_filled;   /* it has its own junk */
+} gm_sim_note;
+
+void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream);
+
+/* Call it once the stream has waited for all that the free follows. */
+void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected);
+
+void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id);
+
+/* Where in the program this thread's next calls come from. A line of 0 is left out. */
+void gm_sim_set_origin(const char *file, int line);
+
+/* Between these two, which nest, this thread's work is not checked and its waits excuse no race. */
+void gm_sim_hide(void);
+void gm_sim_unhide(void);

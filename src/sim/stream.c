@@ -1,79 +1,203 @@
-/* Streams and events. Work is done by the time its call returns, so all that a stream has to keep
- * is its simulated time. */
+/* Streams, and the work that only takes time. */
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "sim/gpu.h"
 
-typedef struct {
-    bool timing;
-    bool recorded;
-    uint64_t clock;
-} sim_event;
+enum {
+    /* Past this many closed streams that the host never waited for, the oldest one's slot is taken
+     * anyway. Its work then counts as part of the new stream's, and a race may be missed. */
+    MOST_UNSETTLED = 64,
+    LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
+};
 
-gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
-    return gm_sim_object(gpu, &gpu->streams, (uintptr_t)handle, "a stream");
-}
-
-static sim_event *event_of(gm_sim *gpu, gm_cu_event handle) {
-    return gm_sim_object(gpu, &gpu->events, (uintptr_t)handle, "an event");
-}
-
-gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {
-    gm_sim_shrink_pools(gpu, false);
-    return GM_CU_SUCCESS;
+/* The index of a slot for a new stream, or -1 for want of memory. */
+static int64_t find_slot(gm_schedule *schedule) {
+    const gm_slot *slots = schedule->slots.items;
+    size_t oldest = 0;
+    size_t unsettled = 0;
+    for (uint32_t i = 0; i < schedule->slots.count; i++) {
+        if (slots[i].closed_at == 0) {
+            continue;
+        }
+        if (gm_moment_knows(schedule->host, i, GM_VISIBLE) >= slots[i].submitted) {
+            return i;
+        }
+        oldest = unsettled++ == 0 || slots[i].closed_at < slots[oldest].closed_at ? i : oldest;
+    }
+    if (unsettled >= MOST_UNSETTLED) {
+        return (int64_t)oldest;
+    }
+    return GM_ARRAY_PUSH(&schedule->slots, (gm_slot){.closed_at = 1})
+               ? (int64_t)schedule->slots.count - 1
+               : -1;
 }
 
 gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned flags) {
     if (flags > GM_CU_STREAM_NON_BLOCKING) {
         return GM_CU_INVALID_VALUE;
     }
+    int64_t index = find_slot(&gpu->schedule);
     uint64_t handle;
-    if (gm_sim_new_object(gpu, &gpu->streams, sizeof(gm_sim_stream), &handle) == NULL) {
+    gm_sim_stream *made =
+        index < 0 ? NULL : gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle);
+    if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
+    gm_slot *slot = &gpu->schedule.slots.items[index];
+    slot->closed_at = 0;
+    made->now = (gm_moment){.slot = (uint32_t)index, .number = slot->submitted};
+    made->id = gpu->streams_made++;
+    made->blocking = flags != GM_CU_STREAM_NON_BLOCKING;
     *stream = (gm_cu_stream)handle;
     return GM_CU_SUCCESS;
 }
 
+gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
+    if ((uintptr_t)handle > LAST_DEFAULT_HANDLE) {
+        return gm_sim_object(gpu, &gpu->streams, (uintptr_t)handle, "a stream");
+    }
+    gm_cu_stream made;
+    if (gpu->schedule.default_stream == 0 &&
+        gm_sim_cuStreamCreate(gpu, &made, 0) == GM_CU_SUCCESS) {
+        gpu->schedule.default_stream = (uintptr_t)made;
+    }
+    return gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
+}
+
+void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_sim_stream *found = gm_map_pointer(&gpu->streams, (uintptr_t)stream);
+    if (found) {
+        found->id = id;
+    }
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+/* The default stream and the blocking streams wait for each other. */
+static bool follow_blocking_streams(gm_sim *gpu, gm_sim_stream *stream) {
+    const gm_sim_stream *legacy = gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
+    if (stream != legacy) {
+        return legacy == NULL || gm_moment_wait(&stream->now, legacy->now, false);
+    }
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->streams, entry));) {
+        const gm_sim_stream *other = entry->pointer;
+        if (other->blocking && !gm_moment_wait(&stream->now, other->now, false)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream) {
+    if (stream->host_waits_seen != gpu->schedule.host_waits) {
+        if (!gm_moment_wait(&stream->now, gpu->schedule.host, false)) {
+            return false;
+        }
+        stream->host_waits_seen = gpu->schedule.host_waits;
+    }
+    return !stream->blocking || follow_blocking_streams(gpu, stream);
+}
+
+static void end_stream(gm_sim *gpu, gm_sim_stream *stream) {
+    gpu->schedule.slots.items[stream->now.slot].closed_at = ++gpu->schedule.serial;
+    gm_moment_clear(&stream->now);
+}
+
 gm_cu_result gm_sim_cuStreamDestroy(gm_sim *gpu, gm_cu_stream stream) {
-    gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    gm_sim_stream *found = gm_sim_object(gpu, &gpu->streams, (uintptr_t)stream, "a stream");
     if (found == NULL) {
         return GM_CU_INVALID_HANDLE;
     }
+    end_stream(gpu, found);
     gm_map_remove(&gpu->streams, (uintptr_t)stream);
     free(found);
     return GM_CU_SUCCESS;
 }
 
+void gm_sim_end_streams(gm_sim *gpu) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->streams, entry));) {
+        end_stream(gpu, entry->pointer);
+    }
+    gm_sim_free_objects(&gpu->streams);
+    gpu->schedule.default_stream = 0;
+}
+
+gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {
+    gm_sim_drain(gpu);
+    gm_cu_result result = gpu->poison;
+    for (uint32_t i = 0; i < gpu->schedule.slots.count && result == GM_CU_SUCCESS; i++) {
+        gm_moment end = {.slot = i, .number = gpu->schedule.slots.items[i].submitted};
+        if (!gm_moment_follows(gpu->schedule.host, end, GM_VISIBLE)) {
+            result = gm_sim_await(gpu, end);
+        }
+    }
+    gm_sim_shrink_pools(gpu, false);
+    return result;
+}
+
 gm_cu_result gm_sim_cuStreamQuery(gm_sim *gpu, gm_cu_stream stream) {
-    return gm_sim_stream_of(gpu, stream) ? GM_CU_SUCCESS : GM_CU_INVALID_HANDLE;
+    gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    return gm_sim_catch_up(gpu, found) ? gm_sim_poll(gpu, found->now) : GM_CU_OUT_OF_MEMORY;
 }
 
 gm_cu_result gm_sim_cuStreamSynchronize(gm_sim *gpu, gm_cu_stream stream) {
-    gm_sim_shrink_pools(gpu, false);
-    return gm_sim_cuStreamQuery(gpu, stream);
-}
-
-gm_cu_result gm_sim_cuStreamWaitEvent(gm_sim *gpu, gm_cu_stream stream, gm_cu_event event,
-                                      unsigned flags) {
-    gm_sim_stream *waiter = gm_sim_stream_of(gpu, stream);
-    const sim_event *awaited = event_of(gpu, event);
-    if (waiter == NULL || awaited == NULL) {
+    gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    if (found == NULL) {
         return GM_CU_INVALID_HANDLE;
     }
-    if (flags != 0) {
-        return GM_CU_INVALID_VALUE;
+    gm_sim_shrink_pools(gpu, false);
+    return gm_sim_catch_up(gpu, found) ? gm_sim_await(gpu, found->now) : GM_CU_OUT_OF_MEMORY;
+}
+
+/* A host function, or without one a delay. */
+typedef struct {
+    gm_work work;
+    gm_cu_host_function function;
+    void *argument;
+    uint64_t nanos;
+} pause_work;
+
+static void run_pause(gm_sim *gpu, gm_work *work) {
+    pause_work *self = (pause_work *)work;
+    if (self->function) {
+        uint64_t start = gm_clock_steady();
+        self->function(self->argument);
+        self->nanos = gm_clock_steady() - start;
     }
-    waiter->clock = gm_max(waiter->clock, awaited->clock);
-    return GM_CU_SUCCESS;
+    gpu->schedule.nanos += self->nanos;
+}
+
+static gm_cu_result submit_pause(gm_sim *gpu, gm_cu_stream stream, gm_cu_host_function function,
+                                 void *argument, uint64_t nanos) {
+    gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    pause_work *self = gm_work_new(sizeof *self, "delay", run_pause);
+    if (self) {
+        self->function = function;
+        self->argument = argument;
+        self->nanos = nanos;
+    }
+    return gm_sim_submit(gpu, found, (gm_work *)self);
 }
 
 gm_cu_result gm_sim_cuLaunchHostFunc(gm_sim *gpu, gm_cu_stream stream, gm_cu_host_function function,
                                      void *data) {
+    if (function == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (gpu->options.simulated) {
+        return submit_pause(gpu, stream, function, data, 0);
+    }
     if (gm_sim_stream_of(gpu, stream) == NULL) {
         return GM_CU_INVALID_HANDLE;
     }
+    /* One thread's delay must not hold up the others. */
     pthread_mutex_unlock(&gpu->lock);
     function(data);
     pthread_mutex_lock(&gpu->lock);
@@ -82,66 +206,9 @@ gm_cu_result gm_sim_cuLaunchHostFunc(gm_sim *gpu, gm_cu_stream stream, gm_cu_hos
 
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos) {
     pthread_mutex_lock(&gpu->lock);
-    gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
-    if (found) {
-        found->clock += nanos;
-    }
-    gm_cu_result result = found ? gpu->poison : GM_CU_INVALID_HANDLE;
+    gm_cu_result result = gm_sim_admit(gpu, GM_CALL_cuLaunchHostFunc);
+    result = gpu->poison != GM_CU_SUCCESS ? gpu->poison : result;
+    result = result == GM_CU_SUCCESS ? submit_pause(gpu, stream, NULL, NULL, nanos) : result;
     pthread_mutex_unlock(&gpu->lock);
     return result;
-}
-
-gm_cu_result gm_sim_cuEventCreate(gm_sim *gpu, gm_cu_event *event, unsigned flags) {
-    if (flags > (GM_CU_EVENT_BLOCKING_SYNC | GM_CU_EVENT_DISABLE_TIMING)) {
-        return GM_CU_INVALID_VALUE;
-    }
-    uint64_t handle;
-    sim_event *made = gm_sim_new_object(gpu, &gpu->events, sizeof *made, &handle);
-    if (made == NULL) {
-        return GM_CU_OUT_OF_MEMORY;
-    }
-    made->timing = (flags & GM_CU_EVENT_DISABLE_TIMING) == 0;
-    *event = (gm_cu_event)handle;
-    return GM_CU_SUCCESS;
-}
-
-gm_cu_result gm_sim_cuEventDestroy(gm_sim *gpu, gm_cu_event event) {
-    sim_event *found = event_of(gpu, event);
-    if (found == NULL) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    gm_map_remove(&gpu->events, (uintptr_t)event);
-    free(found);
-    return GM_CU_SUCCESS;
-}
-
-gm_cu_result gm_sim_cuEventRecord(gm_sim *gpu, gm_cu_event event, gm_cu_stream stream) {
-    sim_event *marker = event_of(gpu, event);
-    const gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
-    if (marker == NULL || found == NULL) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    marker->recorded = true;
-    marker->clock = gpu->options.simulated ? found->clock : gm_clock_steady();
-    return GM_CU_SUCCESS;
-}
-
-gm_cu_result gm_sim_cuEventQuery(gm_sim *gpu, gm_cu_event event) {
-    return event_of(gpu, event) ? GM_CU_SUCCESS : GM_CU_INVALID_HANDLE;
-}
-
-gm_cu_result gm_sim_cuEventSynchronize(gm_sim *gpu, gm_cu_event event) {
-    gm_sim_shrink_pools(gpu, false);
-    return gm_sim_cuEventQuery(gpu, event);
-}
-
-gm_cu_result gm_sim_cuEventElapsedTime(gm_sim *gpu, float *milliseconds, gm_cu_event start,
-                                       gm_cu_event end) {
-    const sim_event *first = event_of(gpu, start);
-    const sim_event *last = event_of(gpu, end);
-    if (!first || !last || !first->timing || !last->timing || !first->recorded || !last->recorded) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    *milliseconds = (float)((double)(int64_t)(last->clock - first->clock) / 1e6);
-    return GM_CU_SUCCESS;
 }

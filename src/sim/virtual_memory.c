@@ -84,6 +84,7 @@ gm_cu_result gm_sim_cuMemAddressReserve(gm_sim *gpu, gm_cu_ptr *ptr, size_t byte
     if (region == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
+    gm_sim_imply_block(gpu, region, NULL);
     *ptr = region->node.key;
     return GM_CU_SUCCESS;
 }
@@ -93,6 +94,7 @@ gm_cu_result gm_sim_cuMemAddressFree(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
     if (region == NULL || region->bytes != bytes || region->mappings.root) {
         return GM_CU_INVALID_VALUE;
     }
+    gm_sim_imply_free(gpu, region, NULL);
     gm_region_destroy(gpu, region);
     return GM_CU_SUCCESS;
 }
@@ -187,6 +189,12 @@ gm_cu_result gm_sim_cuMemUnmap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
     if (mapping == NULL || mapping->node.key != ptr || mapping->physical->bytes != bytes) {
         return GM_CU_INVALID_VALUE;
     }
+    /* As for cuMemFree, the work runs but was not waited for. */
+    gm_sim_drain(gpu);
+    if (gpu->poison != GM_CU_SUCCESS) {
+        return gpu->poison;
+    }
+    gm_shadow_release(gpu, (gm_extent){ptr, ptr + bytes}, "cuMemUnmap");
     unmap(gpu, region, mapping);
     return GM_CU_SUCCESS;
 }

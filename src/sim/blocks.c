@@ -1,0 +1,156 @@
+/* Which block had which address, and when. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/gpu.h"
+
+#define NEAR (64 * GM_KIB)
+
+void gm_checks_give_up(gm_sim *gpu) {
+    gpu->checks.active = false;
+    gm_findings_omit(gpu->findings);
+}
+
+static void forget_last_uses(gm_sim_block *block) {
+    for (size_t i = 0; i < block->last_uses.count; i++) {
+        gm_work_release(block->last_uses.items[i].work);
+    }
+    block->last_uses.count = 0;
+}
+
+void gm_sim_block_release(gm_sim_block *block) {
+    while (block && --block->owners == 0) {
+        gm_sim_block *source = block->junk_source;
+        forget_last_uses(block);
+        free(block->last_uses.items);
+        gm_ranges_free(&block->initialized);
+        gm_moment_clear(&block->freed_at);
+        free(block);
+        block = source;
+    }
+}
+
+gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_stream *stream) {
+    if (!gpu->checks.active) {
+        return NULL;
+    }
+    /* Only if a free never got as far as its note. */
+    gm_check_free(gpu, note->ptr, NULL, true);
+    gm_sim_block *block = malloc(sizeof *block + note->tag.length);
+    if (block == NULL) {
+        gm_checks_give_up(gpu);
+        return NULL;
+    }
+    *block = (gm_sim_block){.node.key = note->ptr,
+                            .bytes = note->bytes,
+                            .generation = note->generation,
+                            .redzone = note->redzone,
+                            .owners = 1,
+                            .allocator = gm_sim_new_actor(gpu, stream),
+                            .needs_junk = !note->is_filled,
+                            .tag_length = note->tag.length};
+    memcpy(block->tag, note->tag.data, note->tag.length);
+    const gm_region *region = gm_region_holding(gpu, note->ptr, 0);
+    if (region) {
+        block->usable_after = region->usable_after;
+    }
+    gm_tree_insert(&gpu->checks.blocks, &block->node);
+    return block;
+}
+
+/* Takes the caller's reference. */
+static void bury(gm_sim *gpu, gm_sim_block *block) {
+    gm_checks *checks = &gpu->checks;
+    gm_grave *grave = &checks->graves[checks->burials++ % GM_GRAVES];
+    gm_sim_block_release(grave->block);
+    *grave = (gm_grave){gm_block_extent(block), block};
+}
+
+/* The oldest grave is about to be reused, so work that may name its block has to run first. */
+static bool prepare_grave(gm_sim *gpu) {
+    gm_checks *checks = &gpu->checks;
+    if (checks->graves == NULL) {
+        checks->graves = calloc(GM_GRAVES, sizeof *checks->graves);
+        return checks->graves != NULL;
+    }
+    const gm_sim_block *oldest = checks->graves[checks->burials % GM_GRAVES].block;
+    if (oldest && gpu->schedule.queued > 0) {
+        gm_sim_run_before(gpu, oldest->freer.serial);
+    }
+    return true;
+}
+
+void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collected) {
+    gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, ptr);
+    if (!gpu->checks.active || block == NULL || block->node.key != ptr) {
+        return;
+    }
+    if (!prepare_grave(gpu) || (stream && !gm_sim_catch_up(gpu, stream))) {
+        gm_checks_give_up(gpu);
+        return;
+    }
+    block->freer = gm_sim_new_actor(gpu, stream);
+    block->freed_at = gm_moment_copy(stream ? stream->now : gpu->schedule.host);
+    block->collected = collected;
+    for (size_t i = 0; i < block->last_uses.count; i++) {
+        const gm_last_use *use = &block->last_uses.items[i];
+        gm_check_precedes_free(gpu, (gm_touch){use->work, block, use->kind}, use->ptr, "");
+    }
+    forget_last_uses(block);
+    gm_tree_remove(&gpu->checks.blocks, &block->node);
+    bury(gpu, block);
+}
+
+gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) {
+    const gm_checks *checks = &gpu->checks;
+    gm_sim_block *live = gm_tree_floor(&checks->blocks, ptr);
+    live = live && gm_extent_holds(gm_block_extent(live), ptr) ? live : NULL;
+    if (live && live->allocator.serial < work->actor.serial) {
+        return live;
+    }
+    for (uint64_t age = 1; age <= gm_min(checks->burials, GM_GRAVES); age++) {
+        const gm_grave *grave = &checks->graves[(checks->burials - age) % GM_GRAVES];
+        if (gm_extent_holds(grave->extent, ptr) &&
+            grave->block->allocator.serial < work->actor.serial) {
+            return grave->block;
+        }
+    }
+    return live;
+}
+
+gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr) {
+    gm_sim_block *below = gm_tree_floor(&gpu->checks.blocks, ptr);
+    gm_sim_block *above = gm_tree_ceiling(&gpu->checks.blocks, ptr);
+    uint64_t past = below ? ptr - gm_min(ptr, gm_block_extent(below).end) : UINT64_MAX;
+    uint64_t short_of = above ? above->node.key - ptr : UINT64_MAX;
+    gm_sim_block *nearest = past < short_of ? below : above;
+    return nearest && gm_min(past, short_of) < gm_max(NEAR, nearest->redzone + 1) ? nearest : NULL;
+}
+
+void gm_checks_free(gm_sim *gpu) {
+    gm_checks *checks = &gpu->checks;
+    gm_check_report_suspects(gpu);
+    free(checks->suspects.items);
+    gm_shadow_release(gpu, (gm_extent){0, UINT64_MAX}, NULL);
+    while (checks->blocks.root) {
+        gm_sim_block *block = (gm_sim_block *)checks->blocks.root;
+        gm_tree_remove(&checks->blocks, &block->node);
+        gm_sim_block_release(block);
+    }
+    for (uint64_t i = 0; i < gm_min(checks->burials, GM_GRAVES); i++) {
+        gm_sim_block_release(checks->graves[i].block);
+    }
+    free(checks->graves);
+}
+
+void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_check_allocation(gpu, note, gm_map_pointer(&gpu->streams, (uintptr_t)stream));
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_check_free(gpu, ptr, gm_map_pointer(&gpu->streams, (uintptr_t)stream), collected);
+    pthread_mutex_unlock(&gpu->lock);
+}

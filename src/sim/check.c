@@ -1,0 +1,152 @@
+/* Whether work may use a block: its lifetime, its bounds, and what has been written to it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/gpu.h"
+
+enum {
+    MOST_SUSPECTS = 1000
+};
+
+void gm_touch_release(gm_touch touch) {
+    gm_work_release(touch.work);
+    gm_sim_block_release(touch.block);
+}
+
+bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    gm_sim_block *block = touch.block;
+    /* A collector's free is right by waits that the program did not make. */
+    gm_view view = block->collected ? GM_REAL : GM_VISIBLE;
+    if (gm_moment_follows(block->freed_at, touch.work->moment, view)) {
+        return true;
+    }
+    if (!block->misfreed) {
+        gm_report_use_after_free(gpu, touch, ptr, place);
+    }
+    block->misfreed = true;
+    return false;
+}
+
+static void remember_use(gm_sim *gpu, gm_touch touch, uint64_t ptr) {
+    gm_sim_block *block = touch.block;
+    gm_last_use use = {touch.work, touch.kind, ptr};
+    size_t kept = 0;
+    for (size_t i = 0; i < block->last_uses.count; i++) {
+        gm_last_use old = block->last_uses.items[i];
+        if (old.work == touch.work) {
+            use = old;
+        }
+        if (old.work->moment.slot == touch.work->moment.slot) {
+            gm_work_release(old.work);
+        } else {
+            block->last_uses.items[kept++] = old;
+        }
+    }
+    block->last_uses.count = kept;
+    if (GM_ARRAY_PUSH(&block->last_uses, use)) {
+        touch.work->owners++;
+    } else {
+        gm_checks_give_up(gpu);
+    }
+}
+
+/* Not at the allocation, when the last owner's work may still be queued. */
+static void give_junk(gm_sim *gpu, gm_sim_block *block) {
+    gm_region *region = gm_region_holding(gpu, block->node.key, block->bytes);
+    if (region) {
+        gm_backing_scrub(&region->backing, block->node.key - region->node.key, block->bytes);
+    }
+    block->needs_junk = false;
+}
+
+bool gm_check_lifetime(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    gm_sim_block *block = touch.block;
+    if (block->freer.serial == 0) {
+        remember_use(gpu, touch, ptr);
+    } else if (!gm_check_precedes_free(gpu, touch, ptr, place)) {
+        return false;
+    }
+    if (!block->raced && !gm_moment_follows(touch.work->moment, block->usable_after, GM_REAL)) {
+        gm_report_early_use(gpu, touch, ptr, place);
+        block->raced = true;
+    }
+    if (block->needs_junk) {
+        give_junk(gpu, block);
+    }
+    return true;
+}
+
+/* An address in a live block's redzone is that block's, whoever had it once. */
+static gm_sim_block *block_meant_by(const gm_sim *gpu, uint64_t ptr, const gm_work *work) {
+    gm_sim_block *block = gm_block_at(gpu, ptr, work);
+    if (block && (block->freer.serial == 0 || block->freer.serial > work->actor.serial)) {
+        return block;
+    }
+    gm_sim_block *near = gm_block_near(gpu, ptr);
+    bool in_redzone = near && near->allocator.serial < work->actor.serial &&
+                      ptr + near->redzone >= near->node.key &&
+                      ptr < gm_block_extent(near).end + near->redzone;
+    return block == NULL || in_redzone ? near : block;
+}
+
+gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, gm_extent extent) {
+    if (!gm_is_checked(&gpu->checks, work)) {
+        return NULL;
+    }
+    gm_touch touch = {work, block_meant_by(gpu, extent.first, work), kind};
+    gm_extent bounds = touch.block ? gm_block_extent(touch.block) : (gm_extent){0};
+    bool starts_inside = gm_extent_holds(bounds, extent.first);
+    if (starts_inside && !gm_check_lifetime(gpu, touch, extent.first, "")) {
+        return NULL;
+    }
+    if (gpu->options.strict && (!starts_inside || extent.end > bounds.end)) {
+        gm_report_out_of_bounds(gpu, touch, starts_inside ? bounds.end : extent.first, "");
+    }
+    if (!starts_inside) {
+        return NULL;
+    }
+    gm_shadow_touch(gpu, touch, (gm_extent){extent.first, gm_min(extent.end, bounds.end)});
+    return touch.block;
+}
+
+void gm_check_suspect(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    gm_checks *checks = &gpu->checks;
+    if (touch.block->read_too_early) {
+        return;
+    }
+    if (checks->suspects.count >= MOST_SUSPECTS) {
+        gm_check_report_suspects(gpu);
+    }
+    char *copy = strdup(place);
+    if (copy == NULL || !GM_ARRAY_RESERVE(&checks->suspects, 1)) {
+        free(copy);
+        gm_findings_omit(gpu->findings);
+        return;
+    }
+    checks->suspects.items[checks->suspects.count++] =
+        (gm_suspect){gm_touch_copy(touch), ptr, copy};
+    touch.block->read_too_early = true;
+}
+
+static bool is_explained(const gm_sim_block *block) {
+    for (; block; block = block->junk_source) {
+        if (block->raced || block->misfreed) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void gm_check_report_suspects(gm_sim *gpu) {
+    gm_checks *checks = &gpu->checks;
+    for (size_t i = 0; i < checks->suspects.count; i++) {
+        gm_suspect suspect = checks->suspects.items[i];
+        if (!is_explained(suspect.touch.block)) {
+            gm_report_uninitialized(gpu, suspect.touch, suspect.ptr, suspect.place);
+        }
+        suspect.touch.block->read_too_early = false;
+        gm_touch_release(suspect.touch);
+        free(suspect.place);
+    }
+    checks->suspects.count = 0;
+}

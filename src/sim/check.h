@@ -1,0 +1,162 @@
+/* The simulator's checks. The GPU's lock guards all of it.
+ *
+ * Work is checked as it runs, against what has run before, but by happens-before alone: so of two
+ * pieces that race, whichever runs second finds it. An address belongs to the block that had it
+ * when the work was submitted. Each bug should give one finding, and the same one on every seed. */
+#pragma once
+
+#include "sim/ranges.h"
+#include "sim/work.h"
+
+typedef enum {
+    GM_READS,
+    GM_WRITES,
+    GM_UPDATES /* atomically */
+} gm_touch_kind;
+
+typedef struct gm_sim_block gm_sim_block;
+
+/* One piece of work's use of one block. */
+typedef struct {
+    gm_work *work;
+    gm_sim_block *block;
+    gm_touch_kind kind;
+} gm_touch;
+
+typedef struct {
+    gm_work *work;
+    gm_touch_kind kind;
+    uint64_t ptr;
+} gm_last_use;
+
+/* Its address is node.key. It outlives its free while the checks refer to it. */
+struct gm_sim_block {
+    gm_tree_node node;
+    uint64_t bytes;
+    uint64_t generation;
+    uint64_t redzone;
+    uint32_t owners;
+    gm_actor allocator;
+    gm_moment usable_after; /* without a vector: work on the memory's previous owner */
+
+    gm_actor freer; /* its serial is 0 while the block is live */
+    gm_moment freed_at;
+    bool collected;
+
+    GM_ARRAY(gm_last_use) last_uses; /* one a stream, while it is live */
+    gm_ranges initialized;
+    gm_sim_block *junk_source; /* where a copy brought uninitialized bytes from */
+    bool needs_junk;           /* it still holds its memory's last contents */
+
+    /* What has been reported, and so explains whatever else goes wrong with it. */
+    bool raced;
+    bool misfreed;
+    bool read_too_early;
+
+    size_t tag_length;
+    char tag[];
+};
+
+/* A read of uninitialized bytes. It is reported late, since a race may yet explain it. */
+typedef struct {
+    gm_touch touch;
+    uint64_t ptr;
+    char *place;
+} gm_suspect;
+
+typedef struct {
+    gm_extent extent; /* a copy, so that a search reads no block */
+    gm_sim_block *block;
+} gm_grave;
+
+enum {
+    GM_GRAVES = 1024
+};
+
+typedef struct {
+    bool active;
+    gm_tree blocks;
+    gm_grave *graves; /* the latest blocks to be freed, in a ring */
+    uint64_t burials;
+    gm_tree shadow;
+    uint64_t shadow_count;
+    uint64_t sweep_at;
+    GM_ARRAY(gm_suspect) suspects;
+} gm_checks;
+
+static inline gm_extent gm_block_extent(const gm_sim_block *block) {
+    return (gm_extent){block->node.key, block->node.key + block->bytes};
+}
+
+static inline bool gm_extent_holds(gm_extent extent, uint64_t ptr) {
+    return ptr >= extent.first && ptr < extent.end;
+}
+
+/* blocks.c */
+
+/* `stream` is NULL for a block that the host makes or frees at once. The first gives NULL if the
+ * checks are off. */
+gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_stream *stream);
+void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collected);
+
+/* The block that had the address when the work was submitted, or else the last that had it before.
+ * NULL if none is remembered. */
+gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work);
+
+/* The live block that is closest to the address, if any is close. */
+gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr);
+
+void gm_sim_block_release(gm_sim_block *block);
+void gm_checks_free(gm_sim *gpu);
+
+/* For want of host memory: with a gap in what they know, the checks would report falsely. */
+void gm_checks_give_up(gm_sim *gpu);
+
+/* check.c */
+
+static inline bool gm_is_checked(const gm_checks *checks, const gm_work *work) {
+    return checks->active && !work->hidden;
+}
+
+static inline gm_touch gm_touch_copy(gm_touch touch) {
+    touch.work->owners++;
+    touch.block->owners++;
+    return touch;
+}
+
+void gm_touch_release(gm_touch touch);
+
+/* Checks that the block may be used at all, and gives it its junk if this is the first use. False
+ * if it may not, which has been reported. `place` is empty, or says where in a kernel. */
+bool gm_check_lifetime(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+
+/* Whether the work follows the free, and the report if it does not. */
+bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+
+/* Checks a copy's or a fill's range, before any byte moves. Gives its block if all is well. */
+gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, gm_extent extent);
+
+void gm_check_suspect(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+void gm_check_report_suspects(gm_sim *gpu);
+
+/* shadow.c */
+
+/* Reports races with earlier uses of the range, and remembers this one. */
+void gm_shadow_touch(gm_sim *gpu, gm_touch touch, gm_extent extent);
+
+/* Forgets a range. With `call`, first reports work on it that the host has not waited for. */
+void gm_shadow_release(gm_sim *gpu, gm_extent extent, const char *call);
+
+/* Once in a while, forgets the uses that all future work must follow. It runs queued work. */
+void gm_shadow_sweep(gm_sim *gpu);
+
+/* report.c */
+
+void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr);
+void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+void gm_report_early_release(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *call);
+void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+
+/* The touch's block is the one that was meant, or NULL if there is no telling. */
+void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);

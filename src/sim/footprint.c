@@ -1,0 +1,328 @@
+/* While a kernel runs, its accesses are bits in a patch for each 4 KiB of each block. Afterwards
+ * the bits become ranges, for the shadow and for each block's initialized bytes. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/bits.h"
+#include "sim/kernel.h"
+
+enum {
+    PATCH_BYTES = 4096,
+    PATCH_WORDS = PATCH_BYTES / 64,
+    TOUCH_KINDS = 3,
+    RECENT_PATCHES = 256,
+
+    /* A launch's further ranges go unchecked for races and count as written with their gaps, so
+     * that a huge strided access cannot use up the host's memory. */
+    MOST_RANGES = 1 << 18
+};
+
+typedef struct {
+    uint64_t touched[TOUCH_KINDS][PATCH_WORDS];
+    uint64_t initialized[PATCH_WORDS];
+} patch_bits;
+
+/* The addresses from node.key to `end`. An unchecked kernel's have no block and no bits. */
+typedef struct {
+    gm_tree_node node;
+    uint64_t end;
+    uint8_t *host;
+    gm_sim_block *block;
+    uint64_t good_origin; /* the last that was found to point into the block */
+    patch_bits bits[];
+} patch;
+
+struct gm_footprint {
+    gm_sim *gpu;
+    gm_work *work;
+    bool checked;
+    const char *hint;
+    uint64_t ranges;
+    gm_tree patches;
+    patch *recent[RECENT_PATCHES];
+};
+
+typedef struct {
+    char text[128];
+} place_words;
+
+gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work) {
+    gm_footprint *self = calloc(1, sizeof *self);
+    if (self) {
+        self->gpu = gpu;
+        self->work = work;
+        self->checked = gm_is_checked(&gpu->checks, work);
+        self->hint = "";
+    }
+    return self;
+}
+
+static place_words place_of(const gm_ptx_access *access) {
+    place_words words;
+    snprintf(words.text, sizeof words.text, "block (%u,%u,%u), thread (%u,%u,%u), PTX line %u",
+             access->block[0], access->block[1], access->block[2], access->thread[0],
+             access->thread[1], access->thread[2], access->line);
+    return words;
+}
+
+static gm_touch touch_of(const gm_footprint *self, gm_sim_block *block,
+                         const gm_ptx_access *access) {
+    static const gm_touch_kind kinds[] = {
+        [GM_PTX_LOAD] = GM_READS, [GM_PTX_STORE] = GM_WRITES, [GM_PTX_ATOMIC] = GM_UPDATES};
+    return (gm_touch){self->work, block, kinds[access->kind]};
+}
+
+/* NULL if the device cannot touch all of the range, which lies within one page of the backing. */
+static uint8_t *host_address(gm_footprint *self, gm_extent extent) {
+    uint64_t bytes = extent.end - extent.first;
+    gm_region *region = gm_region_accessible(self->gpu, extent.first, bytes);
+    if (region == NULL) {
+        return NULL;
+    }
+    uint64_t contiguous = bytes;
+    uint8_t *host =
+        gm_backing_touch(&region->backing, extent.first - region->node.key, &contiguous);
+    if (host == NULL) {
+        self->hint = " (the host has no memory for it)";
+    }
+    return contiguous == bytes ? host : NULL;
+}
+
+/* One element, with no checks but that it is mapped, as on hardware. */
+static uint8_t *touch_raw(gm_footprint *self, gm_ptx_access *access) {
+    access->bytes = access->element_bytes;
+    if (access->ptr >= GM_SIM_END_ADDRESS) {
+        return NULL;
+    }
+    return host_address(self, (gm_extent){access->ptr, access->ptr + access->bytes});
+}
+
+/* An access outside the block that was meant, or in none. */
+static uint8_t *stray(gm_footprint *self, gm_sim_block *meant, gm_ptx_access *access) {
+    uint8_t *host = touch_raw(self, access);
+    if (!self->checked || (host && !self->gpu->options.strict)) {
+        return host;
+    }
+    gm_touch touch = touch_of(self, meant ? meant : gm_block_near(self->gpu, access->ptr), access);
+    if (touch.block || host) {
+        uint64_t end = touch.block ? gm_block_extent(touch.block).end : 0;
+        bool straddles = access->ptr < end && access->ptr + access->bytes > end;
+        gm_report_out_of_bounds(self->gpu, touch, straddles ? end : access->ptr,
+                                place_of(access).text);
+        self->hint = " (device:findings() has the block)";
+    }
+    return NULL;
+}
+
+/* The block that the address was computed from, if that is known. A pointer just past a block
+ * stands for it when the access lies below, unless it is also the start of another. */
+static gm_sim_block *origin_of(const gm_footprint *self, const gm_ptx_access *access) {
+    if (access->origin == 0) {
+        return NULL;
+    }
+    gm_sim_block *block = gm_block_at(self->gpu, access->origin, self->work);
+    bool is_start = block && block->node.key == access->origin;
+    if (access->ptr < access->origin && !is_start) {
+        gm_sim_block *ending = gm_block_at(self->gpu, access->origin - 1, self->work);
+        return ending ? ending : block;
+    }
+    return block;
+}
+
+static void set_bits(uint64_t *words, uint64_t first, uint64_t last) {
+    for (uint64_t word = first / 64; word <= last / 64; word++) {
+        words[word] |= gm_bits_mask(word, first, last);
+    }
+}
+
+static void load_initialized(patch *made) {
+    gm_extent rest = {made->node.key, made->end};
+    for (gm_extent part; rest.first < rest.end; rest.first = part.end) {
+        part = gm_ranges_first_in(&made->block->initialized, rest);
+        if (part.first < part.end) {
+            set_bits(made->bits->initialized, part.first % PATCH_BYTES,
+                     (part.end - 1) % PATCH_BYTES);
+        }
+    }
+}
+
+static patch *new_patch(gm_footprint *self, gm_sim_block *block, gm_extent bounds, uint64_t ptr) {
+    uint64_t page = gm_round_down(ptr, PATCH_BYTES);
+    gm_extent extent = {gm_max(page, bounds.first), gm_min(page + PATCH_BYTES, bounds.end)};
+    uint8_t *host = host_address(self, extent);
+    patch *made = host ? calloc(1, sizeof *made + (block ? sizeof(patch_bits) : 0)) : NULL;
+    if (made == NULL) {
+        return NULL;
+    }
+    made->node.key = extent.first;
+    made->end = extent.end;
+    made->host = host;
+    made->block = block;
+    if (block) {
+        load_initialized(made);
+    }
+    gm_tree_insert(&self->patches, &made->node);
+    return made;
+}
+
+static bool covers(const patch *candidate, const gm_ptx_access *access) {
+    return candidate && access->ptr >= candidate->node.key && access->ptr < candidate->end &&
+           access->element_bytes <= candidate->end - access->ptr;
+}
+
+/* Cuts a read so that its first element is the unwritten one, or none is. */
+static void check_written(gm_footprint *self, const patch *found, gm_touch touch,
+                          gm_ptx_access *access) {
+    uint64_t first = access->ptr % PATCH_BYTES;
+    const uint64_t *initialized = found->bits->initialized;
+    if (touch.block->read_too_early || gm_bits_all(initialized, first, first + access->bytes - 1)) {
+        return;
+    }
+    uint64_t good = 0;
+    while (gm_bit(initialized, first + good)) {
+        good++;
+    }
+    if (good >= access->element_bytes) {
+        access->bytes = good - good % access->element_bytes;
+    } else {
+        gm_check_suspect(self->gpu, touch, access->ptr + good, place_of(access).text);
+    }
+}
+
+static uint8_t *touch_patch(gm_footprint *self, patch *found, gm_ptx_access *access) {
+    uint64_t room = found->end - access->ptr;
+    if (access->bytes > room) {
+        access->bytes = room - room % access->element_bytes;
+    }
+    if (found->block) {
+        gm_touch touch = touch_of(self, found->block, access);
+        if (touch.kind != GM_WRITES) {
+            check_written(self, found, touch, access);
+        }
+        uint64_t first = access->ptr % PATCH_BYTES;
+        uint64_t last = first + access->bytes - 1;
+        set_bits(found->bits->touched[touch.kind], first, last);
+        if (touch.kind != GM_READS) {
+            set_bits(found->bits->initialized, first, last);
+        }
+    }
+    return found->host + (access->ptr - found->node.key);
+}
+
+static uint8_t *touch_unchecked(gm_footprint *self, patch **recent, gm_ptx_access *access) {
+    patch *found = gm_tree_floor(&self->patches, access->ptr);
+    if (found == NULL || access->ptr >= found->end) {
+        const gm_region *region = gm_region_holding(self->gpu, access->ptr, 1);
+        gm_extent bounds = {region ? region->node.key : 0,
+                            region ? region->node.key + region->bytes : 0};
+        found = region ? new_patch(self, NULL, bounds, access->ptr) : NULL;
+    }
+    if (!covers(found, access)) {
+        return NULL;
+    }
+    *recent = found;
+    return touch_patch(self, found, access);
+}
+
+static uint8_t *touch_checked(gm_footprint *self, patch **recent, gm_ptx_access *access) {
+    patch *found = gm_tree_floor(&self->patches, access->ptr);
+    found = found && access->ptr < found->end ? found : NULL;
+    gm_sim_block *block = found ? found->block : gm_block_at(self->gpu, access->ptr, self->work);
+    bool is_known = found && access->origin == found->good_origin;
+    gm_sim_block *meant = is_known ? NULL : origin_of(self, access);
+    if (block == NULL || (meant && meant != block)) {
+        return stray(self, meant, access);
+    }
+    if (access->element_bytes > gm_block_extent(block).end - access->ptr) {
+        return stray(self, block, access);
+    }
+    if (found == NULL) {
+        /* The place is formatted only where a report can follow. */
+        bool is_doubtful = block->freer.serial != 0 || block->usable_after.number != 0;
+        if (!gm_check_lifetime(self->gpu, touch_of(self, block, access), access->ptr,
+                               is_doubtful && !block->misfreed ? place_of(access).text : "")) {
+            return touch_raw(self, access);
+        }
+        found = new_patch(self, block, gm_block_extent(block), access->ptr);
+    }
+    if (found == NULL) {
+        return NULL;
+    }
+    found->good_origin = access->origin;
+    *recent = found;
+    return touch_patch(self, found, access);
+}
+
+uint8_t *gm_footprint_touch(void *footprint, gm_ptx_access *access) {
+    gm_footprint *self = footprint;
+    /* The origin keeps small blocks that share a page from sharing an entry. */
+    patch **recent =
+        &self->recent[(access->ptr / PATCH_BYTES + access->origin / 256 * 37) % RECENT_PATCHES];
+    patch *found = *recent;
+    if (covers(found, access) && (!self->checked || access->origin == found->good_origin)) {
+        return touch_patch(self, found, access);
+    }
+    return self->checked ? touch_checked(self, recent, access)
+                         : touch_unchecked(self, recent, access);
+}
+
+/* The index of the first bit from `from` that has `value`, or PATCH_BYTES. */
+static uint64_t next_bit(const uint64_t *words, uint64_t from, bool value) {
+    for (uint64_t word = from / 64; word < PATCH_WORDS; word++) {
+        uint64_t wanted =
+            (value ? words[word] : ~words[word]) & gm_bits_mask(word, from, PATCH_BYTES);
+        if (wanted) {
+            return word * 64 + (uint64_t)__builtin_ctzll(wanted);
+        }
+    }
+    return PATCH_BYTES;
+}
+
+static void commit_range(gm_footprint *self, gm_touch touch, gm_extent extent) {
+    if (touch.block == NULL) {
+        return;
+    }
+    if (self->ranges++ < MOST_RANGES) {
+        gm_shadow_touch(self->gpu, touch, extent);
+    }
+    if (touch.kind != GM_READS && !gm_ranges_add(&touch.block->initialized, extent)) {
+        gm_checks_give_up(self->gpu);
+    }
+}
+
+static void commit(gm_footprint *self, gm_touch_kind kind) {
+    gm_touch touch = {self->work, NULL, kind};
+    gm_extent open = {0};
+    for (const patch *at = gm_tree_ceiling(&self->patches, 0); at;
+         at = gm_tree_ceiling(&self->patches, at->end)) {
+        const uint64_t *words = at->bits->touched[kind];
+        uint64_t page = gm_round_down(at->node.key, PATCH_BYTES);
+        for (uint64_t first, end = 0; (first = next_bit(words, end, true)) < PATCH_BYTES;) {
+            end = next_bit(words, first, false);
+            if (at->block != touch.block ||
+                (page + first != open.end && self->ranges < MOST_RANGES)) {
+                commit_range(self, touch, open);
+                touch.block = at->block;
+                open.first = page + first;
+            }
+            open.end = page + end;
+        }
+    }
+    commit_range(self, touch, open);
+}
+
+const char *gm_footprint_end(gm_footprint *self) {
+    if (self->checked) {
+        commit(self, GM_WRITES);
+        commit(self, GM_UPDATES);
+        commit(self, GM_READS);
+    }
+    while (self->patches.root) {
+        gm_tree_node *node = self->patches.root;
+        gm_tree_remove(&self->patches, node);
+        free(node);
+    }
+    const char *hint = self->hint;
+    free(self);
+    return hint;
+}

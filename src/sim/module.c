@@ -1,0 +1,223 @@
+/* Modules and their functions. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/kernel.h"
+
+enum {
+    NEWEST_TARGET = 90
+};
+
+typedef struct {
+    gm_ptx_module *ptx;
+    gm_region *variables;
+    GM_ARRAY(uint64_t) functions; /* the handles of those that have been asked for */
+} sim_module;
+
+static sim_module *module_of(gm_sim *gpu, gm_cu_module handle) {
+    return gm_sim_object(gpu, &gpu->modules, (uintptr_t)handle, "a module");
+}
+
+gm_sim_function *gm_sim_function_of(gm_sim *gpu, gm_cu_function handle) {
+    return gm_sim_object(gpu, &gpu->functions, (uintptr_t)handle, "a kernel");
+}
+
+/* A CUBIN or a fat binary: machine code, for no GPU of ours. */
+static bool is_binary(const char *image) {
+    return strncmp(image, "\177ELF", 4) == 0 || strncmp(image, "\x50\xED\x55\xBA", 4) == 0;
+}
+
+static void write_log(const char *text, unsigned count, const gm_cu_jit_option *options,
+                      void **values) {
+    char *log = NULL;
+    void **size = NULL;
+    for (unsigned i = 0; i < count; i++) {
+        log = options[i] == GM_CU_JIT_ERROR_LOG_BUFFER ? values[i] : log;
+        size = options[i] == GM_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES ? &values[i] : size;
+    }
+    if (log && size && (unsigned)(uintptr_t)*size > 0) {
+        snprintf(log, (unsigned)(uintptr_t)*size, "%s", text);
+        *size = (void *)strlen(log);
+    }
+}
+
+static gm_kind parse(const char *image, gm_ptx_module **ptx, gm_error *error) {
+    GM_TRY(gm_ptx_load(gm_text_of(image), ptx, error));
+    gm_kind kind = GM_OK;
+    if (gm_ptx_target(*ptx) > NEWEST_TARGET) {
+        kind = gm_fail(error, GM_COMPILE, "the PTX is for sm_%u, and this device is sm_%d",
+                       gm_ptx_target(*ptx), NEWEST_TARGET);
+    }
+    for (size_t i = 0; i < gm_ptx_kernel_count(*ptx) && kind == GM_OK; i++) {
+        const gm_ptx_kernel *kernel = gm_ptx_kernel_at(*ptx, i);
+        if (kernel->shared_bytes > GM_SIM_USUAL_SHARED_BYTES) {
+            kind = gm_fail(error, GM_COMPILE,
+                           "kernel '%.200s' declares %u bytes of shared memory; the limit is %d",
+                           kernel->name, kernel->shared_bytes, GM_SIM_USUAL_SHARED_BYTES);
+        }
+    }
+    if (kind != GM_OK) {
+        gm_ptx_free(*ptx);
+    }
+    return kind;
+}
+
+static bool place_variables(gm_sim *gpu, sim_module *module) {
+    uint64_t bytes = gm_ptx_global_bytes(module->ptx);
+    if (bytes == 0) {
+        return true;
+    }
+    module->variables = gm_sim_allocate(gpu, GM_REGION_MODULE, bytes);
+    uint8_t *image = module->variables ? calloc(1, bytes) : NULL;
+    if (image == NULL) {
+        return false;
+    }
+    uint64_t base = module->variables->node.key;
+    gm_ptx_place_globals(module->ptx, base, image);
+    bool written = gm_backing_write(&module->variables->backing, 0, image, bytes);
+    free(image);
+    gm_sim_note note = {base, bytes, GM_TEXT("the module's variables"), .is_filled = true};
+    gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
+    return written && (!block || gm_ranges_add(&block->initialized, gm_block_extent(block)));
+}
+
+static void empty_module(gm_sim *gpu, sim_module *module) {
+    for (size_t i = 0; i < module->functions.count; i++) {
+        free(gm_map_pointer(&gpu->functions, module->functions.items[i]));
+        gm_map_remove(&gpu->functions, module->functions.items[i]);
+    }
+    if (module->variables) {
+        gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, module->variables->node.key);
+        /* Unloading waits for the module's kernels, so their uses need no other order. */
+        if (block && block->node.key == module->variables->node.key) {
+            block->misfreed = true;
+            gm_check_free(gpu, block->node.key, NULL, false);
+        }
+        gm_sim_free_region(gpu, module->variables);
+    }
+    free(module->functions.items);
+    gm_ptx_free(module->ptx);
+}
+
+gm_cu_result gm_sim_cuModuleLoadDataEx(gm_sim *gpu, gm_cu_module *module, const void *image,
+                                       unsigned option_count, gm_cu_jit_option *options,
+                                       void **values) {
+    if (image == NULL || (option_count > 0 && (options == NULL || values == NULL))) {
+        return GM_CU_INVALID_VALUE;
+    }
+    if (is_binary(image)) {
+        return GM_CU_NO_BINARY_FOR_GPU;
+    }
+    sim_module loaded = {0};
+    gm_error error;
+    if (parse(image, &loaded.ptx, &error) != GM_OK) {
+        write_log(gm_error_detail(&error), option_count, options, values);
+        return error.kind == GM_OUT_OF_MEMORY ? GM_CU_OUT_OF_MEMORY : GM_CU_INVALID_PTX;
+    }
+    uint64_t handle;
+    sim_module *made = place_variables(gpu, &loaded)
+                           ? gm_sim_new_object(gpu, &gpu->modules, sizeof *made, &handle)
+                           : NULL;
+    if (made == NULL) {
+        empty_module(gpu, &loaded);
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *made = loaded;
+    *module = (gm_cu_module)handle;
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuModuleUnload(gm_sim *gpu, gm_cu_module module) {
+    sim_module *found = module_of(gpu, module);
+    if (found == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    gm_sim_drain(gpu);
+    empty_module(gpu, found);
+    gm_map_remove(&gpu->modules, (uintptr_t)module);
+    free(found);
+    return GM_CU_SUCCESS;
+}
+
+void gm_sim_end_modules(gm_sim *gpu) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->modules, entry));) {
+        empty_module(gpu, entry->pointer);
+    }
+    gm_sim_free_objects(&gpu->modules);
+    gm_map_free(&gpu->functions);
+}
+
+static gm_cu_result function_for(gm_sim *gpu, sim_module *module, const gm_ptx_kernel *kernel,
+                                 gm_cu_function *function) {
+    for (size_t i = 0; i < module->functions.count; i++) {
+        const gm_sim_function *known = gm_map_pointer(&gpu->functions, module->functions.items[i]);
+        if (known->kernel == kernel) {
+            *function = (gm_cu_function)module->functions.items[i];
+            return GM_CU_SUCCESS;
+        }
+    }
+    uint64_t handle;
+    gm_sim_function *made = GM_ARRAY_RESERVE(&module->functions, 1)
+                                ? gm_sim_new_object(gpu, &gpu->functions, sizeof *made, &handle)
+                                : NULL;
+    if (made == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *made =
+        (gm_sim_function){module->ptx, kernel, GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes};
+    module->functions.items[module->functions.count++] = handle;
+    *function = (gm_cu_function)handle;
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_cuModuleGetFunction(gm_sim *gpu, gm_cu_function *function, gm_cu_module module,
+                                        const char *name) {
+    sim_module *found = module_of(gpu, module);
+    if (found == NULL || name == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    for (size_t i = 0; i < gm_ptx_kernel_count(found->ptx); i++) {
+        const gm_ptx_kernel *kernel = gm_ptx_kernel_at(found->ptx, i);
+        if (strcmp(kernel->name, name) == 0) {
+            return function_for(gpu, found, kernel, function);
+        }
+    }
+    return GM_CU_NOT_FOUND;
+}
+
+gm_cu_result gm_sim_cuFuncGetAttribute(gm_sim *gpu, int *value, gm_cu_function_attribute attribute,
+                                       gm_cu_function function) {
+    const gm_sim_function *found = gm_sim_function_of(gpu, function);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    uint32_t most_threads = found->kernel->most_threads;
+    switch (attribute) {
+    case GM_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+        *value = (int)gm_min(most_threads ? most_threads : UINT32_MAX, GM_SIM_MOST_THREADS);
+        return GM_CU_SUCCESS;
+    case GM_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
+        *value = (int)found->kernel->shared_bytes;
+        return GM_CU_SUCCESS;
+    case GM_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+        *value = (int)found->most_dynamic_bytes;
+        return GM_CU_SUCCESS;
+    default:
+        return GM_CU_INVALID_VALUE;
+    }
+}
+
+gm_cu_result gm_sim_cuFuncSetAttribute(gm_sim *gpu, gm_cu_function function,
+                                       gm_cu_function_attribute attribute, int value) {
+    gm_sim_function *found = gm_sim_function_of(gpu, function);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    if (attribute != GM_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 ||
+        (uint32_t)value > GM_SIM_MOST_SHARED_BYTES - found->kernel->shared_bytes) {
+        return GM_CU_INVALID_VALUE;
+    }
+    found->most_dynamic_bytes = (uint32_t)value;
+    return GM_CU_SUCCESS;
+}

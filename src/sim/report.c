@@ -1,0 +1,136 @@
+/* The words of each finding: both operations, their streams and lines, the block, and the cure. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "sim/gpu.h"
+
+typedef struct {
+    char text[640];
+} phrase;
+
+/* "the fill on stream 2 (test.lua:12)" */
+static phrase name_actor(const char *name, const gm_actor *actor, const char *place) {
+    phrase words;
+    bool has_origin = actor->origin[0] != '\0';
+    bool has_place = place[0] != '\0';
+    snprintf(words.text, sizeof words.text, "the %s on stream %" PRIu64 "%s%s%s%s%s", name,
+             actor->stream_id, has_origin || has_place ? " (" : "", actor->origin,
+             has_origin && has_place ? "; " : "", place, has_origin || has_place ? ")" : "");
+    return words;
+}
+
+static phrase name_work(gm_touch touch, const char *place) {
+    return name_actor(touch.work->name, &touch.work->actor, place);
+}
+
+static phrase name_allocation(const gm_sim_block *block) {
+    return name_actor("allocation", &block->allocator, "");
+}
+
+static gm_text tag_of(const gm_sim_block *block) {
+    return (gm_text){block->tag, block->tag_length};
+}
+
+/* "writes block 'weights' (4096 bytes) at offset 16" */
+static phrase name_deed(gm_touch touch, uint64_t ptr) {
+    static const char *const verbs[] = {"reads", "writes", "atomically updates"};
+    phrase words;
+    if (touch.block == NULL) {
+        snprintf(words.text, sizeof words.text, "%s 0x%" PRIx64, verbs[touch.kind], ptr);
+        return words;
+    }
+    gm_text tag = tag_of(touch.block);
+    snprintf(words.text, sizeof words.text,
+             "%s block '%.*s' (%" PRIu64 " bytes) at offset %" PRId64, verbs[touch.kind],
+             GM_TEXT_ARGS(tag), touch.block->bytes, (int64_t)(ptr - touch.block->node.key));
+    return words;
+}
+
+/* Its streams are in the order in which the host asked for the two operations. */
+static gm_finding finding_of(gm_finding_kind kind, gm_touch touch, uint64_t ptr,
+                             const gm_actor *other) {
+    const gm_actor *actor = &touch.work->actor;
+    gm_finding finding = {.kind = kind, .streams = {actor->stream_id}, .stream_count = 1};
+    if (other) {
+        bool is_first = other->serial < actor->serial;
+        finding.streams[!is_first] = other->stream_id;
+        finding.streams[is_first] = actor->stream_id;
+        finding.stream_count = 2;
+    }
+    if (touch.block) {
+        finding.tag = tag_of(touch.block);
+        finding.offset = (int64_t)(ptr - touch.block->node.key);
+        finding.generation = touch.block->generation;
+    }
+    return finding;
+}
+
+void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
+    bool in_order = one.work->actor.serial < other.work->actor.serial;
+    gm_touch first = in_order ? one : other;
+    gm_touch second = in_order ? other : one;
+    gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, second, ptr, &first.work->actor),
+                    "%s %s, and %s %s%s, with nothing to order them; %s", name_work(first, "").text,
+                    name_deed(first, ptr).text, name_work(second, "").text,
+                    name_deed(second, ptr).text,
+                    first.block == second.block ? "" : ", which reuses that memory",
+                    first.block == second.block
+                        ? "put both in stream:use, or make the second stream wait for an event"
+                        : "put the second in stream:use, so that it waits for the allocation");
+}
+
+void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, touch, ptr, &touch.block->allocator),
+                    "%s %s without waiting for %s, which may reuse memory that is still in use; "
+                    "put it in stream:use",
+                    name_work(touch, place).text, name_deed(touch, ptr).text,
+                    name_allocation(touch.block).text);
+}
+
+void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    const gm_sim_block *block = touch.block;
+    gm_finding finding = finding_of(GM_FOUND_USE_AFTER_FREE, touch, ptr, &block->freer);
+    phrase freer = name_actor(block->collected ? "collector's free" : "free", &block->freer, "");
+    if (block->freer.serial < touch.work->actor.serial) {
+        gm_findings_add(gpu->findings, finding, "%s %s after %s", name_work(touch, place).text,
+                        name_deed(touch, ptr).text, freer.text);
+        return;
+    }
+    /* No place: that is known only on the seeds where the free came first. */
+    gm_findings_add(gpu->findings, finding,
+                    "%s %s, and %s does not wait for it; put it in stream:use, or synchronize its "
+                    "stream before the free",
+                    name_work(touch, "").text, name_deed(touch, ptr).text, freer.text);
+}
+
+void gm_report_early_release(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *call) {
+    gm_findings_add(gpu->findings, finding_of(GM_FOUND_USE_AFTER_FREE, touch, ptr, NULL),
+                    "%s %s, and %s gave that memory back before the host had waited for it",
+                    name_work(touch, "").text, name_deed(touch, ptr).text, call);
+}
+
+void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    const gm_sim_block *source = touch.block->junk_source;
+    gm_text source_tag = source ? tag_of(source) : GM_TEXT("");
+    gm_findings_add(
+        gpu->findings, finding_of(GM_FOUND_UNINITIALIZED_READ, touch, ptr, &touch.block->allocator),
+        "%s %s, which nothing has written since %s%s%.*s%s", name_work(touch, place).text,
+        name_deed(touch, ptr).text, name_allocation(touch.block).text,
+        source ? ", except perhaps a copy of unwritten bytes from block '" : "",
+        GM_TEXT_ARGS(source_tag), source ? "'" : "");
+}
+
+void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
+    const gm_sim_block *block = touch.block;
+    gm_finding finding =
+        finding_of(GM_FOUND_OUT_OF_BOUNDS, touch, ptr, block ? &block->allocator : NULL);
+    if (block == NULL) {
+        gm_findings_add(gpu->findings, finding, "%s %s, which is in no block",
+                        name_work(touch, place).text, name_deed(touch, ptr).text);
+        return;
+    }
+    gm_findings_add(gpu->findings, finding, "%s %s, %s %s", name_work(touch, place).text,
+                    name_deed(touch, ptr).text,
+                    ptr < block->node.key ? "before the start of" : "past the end of",
+                    name_allocation(block).text);
+}

@@ -1,0 +1,106 @@
+/* Streams, and the work queued on them. The GPU's lock guards all of it.
+ *
+ * On the cpu device work runs as it is submitted. On a simulator it waits until the host needs it
+ * or a queue is full, and then the seed picks among the pieces that the real order allows. */
+#pragma once
+
+#include "base/array.h"
+#include "base/random.h"
+#include "sim/order.h"
+#include "sim/sim.h"
+
+typedef struct {
+    gm_moment now;
+    uint64_t id;
+    uint64_t host_waits_seen;
+    uint64_t last_free; /* its work up to this number came before a stream-ordered free */
+    bool blocking;      /* it is ordered with the default stream */
+} gm_sim_stream;
+
+/* Who did something, for a finding. Serials count what the host did, in its own order. */
+typedef struct {
+    uint64_t serial;
+    uint64_t stream_id;
+    char origin[80]; /* "file.lua:12", or empty */
+} gm_actor;
+
+/* The first member of each kind's own struct. It outlives its run while the checks refer to it. */
+typedef struct gm_work {
+    struct gm_work *next;
+    void (*run)(gm_sim *gpu, struct gm_work *work);
+    char name[72]; /* "fill", "kernel 'scale'" */
+    gm_actor actor;
+    gm_moment moment; /* its vector is dropped after the run */
+    void *data;       /* likewise freed */
+    uint64_t data_bytes;
+    uint32_t owners;
+    bool hidden;
+    uint64_t rivals[4]; /* the serials of work that it has been reported to race with */
+} gm_work;
+
+/* A queue outlives its stream, and a later stream takes it over and numbers on from there. */
+typedef struct {
+    gm_work *first;
+    gm_work *last;
+    uint64_t submitted;
+    uint64_t done;
+    uint64_t closed_at; /* a serial; 0 while a stream has it */
+} gm_slot;
+
+typedef struct {
+    GM_ARRAY(gm_slot) slots;
+    gm_moment host; /* all that any thread of the host has waited for */
+    uint64_t host_waits;
+    uint64_t serial;
+    uint64_t queued;
+    uint64_t queued_bytes;
+    uint64_t idle_queries;
+    uint64_t nanos; /* simulated time */
+    gm_random random;
+    uint64_t default_stream; /* its handle, once it has been used */
+} gm_schedule;
+
+/* queue.c */
+
+bool gm_sim_is_hidden(void);
+gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
+
+/* Zeroed work of `size` bytes. NULL if the host is out of memory. */
+void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *));
+void gm_work_release(gm_work *work);
+
+/* Takes the work, which may be NULL for want of memory. A fault in it is left for a later call. */
+gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
+
+/* Runs work until the moment has passed, and makes the host follow it. */
+gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment);
+
+/* The same if it has passed already. If not, NOT_READY, and some work runs. */
+gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment);
+
+bool gm_sim_has_passed(const gm_sim *gpu, gm_moment moment);
+
+/* Runs all that was submitted before the serial, or all. The host learns nothing from it. */
+void gm_sim_run_before(gm_sim *gpu, uint64_t serial);
+void gm_sim_drain(gm_sim *gpu);
+
+/* The serial of the oldest queued work, or UINT64_MAX. */
+uint64_t gm_sim_oldest_queued(const gm_sim *gpu);
+
+/* Poisons the context, unless it is already. Queued work is dropped. */
+void gm_sim_fault(gm_sim *gpu, gm_cu_result code, const char *cause);
+
+/* stream.c */
+
+/* NULL, with a finding, if there is none. */
+gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
+
+/* Brings stream->now up to date with the waits that CUDA implies. False for want of memory. */
+bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream);
+
+gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);
+void gm_sim_end_streams(gm_sim *gpu);
+
+/* event.c */
+
+void gm_sim_end_events(gm_sim *gpu);
