@@ -19,6 +19,22 @@ describe("a thread", function()
     assert.equal("gpumem.thread: finished", tostring(thread))
   end)
 
+  it("can be joined by a finalizer in the middle of a join", function()
+    local thread = assert(gpumem.thread(function()
+      local rows = {}
+      for i = 1, 50000 do
+        rows[i] = { "row " .. i }
+      end
+      return rows
+    end))
+    local inner
+    collectgarbage()
+    setmetatable({}, { __gc = function() inner = #select(2, thread:join()) end })
+    assert.equal("row 50000", select(2, thread:join())[50000][1])
+    collectgarbage()
+    assert.equal(50000, inner)
+  end)
+
   it("keeps cycles and shared tables", function()
     local ring = {}
     ring.next = ring

@@ -32,7 +32,7 @@ run_lint() {
   heading clang-tidy
   # One file a process: version 14 carries the state of its va_list check from file to file.
   c_files '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
-    --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+    --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated/d' || failed+=(clang-tidy)
   heading luacheck
   luacheck --quiet . || failed+=(luacheck)

@@ -148,6 +148,17 @@ describe("a scenario", function()
     assert.matches("no kind of finding", failure_of(function(run) run:expect("race") end).message)
   end)
 
+  it("fails on a fault that it never saw, but may poison the device knowingly", function()
+    local function fault(run)
+      run.device:inject { call = "cuCtxSynchronize", error = "ILLEGAL_ADDRESS" }
+    end
+    assert.matches("^Poisoned: .*ILLEGAL_ADDRESS", failure_of(fault).message)
+    assert.is_true(scenario.run(function(run)
+      fault(run)
+      assert(run.device:health() == "poisoned")
+    end).passed)
+  end)
+
   it("takes only the options that exist", function()
     support.raises("unknown option 'sed'", scenario.run, print, { sed = 1 })
     support.raises("option 'seed' cannot be a string", scenario.run, print, { seed = "1" })

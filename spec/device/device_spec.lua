@@ -21,6 +21,15 @@ describe("devices", function()
     assert.same({ "cpu", "sim" }, { all[#all - 1].backend, all[#all].backend })
   end)
 
+  it("are all listed even if one is poisoned", function()
+    assert.matches("^cpu\tPoisoned: ", support.lua([[
+      local gpumem = require "gpumem"
+      gpumem.device("sim"):inject { error = "ASSERT" }
+      local all = gpumem.devices()
+      print(all[#all - 1].backend, all[#all].error)
+    ]]).stdout)
+  end)
+
   it("refuse a name or an option that they do not know", function()
     for _, name in ipairs { "gpu", "", "cuda:", "cuda:-1", "cuda:1x", "CPU" } do
       assert.matches("use cuda, cuda:N, cpu or sim", fails("InvalidArgument", gpumem.device(name)))

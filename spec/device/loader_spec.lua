@@ -48,6 +48,10 @@ describe("the default device", function()
     assert.equal(0, support.shell(support.command("mkdir", folder)).status)
     support.write_file(folder .. "/libcuda.so.1", ("not a library\n"):rep(100))
     assert.matches("^Driver: the NVIDIA driver cannot be loaded", with_library(folder))
+
+    -- The loader passes over a 32-bit library, so a real driver further on would be found.
+    support.write_file(folder .. "/libcuda.so.1", "\127ELF\1\1\1" .. ("\0"):rep(1000))
+    assert.not_equal("cpu", (with_library(folder)))
   end)
 
   it("is what GPUMEM_DEVICE names, with no fallback", function()

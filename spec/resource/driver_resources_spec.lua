@@ -32,6 +32,17 @@ describe("async", function()
     assert.equal(8 * MiB, memory:stats().reserved_bytes)
   end)
 
+  it("keeps count of what many short-lived adaptors left pending", function()
+    local memory <close> = R.async(gpumem.simulator())
+    for _ = 1, 1000 do
+      local budget <close> = R.budget(memory, 10)
+      assert(budget:allocate(10):free())
+    end
+    assert.equal(10000, memory:bytes_outstanding())
+    assert(memory:reap_pending())
+    assert.equal(0, memory:bytes_outstanding())
+  end)
+
   it("lets go of streams whose frees are over, though nobody reaps", function()
     local sim = gpumem.simulator()
     local memory <close> = R.async(sim)

@@ -78,6 +78,22 @@ describe("a guard", function()
     assert(tight:try_allocate(4096):free())
   end)
 
+  it("passes on the failures that a faulty resource makes", function()
+    local memory <close> = R.guard(R.faulty(R.pool(device), { every = 2 }))
+    for _ = 1, 10 do
+      local _ <close> = memory:try_allocate(1)
+    end
+    assert.equal(5, memory:stats().failures)
+  end)
+
+  it("waits for a block's finished uses before it reads the canaries", function()
+    local sim = gpumem.simulator()
+    local memory <close> = R.guard(R.pool(sim))
+    local block = assert(memory:allocate(1))
+    assert(memory:record_block_use(block, sim:stream()))
+    assert.equal(1, support.calls_during(sim, function() block:free() end).cuStreamWaitEvent)
+  end)
+
   it("shows quarantined blocks as pending, not live, to the resource below", function()
     local inner <close> = R.pool(device)
     local outer <close> = R.guard(inner, { redzone = 300 })

@@ -40,6 +40,20 @@ for format, header_lines in pairs { csv = 1, jsonl = 0 } do
       assert.same(TAGS, seen)
     end)
 
+    it("does not make a refusal that a retry cured look like running out of memory", function()
+      local sink = S[format](path)
+      local memory = R.logging(R.pool(gpumem.simulator(), { limit = "8MiB" }), sink)
+      collectgarbage("stop")
+      finally(function() collectgarbage("restart") end)
+      for _ = 1, 3 do
+        assert(memory:allocate("8MiB"))
+      end
+      assert(sink:flush())
+      local result = trace.replay(assert(trace.load(path)), R.pool(gpumem.simulator()))
+      assert.same({ 2, 3 }, { memory:stats().failures, result.allocations })
+      assert.is_nil(result.recorded_oom)
+    end)
+
     it("is flushed at close, and goes on for the resource that holds it", function()
       local sink = S[format](path)
       local memory = logged(sink)
@@ -80,11 +94,23 @@ for format, header_lines in pairs { csv = 1, jsonl = 0 } do
         local memory = R.logging(R.pool(gpumem.simulator()), gpumem.sink.%s(%q))
         for _ = 1, 3000 do assert(memory:allocate(1):free()) end
         print((memory:dropped_records()))
-      ]]):format(format, path), "trap '' XFSZ; ulimit -f 200;")
+      ]]):format(format, path), "ulimit -f 200;")
       local dropped = assert(tonumber(run.stdout), run.stderr)
       assert.is_true(dropped > 0 and dropped < 6000)
       assert.equal(header_lines + 6000 - dropped, lines_of(path))
       assert.equal("\n", support.read_file(path):sub(-1))
+    end)
+
+    it("survives a reader that goes away", function()
+      local run = support.lua(([[
+        local gpumem = require "gpumem"
+        local R = gpumem.resource
+        local memory = R.logging(R.pool(gpumem.simulator()), gpumem.sink.%s(%q))
+        for _ = 1, 20000 do assert(memory:reap_pending()) end
+        print(select(2, memory:dropped_records()))
+      ]]):format(format, path), ("mkfifo %s; head -c 1 %s >/dev/null &"):format(path, path))
+      assert.equal(0, run.status)
+      assert.matches("Broken pipe", run.stdout)
     end)
 
     it("says why it cannot be created", function()

@@ -54,8 +54,8 @@ static gm_kind refuse(lua_State *L, int index, const char *why, gm_error *error)
                    GM_TEXT_ARGS(tag), GM_SIZE(handle->bytes), handle->ptr, why);
 }
 
-gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
-                     gm_error *error) {
+gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                                gm_error *error) {
     const gm_lua_block *handle = gm_lua_handle(L, index, GM_LUA_BLOCK);
     *range = (gm_range){block_of(L, index, handle), handle->ptr, handle->bytes};
     if (range->block == NULL) {
@@ -66,6 +66,12 @@ gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range 
                        "block '%.*s' and the stream are on different devices",
                        GM_TEXT_ARGS(range->block->tag));
     }
+    return GM_OK;
+}
+
+gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                     gm_error *error) {
+    GM_TRY(gm_lua_range_regardless(L, index, stream, range, error));
     return gm_device_check_deferred(range->block->stream->device, error);
 }
 

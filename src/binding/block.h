@@ -44,6 +44,11 @@ void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
                      gm_error *error);
 
+/* The same, but a failure that the device has kept is left for another call: for a step that must
+ * not be skipped. */
+gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                                gm_error *error);
+
 /* OutOfBounds unless the range has `bytes` at `offset`. */
 gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error *error);
 

@@ -56,16 +56,22 @@ static int list_devices(lua_State *L) {
     lua_newtable(L);
     gm_error error;
     int gpus;
-    gm_kind kind = gm_device_count_gpus(&gpus, &error);
-    for (int i = 0; i < gpus + 2 && kind == GM_OK; i++) {
-        kind = open_listed(handle, i, gpus, &error);
-        kind = kind == GM_OK ? push_info(L, handle->object, &error) : kind;
-        gm_lua_close(L, handle, GM_LUA_DEVICE);
-        if (kind == GM_OK) {
-            lua_rawseti(L, -2, i + 1);
-        }
+    if (gm_device_count_gpus(&gpus, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
     }
-    return gm_lua_top_or_failure(L, kind, &error);
+    for (int i = 0; i < gpus + 2; i++) {
+        /* One card that is full, poisoned or someone else's must not hide the others. */
+        if (open_listed(handle, i, gpus, &error) != GM_OK ||
+            push_info(L, handle->object, &error) != GM_OK) {
+            lua_createtable(L, 0, 3);
+            gm_lua_set_string(L, "backend", i < gpus ? "cuda" : i == gpus ? "cpu" : "sim");
+            gm_lua_set_integer(L, "ordinal", i < gpus ? (uint64_t)i : 0);
+            gm_lua_set_string(L, "error", error.message);
+        }
+        gm_lua_close(L, handle, GM_LUA_DEVICE);
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
 }
 
 static int info(lua_State *L) {
@@ -86,6 +92,12 @@ static int health(lua_State *L) {
     lua_pushstring(L, gm_error_detail(&error));
     lua_pushstring(L, gm_call_name(call));
     return 3;
+}
+
+/* Whether some call has already been told so. It asks the driver nothing. */
+static int known_poisoned(lua_State *L) {
+    lua_pushboolean(L, atomic_load(&self(L)->poisoned));
+    return 1;
 }
 
 static int synchronize(lua_State *L) {
@@ -207,6 +219,8 @@ void gm_lua_open_device(lua_State *L) {
                                      .describe = describe};
     static const luaL_Reg functions[] = {
         {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"known_poisoned", known_poisoned}, {NULL, NULL}};
     gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
 }

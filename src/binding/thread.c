@@ -26,6 +26,7 @@ typedef struct gm_thread {
 typedef struct {
     gm_handle handle;
     int outcome_count;
+    int unpackers; /* a finalizer may join while the results are being unpacked */
 } thread_handle;
 
 static void release(void *object) {
@@ -153,8 +154,12 @@ static void keep_outcome(lua_State *L, thread_handle *self) {
     /* A handle of our own, in case a finalizer closes the script's while values are pushed. */
     gm_handle *own = gm_lua_new(L, GM_LUA_THREAD, sizeof(thread_handle), 1);
     gm_thread *thread = gm_lua_object(L, 1, GM_LUA_THREAD);
+    if (self->outcome_count > 0) {
+        return;
+    }
     gm_refcount_retain(&thread->refs);
     own->object = thread;
+    self->unpackers++;
     lua_newtable(L);
     int outcome = lua_gettop(L);
     int count = gm_job_push_outcome(L, &thread->job);
@@ -163,7 +168,9 @@ static void keep_outcome(lua_State *L, thread_handle *self) {
     }
     lua_setiuservalue(L, 1, 1);
     self->outcome_count = count;
-    gm_job_clear(&thread->job);
+    if (--self->unpackers == 0) {
+        gm_job_clear(&thread->job);
+    }
     gm_lua_close(L, own, GM_LUA_THREAD);
     forget_ended(gm_lua_state_of(L));
 }

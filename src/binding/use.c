@@ -20,7 +20,7 @@ static gm_kind step_through_resource(lua_State *L, use_step step, gm_access acce
     stream = stream ? stream : &gm_resource_device(resource)->stream;
     GM_TRY(check_tracks(resource, error));
     gm_range range;
-    GM_TRY(gm_lua_range(L, 2, stream, &range, error));
+    GM_TRY(gm_lua_range_regardless(L, 2, stream, &range, error));
     if (!gm_resource_served(resource, range.block)) {
         return gm_fail(error, GM_USE_AFTER_FREE, "block '%.*s' belongs to another resource",
                        GM_TEXT_ARGS(range.block->tag));
@@ -89,7 +89,7 @@ static gm_kind step_lists(lua_State *L, use_step step, gm_error *error) {
             gm_error later;
             gm_error *failure = result == GM_OK ? error : &later;
             gm_range range;
-            gm_kind kind = gm_lua_range(L, lua_gettop(L), stream, &range, failure);
+            gm_kind kind = gm_lua_range_regardless(L, lua_gettop(L), stream, &range, failure);
             kind = kind == GM_OK ? check_tracks(range.block->owner, failure) : kind;
             if (kind == GM_OK) {
                 gm_access access = list == READS ? GM_ACCESS_READ : GM_ACCESS_WRITE;
@@ -102,13 +102,12 @@ static gm_kind step_lists(lua_State *L, use_step step, gm_error *error) {
     return result;
 }
 
-static int finish_use(lua_State *L, int status, lua_KContext context) {
-    (void)context;
+static int finish_use(lua_State *L, int status) {
     luaL_checkstack(L, 8, NULL);
     gm_error error;
     gm_kind kind = step_lists(L, gm_block_finish, &error);
     gm_lua_close(L, lua_touserdata(L, OWN_STREAM), GM_LUA_STREAM);
-    if (status != LUA_OK && status != LUA_YIELD) {
+    if (status != LUA_OK) {
         return lua_error(L);
     }
     int results = lua_gettop(L) - WRITES;
@@ -134,5 +133,6 @@ int gm_lua_stream_use(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     lua_pushvalue(L, FUNCTION);
-    return finish_use(L, lua_pcallk(L, 0, LUA_MULTRET, 0, 0, finish_use), 0);
+    /* It may not yield: a coroutine that was never resumed would leave the uses unfinished. */
+    return finish_use(L, lua_pcall(L, 0, LUA_MULTRET, 0));
 }

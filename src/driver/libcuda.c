@@ -3,6 +3,7 @@
 #include "driver/driver.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -18,10 +19,10 @@ static const struct {
 
 static gm_kind explain_dlopen(const char *path, gm_error *error) {
     const char *why = dlerror();
-    /* The loader names the library as we did only when its search found nothing. A damaged file
-     * is named by its full path, and a missing dependency by its own name. */
+    /* dlerror has only words. They start with another name if it is a dependency that is missing,
+     * and end otherwise if the file is there but damaged or for another architecture. */
     size_t length = strlen(path);
-    if (strncmp(why, path, length) == 0 && why[length] == ':') {
+    if (strncmp(why, path, length) == 0 && why[length] == ':' && strstr(why, strerror(ENOENT))) {
         return gm_fail(error, GM_UNSUPPORTED, "no NVIDIA driver is installed (%s)", why);
     }
     return gm_fail(error, GM_DRIVER, "the NVIDIA driver cannot be loaded: %s", why);

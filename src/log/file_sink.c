@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -56,8 +57,24 @@ static int write_all(int file, const char *data, size_t length) {
     return 0;
 }
 
+/* A closed pipe and a limit on file size each raise a signal that would end the process. */
+static int write_without_signals(int file, const char *data, size_t length) {
+    sigset_t fatal;
+    sigset_t previous;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &previous);
+    int number = write_all(file, data, length);
+    if (number == EPIPE || number == EFBIG) {
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return number;
+}
+
 static int append(file_sink *sink, const char *data, size_t length) {
-    int number = write_all(sink->file, data, length);
+    int number = write_without_signals(sink->file, data, length);
     if (number == 0) {
         sink->file_bytes += (off_t)length;
     } else if (ftruncate(sink->file, sink->file_bytes) == 0) {

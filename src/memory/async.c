@@ -42,21 +42,25 @@ static bool merge(async_resource *self, gm_block *block, const gm_stream *stream
     return false;
 }
 
-/* Frees that have happened can be booked to any stream, which lets go of their own. */
+/* Frees that have happened can be booked to any stream, which lets go of their own. And those
+ * that closed adaptors handed down may now share an owner. */
 static void tidy(async_resource *self) {
     gm_stream *home = &self->base.stack->device->stream;
     for (gm_block **link = &self->pending; *link;) {
         gm_block *entry = *link;
         gm_error ignored; /* a stream that cannot be queried is simply kept */
         bool idle = false;
-        if (entry->stream != home && entry->generation > self->sealed &&
-            gm_stream_query(entry->stream, &idle, &ignored) == GM_OK && idle) {
+        if (entry->generation > self->sealed &&
+            (entry->stream == home ||
+             (gm_stream_query(entry->stream, &idle, &ignored) == GM_OK && idle))) {
             if (merge(self, entry, home)) {
                 retire(self, link);
                 continue;
             }
-            gm_stream_release(entry->stream);
-            entry->stream = home;
+            if (entry->stream != home) {
+                gm_stream_release(entry->stream);
+                entry->stream = home;
+            }
         }
         link = &entry->next;
     }

@@ -30,9 +30,11 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     faulty_resource *self = (faulty_resource *)base;
     self->attempts++;
     if (is_due(self)) {
-        return gm_fail(error, GM_OUT_OF_MEMORY,
-                       "%s asked; the faulty resource fails allocation %" PRIu64 " on purpose",
-                       GM_SIZE(request->bytes), self->attempts);
+        gm_error_set(error, GM_OUT_OF_MEMORY,
+                     "%s asked; the faulty resource fails allocation %" PRIu64 " on purpose",
+                     GM_SIZE(request->bytes), self->attempts);
+        error->driver_code = GM_ON_PURPOSE;
+        return GM_OUT_OF_MEMORY;
     }
     return gm_layer_allocate(base->inner, request, out, error);
 }

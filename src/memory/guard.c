@@ -139,7 +139,8 @@ static gm_kind allocate_casing(guard_resource *self, const gm_request *request, 
     gm_request padded = *request;
     padded.bytes = gm_min(request->bytes + 2 * self->options.redzone, GM_SIZE_MAX);
     gm_kind kind = gm_layer_allocate(self->base.inner, &padded, casing, error);
-    if ((kind == GM_OUT_OF_MEMORY || kind == GM_OUT_OF_BUDGET) && self->oldest) {
+    if ((kind == GM_OUT_OF_MEMORY || kind == GM_OUT_OF_BUDGET) &&
+        error->driver_code != GM_ON_PURPOSE && self->oldest) {
         GM_TRY(shrink_quarantine(self, 0, GM_OK, error));
         kind = gm_layer_allocate(self->base.inner, &padded, casing, error);
     }

@@ -12,6 +12,11 @@
 #include "base/lock.h"
 #include "memory/resource.h"
 
+/* The driver_code of an OutOfMemory that was made up, and that freeing memory would not cure. */
+enum {
+    GM_ON_PURPOSE = -2
+};
+
 typedef enum {
     GM_RECLAIM_PENDING, /* retire the pending blocks */
     GM_RECLAIM_REAP,    /* and wait for every queued free */

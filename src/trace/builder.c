@@ -35,6 +35,7 @@ static const struct {
     [GM_ODD_FREE_STREAM] = {"Moved", "free", "to the stream that the block was allocated on"},
     [GM_ODD_REFUSED_REQUEST] = {"Skipped", "request",
                                 "refused for another reason than OutOfMemory"},
+    [GM_ODD_RETRIED_REQUEST] = {"Skipped", "request", "refused at first but granted on a retry"},
     [GM_ODD_REFUSED_FREE] = {"Skipped", "free", "that the resource refused as UseAfterFree"},
     [GM_ODD_UNKNOWN_ACTION] = {"Skipped", "event", "with an unknown action"},
     [GM_ODD_EARLY_BLOCK] = {"Began with", "block", "allocated before the first recorded event"},

@@ -26,6 +26,7 @@ typedef enum {
     FREED,
     FREED_UNKNOWN_BLOCK,
     OUT_OF_MEMORY,
+    RETRIED_REQUEST,
     REFUSED_REQUEST,
     REFUSED_FREE
 } outcome;
@@ -239,6 +240,36 @@ static gm_kind match_generations(gm_log *log, matcher *self, gm_error *error) {
     return GM_OK;
 }
 
+static bool is_same_request(gm_recorded_request a, gm_recorded_request b) {
+    return a.bytes == b.bytes && a.tag == b.tag;
+}
+
+/* A refusal is no out-of-memory event if the stream's next request is the same and succeeds, as
+ * when allocate collects garbage and tries again. */
+static gm_kind forgive_retried_refusals(gm_log *log, gm_error *error) {
+    gm_map next_request = {0}; /* by stream; NULL if that was refused too */
+    gm_kind kind = GM_OK;
+    for (size_t i = log->entries.count; i-- > 0 && kind == GM_OK;) {
+        entry *record = &log->entries.items[i];
+        if (record->outcome != ALLOCATED && record->outcome != OUT_OF_MEMORY) {
+            continue;
+        }
+        gm_map_entry *slot = gm_map_insert(&next_request, record->request.stream_id);
+        const entry *next = slot ? slot->pointer : NULL;
+        if (slot == NULL) {
+            kind = gm_fail_host_memory(error);
+        } else if (record->outcome == ALLOCATED) {
+            slot->pointer = record;
+        } else if (next && is_same_request(next->request, record->request)) {
+            record->outcome = RETRIED_REQUEST;
+        } else {
+            slot->pointer = NULL;
+        }
+    }
+    gm_map_free(&next_request);
+    return kind;
+}
+
 static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) {
     switch (record->outcome) {
     case ALLOCATED:
@@ -250,6 +281,9 @@ static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) 
         return gm_builder_refuse(builder, record->request, false, error);
     case FREED_UNKNOWN_BLOCK:
         builder->oddities[GM_ODD_UNKNOWN_FREE]++;
+        break;
+    case RETRIED_REQUEST:
+        builder->oddities[GM_ODD_RETRIED_REQUEST]++;
         break;
     case REFUSED_REQUEST:
         builder->oddities[GM_ODD_REFUSED_REQUEST]++;
@@ -268,6 +302,7 @@ static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *er
     uint64_t *counts[] = {
         &builder->trace->refusal.count,
         &builder->oddities[GM_ODD_REFUSED_REQUEST],
+        &builder->oddities[GM_ODD_RETRIED_REQUEST],
         &builder->oddities[GM_ODD_REFUSED_FREE],
         &builder->oddities[GM_ODD_UNKNOWN_FREE],
     };
@@ -294,6 +329,7 @@ gm_kind gm_log_finish(gm_log *log, gm_error *error) {
     gm_map_free(&matches.by_generation);
     gm_map_free(&matches.by_centre);
     GM_TRY(kind);
+    GM_TRY(forgive_retried_refusals(log, error));
 
     for (size_t i = 0; i < log->entries.count; i++) {
         const entry *record = &log->entries.items[i];

@@ -128,11 +128,13 @@ return function(body, fields, log)
 
   local finished, failure = xpcall(body, with_traceback, run)
   local problems = { not finished and failure or nil }
+  -- Poison that the scenario has met is its own business, but a fault that it never saw is not.
+  local poison_is_meant = gpumem._internal.known_poisoned(device) or state.expected.OutOfBounds
   -- Twice, because a finalizer may drop the last reference to a block.
   collectgarbage()
   collectgarbage()
   local synchronized, message, kind = device:synchronize()
-  if not synchronized and kind ~= "Poisoned" then
+  if not synchronized and not (kind == "Poisoned" and poison_is_meant) then
     problems[#problems + 1] = message
   end
   -- After an error, blocks that it never got to free are no news.

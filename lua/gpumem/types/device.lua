@@ -7,6 +7,7 @@
 ---@field ordinal integer
 ---@field total_bytes integer
 ---@field free_bytes integer
+---@field error? string In gpumem.devices(): why the name and the sizes are missing.
 
 ---@alias gpumem.FindingKind "Race"|"UseAfterFree"|"OutOfBounds"|"UninitializedRead"|"DriverMisuse"
 
