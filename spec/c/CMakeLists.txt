@@ -7,6 +7,20 @@ function(add_c_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
 endfunction()
 
+# Checks our declarations of one of NVIDIA's interfaces against a toolkit, and skips without one.
+set(GPUMEM_CUDA_ROOT "" CACHE PATH "A CUDA toolkit to check our declarations against")
+function(add_declarations_test name)
+  add_c_test(${name})
+  if(GPUMEM_CUDA_ROOT)
+    find_file(cuda_stub libcuda.so PATHS ${GPUMEM_CUDA_ROOT} PATH_SUFFIXES lib64/stubs lib/stubs
+              NO_DEFAULT_PATH REQUIRED)
+    target_include_directories(${name} SYSTEM PRIVATE ${GPUMEM_CUDA_ROOT}/include)
+    target_compile_definitions(${name} PRIVATE GPUMEM_CUDA_ROOT="${GPUMEM_CUDA_ROOT}"
+                               GPUMEM_CUDA_STUB="${cuda_stub}")
+    unset(cuda_stub CACHE)
+  endif()
+endfunction()
+
 # Every NAME_test.c is a test. Those of the interpreter share a harness.
 file(GLOB ptx_harness CONFIGURE_DEPENDS ptx_harness.c)
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.c)
@@ -21,19 +35,10 @@ endforeach()
 target_sources(pool_model_test PRIVATE pool_invariants.c)
 target_link_options(warm_path_test PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 
-# Our declarations of NVIDIA's interfaces are checked against a toolkit; without one, these skip.
-set(GPUMEM_CUDA_ROOT "" CACHE PATH "A CUDA toolkit to check our declarations against")
 file(GLOB declaration_sources CONFIGURE_DEPENDS *_declarations.c)
 foreach(source IN LISTS declaration_sources)
   get_filename_component(name ${source} NAME_WE)
-  add_c_test(${name})
-  if(GPUMEM_CUDA_ROOT)
-    find_file(cuda_stub libcuda.so PATHS ${GPUMEM_CUDA_ROOT} PATH_SUFFIXES lib64/stubs lib/stubs
-              NO_DEFAULT_PATH REQUIRED)
-    target_include_directories(${name} SYSTEM PRIVATE ${GPUMEM_CUDA_ROOT}/include)
-    target_compile_definitions(${name} PRIVATE GPUMEM_CUDA_STUB="${cuda_stub}")
-    unset(cuda_stub CACHE)
-  endif()
+  add_declarations_test(${name})
 endforeach()
 
 find_library(LUA_LIBRARY NAMES lua5.4 lua-5.4 lua54 lua REQUIRED)
