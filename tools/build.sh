@@ -19,8 +19,9 @@ build_for_developers() {
   build "${1:-dev}" -DGPUMEM_DEVELOPER=ON -DGPUMEM_CUDA_ROOT="$(find_cuda_root)" "${@:2}"
 }
 
-# Makes Lua find this build's modules first.
+# Makes Lua find this build's modules first, and them find NVRTC.
 use_build() {
+  use_cuda_toolkit
   export LUA_PATH_5_4="$PWD/lua/?.lua;${LUA_PATH:-;}"
   export LUA_CPATH_5_4="$PWD/build/$1/lib/lua/5.4/?.so;${LUA_CPATH:-;}"
 }

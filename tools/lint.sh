@@ -5,9 +5,15 @@ c_files() {
   find src spec bench examples -name "$1" -print0 | sort -z
 }
 
+ruff() {
+  "$PYTHON" -m ruff "$@" --quiet --no-cache --config spec/peers/pyproject.toml spec examples
+}
+
 run_format() {
   need_packages clang-format
+  need_python
   c_files '*.[ch]' | xargs -0 clang-format -i
+  ruff format
 }
 
 check_lua_types() {
@@ -24,7 +30,8 @@ check_lua_types() {
 
 run_lint() {
   need_build_packages clang-format clang-tidy lua-check shellcheck
-  need_cuda_headers
+  need_cuda_toolkit
+  need_python
   build_for_developers
   local failed=()
   heading clang-format
@@ -38,6 +45,9 @@ run_lint() {
   luacheck --quiet . || failed+=(luacheck)
   heading shellcheck
   shellcheck --external-sources run .ci/run tools/*.sh || failed+=(shellcheck)
+  heading ruff
+  ruff check || failed+=(ruff)
+  ruff format --diff || failed+=("ruff format")
   check_lua_types || failed+=(lua-language-server)
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
 }

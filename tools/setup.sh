@@ -42,6 +42,7 @@ is_present() {
   lua-dkjson) has_lua_module dkjson ;;
   lua-check) has_command luacheck ;;
   libclang-rt-dev) has_clang_runtime ;;
+  python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
   *) has_command "$1" ;;
   esac
 }
@@ -88,23 +89,62 @@ need_conda() {
   [[ $tool ]] || die "this needs $* from conda-forge: please install micromamba or conda"
   heading "Installing from conda-forge: $*"
   rm -rf "$prefix"
-  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null ||
+    die "could not install $* from conda-forge"
   echo "$*" >"$prefix/.packages"
 }
 
-# Prints the folder of a CUDA toolkit that has cuda.h and the stub driver, if there is one.
+PYTHON=$PWD/.tools/python/bin/python
+
+# The pinned Python packages, in a virtual environment that is remade when the pins change.
+need_python() {
+  local prefix=.tools/python pins=spec/peers/requirements.txt
+  [[ -x $PYTHON ]] && cmp -s $pins $prefix/requirements.txt && return
+  need_packages python3 python3-venv
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    die "this needs Python 3.11 or later as python3"
+  heading "Installing from PyPI: $pins"
+  python3 -m venv --clear $prefix
+  "$PYTHON" -m pip install --quiet --disable-pip-version-check --only-binary :all: -r $pins
+  cp $pins $prefix/requirements.txt
+}
+
+first_file() {
+  local path
+  for path; do
+    [[ -f $path ]] && echo "$path" && return
+  done
+  return 1
+}
+
+nvrtc_in() {
+  first_file "$1"/lib{64,}/libnvrtc.so
+}
+
+# Prints the folder of a CUDA toolkit that has the headers, the stub driver and NVRTC, if any does.
 find_cuda_root() {
   local root
   for root in "${CUDA_HOME:-}" /usr/local/cuda "$PWD"/.tools/cuda/targets/*; do
-    if [[ -f $root/include/cuda.h && (-f $root/lib64/stubs/libcuda.so || -f $root/lib/stubs/libcuda.so) ]] &&
-      grep -Eq '^#define CUDA_VERSION 1[3-9]' "$root/include/cuda.h"; then
+    if [[ $(first_file "$root"/lib{64,}/stubs/libcuda.so) && $(nvrtc_in "$root") &&
+    -f $root/include/nvrtc.h && -f $root/include/cuda_fp16.h ]] &&
+      grep -Eqs '^#define CUDA_VERSION 1[3-9]' "$root/include/cuda.h"; then
       echo "$root"
       return
     fi
   done
 }
 
-need_cuda_headers() {
+need_cuda_toolkit() {
   [[ $(find_cuda_root) ]] ||
-    need_conda cuda cuda-cudart-dev_linux-64=13.0 cuda-driver-dev_linux-64=13.0
+    need_conda cuda cuda-{cudart,driver,crt}-dev_linux-64=13.0 cuda-nvrtc-dev=13.0
+}
+
+# gpumem finds an installed toolkit's NVRTC by itself, but not the one in .tools.
+use_cuda_toolkit() {
+  local root
+  root=$(find_cuda_root)
+  if [[ $root == "$PWD"/.tools/* && ! ${GPUMEM_NVRTC:-} ]]; then
+    GPUMEM_NVRTC=$(nvrtc_in "$root")
+    export GPUMEM_NVRTC
+  fi
 }

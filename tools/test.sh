@@ -4,6 +4,9 @@
 
 TALLY=${GPUMEM_TALLY:-build/tally}
 
+# The folder that holds the stand-in libcuda.so.1, and nothing else.
+STANDIN=$PWD/build/dev/standin
+
 start_tally() {
   mkdir -p build
   [[ ${GPUMEM_TALLY:-} ]] || : >"$TALLY"
@@ -48,6 +51,23 @@ specs() {
   tally "$status" "${counts[@]}"
 }
 
+# tally_findings FILE: each finding that the stand-in driver left there is a failure.
+tally_findings() {
+  [[ -s $1 ]] || return 0
+  echo "run: the stand-in driver found these:" >&2
+  cat "$1" >&2
+  tally 1 0 "$(wc -l <"$1")" 0
+}
+
+# As on a machine with a GPU: through the loader, and without the simulator's extras.
+specs_on_standin() {
+  local findings=$PWD/build/dev/specs.findings
+  rm -f "$findings"
+  LD_LIBRARY_PATH=$STANDIN${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
+    GPUMEM_STANDIN_FINDINGS=$findings specs dev lua5.4
+  tally_findings "$findings"
+}
+
 need_test_packages() {
   need_build_packages lua-busted lua-dkjson
 }
@@ -63,6 +83,7 @@ run_test() {
     specs dev lua5.4
     # Again with the incremental collector, and with the device-independent specs on the CPU.
     GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host"
+    specs_on_standin
   fi
   end_tally
 }

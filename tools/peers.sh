@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Runs other people's clients of the Driver API on the stand-in libcuda.so.1.
+
+# start_peer NAME FOLDER [VARIABLE=VALUE...] -- [PYTEST_ARGUMENT...]: runs in the background.
+# The environment starts empty, because tinygrad takes dozens of settings from it.
+start_peer() {
+  local output=$PWD/build/dev/peers/$1 folder=$2 settings=() root nvrtc
+  shift 2
+  while [[ $1 != -- ]]; do
+    settings+=("$1")
+    shift
+  done
+  root=$(find_cuda_root)
+  nvrtc=$(nvrtc_in "$root")
+  env -i PATH="$PATH" HOME="$HOME" PYTHONDONTWRITEBYTECODE=1 "${settings[@]}" \
+    LD_LIBRARY_PATH="$STANDIN:${nvrtc%/*}" CUDA_PATH="$root" NVRTC_PATH="$nvrtc" \
+    GPUMEM_STANDIN="$STANDIN/libcuda.so.1" GPUMEM_STANDIN_SEED="${GPUMEM_STANDIN_SEED:-}" \
+    GPUMEM_STANDIN_FINDINGS="$output.findings" \
+    timeout --foreground 900 "$PYTHON" -m pytest "spec/peers/$folder" "${@:2}" >"$output.log" 2>&1 &
+}
+
+# finish_peer NAME PROCESS [PYTEST_ARGUMENT...]
+finish_peer() {
+  local output=build/dev/peers/$1 status=0 counts
+  heading "$1 on the stand-in driver"
+  wait "$2" || status=$?
+  # pytest's status for no tests: the arguments may have picked only those of another peer.
+  if ((status == 5 && $# > 2)); then return; fi
+  cat "$output.log"
+  read -ra counts < <(tail -n 1 "$output.log" |
+    awk '{ for (i = 2; i <= NF; i++) count[substr($i, 1, 4)] += $(i - 1) }
+      END { print count["pass"] + 0, count["fail"] + count["erro"], count["skip"] + count["xfai"] }')
+  tally "$status" "${counts[@]}"
+  tally_findings "$output.findings"
+}
+
+run_peers() {
+  need_build_packages
+  need_cuda_toolkit
+  need_python
+  start_tally
+  build_for_developers
+  rm -rf build/dev/peers
+  mkdir build/dev/peers
+  # No tensor cores and no CUDA graphs, which the software driver lacks; no kernels cached by an
+  # earlier run; no worker processes.
+  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) bindings nvrtc ptx
+  start_peer cuda-bindings bindings -- "$@"
+  bindings=$!
+  start_peer tinygrad-ptx operations DEV=CUDA:PTX "${tinygrad[@]}" -- "$@"
+  ptx=$!
+  start_peer tinygrad-nvrtc operations DEV=CUDA:CUDA "${tinygrad[@]}" -- "$@"
+  nvrtc=$!
+  # Background commands do not hear Ctrl-C.
+  trap 'jobs -p | xargs -r kill' EXIT
+  finish_peer cuda-bindings "$bindings" "$@"
+  finish_peer tinygrad-ptx "$ptx" "$@"
+  finish_peer tinygrad-nvrtc "$nvrtc" "$@"
+  end_tally
+}
