@@ -3,7 +3,7 @@
 local assert = require "luassert"
 local gpumem = require "gpumem"
 
-local support = { sanitized = os.getenv("GPUMEM_SPEC_SANITIZED") ~= nil, seed = 1 }
+local support = { sanitized = os.getenv("GPUMEM_SPEC_SANITIZED") ~= nil }
 
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
@@ -104,10 +104,10 @@ function support.raises(text, fn, ...)
 end
 
 -- The device for specs that hold on every device: GPUMEM_DEVICE, or else a fresh simulator.
-function support.device()
+function support.device(seed)
   local name = os.getenv("GPUMEM_DEVICE") or "sim"
   if name == "sim" then
-    return assert(gpumem.simulator())
+    return assert(gpumem.simulator { seed = seed })
   end
   local device = assert(gpumem.device(name))
   device:clear_findings()

@@ -55,7 +55,7 @@ end)
 describe("a simulator", function()
   it("fills new memory with junk that its seed decides", function()
     local function junk(seed)
-      return R.direct(gpumem.simulator { seed = seed, strict = false }):allocate(64):read()
+      return R.direct(gpumem.simulator { seed = seed }):allocate(64):read()
     end
     assert.equal(junk(1), junk(1))
     assert.not_equal(junk(1), junk(2))

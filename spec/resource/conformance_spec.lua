@@ -5,9 +5,14 @@ local support = require "spec.support"
 
 local R, fails, raises = gpumem.resource, support.fails, support.raises
 local KiB, MiB = 1 << 10, 1 << 20
+local SEEDS = tonumber(os.getenv("GPUMEM_SPEC_SEEDS")) or support.sanitized and 2 or 10
 
 local function logged(inner)
   return R.logging(inner, gpumem.sink.null())
+end
+
+local function without_virtual_memory(seed)
+  return gpumem._internal.simulator_without_virtual_memory { seed = seed }
 end
 
 local stacks = {
@@ -15,7 +20,7 @@ local stacks = {
   { "async", R.async },
   { "pool", R.pool },
   { "pool with a limit", function(device) return R.pool(device, { limit = "64MiB" }) end },
-  { "pool of segments", R.pool, device = gpumem._internal.simulator_without_virtual_memory },
+  { "pool of segments", R.pool, device = without_virtual_memory },
   { "pool on cpu", R.pool, device = function() return gpumem.device("cpu") end },
   { "budget(pool)", function(device) return R.budget(R.pool(device), "64MiB") end },
   { "budget(async)", function(device) return R.budget(R.async(device), "64MiB") end },
@@ -46,22 +51,39 @@ for _, stack in ipairs(stacks) do
   describe(name, function()
     local device, memory
 
-    before_each(function()
-      device = assert((stack.device or support.device)())
+    local function set_up(seed)
+      math.randomseed(seed)
+      device = assert((stack.device or support.device)(seed))
       device:clear_findings()
       memory = assert(make(device))
-    end)
+    end
 
-    after_each(function()
+    local function check_nothing_is_left()
       assert(memory:trim())
       local stats = memory:stats()
       assert.same({ 0, 0, 0, 0 },
         { stats.live_bytes, stats.live_blocks, stats.pending_bytes, stats.reserved_bytes })
       assert.same({}, device:findings())
       memory:close()
-    end)
+    end
 
-    it("describes the block that it gives", function()
+    -- On a simulator, each seed runs the streams in another order.
+    local function on_each_seed(title, body)
+      it(title, function()
+        local seed = 0
+        repeat
+          seed = seed + 1
+          set_up(seed)
+          local passed, failure = pcall(function()
+            body()
+            check_nothing_is_left()
+          end)
+          assert(passed, ("seed %d: %s"):format(seed, failure))
+        until seed >= SEEDS or device:info().backend ~= "sim"
+      end)
+    end
+
+    on_each_seed("describes the block that it gives", function()
       local stream <close> = assert(device:stream())
       local block <close> = assert(memory:allocate(1000, stream, "weights"))
       assert.same({ 1000, "weights", 256, stream.id, 0, "live" },
@@ -73,12 +95,12 @@ for _, stack in ipairs(stacks) do
       assert.same({ live }, memory:live())
     end)
 
-    it("defaults to the device's own stream and no tag", function()
+    on_each_seed("defaults to the device's own stream and no tag", function()
       local block <close> = assert(memory:allocate("1KiB"))
       assert.same({ KiB, 0, "untagged" }, { block.bytes, block.stream_id, block.tag })
     end)
 
-    it("counts bytes as they were asked for", function()
+    on_each_seed("counts bytes as they were asked for", function()
       local a, b = assert(memory:allocate(1)), assert(memory:allocate(3 * MiB + 5))
       assert.equal(3 * MiB + 6, memory:bytes_outstanding())
       assert.is_true(memory:deallocate(b))
@@ -92,8 +114,7 @@ for _, stack in ipairs(stacks) do
       assert.is_true(a:free())
     end)
 
-    it("keeps each block's contents apart through random churn on three streams", function()
-      math.randomseed(support.seed)
+    on_each_seed("keeps each block's contents apart through random churn on three streams", function()
       local streams = { assert(device:stream()), assert(device:stream()) }
       local live, generations = {}, {}
       for step = 1, 150 do
@@ -119,7 +140,7 @@ for _, stack in ipairs(stacks) do
       end
     end)
 
-    it("refuses a second free, even when the address has a new owner", function()
+    on_each_seed("refuses a second free, even when the address has a new owner", function()
       local first = assert(memory:allocate(KiB, nil, "first"))
       assert(first:free())
       assert(memory:reap_pending())
@@ -132,7 +153,7 @@ for _, stack in ipairs(stacks) do
       assert.same({ "freed", "live" }, { first.state, second.state })
     end)
 
-    it("refuses another resource's block", function()
+    on_each_seed("refuses another resource's block", function()
       local other <close> = assert(make(device))
       local block <close> = assert(other:allocate(KiB))
       local before = counters(memory)
@@ -141,7 +162,7 @@ for _, stack in ipairs(stacks) do
       assert.equal("live", block.state)
     end)
 
-    it("refuses every use of a freed block", function()
+    on_each_seed("refuses every use of a freed block", function()
       local stream <close> = assert(device:stream())
       local block = assert(memory:allocate(KiB))
       local slice = assert(block:slice(0, 16))
@@ -154,7 +175,7 @@ for _, stack in ipairs(stacks) do
       fails("UseAfterFree", stream:write(slice, "x"))
     end)
 
-    it("refuses bad requests and changes no counter", function()
+    on_each_seed("refuses bad requests and changes no counter", function()
       local block <close> = assert(memory:allocate(KiB))
       local before = counters(memory)
       raises("negative", memory.allocate, memory, -1)
@@ -175,7 +196,7 @@ for _, stack in ipairs(stacks) do
       assert.equal("live", block.state)
     end)
 
-    it("frees a block that goes out of scope, and counts one that is collected", function()
+    on_each_seed("frees a block that goes out of scope, and counts one that is collected", function()
       do
         local _ <close> = assert(memory:allocate(KiB))
       end
@@ -185,7 +206,7 @@ for _, stack in ipairs(stacks) do
       assert.same({ 0, 1 }, { memory:stats().live_blocks, memory:stats().collected_blocks })
     end)
 
-    it("keeps a block working after its resource is closed", function()
+    on_each_seed("keeps a block working after its resource is closed", function()
       local other = assert(make(device))
       local block = assert(other:allocate(KiB))
       assert.is_true(other:close())
@@ -198,7 +219,7 @@ for _, stack in ipairs(stacks) do
       fails("UseAfterFree", block:free())
     end)
 
-    it(tracks and "orders a block's uses across streams" or "says that it tracks no use", function()
+    on_each_seed(tracks and "orders a block's uses across streams" or "says that it tracks no use", function()
       local writer <close> = assert(device:stream())
       local reader <close> = assert(device:stream())
       local block <close> = assert(memory:allocate(KiB))
@@ -222,7 +243,7 @@ for _, stack in ipairs(stacks) do
       assert(memory:record_block_use(block, reader))
     end)
 
-    it("loses no byte to four threads", function()
+    on_each_seed("loses no byte to four threads", function()
       local threads = {}
       for id = 1, 4 do
         threads[id] = assert(gpumem.thread(function(shared, gpu, byte)
