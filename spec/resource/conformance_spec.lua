@@ -68,7 +68,7 @@ for _, stack in ipairs(stacks) do
     end
 
     -- On a simulator, each seed runs the streams in another order.
-    local function on_each_seed(title, body)
+    local function seeded(title, body)
       it(title, function()
         local seed = 0
         repeat
@@ -83,7 +83,7 @@ for _, stack in ipairs(stacks) do
       end)
     end
 
-    on_each_seed("describes the block that it gives", function()
+    seeded("describes the block that it gives", function()
       local stream <close> = assert(device:stream())
       local block <close> = assert(memory:allocate(1000, stream, "weights"))
       assert.same({ 1000, "weights", 256, stream.id, 0, "live" },
@@ -95,12 +95,12 @@ for _, stack in ipairs(stacks) do
       assert.same({ live }, memory:live())
     end)
 
-    on_each_seed("defaults to the device's own stream and no tag", function()
+    seeded("defaults to the device's own stream and no tag", function()
       local block <close> = assert(memory:allocate("1KiB"))
       assert.same({ KiB, 0, "untagged" }, { block.bytes, block.stream_id, block.tag })
     end)
 
-    on_each_seed("counts bytes as they were asked for", function()
+    seeded("counts bytes as they were asked for", function()
       local a, b = assert(memory:allocate(1)), assert(memory:allocate(3 * MiB + 5))
       assert.equal(3 * MiB + 6, memory:bytes_outstanding())
       assert.is_true(memory:deallocate(b))
@@ -114,7 +114,7 @@ for _, stack in ipairs(stacks) do
       assert.is_true(a:free())
     end)
 
-    on_each_seed("keeps each block's contents apart through random churn on three streams", function()
+    seeded("keeps each block's contents apart through random churn on three streams", function()
       local streams = { assert(device:stream()), assert(device:stream()) }
       local live, generations = {}, {}
       for step = 1, 150 do
@@ -140,7 +140,7 @@ for _, stack in ipairs(stacks) do
       end
     end)
 
-    on_each_seed("refuses a second free, even when the address has a new owner", function()
+    seeded("refuses a second free, even when the address has a new owner", function()
       local first = assert(memory:allocate(KiB, nil, "first"))
       assert(first:free())
       assert(memory:reap_pending())
@@ -153,7 +153,7 @@ for _, stack in ipairs(stacks) do
       assert.same({ "freed", "live" }, { first.state, second.state })
     end)
 
-    on_each_seed("refuses another resource's block", function()
+    seeded("refuses another resource's block", function()
       local other <close> = assert(make(device))
       local block <close> = assert(other:allocate(KiB))
       local before = counters(memory)
@@ -162,7 +162,7 @@ for _, stack in ipairs(stacks) do
       assert.equal("live", block.state)
     end)
 
-    on_each_seed("refuses every use of a freed block", function()
+    seeded("refuses every use of a freed block", function()
       local stream <close> = assert(device:stream())
       local block = assert(memory:allocate(KiB))
       local slice = assert(block:slice(0, 16))
@@ -175,7 +175,7 @@ for _, stack in ipairs(stacks) do
       fails("UseAfterFree", stream:write(slice, "x"))
     end)
 
-    on_each_seed("refuses bad requests and changes no counter", function()
+    seeded("refuses bad requests and changes no counter", function()
       local block <close> = assert(memory:allocate(KiB))
       local before = counters(memory)
       raises("negative", memory.allocate, memory, -1)
@@ -196,7 +196,7 @@ for _, stack in ipairs(stacks) do
       assert.equal("live", block.state)
     end)
 
-    on_each_seed("frees a block that goes out of scope, and counts one that is collected", function()
+    seeded("frees a block that goes out of scope, and counts one that is collected", function()
       do
         local _ <close> = assert(memory:allocate(KiB))
       end
@@ -206,7 +206,7 @@ for _, stack in ipairs(stacks) do
       assert.same({ 0, 1 }, { memory:stats().live_blocks, memory:stats().collected_blocks })
     end)
 
-    on_each_seed("keeps a block working after its resource is closed", function()
+    seeded("keeps a block working after its resource is closed", function()
       local other = assert(make(device))
       local block = assert(other:allocate(KiB))
       assert.is_true(other:close())
@@ -219,7 +219,7 @@ for _, stack in ipairs(stacks) do
       fails("UseAfterFree", block:free())
     end)
 
-    on_each_seed(tracks and "orders a block's uses across streams" or "says that it tracks no use", function()
+    seeded(tracks and "orders a block's uses across streams" or "tracks no use", function()
       local writer <close> = assert(device:stream())
       local reader <close> = assert(device:stream())
       local block <close> = assert(memory:allocate(KiB))
@@ -243,7 +243,7 @@ for _, stack in ipairs(stacks) do
       assert(memory:record_block_use(block, reader))
     end)
 
-    on_each_seed("loses no byte to four threads", function()
+    seeded("loses no byte to four threads", function()
       local threads = {}
       for id = 1, 4 do
         threads[id] = assert(gpumem.thread(function(shared, gpu, byte)

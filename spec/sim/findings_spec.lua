@@ -24,7 +24,8 @@ describe("reusing a block that another stream still writes", function()
 
   for name, resource in pairs { pool = R.pool, async = R.async, ["guard(pool)"] = guarded } do
     it("is found on every seed over " .. name, function()
-      local message = finds({ kind = "UseAfterFree", tag = "first", offset = 0, streams = { 2, 1 } },
+      local message = finds(
+        { kind = "UseAfterFree", tag = "first", offset = 0, streams = { 2, 1 } },
         { seeds = 200, resource = resource }, reuse(false))
       assert.matches("the fill on stream 2 %(%S*findings_spec.lua:16%) writes block 'first'.*"
         .. "the free on stream 1 %(%S*findings_spec.lua:18%) does not wait for it", message)
@@ -167,6 +168,17 @@ describe("a use after free", function()
         assert(next_owner:free() and memory:trim())
       end)
     end
+  end)
+
+  it("is never the pool's, when it moves a page that queued work still writes", function()
+    local function tight(sim) return R.pool(sim, { limit = "6MiB" }) end
+    finds_nothing({ resource = tight, seeds = 3 }, function(memory, one, two, sim)
+      local busy = memory:allocate("2MiB", one)
+      local _ <close> = memory:allocate("2MiB", two)
+      assert(one:fill(busy, 1) and busy:free())
+      local _ <close> = assert(memory:allocate("4MiB", two))
+      assert(sim:calls().cuMemUnmap == 1)
+    end)
   end)
 
   it("is found after more frees than the simulator remembers", function()

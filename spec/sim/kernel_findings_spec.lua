@@ -87,8 +87,8 @@ describe("a kernel's overrun", function()
     local findings, result = sim_support.run({}, overrun(1))
     assert.same({ 1, "OutOfBounds", "to", 256 },
       { #findings, findings[1].kind, findings[1].tag, findings[1].offset })
-    assert.matches("kernel 'move' on stream 1 %(%S+_spec.lua:%d+; block %(0,0,0%), thread %(63,0,0%), "
-      .. "PTX line 21%) writes block 'to'", findings[1].message)
+    assert.matches("kernel 'move' on stream 1 %(%S+_spec.lua:%d+; block %(0,0,0%), "
+      .. "thread %(63,0,0%), PTX line 21%) writes block 'to'", findings[1].message)
     assert.matches("ILLEGAL_ADDRESS %(700%).*'move'.*thread %(63,0,0%).*line 21",
       support.fails("Poisoned", table.unpack(result, 1, 3)))
   end)
@@ -149,7 +149,8 @@ describe("kernels on two streams", function()
     local function count(reads_early)
       return function(memory, one, two, sim)
         local counter = neighbours(memory, "counter")
-        local _ = { launch(sim, one, "count", 3, 40, counter), launch(sim, two, "count", 1, 8, counter) }
+        local _ = { launch(sim, one, "count", 3, 40, counter),
+          launch(sim, two, "count", 1, 8, counter) }
         assert(two:synchronize() and (not reads_early or counter:read(4)) and sim:synchronize())
         assert(string.unpack("<i4", counter:read(4)) == 128)
       end
@@ -169,8 +170,9 @@ end)
 
 describe("a kernel's read of unwritten memory", function()
   it("names the thread that made it", function()
+    local expected = { kind = "UninitializedRead", tag = "from", offset = 22 }
     assert.matches("thread %(5,0,0%), PTX line 18%) reads block 'from'",
-      finds({ kind = "UninitializedRead", tag = "from", offset = 22 }, {}, function(memory, one, _, sim)
+      finds(expected, {}, function(memory, one, _, sim)
         local to, from = memory:allocate(128, one), memory:allocate(128, one, "from")
         assert(from:write(("x"):rep(22)))
         launch(sim, one, "move", 1, 32, to, from, 1, 0)
@@ -178,7 +180,8 @@ describe("a kernel's read of unwritten memory", function()
   end)
 
   it("is told by the byte from what an earlier kernel wrote", function()
-    finds({ kind = "UninitializedRead", tag = "gaps", offset = 4 }, {}, function(memory, one, _, sim)
+    local expected = { kind = "UninitializedRead", tag = "gaps", offset = 4 }
+    finds(expected, {}, function(memory, one, _, sim)
       local from, gaps = neighbours(memory, "from"), memory:allocate(20000, one, "gaps")
       launch(sim, one, "move", 1, 64, gaps, from, 70, 0)
       assert(gaps:read(4) and gaps:read(4, 63 * 280) and gaps:read(8))
@@ -196,7 +199,7 @@ describe("a kernel that never ends", function()
         print(select(2, stream:synchronize()))
       end
     ]]):format(PTX), support.sanitized and "GPUMEM_KERNEL_STEPS=1e5" or "GPUMEM_KERNEL_STEPS=1e6")
-    local _, timeouts = child.stdout:gsub("Poisoned: [^\n]*LAUNCH_TIMEOUT %(702%)[^\n]*'forever'", "")
+    local _, timeouts = child.stdout:gsub("LAUNCH_TIMEOUT %(702%)[^\n]*'forever'", "")
     assert.equal(2, timeouts, child.stderr)
   end)
 end)

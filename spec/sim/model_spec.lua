@@ -29,7 +29,8 @@ local function random_program(sim, block)
       fill.last = math.random(fill.first, math.min(BYTES, fill.first + 4))
       assert(streams[i]:fill(block:slice(fill.first - 1, fill.last - fill.first + 1), step))
       for _, other in ipairs(fills) do
-        races = races or not before[i][other] and other.first <= fill.last and fill.first <= other.last
+        local overlaps = other.first <= fill.last and fill.first <= other.last
+        races = races or overlaps and not before[i][other]
       end
       for at = fill.first, fill.last do
         contents[at] = step
