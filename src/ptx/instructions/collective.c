@@ -1,0 +1,208 @@
+/* Instructions that a warp's lanes execute together: shuffles, votes, matches and reductions.
+ *
+ * Each lane leaves its first source with the warp, as an offer, and waits until all the live lanes
+ * of its mask have done so, though they be at another instruction of the same kind. Then the form's
+ * `share` gives its result, with a second one, if any, in bit 32. */
+#include "ptx/instructions/form.h"
+#include "ptx/run/machine.h"
+
+struct gm_ptx_gathering {
+    const gm_ptx_mode *mode;
+    const uint64_t *offers;
+    uint64_t junk;
+
+    /* Of the lane that asks. */
+    unsigned lane;
+    uint32_t members; /* live ones only */
+    uint64_t b;
+    uint64_t c;
+};
+
+static uint64_t with_second(uint64_t first, bool second) {
+    return (uint32_t)first | (uint64_t)second << 32;
+}
+
+static uint64_t shuffle(const gm_ptx_gathering *group) {
+    int lane = (int)group->lane;
+    int distance = (int)(group->b & 31);
+    int segment = (int)(group->c >> 8 & 31);
+    int bound = (lane & segment) | ((int)(group->c & 31) & ~segment);
+    gm_ptx_variant variant = group->mode->variant;
+    int source = variant == GM_PTX_UP          ? lane - distance
+                 : variant == GM_PTX_DOWN      ? lane + distance
+                 : variant == GM_PTX_BUTTERFLY ? lane ^ distance
+                                               : (lane & segment) | (distance & ~segment);
+    bool is_in_range = variant == GM_PTX_UP ? source >= bound : source <= bound;
+    source = is_in_range ? source : lane;
+    return with_second(group->members >> source & 1 ? group->offers[source] : group->junk,
+                       is_in_range);
+}
+
+static uint64_t vote(const gm_ptx_gathering *group) {
+    uint32_t ayes = gm_ptx_truths(group->offers) & group->members;
+    switch (group->mode->variant) {
+    case GM_PTX_ALL:
+        return ayes == group->members;
+    case GM_PTX_ANY:
+        return ayes != 0;
+    case GM_PTX_UNIFORM:
+        return ayes == 0 || ayes == group->members;
+    default:
+        return ayes;
+    }
+}
+
+static uint64_t match(const gm_ptx_gathering *group) {
+    uint32_t alike = gm_ptx_lanes_equal(group->offers, group->members, group->offers[group->lane]);
+    bool all = alike == group->members;
+    return group->mode->variant == GM_PTX_ANY ? alike : with_second(all ? alike : 0, all);
+}
+
+static uint64_t reduce(const gm_ptx_gathering *group) {
+    uint64_t result = group->offers[group->lane];
+    GM_PTX_EACH_LANE(lane, group->members & ~(1U << group->lane)) {
+        result = (uint32_t)gm_ptx_combine(group->mode, result, group->offers[lane]);
+    }
+    return result;
+}
+
+static uint64_t elect(const gm_ptx_gathering *group) {
+    unsigned leader = gm_ptx_first_lane(group->members);
+    return with_second(leader, leader == group->lane);
+}
+
+/* Gives the active lanes their results. */
+static void finish(gm_ptx_machine *machine) {
+    const gm_ptx_instruction *instruction = machine->instruction;
+    gm_ptx_warp *warp = machine->warp;
+    if (instruction->results.count == 0) {
+        return;
+    }
+    gm_ptx_lanes scratch[2];
+    bool has_more = instruction->sources.count >= 3;
+    const uint64_t *b =
+        has_more ? gm_ptx_read(machine, &machine->sources[1], scratch[0]) : warp->offers;
+    const uint64_t *c =
+        has_more ? gm_ptx_read(machine, &machine->sources[2], scratch[1]) : warp->offers;
+    gm_ptx_gathering group = {&instruction->mode, warp->offers,
+                              .junk = gm_random_next(&machine->random)};
+    gm_ptx_lanes firsts = {0};
+    gm_ptx_lanes seconds = {0};
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        group.members = warp->members[lane] & warp->alive;
+        group.lane = lane;
+        group.b = b[lane];
+        group.c = c[lane];
+        uint64_t both = instruction->form->share(&group);
+        firsts[lane] = (uint32_t)both;
+        seconds[lane] = both >> 32;
+    }
+    gm_ptx_write(machine, &machine->results[0], firsts,
+                 warp->offers_are_tainted ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN);
+    if (instruction->results.count > 1) {
+        gm_ptx_write(machine, &machine->results[1], seconds, GM_PTX_NO_ORIGIN);
+    }
+}
+
+static void make_offers(gm_ptx_machine *machine, const uint64_t *masks) {
+    gm_ptx_warp *warp = machine->warp;
+    gm_ptx_lanes scratch;
+    const uint64_t *values = gm_ptx_read(machine, machine->sources, scratch);
+    warp->offers_are_tainted |= gm_ptx_origin_of(machine, machine->sources) != GM_PTX_NO_ORIGIN;
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        warp->offers[lane] = values[lane];
+        warp->members[lane] = (masks ? (uint32_t)masks[lane] : machine->active) | 1U << lane;
+    }
+}
+
+/* The lanes that wait at instructions of the same kind as `path` does. */
+static uint32_t companions(const gm_ptx_machine *machine, const gm_ptx_path *path) {
+    const gm_ptx_instruction *code = machine->module->code.items;
+    const gm_ptx_warp *warp = machine->warp;
+    uint32_t lanes = 0;
+    for (const gm_ptx_path *other = warp->paths; other < warp->paths + warp->path_count; other++) {
+        if (other->state == GM_PTX_AWAITING_LANES &&
+            code[other->pc - 1].form == code[path->pc - 1].form &&
+            code[other->pc - 1].mode.variant == code[path->pc - 1].mode.variant) {
+            lanes |= other->lanes;
+        }
+    }
+    return lanes;
+}
+
+static bool is_complete(const gm_ptx_warp *warp, unsigned lane, uint32_t present) {
+    uint32_t wanted = warp->members[lane] & warp->alive;
+    if ((wanted & ~present) != 0) {
+        return false;
+    }
+    GM_PTX_EACH_LANE(other, wanted) {
+        if ((warp->members[other] & warp->alive) != wanted) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void gm_ptx_release_lanes(gm_ptx_machine *machine) {
+    gm_ptx_warp *warp = machine->warp;
+    size_t count = warp->path_count;
+    uint32_t complete = 0;
+    for (const gm_ptx_path *path = warp->paths; path < warp->paths + count; path++) {
+        uint32_t present = path->state == GM_PTX_AWAITING_LANES ? companions(machine, path) : 0;
+        GM_PTX_EACH_LANE(lane, path->lanes & present) {
+            complete |= (uint32_t)is_complete(warp, lane, present) << lane;
+        }
+    }
+    for (gm_ptx_path *path = warp->paths; complete && path < warp->paths + count; path++) {
+        if (path->lanes & complete) {
+            gm_ptx_path *freed = gm_ptx_split(machine, path, path->lanes & complete);
+            freed->state = GM_PTX_READY;
+            gm_ptx_focus(machine, freed, &machine->module->code.items[freed->pc - 1]);
+            finish(machine);
+        }
+    }
+}
+
+/* The mask is the last source. */
+static void synchronize(gm_ptx_machine *machine) {
+    gm_ptx_lanes scratch;
+    const gm_ptx_operand *mask = &machine->sources[machine->instruction->sources.count - 1];
+    make_offers(machine, gm_ptx_read(machine, mask, scratch));
+    uint32_t wanted = 0;
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        wanted |= machine->warp->members[lane];
+    }
+    if ((wanted & machine->warp->alive) == machine->active) {
+        finish(machine);
+        return;
+    }
+    gm_ptx_split(machine, machine->path, machine->active)->state = GM_PTX_AWAITING_LANES;
+    gm_ptx_release_lanes(machine);
+}
+
+/* The forms from before independent scheduling take whichever lanes are there. */
+static void take_active(gm_ptx_machine *machine) {
+    make_offers(machine, NULL);
+    finish(machine);
+}
+
+static void active_mask(gm_ptx_machine *machine) {
+    gm_ptx_write_all(machine, machine->results, machine->active);
+}
+
+const gm_ptx_form gm_ptx_collective_forms[] = {
+    {"bar", "warp sync", "w", .execute = synchronize},
+    {"shfl", "sync up|down|bfly|idx b32", "=A| A w w w", .execute = synchronize, .share = shuffle},
+    {"shfl", "up|down|bfly|idx b32", "=A| A w w", .execute = take_active, .share = shuffle},
+    {"vote", "sync all|any|uni pred", "=p p w", .execute = synchronize, .share = vote},
+    {"vote", "sync ballot b32", "=A p w", .execute = synchronize, .share = vote},
+    {"vote", "all|any|uni pred", "=p p", .execute = take_active, .share = vote},
+    {"vote", "ballot b32", "=A p", .execute = take_active, .share = vote},
+    {"match", "sync any b32|b64", "=w+ A w", .execute = synchronize, .share = match},
+    {"match", "sync all b32|b64", "=w+| A w", .execute = synchronize, .share = match},
+    {"redux", "sync add|min|max u32|s32", "=A A w", .execute = synchronize, .share = reduce},
+    {"redux", "sync and|or|xor b32", "=A A w", .execute = synchronize, .share = reduce},
+    {"elect", "sync", "=w| w", .execute = synchronize, .share = elect},
+    {"activemask", "b32", "=A", .execute = active_mask},
+    {0},
+};

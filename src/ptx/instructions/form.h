@@ -1,0 +1,165 @@
+/* The tables of instructions. Each file here is one family: what its instructions do, and then a
+ * table of their forms. An instruction takes the first form that fits its words and operands. */
+#pragma once
+
+#include "ptx/program.h"
+
+/* One lane's sources. A register holds its value zero-extended, and results are cut to fit. */
+typedef struct {
+    const gm_ptx_mode *mode;
+    uint64_t a;
+    uint64_t b;
+    uint64_t c;
+    uint64_t d;
+} gm_ptx_lane;
+
+typedef uint64_t gm_ptx_lane_function(gm_ptx_lane in);
+typedef struct gm_ptx_gathering gm_ptx_gathering;
+
+/* Which sources may pass a pointer's origin on to the result. */
+typedef enum {
+    GM_PTX_PASSES_NONE,
+    GM_PTX_PASSES_FIRST,
+    GM_PTX_PASSES_EITHER,
+    GM_PTX_PASSES_ADDEND,
+    GM_PTX_PASSES_ALIGNED, /* either, if only its low bits change */
+    GM_PTX_PASSES_AGREED   /* the first two, if they have the same */
+} gm_ptx_passing;
+
+/* Where an instruction sends its lanes. */
+typedef enum {
+    GM_PTX_GOES_ON,
+    GM_PTX_BRANCHES,
+    GM_PTX_CALLS,
+    GM_PTX_LEAVES,
+    GM_PTX_ABORTS
+} gm_ptx_flow;
+
+struct gm_ptx_form {
+    const char *opcode;
+
+    /* Groups of words, in any order but for types: "lo|hi [cc] u32|s32". One word of each group
+     * must be there, unless the group is in brackets. */
+    const char *words;
+
+    /* One item an operand, as in "=A A w". A result starts with `=`. Then comes its type:
+     *   A B C    the instruction's first, second and third type
+     *   W H Q    twice, half and a quarter of the first
+     *   h w q    16, 32 and 64 bits
+     *   f p n    f32, a predicate, and an integer of any width
+     *   m        an address in brackets
+     * and then any of:
+     *   +        a wider register will do
+     *   * 2 4    a vector, of the instruction's length or of that one
+     *   |        a predicate may follow after a bar; a sink stands in if none does
+     *   .        a video selector may follow
+     *   ?        it may be left out
+     * NULL where the parser has a grammar of its own: branches and calls. */
+    const char *operands;
+
+    /* One of these three gives the meaning: a function of one lane's sources, the same made into
+     * loops by GM_PTX_VECTORIZE, or anything at all. `execute` may use `lane` as it likes. */
+    gm_ptx_lane_function *lane;
+    gm_ptx_loop *const *loops;
+    gm_ptx_execute *execute;
+
+    uint64_t (*share)(const gm_ptx_gathering *group); /* for instructions of a whole warp */
+    bool is_partwise; /* `lane` takes one part of a packed pair at a time */
+    gm_ptx_passing passing;
+    gm_ptx_flow flow;
+};
+
+/* Each ends with a form that has no opcode. */
+extern const gm_ptx_form gm_ptx_atomic_forms[];
+extern const gm_ptx_form gm_ptx_barrier_forms[];
+extern const gm_ptx_form gm_ptx_bit_forms[];
+extern const gm_ptx_form gm_ptx_collective_forms[];
+extern const gm_ptx_form gm_ptx_compare_forms[];
+extern const gm_ptx_form gm_ptx_control_forms[];
+extern const gm_ptx_form gm_ptx_convert_forms[];
+extern const gm_ptx_form gm_ptx_float_forms[];
+extern const gm_ptx_form gm_ptx_integer_forms[];
+extern const gm_ptx_form gm_ptx_memory_forms[];
+extern const gm_ptx_form gm_ptx_move_forms[];
+extern const gm_ptx_form gm_ptx_native_forms[];
+extern const gm_ptx_form gm_ptx_video_forms[];
+
+#define GM_PTX_SIGNED_TYPES "s16|s32|s64"
+#define GM_PTX_UNSIGNED_TYPES "u16|u32|u64"
+#define GM_PTX_INTEGER_TYPES GM_PTX_SIGNED_TYPES "|" GM_PTX_UNSIGNED_TYPES
+#define GM_PTX_BIT_TYPES "b16|b32|b64"
+#define GM_PTX_REGISTER_TYPES GM_PTX_INTEGER_TYPES "|" GM_PTX_BIT_TYPES "|f32|f64"
+#define GM_PTX_ROUNDINGS "rn|rz|rm|rp"
+#define GM_PTX_SCOPES "cta|cluster|gpu|sys"
+#define GM_PTX_SHARED_SPACES "shared|shared::cta|shared::cluster"
+
+#define GM_PTX_INLINE static inline __attribute__((always_inline))
+
+#if defined(__x86_64__)
+#define GM_PTX_WIDE_TARGET __attribute__((target("avx2,fma")))
+static inline bool gm_ptx_host_is_wide(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+#else
+#define GM_PTX_WIDE_TARGET
+static inline bool gm_ptx_host_is_wide(void) {
+    return false;
+}
+#endif
+
+/* The copy of the mode tells the compiler that no result can change it. */
+#define GM_PTX_DEFINE_LOOP(name, function)                                                         \
+    static void name(const gm_ptx_mode *mode, uint64_t *restrict result,                           \
+                     const uint64_t *const *sources) {                                             \
+        const gm_ptx_mode fixed = *mode;                                                           \
+        const uint64_t *a = sources[0];                                                            \
+        const uint64_t *b = sources[1];                                                            \
+        const uint64_t *c = sources[2];                                                            \
+        const uint64_t *d = sources[3];                                                            \
+        for (size_t i = 0; i < GM_PTX_LANES; i++) {                                                \
+            result[i] = function((gm_ptx_lane){&fixed, a[i], b[i], c[i], d[i]});                   \
+        }                                                                                          \
+    }
+
+/* Defines `function_loops`: a loop for any host, and one for those with wide vectors. They compute
+ * idle lanes too, so the function must be defined for any sources. */
+#define GM_PTX_VECTORIZE(function)                                                                 \
+    GM_PTX_DEFINE_LOOP(function##_portable, function)                                              \
+    GM_PTX_WIDE_TARGET GM_PTX_DEFINE_LOOP(                                                         \
+        function##_wide, function) static gm_ptx_loop *const function##_loops[] = {                \
+        function##_portable, function##_wide}
+
+/* Applies `function` to each part of the first type, which may be a packed pair. */
+static inline uint64_t gm_ptx_each_part(gm_ptx_lane in, gm_ptx_lane_function *function) {
+    gm_ptx_type type = in.mode->types[0];
+    if (type.parts == 1) {
+        return function(in);
+    }
+    unsigned bits = type.bits / 2U;
+    uint64_t ones = gm_ptx_ones(bits);
+    uint64_t low = function((gm_ptx_lane){in.mode, in.a & ones, in.b & ones, in.c & ones, 0});
+    uint64_t high = function((gm_ptx_lane){in.mode, in.a >> bits, in.b >> bits, in.c >> bits, 0});
+    return (low & ones) | high << bits;
+}
+
+/* A real source of the given type, flushed if the instruction says so. */
+static inline double gm_ptx_real_source(const gm_ptx_mode *mode, gm_ptx_type type, uint64_t bits) {
+    bool flushes = gm_ptx_has(mode, GM_PTX_FLUSH);
+    return gm_ptx_widen(type.format, flushes ? gm_ptx_flush(type.format, bits) : bits);
+}
+
+/* Applies .sat and .relu to a real result of the first type. */
+uint64_t gm_ptx_limit_real(const gm_ptx_mode *mode, uint64_t bits);
+
+/* The lesser or greater of `a` and `b`, one part of a real type, as min and max have it. */
+uint64_t gm_ptx_extreme_real(const gm_ptx_mode *mode, uint64_t a, uint64_t b, bool greater);
+
+/* Two integers of the first type, combined as the variant says: add, min, max, and, or, xor. */
+uint64_t gm_ptx_combine(const gm_ptx_mode *mode, uint64_t a, uint64_t b);
+
+/* What the driver supplies for a function of this name and so many parameters, or NULL. */
+gm_ptx_execute *gm_ptx_builtin_find(const char *name, size_t parameter_count);
+
+/* Whether a call's results and arguments are what the function declares. */
+bool gm_ptx_call_fits(const gm_ptx_module *module, const gm_ptx_instruction *call,
+                      const gm_ptx_function *callee);

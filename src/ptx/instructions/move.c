@@ -1,0 +1,76 @@
+/* mov, in all its shapes, and selection. */
+#include "ptx/instructions/form.h"
+#include "ptx/run/machine.h"
+
+/* A vector is read whole before any of it is written, so that its elements can trade places. */
+static void move_vector(gm_ptx_machine *machine) {
+    size_t count = machine->instruction->results.count;
+    gm_ptx_lanes values[GM_PTX_MOST_ELEMENTS];
+    uint64_t origins[GM_PTX_MOST_ELEMENTS];
+    for (size_t i = 0; i < count; i++) {
+        memmove(values[i], gm_ptx_read(machine, &machine->sources[i], values[i]), sizeof values[i]);
+        origins[i] = gm_ptx_origin_of(machine, &machine->sources[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        gm_ptx_write(machine, &machine->results[i], values[i], origins[i]);
+    }
+}
+
+static void move(gm_ptx_machine *machine) {
+    gm_ptx_lanes scratch;
+    gm_ptx_write(machine, machine->results, gm_ptx_read(machine, machine->sources, scratch),
+                 gm_ptx_origin_of(machine, machine->sources));
+}
+
+GM_PTX_INLINE uint64_t pack_two(gm_ptx_lane in) {
+    return in.a | in.b << in.mode->types[0].bits / 2;
+}
+GM_PTX_VECTORIZE(pack_two);
+
+static uint64_t pack_four(gm_ptx_lane in) {
+    unsigned bits = in.mode->types[0].bits / 4U;
+    return in.a | in.b << bits | in.c << 2 * bits | in.d << 3 * bits;
+}
+
+static void unpack(gm_ptx_machine *machine) {
+    gm_ptx_lanes parts;
+    memmove(parts, gm_ptx_read(machine, machine->sources, parts), sizeof parts);
+    uint64_t origin = gm_ptx_origin_of(machine, machine->sources);
+    uint32_t count = machine->instruction->results.count;
+    unsigned bits = machine->instruction->mode.types[0].bits / count;
+    for (size_t i = 0; i < count; i++) {
+        gm_ptx_write(machine, &machine->results[i], parts, origin);
+        for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+            parts[lane] >>= bits;
+        }
+    }
+}
+
+GM_PTX_INLINE uint64_t select_by_predicate(gm_ptx_lane in) {
+    return in.b ^ ((in.a ^ in.b) & -in.c);
+}
+GM_PTX_VECTORIZE(select_by_predicate);
+
+static uint64_t select_by_sign(gm_ptx_lane in) {
+    gm_ptx_type type = in.mode->types[1];
+    bool first = type.kind == GM_PTX_REAL ? gm_ptx_real_source(in.mode, type, in.c) >= 0
+                                          : gm_ptx_signed(in.c, 32) >= 0;
+    return first ? in.a : in.b;
+}
+
+const gm_ptx_form gm_ptx_move_forms[] = {
+    {"mov", "pred|" GM_PTX_REGISTER_TYPES, "=A A", .execute = move},
+    {"mov", "v2|v4 b8|u8|s8|" GM_PTX_REGISTER_TYPES, "=A* A*", .execute = move_vector},
+    {"mov", "b128", "=A* A*", .execute = move_vector},
+    {"mov", GM_PTX_BIT_TYPES, "=A H2", .loops = pack_two_loops},
+    {"mov", "b32|b64", "=A Q4", .lane = pack_four},
+    {"mov", GM_PTX_BIT_TYPES, "=H2 A", .execute = unpack},
+    {"mov", "b32|b64", "=Q4 A", .execute = unpack},
+    {"selp", GM_PTX_REGISTER_TYPES, "=A A A p", .loops = select_by_predicate_loops,
+     .passing = GM_PTX_PASSES_AGREED},
+    {"slct", GM_PTX_REGISTER_TYPES " s32", "=A A A B", .lane = select_by_sign,
+     .passing = GM_PTX_PASSES_AGREED},
+    {"slct", "[ftz] " GM_PTX_REGISTER_TYPES " f32", "=A A A B", .lane = select_by_sign,
+     .passing = GM_PTX_PASSES_AGREED},
+    {0},
+};

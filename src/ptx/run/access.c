@@ -1,0 +1,160 @@
+#include "ptx/run/access.h"
+
+#include <stdio.h>
+
+static const char *const space_names[] = {
+    [GM_PTX_GENERIC] = "",    [GM_PTX_GLOBAL] = "global",  [GM_PTX_SHARED] = "shared",
+    [GM_PTX_LOCAL] = "local", [GM_PTX_CONST] = "constant", [GM_PTX_PARAM] = "parameter",
+};
+
+gm_ptx_space gm_ptx_space_of(uint64_t generic_address) {
+    uint64_t window = (generic_address - GM_PTX_WINDOWS) >> 32;
+    return window >= GM_PTX_SHARED && window <= GM_PTX_PARAM ? (gm_ptx_space)window : GM_PTX_GLOBAL;
+}
+
+static bool refuse(gm_ptx_machine *machine, const gm_ptx_request *request, const gm_ptx_span *span,
+                   gm_ptx_ending ending, const char *reason) {
+    static const char *const verbs[] = {
+        [GM_PTX_LOAD] = "load from", [GM_PTX_STORE] = "store to", [GM_PTX_ATOMIC] = "atomic at"};
+    bool is_global = span->space == GM_PTX_GLOBAL;
+    gm_ptx_fault(machine, ending, span->first, "%s %u-byte %s %s%s0x%llx, %s",
+                 request->bytes == 8 ? "an" : "a", request->bytes, verbs[request->kind],
+                 is_global ? "" : space_names[span->space], is_global ? "" : " offset ",
+                 (unsigned long long)span->offset, reason);
+    return false;
+}
+
+/* Outside the global space, only an address's low 32 bits count, as on hardware. */
+static void locate(gm_ptx_space space, uint64_t address, gm_ptx_span *span) {
+    span->space = space == GM_PTX_GENERIC ? gm_ptx_space_of(address) : space;
+    span->offset = span->space == GM_PTX_GLOBAL ? address : (uint32_t)address;
+    if (span->space == GM_PTX_PARAM && span->offset >= GM_PTX_ARGUMENTS) {
+        span->offset -= GM_PTX_ARGUMENTS;
+    } else if (span->space == GM_PTX_PARAM) {
+        span->space = GM_PTX_LOCAL;
+    }
+}
+
+static bool all_follow(const uint64_t *addresses, uint64_t stride) {
+    uint64_t differences = 0;
+    for (size_t i = 1; i < GM_PTX_LANES; i++) {
+        differences |= (addresses[i] - addresses[i - 1]) ^ stride;
+    }
+    return differences == 0;
+}
+
+static void gather_neighbours(const gm_ptx_request *request, gm_ptx_span *span) {
+    const uint64_t *addresses = request->addresses + span->first;
+    unsigned most = (unsigned)__builtin_ctzll(~((uint64_t)request->lanes >> span->first));
+    span->count = 1;
+    span->stride = request->bytes;
+    if (most == 1 || span->space == GM_PTX_LOCAL) {
+        return;
+    }
+    if (addresses[1] == addresses[0]) {
+        span->stride = 0;
+    } else if (addresses[1] - addresses[0] != span->stride) {
+        return;
+    }
+    if (most == GM_PTX_LANES && all_follow(addresses, span->stride)) {
+        span->count = GM_PTX_LANES;
+    }
+    while (span->count < most &&
+           addresses[span->count] - addresses[span->count - 1] == span->stride) {
+        span->count++;
+    }
+}
+
+/* Keeps the lanes whose elements lie within `bytes`, of which there is at least one. */
+static void cut(gm_ptx_span *span, uint64_t bytes) {
+    if (span->count * span->stride > bytes) {
+        span->count = (unsigned)(bytes / span->stride);
+    }
+}
+
+static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
+                         gm_ptx_span *span) {
+    const gm_ptx_launch *launch = machine->launch;
+    if (span->offset < launch->first_address || span->offset >= launch->end_address) {
+        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+    }
+    gm_ptx_access access = {
+        .ptr = span->offset,
+        .bytes = span->stride ? span->count * span->stride : request->bytes,
+        .element_bytes = request->bytes,
+        .kind = request->kind,
+        .origin = request->origin > GM_PTX_DOUBTFUL ? request->origin : 0,
+        .line = machine->instruction->line,
+    };
+    memcpy(access.block, machine->block->index, sizeof access.block);
+    gm_ptx_thread_of(machine, span->first, access.thread);
+    span->host = launch->touch(launch->context, &access);
+    if (!span->host || access.bytes < request->bytes) {
+        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+    }
+    cut(span, access.bytes);
+    return true;
+}
+
+static bool reach_bounded(gm_ptx_machine *machine, const gm_ptx_request *request,
+                          gm_ptx_span *span) {
+    bool may_write = span->space == GM_PTX_SHARED ||
+                     (span->space == GM_PTX_LOCAL && request->kind == GM_PTX_STORE);
+    if (request->kind != GM_PTX_LOAD && !may_write) {
+        return refuse(machine, request, span, GM_PTX_INVALID_ADDRESS_SPACE,
+                      "which that space does not allow");
+    }
+    uint8_t *start = machine->block->shared;
+    uint64_t size = machine->shared_bytes;
+    if (span->space == GM_PTX_LOCAL) {
+        size = machine->path->frame_end;
+    } else if (span->space == GM_PTX_CONST) {
+        start = (uint8_t *)machine->module->constants.items;
+        size = machine->module->constants.count;
+    } else if (span->space == GM_PTX_PARAM) {
+        start = (uint8_t *)machine->launch->arguments;
+        size = machine->entry->kernel.parameter_bytes;
+    }
+    if (span->offset + request->bytes > size) {
+        char reason[64];
+        snprintf(reason, sizeof reason, "outside the %llu bytes that there are",
+                 (unsigned long long)size);
+        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, reason);
+    }
+    span->host = span->space == GM_PTX_LOCAL
+                     ? gm_ptx_local_bytes(machine, span->first, span->offset)
+                     : start + span->offset;
+    cut(span, size - span->offset);
+    return true;
+}
+
+bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_span *span) {
+    if (request->lanes == 0) {
+        return false;
+    }
+    span->first = gm_ptx_first_lane(request->lanes);
+    locate(request->space, request->addresses[span->first], span);
+    if ((span->offset & (request->bytes - 1)) != 0) {
+        return refuse(machine, request, span, GM_PTX_MISALIGNED_ADDRESS, "a misaligned address");
+    }
+    gather_neighbours(request, span);
+    if (!(span->space == GM_PTX_GLOBAL ? reach_global : reach_bounded)(machine, request, span)) {
+        return false;
+    }
+    request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
+    return true;
+}
+
+bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,
+                 uint64_t *value) {
+    gm_ptx_lanes addresses;
+    addresses[lane] = address;
+    gm_ptx_request request = {addresses, 1U << lane, bytes, GM_PTX_GENERIC, GM_PTX_LOAD, 0};
+    gm_ptx_span span;
+    if (!gm_ptx_next_span(machine, &request, &span)) {
+        return false;
+    }
+    *value = gm_ptx_load_bytes(span.host, bytes);
+    machine->clock++;
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Turns the lanes' addresses into host memory, checking each. No instruction reaches shared, local,
+ * constant, parameter or global memory by an address in any other way. */
+#pragma once
+
+#include "ptx/run/machine.h"
+
+typedef struct {
+    const uint64_t *addresses; /* by lane */
+    uint32_t lanes;            /* those that remain */
+    uint32_t bytes;            /* of each lane: a power of two, at most 32 */
+    gm_ptx_space space;
+    gm_ptx_access_kind kind;
+    uint64_t origin;
+} gm_ptx_request;
+
+/* Neighbouring lanes whose elements follow each other, or are all the same one. */
+typedef struct {
+    unsigned first;
+    unsigned count;
+    uint8_t *host; /* good until the next span is asked for */
+    size_t stride;
+    gm_ptx_space space; /* never generic; the param space is the kernel's arguments alone */
+    uint64_t offset;    /* in that space */
+} gm_ptx_span;
+
+/* Takes the next lanes off the request. False when none remain, or the launch has failed. */
+bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_span *span);
+
+/* Reads at a generic address for one lane. False if the launch has failed. */
+bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,
+                 uint64_t *value);
+
+gm_ptx_space gm_ptx_space_of(uint64_t generic_address);
+
+/* `bytes` is 1, 2, 4 or 8. */
+static inline uint64_t gm_ptx_load_bytes(const uint8_t *host, size_t bytes) {
+    uint64_t value = 0;
+    memcpy(&value, host, bytes);
+    return value;
+}

@@ -1,0 +1,10 @@
+/* The special registers, such as %tid and %clock. */
+#pragma once
+
+#include "ptx/program.h"
+
+/* Fills in the operand if there is one of that name. */
+bool gm_ptx_special_find(gm_text name, gm_ptx_operand *operand, bool *is_vector);
+
+void gm_ptx_special_read(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
+                         uint64_t *lanes);

@@ -1,0 +1,163 @@
+/* Runs one warp: picks which of its paths goes next, and joins those that meet. */
+#include "base/size.h"
+#include "ptx/run/machine.h"
+
+enum {
+    /* A path that keeps the others waiting for so many instructions lets them run, in case it
+     * spins in a way that is not recognized. */
+    LONGEST_DIVERGENCE = 1 << 16,
+    LEAST_SHARE_OF_PATIENCE = 128
+};
+
+void gm_ptx_focus(gm_ptx_machine *machine, gm_ptx_path *path,
+                  const gm_ptx_instruction *instruction) {
+    machine->path = path;
+    machine->registers = machine->warp->stack->registers + path->register_base;
+    machine->instruction = instruction;
+    machine->results = machine->module->operands.items + instruction->results.first;
+    machine->sources = machine->module->operands.items + instruction->sources.first;
+    machine->active = path->lanes;
+}
+
+gm_ptx_path *gm_ptx_split(gm_ptx_machine *machine, gm_ptx_path *path, uint32_t lanes) {
+    machine->must_choose = true;
+    if (lanes == path->lanes) {
+        return path;
+    }
+    gm_ptx_path *part = &machine->warp->paths[machine->warp->path_count++];
+    *part = *path;
+    part->lanes = lanes;
+    path->lanes &= ~lanes;
+    return part;
+}
+
+void gm_ptx_exit(gm_ptx_machine *machine) {
+    gm_ptx_warp *warp = machine->warp;
+    gm_ptx_path *path = gm_ptx_split(machine, machine->path, machine->active);
+    warp->alive &= ~path->lanes;
+    *path = warp->paths[--warp->path_count];
+    if (warp->alive == 0) {
+        machine->block->warps_alive--;
+        gm_ptx_stack_give_back(machine, warp);
+    }
+    gm_ptx_release_lanes(machine);
+    gm_ptx_release_barriers(machine);
+}
+
+void gm_ptx_note_poll(gm_ptx_machine *machine, const uint64_t *addresses, const uint64_t *values) {
+    uint64_t hash = (uint64_t)machine->path->pc << 32 | machine->active;
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        hash = hash * 31 + addresses[lane] * UINT64_C(0x9E3779B97F4A7C15) + values[lane];
+    }
+    uint64_t *last = &machine->warp->polls[gm_mix(machine->path->pc) % GM_PTX_REMEMBERED_POLLS];
+    if (*last == hash) {
+        machine->path->has_yielded = true;
+        machine->must_choose = true;
+    }
+    *last = hash;
+}
+
+static bool can_join(const gm_ptx_path *a, const gm_ptx_path *b) {
+    return a->pc == b->pc && a->state == GM_PTX_READY && b->state == GM_PTX_READY &&
+           a->register_base == b->register_base && a->frame_base == b->frame_base &&
+           a->depth == b->depth;
+}
+
+/* Lanes inside a call are behind those that wait for them outside it. */
+static bool is_behind(const gm_ptx_machine *machine, const gm_ptx_path *a, const gm_ptx_path *b) {
+    const gm_ptx_instruction *code = machine->module->code.items;
+    return a->depth != b->depth ? a->depth > b->depth : code[a->pc].rank < code[b->pc].rank;
+}
+
+/* The path that is furthest behind, joined with any that are at the same place. NULL if all wait
+ * or have yielded. */
+static gm_ptx_path *choose(const gm_ptx_machine *machine, gm_ptx_warp *warp) {
+    gm_ptx_path *best = NULL;
+    for (gm_ptx_path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (path->state == GM_PTX_READY && !path->has_yielded &&
+            (!best || is_behind(machine, path, best))) {
+            best = path;
+        }
+    }
+    for (size_t i = warp->path_count; best && i-- > 0;) {
+        gm_ptx_path *other = &warp->paths[i];
+        if (other != best && can_join(best, other)) {
+            best->lanes |= other->lanes;
+            *other = warp->paths[--warp->path_count];
+            best = best == &warp->paths[warp->path_count] ? other : best;
+        }
+    }
+    return best;
+}
+
+/* Runs until the paths change, others may be met, or the clock reaches `deadline`. */
+static void run_path(gm_ptx_machine *machine, gm_ptx_path *path, uint64_t deadline) {
+    const gm_ptx_instruction *code = machine->module->code.items;
+    const gm_ptx_operand *operands = machine->module->operands.items;
+    bool is_alone = machine->warp->path_count == 1;
+    uint64_t executed = 0;
+    gm_ptx_focus(machine, path, &code[path->pc]);
+    machine->must_choose = false;
+    do {
+        const gm_ptx_instruction *instruction = &code[path->pc++];
+        uint32_t active = path->lanes;
+        if (instruction->guard) {
+            active &= machine->registers[instruction->guard].truth ^ instruction->guard_inversion;
+        }
+        executed++;
+        machine->clock++;
+        if (active) {
+            machine->instruction = instruction;
+            machine->results = operands + instruction->results.first;
+            machine->sources = operands + instruction->sources.first;
+            machine->active = active;
+            instruction->execute(machine);
+        }
+    } while (!machine->must_choose && machine->clock < deadline &&
+             (is_alone || !code[path->pc].is_meeting_point));
+    machine->outcome->instructions += executed;
+    machine->warp->divergence = is_alone ? 0 : machine->warp->divergence + executed;
+}
+
+static bool start(gm_ptx_machine *machine, gm_ptx_warp *warp) {
+    const gm_ptx_function *kernel = &machine->module->functions.items[machine->entry->function];
+    machine->instruction = &machine->module->code.items[kernel->entry];
+    return gm_ptx_stack_take(machine) && gm_ptx_enter(machine, &warp->paths[0], kernel);
+}
+
+/* Whether any path had yielded. */
+static bool forgive(gm_ptx_warp *warp) {
+    bool any = false;
+    for (size_t i = 0; i < warp->path_count; i++) {
+        any |= warp->paths[i].has_yielded;
+        warp->paths[i].has_yielded = false;
+    }
+    return any;
+}
+
+gm_ptx_turn gm_ptx_run_warp(gm_ptx_machine *machine, gm_ptx_warp *warp, uint64_t instructions) {
+    machine->warp = warp;
+    if (warp->alive == 0 || (!warp->stack && !start(machine, warp))) {
+        return GM_PTX_STUCK;
+    }
+    uint64_t longest =
+        gm_min(LONGEST_DIVERGENCE, machine->launch->patience / LEAST_SHARE_OF_PATIENCE);
+    uint64_t started = machine->clock;
+    uint64_t deadline = started + instructions;
+    while (machine->clock < deadline && !gm_ptx_has_failed(machine)) {
+        gm_ptx_path *path = choose(machine, warp);
+        if (!path) {
+            if (forgive(warp)) {
+                return GM_PTX_SPUN;
+            }
+            return machine->clock == started ? GM_PTX_STUCK : GM_PTX_RAN;
+        }
+        if (warp->divergence > longest) {
+            warp->divergence = 0;
+            path->has_yielded = true;
+        } else {
+            run_path(machine, path, deadline);
+        }
+    }
+    return GM_PTX_RAN;
+}
