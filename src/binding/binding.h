@@ -18,6 +18,8 @@ typedef enum {
     GM_LUA_DEVICE,
     GM_LUA_STREAM,
     GM_LUA_EVENT,
+    GM_LUA_CODE, /* a module of kernels */
+    GM_LUA_KERNEL,
     GM_LUA_RESOURCE,
     GM_LUA_BLOCK,
     GM_LUA_SINK,
@@ -120,6 +122,13 @@ int gm_lua_calls(lua_State *L);
 /* The stream at `index`, or NULL for nil. */
 gm_stream *gm_lua_optional_stream(lua_State *L, int index);
 
+/* code.c, kernel.c, launch.c */
+
+int gm_lua_load_ptx(lua_State *L);
+int gm_lua_compile(lua_State *L);
+int gm_lua_new_kernel(lua_State *L);
+int gm_lua_stream_launch(lua_State *L);
+
 /* callback.c */
 
 int gm_lua_new_callback_sink(lua_State *L);
@@ -163,6 +172,9 @@ const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes);
 gm_text gm_lua_text(lua_State *L, int index);
 const char *gm_lua_path(lua_State *L, int index);
 
+/* The length of the table at the absolute `index`. Raises if it has gaps or other keys. */
+size_t gm_lua_list_length(lua_State *L, int index, const char *what);
+
 /* Raises unless the argument is absent, or a table with no key outside `keys` (NULL ends it). */
 void gm_lua_check_options(lua_State *L, int index, const char *const *keys);
 
@@ -191,6 +203,8 @@ void gm_lua_open_device(lua_State *L);
 void gm_lua_open_simulator(lua_State *L);
 void gm_lua_open_stream(lua_State *L);
 void gm_lua_open_event(lua_State *L);
+void gm_lua_open_code(lua_State *L);
+void gm_lua_open_kernel(lua_State *L);
 void gm_lua_open_resource(lua_State *L);
 void gm_lua_open_constructors(lua_State *L);
 void gm_lua_open_block(lua_State *L);

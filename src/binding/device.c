@@ -214,6 +214,8 @@ void gm_lua_open_device(lua_State *L) {
         {"synchronize", synchronize},
         {"stream", new_stream},
         {"wrap", wrap},
+        {"load_ptx", gm_lua_load_ptx},
+        {"compile", gm_lua_compile},
         {"findings", findings},
         {"clear_findings", clear_findings},
         {"inject", gm_lua_inject},

@@ -48,6 +48,8 @@ static int build_module(lua_State *L) {
     gm_lua_open_simulator(L);
     gm_lua_open_stream(L);
     gm_lua_open_event(L);
+    gm_lua_open_code(L);
+    gm_lua_open_kernel(L);
     gm_lua_open_resource(L);
     gm_lua_open_constructors(L);
     gm_lua_open_block(L);

@@ -147,6 +147,7 @@ void gm_lua_open_stream(lua_State *L) {
         {"write", write_string},
         {"copy", copy},
         {"delay", delay},
+        {"launch", gm_lua_stream_launch},
         {"use", gm_lua_stream_use},
         {NULL, NULL},
     };

@@ -118,6 +118,20 @@ const char *gm_lua_path(lua_State *L, int index) {
     return text.data;
 }
 
+size_t gm_lua_list_length(lua_State *L, int index, const char *what) {
+    size_t length = lua_rawlen(L, index);
+    size_t count = 0;
+    bool in_range = true;
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        in_range &= lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < length;
+        count++;
+    }
+    if (!in_range || count != length) {
+        luaL_error(L, "%s must be a list, with no gaps and no other keys", what);
+    }
+    return length;
+}
+
 static bool is_known_key(lua_State *L, int index, const char *const *keys) {
     for (; *keys && lua_type(L, index) == LUA_TSTRING; keys++) {
         if (gm_text_equals(gm_lua_text(L, index), *keys)) {

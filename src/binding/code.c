@@ -1,0 +1,215 @@
+/* gpumem.module, and the methods of a device that make one. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "binding/binding.h"
+#include "device/module.h"
+
+enum {
+    DEVICE = 1,
+    TEXT,
+    OPTIONS
+};
+
+int gm_lua_load_ptx(lua_State *L) {
+    gm_lua_object(L, DEVICE, GM_LUA_DEVICE);
+    gm_text ptx = gm_lua_text(L, TEXT);
+    gm_handle *handle = gm_lua_new(L, GM_LUA_CODE, sizeof *handle, 0);
+    gm_error error;
+    gm_module *module = NULL;
+    gm_kind kind =
+        gm_module_load_ptx(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), ptx, &module, &error);
+    handle->object = module;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+/* Raises unless the value at `index` is a string that C can take whole. */
+static const char *word_at(lua_State *L, int index, const char *what) {
+    if (lua_type(L, index) != LUA_TSTRING) {
+        luaL_error(L, "%s must be a string, not a %s", what, luaL_typename(L, index));
+    }
+    size_t length = 0;
+    const char *word = lua_tolstring(L, index, &length);
+    if (strlen(word) != length) {
+        luaL_error(L, "%s holds a zero byte", what);
+    }
+    return word;
+}
+
+/* Pushes the option, or an empty table in its place. */
+static int push_table_option(lua_State *L, const char *key) {
+    if (!gm_lua_option(L, OPTIONS, key)) {
+        lua_newtable(L);
+    } else if (!lua_istable(L, -1)) {
+        luaL_error(L, "%s must be a table, not a %s", key, luaL_typename(L, -1));
+    }
+    return lua_gettop(L);
+}
+
+/* The words of the list on top, which nothing else can reach. They last while the stack does. */
+static gm_words words_on_top(lua_State *L) {
+    gm_words words = {.count = lua_rawlen(L, -1)};
+    words.items = lua_newuserdatauv(L, words.count * sizeof *words.items, 0);
+    for (size_t i = 0; i < words.count; i++) {
+        lua_rawgeti(L, -2, (lua_Integer)i + 1);
+        words.items[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    return words;
+}
+
+static gm_words list_option(lua_State *L, const char *key, const char *what) {
+    int list = push_table_option(L, key);
+    size_t count = gm_lua_list_length(L, list, key);
+    lua_newtable(L);
+    for (size_t i = 1; i <= count; i++) {
+        lua_rawgeti(L, list, (lua_Integer)i);
+        word_at(L, -1, what);
+        lua_rawseti(L, -2, (lua_Integer)i);
+    }
+    return words_on_top(L);
+}
+
+/* A literal of C with the same value. Lua's own conversion drops digits and follows the locale. */
+static void write_real(lua_Number value, char *text, size_t size) {
+    snprintf(text, size, "%#.17g", value);
+    char *comma = strchr(text, ',');
+    if (comma) {
+        *comma = '.';
+    }
+}
+
+/* Pushes NAME=VALUE for the key and value on top. An entry of a list is that already. */
+static void push_define(lua_State *L) {
+    if (lua_isinteger(L, -2)) {
+        lua_pushstring(L, word_at(L, -1, "a define without a name"));
+        return;
+    }
+    const char *name = word_at(L, -2, "a define's name");
+    if (lua_isboolean(L, -1)) {
+        lua_pushfstring(L, "%s=1", name);
+    } else if (lua_isinteger(L, -1)) {
+        lua_pushfstring(L, "%s=%I", name, lua_tointeger(L, -1));
+    } else if (lua_type(L, -1) == LUA_TSTRING) {
+        lua_pushfstring(L, "%s=%s", name, word_at(L, -1, "a define's value"));
+    } else if (lua_type(L, -1) == LUA_TNUMBER && isfinite(lua_tonumber(L, -1))) {
+        char real[40];
+        write_real(lua_tonumber(L, -1), real, sizeof real);
+        lua_pushfstring(L, "%s=%s", name, real);
+    } else {
+        luaL_error(L, "the define %s must be a string, a finite number or a boolean", name);
+    }
+}
+
+static int compare_words(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* Sorted, so that equal tables give the compiler equal input. */
+static gm_words defines_option(lua_State *L) {
+    int defines = push_table_option(L, "defines");
+    lua_newtable(L);
+    int list = lua_gettop(L);
+    lua_Integer count = 0;
+    for (lua_pushnil(L); lua_next(L, defines); lua_pop(L, 1)) {
+        if (lua_toboolean(L, -1)) {
+            push_define(L);
+            lua_rawseti(L, list, ++count);
+        }
+    }
+    gm_words words = words_on_top(L);
+    qsort(words.items, words.count, sizeof *words.items, compare_words);
+    return words;
+}
+
+static void check_cache_option(lua_State *L) {
+    if (!gm_lua_option(L, OPTIONS, "cache")) {
+        return;
+    }
+    if (lua_type(L, -1) == LUA_TSTRING) {
+        word_at(L, -1, "cache");
+    } else if (lua_toboolean(L, -1)) {
+        luaL_error(L, "cache must be a path or false, not a %s", luaL_typename(L, -1));
+    }
+    lua_pop(L, 1);
+}
+
+/* A log can be far longer than an error's message, so it is added here. */
+static int failure_with_log(lua_State *L, const gm_error *error, gm_buffer log) {
+    while (log.count > 0 && log.items[log.count - 1] == '\n') {
+        log.count--;
+    }
+    int results = gm_lua_failure(L, error);
+    if (log.count > 0) {
+        lua_pushvalue(L, -2);
+        lua_pushliteral(L, "\n");
+        lua_pushlstring(L, log.items, log.count);
+        lua_concat(L, 3);
+        lua_replace(L, -3);
+    }
+    return results;
+}
+
+int gm_lua_compile(lua_State *L) {
+    static const char *const keys[] = {"defines", "include_dirs", "options", "cache", NULL};
+    gm_lua_object(L, DEVICE, GM_LUA_DEVICE);
+    gm_source source = {.text = gm_lua_text(L, TEXT)};
+    gm_lua_check_options(L, OPTIONS, keys);
+    lua_settop(L, OPTIONS);
+    check_cache_option(L);
+    source.defines = defines_option(L);
+    source.include_dirs = list_option(L, "include_dirs", "each of include_dirs");
+    source.options = list_option(L, "options", "each of options");
+    gm_handle *log_owner = gm_lua_own(L);
+    gm_handle *handle = gm_lua_new(L, GM_LUA_CODE, sizeof *handle, 0);
+    gm_error error;
+    gm_module *module = NULL;
+    gm_buffer log = {0};
+    gm_kind kind =
+        gm_module_compile(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), &source, &module, &log, &error);
+    log_owner->object = log.items;
+    handle->object = module;
+    return kind == GM_OK ? 1 : failure_with_log(L, &error, log);
+}
+
+static bool push_field(lua_State *L, gm_handle *handle, const char *key) {
+    (void)handle;
+    bool is_ptx = strcmp(key, "ptx") == 0;
+    if (!is_ptx && strcmp(key, "log") != 0) {
+        return false;
+    }
+    const gm_module *module = gm_lua_object(L, 1, GM_LUA_CODE);
+    const gm_buffer *text = is_ptx ? &module->image.ptx : &module->image.log;
+    lua_pushlstring(L, text->items, text->count);
+    return true;
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    const gm_module *module = handle->object;
+    char names[256];
+    gm_module_list_kernels(module, names, sizeof names);
+    snprintf(text, size, "%s on %s:%d", names, gm_backend_name(module->device->backend),
+             module->device->ordinal);
+}
+
+static void retain(void *module) {
+    gm_module_retain(module);
+}
+
+static void release(void *module) {
+    gm_module_release(module);
+}
+
+void gm_lua_open_code(lua_State *L) {
+    static const luaL_Reg methods[] = {{"kernel", gm_lua_new_kernel}, {NULL, NULL}};
+    static const gm_lua_type type = {.id = GM_LUA_CODE,
+                                     .name = "gpumem.module",
+                                     .methods = methods,
+                                     .release = release,
+                                     .retain = retain,
+                                     .describe = describe,
+                                     .field = push_field};
+    gm_lua_define(L, &type);
+}
