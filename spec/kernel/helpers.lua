@@ -1,0 +1,79 @@
+-- What the specs of kernels share: small PTX, and a place to run it.
+
+local assert = require "luassert"
+local gpumem = require "gpumem"
+local support = require "spec.support"
+
+local helpers = {}
+
+-- A module's text, whose first line of `body` is line 4.
+function helpers.ptx(body)
+  return ".version 8.0\n.target sm_75\n.address_size 64\n" .. body
+end
+
+-- add(u32 count, u32 amount, u32 *x) adds the amount to each of the first `count` elements.
+helpers.ADD = helpers.ptx [[
+.visible .entry add(.param .u32 count, .param .u32 amount, .param .u64 x) {
+  .reg .pred %past;
+  .reg .u32 %count, %amount, %block, %size, %thread, %index, %value;
+  .reg .u64 %x, %offset;
+  ld.param.u32 %count, [count];
+  ld.param.u32 %amount, [amount];
+  ld.param.u64 %x, [x];
+  mov.u32 %block, %ctaid.x;
+  mov.u32 %size, %ntid.x;
+  mov.u32 %thread, %tid.x;
+  mad.lo.u32 %index, %block, %size, %thread;
+  setp.ge.u32 %past, %index, %count;
+  @%past ret;
+  mul.wide.u32 %offset, %index, 4;
+  add.u64 %x, %x, %offset;
+  ld.global.u32 %value, [%x];
+  add.u32 %value, %value, %amount;
+  st.global.u32 [%x], %value;
+  ret;
+}
+]]
+helpers.ADD_SIGNATURE = { "u32", "u32", "inout" }
+
+function helpers.kernel(device, ptx, name, signature)
+  local module <close> = assert(device:load_ptx(ptx))
+  return assert(module:kernel(name, signature))
+end
+
+function helpers.add_kernel(device)
+  return helpers.kernel(device, helpers.ADD, "add", helpers.ADD_SIGNATURE)
+end
+
+-- A block on the stream that holds these 32-bit words.
+function helpers.words(device, stream, words)
+  local memory <close> = assert(gpumem.resource.pool(device))
+  local block = assert(memory:allocate(#words * 4, stream, "words"))
+  assert(block:write(string.pack(("I4"):rep(#words), table.unpack(words))))
+  return block
+end
+
+function helpers.read_words(block)
+  local words = { string.unpack(("I4"):rep(block.bytes // 4), assert(block:read())) }
+  words[#words] = nil
+  return words
+end
+
+-- Asserts a failure of that kind whose message holds `text`.
+function helpers.fails(kind, text, ...)
+  assert.matches(text, support.fails(kind, ...), 1, true)
+end
+
+local has_nvrtc
+
+-- `pending` is the calling spec's, since busted gives each file its own.
+function helpers.need_nvrtc(pending)
+  if has_nvrtc == nil then
+    has_nvrtc = select(3, assert(gpumem.simulator()):compile("")) ~= "Unsupported"
+  end
+  if not has_nvrtc then
+    pending("NVRTC is not installed")
+  end
+end
+
+return helpers
