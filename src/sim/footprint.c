@@ -183,7 +183,7 @@ static void check_written(gm_footprint *self, const patch *found, gm_touch touch
         good++;
     }
     if (good >= access->element_bytes) {
-        access->bytes = good - good % access->element_bytes;
+        access->bytes = gm_round_down(good, access->element_bytes);
     } else {
         gm_check_suspect(self->gpu, touch, access->ptr + good, place_of(access).text);
     }
@@ -192,7 +192,7 @@ static void check_written(gm_footprint *self, const patch *found, gm_touch touch
 static uint8_t *touch_patch(gm_footprint *self, patch *found, gm_ptx_access *access) {
     uint64_t room = found->end - access->ptr;
     if (access->bytes > room) {
-        access->bytes = room - room % access->element_bytes;
+        access->bytes = gm_round_down(room, access->element_bytes);
     }
     if (found->block) {
         gm_touch touch = touch_of(self, found->block, access);
