@@ -48,19 +48,19 @@ static uint64_t set_value(gm_ptx_lane in) {
     return value;
 }
 
-static uint64_t test_property(gm_ptx_lane in) {
+static bool has_property(gm_ptx_lane in) {
     gm_ptx_format format = in.mode->types[0].format;
     double value = gm_ptx_widen(format, in.a);
     bool is_subnormal = gm_ptx_flush(format, in.a) != in.a;
     switch (in.mode->variant) {
     case GM_PTX_FINITE:
-        return (bool)isfinite(value);
+        return isfinite(value);
     case GM_PTX_INFINITE:
-        return (bool)isinf(value);
+        return isinf(value);
     case GM_PTX_NUMBER:
         return !isnan(value);
     case GM_PTX_NOT_A_NUMBER:
-        return (bool)isnan(value);
+        return isnan(value);
     case GM_PTX_NORMAL: /* zeros too, by the ISA */
         return isfinite(value) && !is_subnormal;
     default:
@@ -68,8 +68,11 @@ static uint64_t test_property(gm_ptx_lane in) {
     }
 }
 
-#define EQUALITY "eq|ne"
-#define ORDER EQUALITY "|lt|le|gt|ge"
+static uint64_t test_property(gm_ptx_lane in) {
+    return has_property(in);
+}
+
+#define ORDER "eq|ne|lt|le|gt|ge"
 #define UNSIGNED_ORDER ORDER "|lo|ls|hi|hs"
 #define REAL_ORDER ORDER "|equ|neu|ltu|leu|gtu|geu|num|nan [ftz]"
 #define INTEGERS GM_PTX_INTEGER_TYPES "|" GM_PTX_BIT_TYPES
