@@ -5,7 +5,7 @@ local gpumem = require "gpumem"
 
 local ROUNDS = 9
 local THREADS = 256
-local ELEMENTS = assert(math.tointeger(tonumber(arg[1] or 1 << 21)), "ELEMENTS must be a count")
+local ELEMENTS = assert(math.tointeger(tonumber(arg[1] or 2097152)), "ELEMENTS must be a count")
 
 local KERNEL = [[
 extern "C" __global__ void silu(int n, const float *x, float *y) {
