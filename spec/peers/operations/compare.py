@@ -1,12 +1,15 @@
 """Runs an operation in tinygrad, and holds the result to a reference in NumPy."""
 
 import contextlib
+import os
 
 import ml_dtypes
 import numpy as np
 import pytest
 from tinygrad import Tensor, dtypes
 from tinygrad.engine.realize import runtime_cache
+
+USES_PTX_RENDERER = os.environ["DEV"] == "CUDA:PTX"
 
 # tinygrad cannot exchange these with NumPy, so their bits travel as integers.
 EXTRA_TYPES = {

@@ -1,12 +1,12 @@
 """Floating-point arithmetic, comparisons and transcendental functions."""
 
+import contextlib
 import math
-import os
 
 import numpy as np
 import pytest
-from compare import agree, each
-from ml_dtypes import bfloat16
+from compare import USES_PTX_RENDERER, agree, each
+from ml_dtypes import bfloat16, finfo
 from samples import normal, special, uniform
 from tinygrad import Context, Tensor
 
@@ -17,6 +17,17 @@ def sigmoid(x):
 
 def gelu(x):
     return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+@contextlib.contextmanager
+def refused_if_invalid(dtype):
+    """For doubles, the PTX renderer writes instructions that do not exist, such as sin.approx.f64.
+    ptxas refuses them, and so must the stand-in."""
+    if USES_PTX_RENDERER and dtype == np.float64:
+        with pytest.raises(RuntimeError, match="CUDA_ERROR_INVALID_PTX"):
+            yield
+    else:
+        yield
 
 
 EXACT_UNARY = {
@@ -55,15 +66,14 @@ class TestEveryPrecision:
         )
 
     def test_divides_and_takes_roots(self, dtype):
-        agree(
-            lambda x, y: (x / y, y.sqrt()),
-            lambda x, y: (x / y, np.sqrt(y)),
-            normal(dtype=dtype),
-            uniform(0.1, 90, dtype=dtype),
-            tolerance={np.float16: 2e-3, bfloat16: 2e-2, np.float32: 1e-6, np.float64: 1e-15}[
-                dtype
-            ],
-        )
+        with refused_if_invalid(dtype):
+            agree(
+                lambda x, y: (x / y, y.sqrt()),
+                lambda x, y: (x / y, np.sqrt(y)),
+                normal(dtype=dtype),
+                uniform(0.1, 90, dtype=dtype),
+                tolerance=2 * float(finfo(dtype).eps),
+            )
 
 
 def test_comparisons_with_nan():
@@ -120,7 +130,7 @@ def test_function(operation, reference, low, high):
 
 def test_sine_of_huge_angles():
     """Without the setting, the PTX renderer uses sin.approx, which is specified only near zero."""
-    with Context(TRANSCENDENTAL=2 if os.environ["DEV"] == "CUDA:PTX" else 1):
+    with Context(TRANSCENDENTAL=2 if USES_PTX_RENDERER else 1):
         agree(Tensor.sin, np.sin, uniform(-1e9, 1e9), tolerance=1e-5)
 
 
@@ -144,4 +154,5 @@ def test_function_of_two(operation, reference):
 )
 def test_function_in_precision(name, dtype, tolerance):
     values = uniform(0.1, 3, dtype=dtype)
-    agree(getattr(Tensor, name), getattr(np, name), values, tolerance=tolerance)
+    with refused_if_invalid(dtype):
+        agree(getattr(Tensor, name), getattr(np, name), values, tolerance=tolerance)
