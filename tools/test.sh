@@ -64,7 +64,7 @@ specs_on_standin() {
   local findings=$PWD/build/dev/specs.findings
   rm -f "$findings"
   LD_LIBRARY_PATH=$STANDIN${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
-    GPUMEM_STANDIN_FINDINGS=$findings specs dev lua5.4
+    GPUMEM_STANDIN_FINDINGS=$findings specs dev lua5.4 "$@"
   tally_findings "$findings"
 }
 
@@ -81,9 +81,11 @@ run_test() {
   else
     c_tests dev
     specs dev lua5.4
-    # Again with the incremental collector, and with the device-independent specs on the CPU.
-    GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host"
-    specs_on_standin
+    # Again on other devices, once with the incremental collector. These folders choose their own.
+    local portable
+    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/(cache|sim|trace)/' | sort)
+    GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host" "${portable[@]}"
+    specs_on_standin "${portable[@]}"
   fi
   end_tally
 }

@@ -57,7 +57,7 @@ static void pack_object(lua_State *L, packer *self, int index) {
     if (type == NULL || type->retain == NULL) {
         luaL_error(L,
                    "%s %d holds a %s, which cannot cross threads; only plain values, devices, "
-                   "streams, resources and sinks can",
+                   "streams, resources, sinks, modules and kernels can",
                    self->what, self->position, type ? type->name : luaL_typename(L, index));
         return;
     }

@@ -58,7 +58,7 @@ function gpumem.simulator(options) end
 
 ---Runs `fn`, which may have no upvalue but _ENV, on an OS thread with its own Lua state.
 ---@param fn function
----@param ... any Plain values, devices, streams, resources and sinks.
+---@param ... any Plain values, devices, streams, resources, sinks, modules and kernels.
 ---@return gpumem.Thread? thread, string? message, gpumem.Kind? kind
 function gpumem.thread(fn, ...) end
 
