@@ -13,6 +13,7 @@ enum {
     GM_PTX_WIDEST_ACCESS = 32,
     GM_PTX_MOST_LOCAL_BYTES = 512 * 1024,
     GM_PTX_MOST_SHARED_BYTES = 227 * 1024,
+    GM_PTX_RESERVED_SHARED_BYTES = 1024,
 
     /* Each frame's first register holds where its lanes return to. */
     GM_PTX_RETURN_SLOT = 0,
@@ -143,6 +144,7 @@ typedef struct {
 struct gm_ptx_module {
     unsigned target;
     bool can_run;
+    bool has_reserved_shared; /* only if it asks where that is, since it can hide an overrun */
     GM_ARRAY(gm_ptx_entry) entries;
     GM_ARRAY(gm_ptx_function) functions;
     GM_ARRAY(gm_ptx_instruction) code;

@@ -47,7 +47,7 @@ struct gm_ptx_form {
      *   W H Q    twice, half and a quarter of the first
      *   h w q    16, 32 and 64 bits
      *   f p n    f32, a predicate, and an integer of any width
-     *   m        an address in brackets
+     *   m s g    an address in the instruction's space, in the shared one and in the global one
      * and then any of:
      *   +        a wider register will do
      *   * 2 4    a vector, of the instruction's length or of that one

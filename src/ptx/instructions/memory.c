@@ -272,10 +272,10 @@ const gm_ptx_form gm_ptx_memory_forms[] = {
      .passing = GM_PTX_PASSES_FIRST},
     {"isspacep", SPACES, "=p n", .lane = is_in_space},
 
-    {"cp", "async ca|cg shared|shared::cta global " PREFETCHES, "m m w w?", .execute = copy_async},
-    {"cp", COPY, "m m w q", .execute = copy_async},
-    {"cp", COPY, "m m w w q", .execute = copy_async},
-    {"cp", COPY, "m m w p q?", .execute = copy_async},
+    {"cp", "async ca|cg shared|shared::cta global " PREFETCHES, "s g w w?", .execute = copy_async},
+    {"cp", COPY, "s g w q", .execute = copy_async},
+    {"cp", COPY, "s g w w q", .execute = copy_async},
+    {"cp", COPY, "s g w p q?", .execute = copy_async},
     {"cp", "async commit_group|wait_all", "", .execute = do_nothing},
     {"cp", "async wait_group", "w", .execute = do_nothing},
 

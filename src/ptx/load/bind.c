@@ -4,6 +4,7 @@
 /* One item of a form's `operands`. */
 typedef struct {
     gm_ptx_type type;
+    gm_ptx_space space;
     size_t elements;
     bool is_result;
     bool is_address;
@@ -45,8 +46,9 @@ static expectation read_expectation(const char **cursor, const gm_ptx_mode *mode
     expectation wanted = {.elements = 1, .is_result = *next == '='};
     next += wanted.is_result;
     wanted.type = type_of(*next, mode);
-    wanted.is_address = *next == 'm';
-    wanted.is_any_width = *next == 'm' || *next == 'n';
+    wanted.space = *next == 's' ? GM_PTX_SHARED : *next == 'g' ? GM_PTX_GLOBAL : mode->space;
+    wanted.is_address = strchr("msg", *next) != NULL;
+    wanted.is_any_width = wanted.is_address || *next == 'n';
     for (next++; *next && *next != ' '; next++) {
         wanted.may_be_wider |= *next == '+';
         wanted.may_pair |= *next == '|';
@@ -96,7 +98,7 @@ static const char *check_term(const expectation *wanted, const gm_ptx_term *term
     return fits ? NULL : "is a register of the wrong size";
 }
 
-static const char *give_type(const expectation *wanted, const gm_ptx_term *term, gm_ptx_space space,
+static const char *give_type(const expectation *wanted, const gm_ptx_term *term,
                              gm_ptx_operand *operand) {
     const char *problem = check_term(wanted, term);
     if (problem) {
@@ -112,9 +114,9 @@ static const char *give_type(const expectation *wanted, const gm_ptx_term *term,
     if (wanted->is_address && term->space != GM_PTX_GENERIC) {
         bool is_in_frame = operand->kind == GM_PTX_IN_FRAME;
         gm_ptx_space home = is_in_frame ? GM_PTX_LOCAL : term->space;
-        if (space == GM_PTX_GENERIC) {
+        if (wanted->space == GM_PTX_GENERIC) {
             operand->value += gm_ptx_window(home);
-        } else if (space != term->space && space != home) {
+        } else if (wanted->space != term->space && wanted->space != home) {
             return "is a variable of another space";
         }
     }
@@ -124,13 +126,10 @@ static const char *give_type(const expectation *wanted, const gm_ptx_term *term,
 static gm_kind bind_argument(gm_ptx_parser *parser, gm_ptx_instruction *instruction,
                              expectation wanted, const gm_ptx_argument *argument, size_t position) {
     gm_ptx_operands *run = wanted.is_result ? &instruction->results : &instruction->sources;
-    /* Only cp.async has two addresses: the first is shared and the second global. */
-    bool is_copy = strstr(instruction->form->operands, "m m") != NULL;
-    gm_ptx_space copy_space = position == 0 ? GM_PTX_SHARED : GM_PTX_GLOBAL;
-    gm_ptx_space space = is_copy ? copy_space : instruction->mode.space;
+
     for (size_t i = 0; i < argument->count; i++) {
         gm_ptx_operand operand;
-        const char *problem = give_type(&wanted, &argument->terms[i], space, &operand);
+        const char *problem = give_type(&wanted, &argument->terms[i], &operand);
         if (problem) {
             return gm_ptx_refuse(parser, "operand %zu %s", position + 1, problem);
         }

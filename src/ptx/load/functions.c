@@ -92,7 +92,9 @@ static gm_kind parse_parameter(gm_ptx_parser *parser, gm_ptx_entry *entry) {
     } else if (symbol->kind == GM_PTX_SYMBOL_VARIABLE) {
         GM_TRY(gm_ptx_place_in_frame(parser, &declaration));
     }
-    if (!gm_text_equals(symbol->name, "_")) {
+    if (gm_text_equals(symbol->name, "_")) {
+        parser->serial++; /* it has no name, yet needs registers of its own */
+    } else {
         GM_TRY(gm_ptx_declare(parser, *symbol));
     }
     symbol->serial = parser->serial;

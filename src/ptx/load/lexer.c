@@ -124,7 +124,8 @@ static gm_ptx_token_kind scan(gm_ptx_lexer *lexer) {
     if (first == '\0') {
         return GM_PTX_TOKEN_END;
     }
-    if (gm_ptx_is_digit(first) || (first == '.' && gm_ptx_is_digit(second))) {
+    bool is_geometry = peek(lexer, 2) == 'd'; /* the .2d of a texture instruction */
+    if (gm_ptx_is_digit(first) || (first == '.' && gm_ptx_is_digit(second) && !is_geometry)) {
         scan_number(lexer);
         return GM_PTX_TOKEN_NUMBER;
     }

@@ -125,6 +125,7 @@ static gm_kind parse_named(gm_ptx_parser *parser, gm_ptx_argument *argument) {
     const gm_ptx_symbol *symbol = gm_ptx_lookup(parser, name, &index);
     bool is_vector;
     if (!symbol && gm_ptx_special_find(name, operand, &is_vector)) {
+        parser->module->has_reserved_shared |= gm_ptx_special_needs_reserve(operand);
         return is_vector ? pick_components(parser, 4, argument) : GM_OK;
     }
     if (!symbol) {

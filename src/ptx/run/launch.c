@@ -241,6 +241,10 @@ static void prepare(grid *run) {
     machine->thread_count = launch->block[0] * launch->block[1] * launch->block[2];
     machine->warp_count = (machine->thread_count + GM_PTX_LANES - 1) / GM_PTX_LANES;
     machine->shared_bytes = machine->entry->kernel.shared_bytes + launch->shared_bytes;
+    if (machine->module->has_reserved_shared) {
+        machine->shared_bytes = (uint32_t)gm_round_up(machine->shared_bytes, GM_PTX_WIDEST_ACCESS) +
+                                GM_PTX_RESERVED_SHARED_BYTES;
+    }
     machine->thread_index = run->thread_index;
     for (uint32_t i = 0; i < machine->thread_count; i++) {
         run->thread_index[0][i] = (uint16_t)(i % launch->block[0]);

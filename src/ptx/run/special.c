@@ -20,7 +20,10 @@ typedef enum {
     PROCESSOR,
     CLOCK,
     DYNAMIC_SHARED,
-    TOTAL_SHARED
+    TOTAL_SHARED,
+    RESERVED_START,
+    RESERVED_END,
+    RESERVED_SIZE
 } source;
 
 /* A block is a cluster of its own. */
@@ -55,6 +58,11 @@ static const struct {
     {"%dynamic_smem_size", DYNAMIC_SHARED, 32, false, 0},
     {"%total_smem_size", TOTAL_SHARED, 32, false, 0},
     {"%aggr_smem_size", TOTAL_SHARED, 32, false, 0},
+    {"%reserved_smem_offset_begin", RESERVED_START, 32, false, 0},
+    {"%reserved_smem_offset_0", RESERVED_START, 32, false, 0},
+    {"%reserved_smem_offset_1", RESERVED_START, 32, false, 0},
+    {"%reserved_smem_offset_end", RESERVED_END, 32, false, 0},
+    {"%reserved_smem_offset_cap", RESERVED_SIZE, 32, false, 0},
     {"%clusterid", BLOCK, 32, true, 0},
     {"%nclusterid", GRID_SIZE, 32, true, 0},
     {"%cluster_ctaid", FIXED, 32, true, 0},
@@ -89,6 +97,10 @@ bool gm_ptx_special_find(gm_text name, gm_ptx_operand *operand, bool *is_vector)
     return false;
 }
 
+bool gm_ptx_special_needs_reserve(const gm_ptx_operand *operand) {
+    return specials[operand->slot].from >= RESERVED_START;
+}
+
 static uint64_t uniform_value(const gm_ptx_machine *machine, source from, unsigned detail,
                               uint64_t component) {
     /* Time passes faster than instructions, so that a kernel that waits on a clock soon ends. */
@@ -109,7 +121,13 @@ static uint64_t uniform_value(const gm_ptx_machine *machine, source from, unsign
     case DYNAMIC_SHARED:
         return machine->launch->shared_bytes;
     case TOTAL_SHARED:
+        return machine->entry->kernel.shared_bytes + machine->launch->shared_bytes;
+    case RESERVED_START:
+        return machine->shared_bytes - GM_PTX_RESERVED_SHARED_BYTES;
+    case RESERVED_END:
         return machine->shared_bytes;
+    case RESERVED_SIZE:
+        return GM_PTX_RESERVED_SHARED_BYTES;
     default:
         return detail;
     }
