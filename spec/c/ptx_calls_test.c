@@ -43,8 +43,8 @@ static void lanes_call_different_functions(void) {
 }
 
 static void lanes_branch_by_index(void) {
-    const char *body = "ways: .branchtargets a, b, a; brx.idx %t, ways;"
-                       "a: st.u32 [%mine], 7; ret; b: st.u32 [%mine], 8;";
+    const char *body = "ways: .branchtargets L<2>, L0; brx.idx %t, ways;"
+                       "L0: st.u32 [%mine], 7; ret; L1: st.u32 [%mine], 8;";
     CHECK(ptx_run("", body, ptx_threads(3)) == GM_PTX_FINISHED);
     CHECK(ptx.out.words[0] == 7 && ptx.out.words[1] == 8 && ptx.out.words[2] == 7);
     CHECK(ptx_run("", body, ptx_threads(4)) == GM_PTX_INVALID_PC);

@@ -109,7 +109,10 @@ static void an_origin_is_given_only_when_certain(void) {
         {"sub.s64 %d1, %in, %out; st.u64 [%out], %d1; ld.u64 %d1, [%out]; add.s64 %d0, %out, %d1;",
          0},
         {"and.b64 %d0, %in, ~262144;", 0},
+        {"ld.v2.u64 {%d1, %d2}, [%in]; sub.s64 %d1, %d1, %d2; add.s64 %d0, %out, %d1;", 0},
     };
+    ptx.in.longs[0] = PTX_IN;
+    ptx.in.longs[1] = PTX_OUT;
     for (size_t i = 0; i < GM_COUNT(cases); i++) {
         char body[256];
         snprintf(body, sizeof body, "setp.eq.u32 %%p0, %%t, 1; %s ld.u8 %%r0, [%%d0];",

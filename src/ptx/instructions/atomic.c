@@ -43,8 +43,7 @@ static uint64_t update_real(gm_ptx_lane in) {
 
 /* The sources after the address: the elements of `b`, and for a swap those of `c`. */
 typedef struct {
-    const uint64_t *values[2 * GM_PTX_MOST_ELEMENTS];
-    gm_ptx_lanes scratch[2 * GM_PTX_MOST_ELEMENTS];
+    gm_ptx_lanes values[2 * GM_PTX_MOST_ELEMENTS];
     gm_ptx_lanes old[GM_PTX_MOST_ELEMENTS];
 } operands;
 
@@ -73,7 +72,7 @@ static void update(gm_ptx_machine *machine) {
     operands given;
     size_t count = (size_t)mode->elements << (mode->variant == GM_PTX_COMPARE_AND_SWAP);
     for (size_t i = 0; i < count; i++) {
-        given.values[i] = gm_ptx_read(machine, &machine->sources[i + 1], given.scratch[i]);
+        gm_ptx_read_copy(machine, &machine->sources[i + 1], given.values[i]);
         machine->has_stored_taint |= gm_ptx_origin_of(machine, &machine->sources[i + 1]) != 0;
     }
     memset(given.old, 0, mode->elements * sizeof given.old[0]);

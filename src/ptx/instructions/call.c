@@ -35,7 +35,7 @@ bool gm_ptx_call_fits(const gm_ptx_module *module, const gm_ptx_instruction *cal
 static uint64_t read_word(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
                           uint32_t offset, uint64_t *values) {
     if (operand->kind != GM_PTX_IN_FRAME) {
-        memmove(values, gm_ptx_read(machine, operand, values), sizeof(gm_ptx_lanes));
+        gm_ptx_read_copy(machine, operand, values);
         return gm_ptx_origin_of(machine, operand);
     }
     uint64_t place = machine->path->frame_base + operand->value + offset;

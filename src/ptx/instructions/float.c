@@ -182,7 +182,8 @@ const gm_ptx_form gm_ptx_float_forms[] = {
     {"mul", HALF, "=A A A", .lane = multiply, .is_partwise = true},
     {"fma", ROUNDED SINGLE, "=A A A A", .lane = multiply_add, .is_partwise = true},
     {"fma", ROUNDED " f64", "=A A A A", .lane = multiply_add},
-    {"fma", "rn [ftz] [sat|relu] " HALVES, "=A A A A", .lane = multiply_add, .is_partwise = true},
+    {"fma", ROUNDED " [ftz] [sat|relu] " HALVES, "=A A A A", .lane = multiply_add,
+     .is_partwise = true},
     {"mad", "[" ROUNDED "] [ftz] [sat] f32", "=A A A A", .lane = multiply_add},
     {"mad", "[" ROUNDED "] f64", "=A A A A", .lane = multiply_add},
 

@@ -72,15 +72,16 @@ static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_spa
     if (bytes != 8) {
         return GM_PTX_NO_ORIGIN;
     }
+    uint64_t value = gm_ptx_load_bytes(span->host + offset, 8);
+    bool is_pointer =
+        value >= machine->launch->first_address && value < machine->launch->end_address;
     if (span->space != GM_PTX_PARAM) {
-        return machine->has_stored_taint ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN;
+        /* The distance between two loaded pointers must not pass for a plain offset. */
+        return is_pointer || machine->has_stored_taint ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN;
     }
     if (span->count > 1 && span->stride != 0) {
         return GM_PTX_DOUBTFUL;
     }
-    uint64_t value = gm_ptx_load_bytes(span->host + offset, 8);
-    bool is_pointer =
-        value >= machine->launch->first_address && value < machine->launch->end_address;
     return is_pointer ? value : GM_PTX_NO_ORIGIN;
 }
 

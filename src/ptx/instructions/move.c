@@ -8,7 +8,7 @@ static void move_vector(gm_ptx_machine *machine) {
     gm_ptx_lanes values[GM_PTX_MOST_ELEMENTS];
     uint64_t origins[GM_PTX_MOST_ELEMENTS];
     for (size_t i = 0; i < count; i++) {
-        memmove(values[i], gm_ptx_read(machine, &machine->sources[i], values[i]), sizeof values[i]);
+        gm_ptx_read_copy(machine, &machine->sources[i], values[i]);
         origins[i] = gm_ptx_origin_of(machine, &machine->sources[i]);
     }
     for (size_t i = 0; i < count; i++) {
@@ -34,7 +34,7 @@ static uint64_t pack_four(gm_ptx_lane in) {
 
 static void unpack(gm_ptx_machine *machine) {
     gm_ptx_lanes parts;
-    memmove(parts, gm_ptx_read(machine, machine->sources, parts), sizeof parts);
+    gm_ptx_read_copy(machine, machine->sources, parts);
     uint64_t origin = gm_ptx_origin_of(machine, machine->sources);
     uint32_t count = machine->instruction->results.count;
     unsigned bits = machine->instruction->mode.types[0].bits / count;

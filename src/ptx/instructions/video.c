@@ -108,14 +108,14 @@ static uint64_t multiply_add(gm_ptx_lane in) {
 /* A source's selector picks each element from the eight bytes of both sources. */
 static int64_t packed_source(gm_ptx_lane in, size_t position, unsigned element, unsigned bits) {
     gm_ptx_selector selector = in.mode->selectors[position];
-    unsigned shift = selector.bits ? (selector.picks >> 4 * element & 7U) * bits % 64
+    unsigned shift = selector.bits ? ((unsigned)selector.picks >> 4 * element & 7) * bits % 64
                                    : element * bits + (position == 2 ? 32 : 0);
     return (int64_t)gm_ptx_extend((in.b << 32 | in.a) >> shift, type_at(in.mode, position, bits));
 }
 
 static bool is_in_mask(gm_ptx_selector mask, unsigned element) {
     for (unsigned i = 0; i < mask.digits; i++) {
-        if ((mask.picks >> 4 * i & 7U) == element) {
+        if (((unsigned)mask.picks >> 4 * i & 7) == element) {
             return true;
         }
     }

@@ -61,9 +61,9 @@ static gm_kind parse_location(gm_ptx_parser *parser) {
 static gm_kind parse_branch_targets(gm_ptx_parser *parser, gm_ptx_operands *targets) {
     targets->first = (uint32_t)parser->module->operands.count;
     do {
-        GM_TRY(gm_ptx_parse_label_use(parser));
-        targets->count++;
+        GM_TRY(gm_ptx_parse_label_use(parser, true));
     } while (gm_ptx_accept(parser, ","));
+    targets->count = (uint32_t)parser->module->operands.count - targets->first;
     return gm_ptx_expect(parser, ";");
 }
 

@@ -55,6 +55,7 @@ typedef struct {
 /* A use of a label, which may come before the label does. */
 typedef struct {
     gm_text name;
+    uint32_t suffix; /* one more than a number that follows the name, or 0 */
     uint32_t operand;
     uint32_t line;
 } gm_ptx_reference;
@@ -70,6 +71,7 @@ typedef struct {
     gm_map names;                    /* a name's hash to one more than its latest symbol's index */
     uint32_t depth;
     uint32_t serial;
+    uint32_t reference_count;
     uint32_t frame_alignment; /* the strictest in the module */
 
     /* Of the function being read. */
@@ -144,8 +146,8 @@ gm_kind gm_ptx_slot_of(gm_ptx_parser *parser, const gm_ptx_symbol *symbol, uint3
 
 gm_kind gm_ptx_push_operand(gm_ptx_parser *parser, gm_ptx_operand operand);
 
-/* Reads a label's name, and pushes an operand that will hold its place. */
-gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser);
+/* Reads a label's name, and pushes an operand that will hold its place. `L<3>` is L0, L1 and L2. */
+gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser, bool may_be_range);
 
 /* Forgets the innermost scope's names, once the references from `first_reference` on have had
  * their chance at its labels. */

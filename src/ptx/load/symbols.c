@@ -1,9 +1,12 @@
 /* Names in nested scopes. */
+#include <stdio.h>
+
 #include "base/random.h"
 #include "ptx/load/parser.h"
 
 enum {
-    LONGEST_INDEX = 9 /* digits */
+    LONGEST_INDEX = 9, /* digits */
+    LONGEST_STEM = 64  /* of a range of labels */
 };
 
 /* Labels and the stems of ranges each have names of their own. */
@@ -119,12 +122,11 @@ gm_kind gm_ptx_push_operand(gm_ptx_parser *parser, gm_ptx_operand operand) {
     return pushed ? GM_OK : gm_fail_host_memory(parser->error);
 }
 
-gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser) {
-    gm_ptx_reference reference = {.operand = (uint32_t)parser->module->operands.count};
-    GM_TRY(gm_ptx_expect_name(parser, &reference.name));
-    reference.line = parser->line;
-    if (parser->references.count == GM_PTX_MOST_NAMES) {
-        return gm_ptx_refuse(parser, "a function has over %d branch targets", GM_PTX_MOST_NAMES);
+static gm_kind push_reference(gm_ptx_parser *parser, gm_text name, uint32_t suffix) {
+    gm_ptx_reference reference = {name, suffix, (uint32_t)parser->module->operands.count,
+                                  parser->line};
+    if (++parser->reference_count > GM_PTX_MOST_NAMES) {
+        return gm_ptx_refuse(parser, "the module has over %d branch targets", GM_PTX_MOST_NAMES);
     }
     if (!GM_ARRAY_PUSH(&parser->references, reference)) {
         return gm_fail_host_memory(parser->error);
@@ -132,11 +134,35 @@ gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser) {
     return gm_ptx_push_operand(parser, (gm_ptx_operand){.kind = GM_PTX_IMMEDIATE, .bits = 32});
 }
 
+gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser, bool may_be_range) {
+    gm_text name;
+    GM_TRY(gm_ptx_expect_name(parser, &name));
+    if (!may_be_range || name.length > LONGEST_STEM || !gm_ptx_accept(parser, "<")) {
+        return push_reference(parser, name, 0);
+    }
+    uint32_t count;
+    GM_TRY(gm_ptx_parse_count(parser, GM_PTX_MOST_NAMES, &count));
+    for (uint32_t i = 0; i < count; i++) {
+        GM_TRY(push_reference(parser, name, i + 1));
+    }
+    return gm_ptx_expect(parser, ">");
+}
+
+static const gm_ptx_symbol *find_label(const gm_ptx_parser *parser, gm_ptx_reference reference) {
+    if (reference.suffix == 0) {
+        return find(parser, reference.name, LABEL_NAMES, 0);
+    }
+    char name[LONGEST_STEM + 16];
+    snprintf(name, sizeof name, "%.*s%u", (int)reference.name.length, reference.name.data,
+             reference.suffix - 1);
+    return find(parser, gm_text_of(name), LABEL_NAMES, 0);
+}
+
 static void resolve_references(gm_ptx_parser *parser, size_t first) {
     size_t kept = first;
     for (size_t i = first; i < parser->references.count; i++) {
         gm_ptx_reference reference = parser->references.items[i];
-        const gm_ptx_symbol *label = find(parser, reference.name, LABEL_NAMES, 0);
+        const gm_ptx_symbol *label = find_label(parser, reference);
         if (label && label->depth == parser->depth) {
             parser->module->operands.items[reference.operand].value = label->address.value;
         } else {

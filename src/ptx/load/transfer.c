@@ -124,5 +124,5 @@ gm_kind gm_ptx_parse_transfer(gm_ptx_parser *parser, gm_ptx_instruction *instruc
         return parse_indexed_branch(parser, instruction);
     }
     instruction->targets = (gm_ptx_operands){operand_count(parser), 1};
-    return gm_ptx_parse_label_use(parser);
+    return gm_ptx_parse_label_use(parser, false);
 }

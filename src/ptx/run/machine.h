@@ -153,6 +153,8 @@ static inline uint32_t gm_ptx_lanes_equal(const uint64_t *values, uint32_t lanes
 /* Gives all 32 lanes, in the register itself or else in `scratch`. */
 const uint64_t *gm_ptx_read(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
                             uint64_t *scratch);
+void gm_ptx_read_copy(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
+                      uint64_t *lanes);
 uint64_t gm_ptx_origin_of(const gm_ptx_machine *machine, const gm_ptx_operand *operand);
 
 /* Changes only the active lanes. */

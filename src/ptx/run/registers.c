@@ -44,7 +44,8 @@ static void add_lanes(uint64_t *restrict sums, const uint64_t *lanes, uint64_t a
     }
 }
 
-static void expand(const gm_ptx_machine *machine, const gm_ptx_operand *operand, uint64_t *lanes) {
+void gm_ptx_read_copy(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
+                      uint64_t *lanes) {
     uint64_t ones = gm_ptx_ones(operand->bits);
     if (operand->kind == GM_PTX_REGISTER) {
         add_lanes(lanes, machine->registers[operand->slot].lanes, operand->value, ones);
@@ -75,7 +76,7 @@ const uint64_t *gm_ptx_read(const gm_ptx_machine *machine, const gm_ptx_operand 
     if (operand->kind == GM_PTX_REGISTER && operand->value == 0) {
         return machine->registers[operand->slot].lanes;
     }
-    expand(machine, operand, scratch);
+    gm_ptx_read_copy(machine, operand, scratch);
     return scratch;
 }
 
