@@ -14,24 +14,39 @@ static gm_ptx_request request_for(const gm_ptx_machine *machine, gm_ptx_access_k
                             gm_ptx_origin_of(machine, machine->sources)};
 }
 
-/* Inlined for each size, so that the copies become single moves. */
-GM_PTX_INLINE void gather(uint64_t *restrict values, const uint8_t *host, const gm_ptx_span *span,
-                          size_t bytes) {
-    if (span->count == GM_PTX_LANES && span->stride == 0) {
-        for (size_t i = 0; i < GM_PTX_LANES; i++) {
-            values[i] = gm_ptx_load_bytes(host, bytes);
-        }
-        return;
-    }
-    for (size_t i = 0; i < span->count; i++) {
-        values[i] = gm_ptx_load_bytes(host + i * span->stride, bytes);
+/* Inlined for each size and for the strides of a whole warp, so that the copies vectorize. */
+
+GM_PTX_INLINE void gather_by(uint64_t *restrict values, const uint8_t *restrict host, size_t count,
+                             size_t stride, size_t bytes) {
+    for (size_t i = 0; i < count; i++) {
+        values[i] = gm_ptx_load_bytes(host + i * stride, bytes);
     }
 }
 
-GM_PTX_INLINE void scatter(uint8_t *restrict host, const uint64_t *values, const gm_ptx_span *span,
+GM_PTX_INLINE void gather(uint64_t *values, const uint8_t *host, const gm_ptx_span *span,
+                          size_t bytes) {
+    if (span->count == GM_PTX_LANES && span->stride == 0) {
+        gather_by(values, host, GM_PTX_LANES, 0, bytes);
+    } else if (span->count == GM_PTX_LANES && span->stride == bytes) {
+        gather_by(values, host, GM_PTX_LANES, bytes, bytes);
+    } else {
+        gather_by(values, host, span->count, span->stride, bytes);
+    }
+}
+
+GM_PTX_INLINE void scatter_by(uint8_t *restrict host, const uint64_t *restrict values, size_t count,
+                              size_t stride, size_t bytes) {
+    for (size_t i = 0; i < count; i++) {
+        memcpy(host + i * stride, &values[i], bytes);
+    }
+}
+
+GM_PTX_INLINE void scatter(uint8_t *host, const uint64_t *values, const gm_ptx_span *span,
                            size_t bytes) {
-    for (size_t i = 0; i < span->count; i++) {
-        memcpy(host + i * span->stride, &values[i], bytes);
+    if (span->count == GM_PTX_LANES && span->stride == bytes) {
+        scatter_by(host, values, GM_PTX_LANES, bytes, bytes);
+    } else {
+        scatter_by(host, values, span->count, span->stride, bytes);
     }
 }
 
@@ -93,12 +108,13 @@ static void load(gm_ptx_machine *machine) {
     gm_ptx_request request = request_for(machine, GM_PTX_LOAD, scratch);
     gm_ptx_lanes values[GM_PTX_MOST_ELEMENTS];
     uint64_t origins[GM_PTX_MOST_ELEMENTS] = {0};
-    if (machine->active != GM_PTX_ALL_LANES) {
-        memset(values, 0, mode->elements * sizeof values[0]);
+    size_t elements = mode->elements;
+    for (size_t i = 0; i < elements; i++) {
+        memset(values[i], 0, sizeof values[i]);
     }
     gm_ptx_span span;
     for (bool is_first = true; gm_ptx_next_span(machine, &request, &span); is_first = false) {
-        for (size_t i = 0; i < mode->elements; i++) {
+        for (size_t i = 0; i < elements; i++) {
             load_element(values[i] + span.first, span.host + i * bytes, &span, bytes);
             uint64_t origin = origin_in_memory(machine, &span, i * bytes, bytes);
             origins[i] = is_first ? origin : gm_ptx_origin_merge(origins[i], origin);
@@ -110,7 +126,7 @@ static void load(gm_ptx_machine *machine) {
     if (gm_ptx_has(mode, GM_PTX_POLLS)) {
         gm_ptx_note_poll(machine, request.addresses, values[0]);
     }
-    for (size_t i = 0; i < mode->elements; i++) {
+    for (size_t i = 0; i < elements; i++) {
         if (type.kind == GM_PTX_SIGNED && machine->results[i].bits > type.bits) {
             for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
                 values[i][lane] = gm_ptx_extend(values[i][lane], type);

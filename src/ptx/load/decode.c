@@ -79,8 +79,10 @@ static const gm_ptx_form *next_form(search *place, const mnemonic *name) {
 
 static gm_kind emit(gm_ptx_parser *parser, gm_ptx_instruction instruction) {
     const gm_ptx_form *form = instruction.form;
-    instruction.execute = form->execute ? form->execute : gm_ptx_compute;
-    instruction.loop = form->loops ? form->loops[gm_ptx_host_is_wide()] : NULL;
+    bool is_wide = gm_ptx_host_is_wide();
+    gm_ptx_execute *compute = is_wide ? gm_ptx_compute_wide : gm_ptx_compute;
+    instruction.execute = form->execute ? form->execute : compute;
+    instruction.loop = form->loops ? form->loops[is_wide] : NULL;
     instruction.function = parser->function;
     instruction.source_file = parser->source_file;
     instruction.source_line = parser->source_line;

@@ -12,7 +12,7 @@ gm_ptx_space gm_ptx_space_of(uint64_t generic_address) {
     return window >= GM_PTX_SHARED && window <= GM_PTX_PARAM ? (gm_ptx_space)window : GM_PTX_GLOBAL;
 }
 
-static bool refuse(gm_ptx_machine *machine, const gm_ptx_request *request, const gm_ptx_span *span,
+static void refuse(gm_ptx_machine *machine, const gm_ptx_request *request, const gm_ptx_span *span,
                    gm_ptx_ending ending, const char *reason) {
     static const char *const verbs[] = {
         [GM_PTX_LOAD] = "load from", [GM_PTX_STORE] = "store to", [GM_PTX_ATOMIC] = "atomic at"};
@@ -21,7 +21,6 @@ static bool refuse(gm_ptx_machine *machine, const gm_ptx_request *request, const
                  request->bytes == 8 ? "an" : "a", request->bytes, verbs[request->kind],
                  is_global ? "" : space_names[span->space], is_global ? "" : " offset ",
                  (unsigned long long)span->offset, reason);
-    return false;
 }
 
 /* Outside the global space, only an address's low 32 bits count, as on hardware. */
@@ -76,7 +75,8 @@ static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
                          gm_ptx_span *span) {
     const gm_ptx_launch *launch = machine->launch;
     if (span->offset < launch->first_address || span->offset >= launch->end_address) {
-        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+        refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+        return false;
     }
     gm_ptx_access access = {
         .ptr = span->offset,
@@ -90,7 +90,8 @@ static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
     gm_ptx_thread_of(machine, span->first, access.thread);
     span->host = launch->touch(launch->context, &access);
     if (!span->host || access.bytes < request->bytes) {
-        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+        refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+        return false;
     }
     cut(span, access.bytes);
     return true;
@@ -101,8 +102,9 @@ static bool reach_bounded(gm_ptx_machine *machine, const gm_ptx_request *request
     bool may_write = span->space == GM_PTX_SHARED ||
                      (span->space == GM_PTX_LOCAL && request->kind == GM_PTX_STORE);
     if (request->kind != GM_PTX_LOAD && !may_write) {
-        return refuse(machine, request, span, GM_PTX_INVALID_ADDRESS_SPACE,
-                      "which that space does not allow");
+        refuse(machine, request, span, GM_PTX_INVALID_ADDRESS_SPACE,
+               "which that space does not allow");
+        return false;
     }
     uint8_t *start = machine->block->shared;
     uint64_t size = machine->shared_bytes;
@@ -119,7 +121,8 @@ static bool reach_bounded(gm_ptx_machine *machine, const gm_ptx_request *request
         char reason[64];
         snprintf(reason, sizeof reason, "outside the %llu bytes that there are",
                  (unsigned long long)size);
-        return refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, reason);
+        refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, reason);
+        return false;
     }
     span->host = span->space == GM_PTX_LOCAL
                      ? gm_ptx_local_bytes(machine, span->first, span->offset)
@@ -135,10 +138,13 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
     span->first = gm_ptx_first_lane(request->lanes);
     locate(request->space, request->addresses[span->first], span);
     if ((span->offset & (request->bytes - 1)) != 0) {
-        return refuse(machine, request, span, GM_PTX_MISALIGNED_ADDRESS, "a misaligned address");
+        refuse(machine, request, span, GM_PTX_MISALIGNED_ADDRESS, "a misaligned address");
+        return false;
     }
     gather_neighbours(request, span);
-    if (!(span->space == GM_PTX_GLOBAL ? reach_global : reach_bounded)(machine, request, span)) {
+    bool is_reached = span->space == GM_PTX_GLOBAL ? reach_global(machine, request, span)
+                                                   : reach_bounded(machine, request, span);
+    if (!is_reached) {
         return false;
     }
     request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
@@ -147,7 +153,7 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
 
 bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,
                  uint64_t *value) {
-    gm_ptx_lanes addresses;
+    gm_ptx_lanes addresses = {0};
     addresses[lane] = address;
     gm_ptx_request request = {addresses, 1U << lane, bytes, GM_PTX_GENERIC, GM_PTX_LOAD, 0};
     gm_ptx_span span;

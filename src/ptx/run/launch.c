@@ -38,7 +38,7 @@ typedef struct {
 static void shuffle(gm_random *random, uint32_t *order, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         uint32_t place = (uint32_t)((gm_random_next(random) >> 32) * (i + 1) >> 32);
-        order[i] = place == i ? i : order[place];
+        order[i] = order[place];
         order[place] = i;
     }
 }
@@ -157,7 +157,7 @@ static void time_out(gm_ptx_machine *machine, gm_ptx_block *block, bool is_deadl
 /* Gives each warp a turn, and returns the best that any did. */
 static gm_ptx_turn run_round(grid *run, gm_ptx_block *block, uint64_t longest) {
     gm_ptx_machine *machine = &run->machine;
-    uint32_t order[GM_PTX_MOST_WARPS];
+    uint32_t order[GM_PTX_MOST_WARPS] = {0};
     shuffle(&machine->random, order, machine->warp_count);
     uint64_t changes = machine->changes;
     gm_ptx_turn best = GM_PTX_STUCK;
@@ -180,7 +180,7 @@ static bool run_block(grid *run, gm_ptx_block *block, uint64_t instructions) {
     uint64_t end = machine->clock + instructions;
     bool has_run = false;
     do {
-        gm_ptx_turn turn = run_round(run, block, instructions / machine->warp_count + 1);
+        gm_ptx_turn turn = run_round(run, block, instructions / block->warps_alive + 1);
         if (block->warps_alive == 0 || gm_ptx_has_failed(machine)) {
             return true;
         }

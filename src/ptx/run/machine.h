@@ -167,6 +167,7 @@ uint32_t gm_ptx_truths(const uint64_t *values);
 
 /* Executes a form that has `lane` or `loops`. A second result gets the first one's bit 1. */
 void gm_ptx_compute(gm_ptx_machine *machine);
+void gm_ptx_compute_wide(gm_ptx_machine *machine); /* the same, for hosts with wide vectors */
 
 /* warp.c */
 

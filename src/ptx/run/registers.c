@@ -182,3 +182,7 @@ void gm_ptx_compute(gm_ptx_machine *machine) {
         gm_ptx_write(machine, &machine->results[1], result, GM_PTX_NO_ORIGIN);
     }
 }
+
+GM_PTX_WIDE_TARGET __attribute__((flatten)) void gm_ptx_compute_wide(gm_ptx_machine *machine) {
+    gm_ptx_compute(machine);
+}
