@@ -70,7 +70,8 @@ describe("a folder of src/", function()
   it("includes only the folders below it", function()
     local rank = {}
     for position, folder in ipairs {
-      "base", "format", "driver", "ptx", "sim", "device", "log", "trace", "memory", "binding",
+      "base", "cache", "format", "driver", "ptx", "sim", "device", "log", "trace", "memory",
+      "binding",
     } do
       rank[folder] = position
     end

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -23,6 +24,15 @@ static inline uint64_t gm_clock_steady(void) {
 
 static inline struct timespec gm_clock_timespec(uint64_t nanos) {
     return (struct timespec){(time_t)(nanos / GM_SECOND), (long)(nanos % GM_SECOND)};
+}
+
+/* A condition whose timed waits go by the steady clock. */
+static inline void gm_clock_init_condition(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
 }
 
 static inline void gm_clock_sleep(uint64_t nanos) {

@@ -26,6 +26,8 @@ typedef enum {
     GM_LUA_THREAD,
     GM_LUA_TRACE,
     GM_LUA_JSON,
+    GM_LUA_CACHE_FILE,
+    GM_LUA_CACHE,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -212,6 +214,8 @@ void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_trace(lua_State *L);
 void gm_lua_open_json(lua_State *L);
+void gm_lua_open_cache_file(lua_State *L);
+void gm_lua_open_cache(lua_State *L);
 void gm_lua_open_utilities(lua_State *L);
 
 /* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */

@@ -44,11 +44,7 @@ static gm_thread *new_thread(void) {
     if (thread) {
         gm_refcount_init(&thread->refs);
         pthread_mutex_init(&thread->lock, NULL);
-        pthread_condattr_t attributes;
-        pthread_condattr_init(&attributes);
-        pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-        pthread_cond_init(&thread->finished, &attributes);
-        pthread_condattr_destroy(&attributes);
+        gm_clock_init_condition(&thread->finished);
     }
     return thread;
 }

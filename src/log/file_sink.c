@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/io.h"
 #include "base/process.h"
 #include "log/encode.h"
 #include "log/sink.h"
@@ -42,39 +42,8 @@ typedef struct file_sink {
 static pthread_mutex_t open_sinks_lock = PTHREAD_MUTEX_INITIALIZER;
 static file_sink *open_sinks;
 
-/* Gives 0 or an errno. */
-static int write_all(int file, const char *data, size_t length) {
-    while (length > 0) {
-        ssize_t written = write(file, data, length);
-        if (written < 0 && errno != EINTR) {
-            return errno;
-        }
-        if (written > 0) {
-            data += written;
-            length -= (size_t)written;
-        }
-    }
-    return 0;
-}
-
-/* A closed pipe and a limit on file size each raise a signal that would end the process. */
-static int write_without_signals(int file, const char *data, size_t length) {
-    sigset_t fatal;
-    sigset_t previous;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, SIGPIPE);
-    sigaddset(&fatal, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &fatal, &previous);
-    int number = write_all(file, data, length);
-    if (number == EPIPE || number == EFBIG) {
-        sigtimedwait(&fatal, NULL, &(struct timespec){0});
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return number;
-}
-
 static int append(file_sink *sink, const char *data, size_t length) {
-    int number = write_without_signals(sink->file, data, length);
+    int number = gm_write_all_without_signals(sink->file, data, length);
     if (number == 0) {
         sink->file_bytes += (off_t)length;
     } else if (ftruncate(sink->file, sink->file_bytes) == 0) {

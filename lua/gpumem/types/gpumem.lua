@@ -56,6 +56,18 @@ function gpumem.devices() end
 ---@return gpumem.Device? device, string? message, gpumem.Kind? kind
 function gpumem.simulator(options) end
 
+---An append-only file that processes share. A bad path is no failure: see `valid`.
+---@param path string
+---@param options? { lock_timeout: number? }
+---@return gpumem.CacheFile
+function gpumem.cache_file(path, options) end
+
+---A key-value cache in such a file. Over a file that cannot be written, it works in memory.
+---@param path string
+---@param options? { lock_timeout: number? }
+---@return gpumem.Cache
+function gpumem.cache(path, options) end
+
 ---Runs `fn`, which may have no upvalue but _ENV, on an OS thread with its own Lua state.
 ---@param fn function
 ---@param ... any Plain values, devices, streams, resources, sinks, modules and kernels.

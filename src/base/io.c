@@ -1,0 +1,44 @@
+#include "base/io.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+int gm_write_all(int file, const void *data, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(file, (const char *)data + done, length - done);
+        if (written < 0 && errno != EINTR) {
+            return errno;
+        }
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return 0;
+}
+
+int gm_write_all_without_signals(int file, const void *data, size_t length) {
+    sigset_t fatal;
+    sigset_t previous;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &previous);
+    int number = gm_write_all(file, data, length);
+    if (number == EPIPE || number == EFBIG) {
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return number;
+}
+
+int gm_read_at(int file, uint64_t offset, void *data, size_t *length) {
+    size_t done = 0;
+    for (ssize_t got = 1; done < *length && got != 0;) {
+        got = pread(file, (char *)data + done, *length - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR) {
+            return errno;
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    *length = done;
+    return 0;
+}

@@ -1,0 +1,175 @@
+/* Rewrites the file without its superseded and damaged records.
+ *
+ * The bulk is copied with no lock, into a file that has no name and so vanishes in a crash. Only
+ * what was put meanwhile is copied under the lock, and then the new file takes the old one's name.
+ * Other handles notice that when they next look or lock. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "cache/log.h"
+
+enum {
+    BATCH_BYTES = 256 * 1024
+};
+
+typedef struct {
+    gm_cache_log *log;
+    char *target;  /* the path with links followed, so that a link to the cache stays one */
+    char *staging; /* used only under the lock, so one name serves everyone */
+    int file;
+    bool is_named;
+    uint64_t size;
+    gm_buffer batch;
+    uint64_t restarts;  /* of the index that the copy follows */
+    uint64_t copied_to; /* in the old file */
+} compaction;
+
+static gm_kind fail(const compaction *self, int number, gm_error *error) {
+    return gm_fail_system(error, number, "cannot compact %s", self->log->file.path);
+}
+
+static gm_kind write_batch(compaction *self, gm_error *error) {
+    int failure = gm_write_all_without_signals(self->file, self->batch.items, self->batch.count);
+    self->size += self->batch.count;
+    self->batch.count = 0;
+    return failure ? fail(self, failure, error) : GM_OK;
+}
+
+static gm_kind copy_record(compaction *self, gm_cache_reader *reader, uint64_t offset,
+                           gm_error *error) {
+    gm_cache_record record;
+    GM_TRY(gm_cache_read_at(reader, offset, &record, error));
+    uint32_t nonce = (uint32_t)gm_random_next(&self->log->nonces);
+    if (record.whole.data && !gm_cache_encode(&self->batch, self->size + self->batch.count, nonce,
+                                              record.key, record.value)) {
+        return gm_fail_host_memory(error);
+    }
+    return self->batch.count >= BATCH_BYTES ? write_batch(self, error) : GM_OK;
+}
+
+static gm_kind start_over(compaction *self, gm_error *error) {
+    self->restarts = self->log->restarts;
+    self->copied_to = 0;
+    self->size = 0;
+    if (ftruncate(self->file, 0) != 0) {
+        return fail(self, errno, error);
+    }
+    gm_text header = GM_CACHE_HEADER;
+    return gm_buffer_append(&self->batch, header.data, header.length) ? GM_OK
+                                                                      : gm_fail_host_memory(error);
+}
+
+/* Copies the live records that have not been copied yet, and gets them to the disk: a power cut
+ * must not leave the name on a file without them. */
+static gm_kind copy_news(compaction *self, gm_error *error) {
+    gm_cache_log *log = self->log;
+    GM_TRY(gm_cache_log_catch_up(log, error));
+    GM_TRY(gm_cache_log_check_writable(log, error));
+    if (self->size == 0 || self->restarts != log->restarts) {
+        GM_TRY(start_over(self, error));
+    }
+    size_t count;
+    gm_map_entry *entries = gm_cache_log_entries(log, self->copied_to, &count);
+    gm_kind kind = entries ? GM_OK : gm_fail_host_memory(error);
+    gm_cache_reader *reader = gm_cache_log_reader(log, BATCH_BYTES);
+    for (size_t i = 0; kind == GM_OK && i < count; i++) {
+        kind = copy_record(self, reader, entries[i].number, error);
+    }
+    free(entries);
+    GM_TRY(kind);
+    self->copied_to = log->cursor.offset;
+    GM_TRY(write_batch(self, error));
+    return fdatasync(self->file) == 0 ? GM_OK : fail(self, errno, error);
+}
+
+static gm_kind find_names(compaction *self, gm_error *error) {
+    self->target = realpath(self->log->file.path, NULL);
+    if (self->target == NULL) {
+        return fail(self, errno, error);
+    }
+    if (asprintf(&self->staging, "%s.compacting", self->target) < 0) {
+        self->staging = NULL;
+        return gm_fail_host_memory(error);
+    }
+    return GM_OK;
+}
+
+/* Not every file system can, and naming such a file later needs /proc. */
+static void open_unnamed(compaction *self) {
+    char *slash = strrchr(self->staging, '/');
+    char kept = slash[1];
+    slash[1] = '\0';
+    if (access("/proc/self/fd", X_OK) == 0) {
+        self->file = open(self->staging, O_TMPFILE | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+    }
+    slash[1] = kept;
+}
+
+static gm_kind give_name(compaction *self, gm_error *error) {
+    unlink(self->staging);
+    if (self->file < 0) {
+        self->file = open(self->staging, O_CREAT | O_EXCL | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+        self->is_named = self->file >= 0;
+    } else {
+        char link[64];
+        snprintf(link, sizeof link, "/proc/self/fd/%d", self->file);
+        self->is_named = linkat(AT_FDCWD, link, AT_FDCWD, self->staging, AT_SYMLINK_FOLLOW) == 0;
+    }
+    return self->is_named ? GM_OK : fail(self, errno, error);
+}
+
+static gm_kind swap_in(compaction *self, gm_error *error) {
+    GM_TRY(give_name(self, error));
+    GM_TRY(copy_news(self, error));
+    struct stat old;
+    if (fstat(self->log->file.descriptor.number, &old) != 0) {
+        return fail(self, errno, error);
+    }
+    /* Only root can keep another user's ownership; the group is what sharing usually rests on. */
+    bool has_group = fchown(self->file, old.st_uid, old.st_gid) == 0 ||
+                     fchown(self->file, (uid_t)-1, old.st_gid) == 0;
+    mode_t mode = old.st_mode & (has_group ? 0777 : 0707);
+    if (fchmod(self->file, mode) != 0 || rename(self->staging, self->target) != 0) {
+        return fail(self, errno, error);
+    }
+    self->is_named = false;
+    return GM_OK;
+}
+
+static gm_kind compact(compaction *self, gm_error *error) {
+    gm_cache_log *log = self->log;
+    gm_shared_file_look(&log->file, true);
+    GM_TRY(gm_cache_log_catch_up(log, error));
+    GM_TRY(gm_cache_log_check_writable(log, error));
+    GM_TRY(find_names(self, error));
+    open_unnamed(self);
+    if (self->file >= 0) {
+        GM_TRY(copy_news(self, error));
+    }
+    GM_TRY(gm_shared_file_lock(&log->file, error));
+    gm_kind kind = swap_in(self, error);
+    if (self->is_named) {
+        unlink(self->staging);
+    }
+    gm_shared_file_unlock(&log->file);
+    return kind;
+}
+
+gm_kind gm_cache_log_compact(gm_cache_log *log, gm_error *error) {
+    compaction self = {.log = log, .file = -1};
+    gm_kind kind = compact(&self, error);
+    if (self.file >= 0) {
+        close(self.file);
+    }
+    free(self.batch.items);
+    free(self.staging);
+    free(self.target);
+    gm_shared_file_look(&log->file, false);
+    return kind;
+}

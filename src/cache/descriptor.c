@@ -1,0 +1,71 @@
+#include "cache/descriptor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+/* Held across each open and close, and across a fork, so that the list is never behind. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gm_descriptor *open_descriptors;
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void close_all_in_child(void) {
+    for (; open_descriptors; open_descriptors = open_descriptors->next) {
+        close(open_descriptors->number);
+        open_descriptors->number = -1;
+    }
+    drop_lock();
+}
+
+static void watch_forks(void) {
+    pthread_atfork(take_lock, drop_lock, close_all_in_child);
+}
+
+/* Ends a step that began with take_lock. */
+static int enlist(gm_descriptor *descriptor, int number) {
+    int failure = number < 0 ? errno : 0;
+    if (number >= 0) {
+        *descriptor = (gm_descriptor){number, open_descriptors, &open_descriptors};
+        if (open_descriptors) {
+            open_descriptors->link = &descriptor->next;
+        }
+        open_descriptors = descriptor;
+    }
+    drop_lock();
+    return failure;
+}
+
+int gm_descriptor_open(gm_descriptor *descriptor, const char *path, int flags) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    take_lock();
+    /* Without O_NONBLOCK, opening a named pipe would wait for its other end. */
+    return enlist(descriptor, open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666));
+}
+
+int gm_descriptor_duplicate(gm_descriptor *descriptor, const gm_descriptor *original) {
+    take_lock();
+    return enlist(descriptor, fcntl(original->number, F_DUPFD_CLOEXEC, 0));
+}
+
+void gm_descriptor_close(gm_descriptor *descriptor) {
+    if (descriptor->number < 0) {
+        return;
+    }
+    take_lock();
+    *descriptor->link = descriptor->next;
+    if (descriptor->next) {
+        descriptor->next->link = descriptor->link;
+    }
+    close(descriptor->number);
+    descriptor->number = -1;
+    drop_lock();
+}

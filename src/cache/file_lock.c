@@ -1,0 +1,172 @@
+#include "cache/file_lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/refcount.h"
+#include "base/size.h"
+
+#define LONGEST_TURN (GM_SECOND / 200)
+
+/* A put holds the lock for microseconds, and writers that take turns at every put spend more on
+ * waking each other than on writing. So a waiter first naps a few times, for about one turn. */
+#define FIRST_NAP (GM_SECOND / 20000)
+
+typedef struct gm_lock_waiter {
+    gm_refcount refs;
+    gm_descriptor file; /* the same open file, and so the same lock, as its owner's */
+    uint32_t epoch;
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t finished;
+    bool wanted;
+    bool done;
+    int result;
+} waiter;
+
+/* The gate only adds fairness, so a file or file system that has none does without. */
+static bool set_gate(int file, int command, short type) {
+    struct flock gate = {.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
+    return fcntl(file, command, &gate) == 0;
+}
+
+static bool is_awaited(int file) {
+    struct flock gate = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    return fcntl(file, F_OFD_GETLK, &gate) == 0 && gate.l_type != F_UNLCK;
+}
+
+static void release_waiter(waiter *self) {
+    if (gm_refcount_release(&self->refs)) {
+        pthread_cond_destroy(&self->finished);
+        pthread_mutex_destroy(&self->mutex);
+        free(self);
+    }
+}
+
+static void *block_for_lock(void *argument) {
+    waiter *self = argument;
+    int file = self->file.number;
+    set_gate(file, F_OFD_SETLKW, F_WRLCK);
+    int result = flock(file, LOCK_EX) == 0 ? 0 : errno;
+    set_gate(file, F_OFD_SETLK, F_UNLCK);
+    pthread_mutex_lock(&self->mutex);
+    if (!self->wanted) {
+        flock(file, LOCK_UN);
+    }
+    gm_descriptor_close(&self->file);
+    self->result = result;
+    self->done = true;
+    pthread_cond_signal(&self->finished);
+    pthread_mutex_unlock(&self->mutex);
+    release_waiter(self);
+    return NULL;
+}
+
+/* With every signal blocked, so that it takes none of the host's and is never interrupted. */
+static int start_thread(waiter *self) {
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, block_for_lock, self);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return failure ? failure : pthread_detach(thread);
+}
+
+static int start_waiter(gm_file_lock *lock, const gm_descriptor *file) {
+    waiter *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return ENOMEM;
+    }
+    *self = (waiter){.file = GM_NO_DESCRIPTOR, .epoch = gm_process_epoch(), .wanted = true};
+    atomic_init(&self->refs.owners, 2);
+    pthread_mutex_init(&self->mutex, NULL);
+    gm_clock_init_condition(&self->finished);
+    int failure = gm_descriptor_duplicate(&self->file, file);
+    failure = failure ? failure : start_thread(self);
+    if (failure) {
+        gm_descriptor_close(&self->file);
+        free(self);
+        return failure;
+    }
+    lock->waiter = self;
+    return 0;
+}
+
+/* Wants the lock again from a waiter that was given up on, unless that has ended meanwhile. */
+static bool resume_waiter(gm_file_lock *lock) {
+    waiter *self = lock->waiter;
+    pthread_mutex_lock(&self->mutex);
+    bool resumed = !self->done;
+    self->wanted = resumed;
+    pthread_mutex_unlock(&self->mutex);
+    if (!resumed) {
+        gm_file_lock_forget(lock);
+    }
+    return resumed;
+}
+
+static int await_waiter(gm_file_lock *lock, uint64_t deadline) {
+    waiter *self = lock->waiter;
+    struct timespec limit = gm_clock_timespec(deadline);
+    pthread_mutex_lock(&self->mutex);
+    while (!self->done && pthread_cond_timedwait(&self->finished, &self->mutex, &limit) == 0) {
+    }
+    bool done = self->done;
+    int result = done ? self->result : ETIMEDOUT;
+    self->wanted = false;
+    pthread_mutex_unlock(&self->mutex);
+    if (done) {
+        gm_file_lock_forget(lock);
+        lock->passed_gate_at = gm_clock_steady();
+    }
+    return result;
+}
+
+static int try_with_naps(int file, uint64_t patience) {
+    for (uint64_t nap = FIRST_NAP; flock(file, LOCK_EX | LOCK_NB) != 0; nap *= 2) {
+        if (errno != EWOULDBLOCK || 2 * nap > gm_min(patience, LONGEST_TURN)) {
+            return errno;
+        }
+        gm_clock_sleep(nap);
+    }
+    return 0;
+}
+
+int gm_file_lock_acquire(gm_file_lock *lock, const gm_descriptor *file, uint64_t deadline) {
+    if (lock->waiter && resume_waiter(lock)) {
+        return await_waiter(lock, deadline);
+    }
+    uint64_t now = gm_clock_steady();
+    bool must_queue = false;
+    if (now - lock->passed_gate_at > LONGEST_TURN) {
+        must_queue = now < deadline && is_awaited(file->number);
+        lock->passed_gate_at = now;
+    }
+    int result =
+        must_queue ? EWOULDBLOCK : try_with_naps(file->number, deadline - gm_min(now, deadline));
+    if (result != EWOULDBLOCK) {
+        return result;
+    }
+    result = now < deadline ? start_waiter(lock, file) : ETIMEDOUT;
+    return result ? result : await_waiter(lock, deadline);
+}
+
+void gm_file_lock_release(const gm_descriptor *file) {
+    flock(file->number, LOCK_UN);
+}
+
+void gm_file_lock_forget(gm_file_lock *lock) {
+    /* In a forked child the waiter has no thread, and its mutex may be held. */
+    if (lock->waiter && lock->waiter->epoch == gm_process_epoch()) {
+        release_waiter(lock->waiter);
+    }
+    lock->waiter = NULL;
+}

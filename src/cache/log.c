@@ -1,0 +1,232 @@
+#include "cache/log.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/size.h"
+
+enum {
+    SHORT_READ = 512,
+    LONG_READ = 256 * 1024,
+    LARGEST_KEPT_BUFFER = 4 * 1024 * 1024
+};
+
+/* Too short for anyone to rewrite the file to the very same size. */
+#define LONGEST_PAUSE_IN_RUN (GM_SECOND / 50000)
+
+static gm_kind read_file(const void *file, uint64_t offset, void *data, size_t *length,
+                         gm_error *error) {
+    return gm_shared_file_read(file, offset, data, length, error);
+}
+
+gm_kind gm_cache_log_open(gm_cache_log *log, const char *path, uint64_t timeout_nanos,
+                          gm_error *error) {
+    *log = (gm_cache_log){.reader = {.read = read_file, .source = &log->file}};
+    log->nonces.state = gm_mix(gm_clock_wall()) ^ gm_mix((uintptr_t)log) ^ (uint64_t)getpid();
+    log->hash_seed = gm_random_next(&log->nonces);
+    return gm_shared_file_open(&log->file, path, timeout_nanos, error);
+}
+
+void gm_cache_log_close(gm_cache_log *log) {
+    gm_shared_file_close(&log->file);
+    gm_map_free(&log->index);
+    free(log->reader.window.items);
+    free(log->scratch.items);
+}
+
+const gm_error *gm_cache_log_trouble(const gm_cache_log *log) {
+    if (log->refusal.kind != GM_OK) {
+        return &log->refusal;
+    }
+    return log->file.trouble.kind != GM_OK ? &log->file.trouble : NULL;
+}
+
+uint64_t gm_cache_log_hash(const gm_cache_log *log, gm_text key) {
+    return gm_hash(key, log->hash_seed);
+}
+
+/* Empties the buffer, and lets go of what one huge value made it take. */
+static gm_buffer *reuse(gm_buffer *buffer) {
+    if (buffer->capacity > LARGEST_KEPT_BUFFER) {
+        free(buffer->items);
+        *buffer = (gm_buffer){0};
+    }
+    buffer->count = 0;
+    return buffer;
+}
+
+gm_cache_reader *gm_cache_log_reader(gm_cache_log *log, size_t read_ahead) {
+    reuse(&log->reader.window);
+    log->reader.size = log->file.size;
+    log->reader.read_ahead = read_ahead;
+    return &log->reader;
+}
+
+static void restart(gm_cache_log *log) {
+    gm_map_free(&log->index);
+    log->cursor = gm_cursor_start(&log->file);
+    log->restarts++;
+}
+
+/* Moves the cursor past the header, if records of ours may follow it. */
+static gm_kind read_header(gm_cache_log *log, gm_error *error) {
+    char start[sizeof "gpumemkv" + sizeof(uint32_t) - 1];
+    size_t length = gm_min(sizeof start, log->file.size);
+    GM_TRY(gm_shared_file_read(&log->file, 0, start, &length, error));
+    uint32_t version = 0;
+    gm_header_verdict verdict = gm_cache_judge_header((gm_text){start, length}, &version);
+    log->refusal.kind = GM_OK;
+    if (verdict == GM_HEADER_FOREIGN) {
+        gm_error_set(&log->refusal, GM_CORRUPT, "%s is not a gpumem cache", log->file.path);
+    } else if (verdict == GM_HEADER_PERHAPS_OURS || verdict == GM_HEADER_OTHER_VERSION) {
+        gm_error_set(&log->refusal, GM_UNSUPPORTED,
+                     "%s is a cache of format version %u, and this gpumem writes version 1",
+                     log->file.path, version);
+    }
+    if (verdict == GM_HEADER_OURS || verdict == GM_HEADER_PERHAPS_OURS) {
+        gm_cursor_pass(&log->cursor, 0, (gm_text){start, length});
+    }
+    return GM_OK;
+}
+
+static gm_kind index_records(gm_cache_log *log, gm_error *error) {
+    gm_cache_reader *reader = gm_cache_log_reader(log, LONG_READ);
+    while (log->cursor.offset < reader->size) {
+        gm_cache_record record;
+        GM_TRY(gm_cache_read_next(reader, log->cursor.offset, &record, error));
+        if (record.whole.data == NULL) {
+            break;
+        }
+        gm_map_entry *entry = gm_map_insert(&log->index, gm_cache_log_hash(log, record.key));
+        if (entry == NULL) {
+            return gm_fail_host_memory(error);
+        }
+        entry->number = record.offset;
+        /* Its checksum covers a random nonce, so those few bytes are witness enough. */
+        size_t skipped = record.whole.length - GM_CACHE_TAIL_BYTES;
+        gm_cursor_pass(&log->cursor, record.offset + skipped,
+                       (gm_text){record.whole.data + skipped, GM_CACHE_TAIL_BYTES});
+    }
+    return GM_OK;
+}
+
+gm_kind gm_cache_log_catch_up(gm_cache_log *log, gm_error *error) {
+    if (!gm_cursor_holds(&log->cursor, &log->file)) {
+        restart(log);
+    }
+    if (log->cursor.offset == 0) {
+        GM_TRY(read_header(log, error));
+    }
+    return log->cursor.offset > 0 ? index_records(log, error) : GM_OK;
+}
+
+static gm_kind read_indexed(gm_cache_log *log, uint64_t hash, gm_cache_record *record, bool *stale,
+                            gm_error *error) {
+    const gm_map_entry *entry = gm_map_find(&log->index, hash);
+    *record = (gm_cache_record){0};
+    if (entry) {
+        GM_TRY(
+            gm_cache_read_at(gm_cache_log_reader(log, SHORT_READ), entry->number, record, error));
+    }
+    *stale = entry && (!record->whole.data || gm_cache_log_hash(log, record->key) != hash);
+    if (*stale) {
+        *record = (gm_cache_record){0};
+    }
+    return GM_OK;
+}
+
+gm_kind gm_cache_log_find(gm_cache_log *log, uint64_t hash, gm_cache_record *record,
+                          gm_error *error) {
+    bool stale;
+    GM_TRY(read_indexed(log, hash, record, &stale, error));
+    if (!stale) {
+        return GM_OK;
+    }
+    /* The file has changed under the index, which is then not to be trusted for any key. */
+    gm_shared_file_look(&log->file, false);
+    restart(log);
+    GM_TRY(gm_cache_log_catch_up(log, error));
+    return read_indexed(log, hash, record, &stale, error);
+}
+
+gm_kind gm_cache_log_check_writable(const gm_cache_log *log, gm_error *error) {
+    const gm_error *trouble = gm_cache_log_trouble(log);
+    if (trouble) {
+        *error = *trouble;
+    }
+    return trouble ? trouble->kind : GM_OK;
+}
+
+/* Under the lock, makes the file end where a record may start. A whole last record is proof enough
+ * of that, so a put does not have to read what others have put. */
+static gm_kind repair(gm_cache_log *log, uint64_t now, gm_error *error) {
+    /* In a run of puts by one handle, that record is its own and need not be read either. */
+    bool whole = log->last_put.identity == log->file.identity &&
+                 log->last_put.size == log->file.size &&
+                 now - log->last_put.time < LONGEST_PAUSE_IN_RUN;
+    if (!whole && log->cursor.identity == log->file.identity && log->cursor.offset > 0 &&
+        gm_cache_log_trouble(log) == NULL) {
+        GM_TRY(gm_cache_ends_whole(gm_cache_log_reader(log, SHORT_READ), &whole, error));
+    }
+    if (whole) {
+        return GM_OK;
+    }
+    GM_TRY(gm_cache_log_catch_up(log, error));
+    GM_TRY(gm_cache_log_check_writable(log, error));
+    if (log->file.size > log->cursor.offset) {
+        GM_TRY(gm_shared_file_cut(&log->file, log->cursor.offset, error));
+    }
+    return GM_OK;
+}
+
+static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_error *error) {
+    uint64_t now = gm_clock_steady();
+    GM_TRY(repair(log, now, error));
+    gm_buffer *bytes = reuse(&log->scratch);
+    gm_text header = log->file.size == 0 ? GM_CACHE_HEADER : GM_TEXT("");
+    uint32_t nonce = (uint32_t)gm_random_next(&log->nonces);
+    if (!gm_buffer_append(bytes, header.data, header.length) ||
+        !gm_cache_encode(bytes, log->file.size + header.length, nonce, key, value)) {
+        return gm_fail_host_memory(error);
+    }
+    GM_TRY(gm_shared_file_append(&log->file, (gm_text){bytes->items, bytes->count}, error));
+    log->last_put.identity = log->file.identity;
+    log->last_put.size = log->file.size;
+    log->last_put.time = now;
+    return GM_OK;
+}
+
+gm_kind gm_cache_log_append(gm_cache_log *log, gm_text key, gm_text value, gm_error *error) {
+    /* Waiting for the lock of a file that we may not write would be time lost. */
+    if (gm_cache_log_trouble(log)) {
+        gm_shared_file_look(&log->file, true);
+        GM_TRY(gm_cache_log_catch_up(log, error));
+        GM_TRY(gm_cache_log_check_writable(log, error));
+    }
+    GM_TRY(gm_shared_file_lock(&log->file, error));
+    gm_kind kind = append_locked(log, key, value, error);
+    gm_shared_file_unlock(&log->file);
+    return kind;
+}
+
+static int by_offset(const void *left, const void *right) {
+    uint64_t a = ((const gm_map_entry *)left)->number;
+    uint64_t b = ((const gm_map_entry *)right)->number;
+    return (a > b) - (a < b);
+}
+
+gm_map_entry *gm_cache_log_entries(const gm_cache_log *log, uint64_t from, size_t *count) {
+    *count = 0;
+    gm_map_entry *entries = malloc((log->index.count + 1) * sizeof *entries);
+    if (entries) {
+        for (gm_map_entry *entry = NULL; (entry = gm_map_next(&log->index, entry));) {
+            if (entry->number >= from) {
+                entries[(*count)++] = *entry;
+            }
+        }
+        qsort(entries, *count, sizeof *entries, by_offset);
+    }
+    return entries;
+}

@@ -1,0 +1,58 @@
+/* The key-value cache's file, and an index of it. Readers take no lock: a record's checksum tells
+ * whether it is whole. A handle belongs to one thread at a time. */
+#pragma once
+
+#include "base/map.h"
+#include "base/random.h"
+#include "cache/record.h"
+#include "cache/shared_file.h"
+
+typedef struct {
+    gm_shared_file file;
+    gm_cursor cursor;   /* after the last good record in the index */
+    gm_map index;       /* from a key's hash to its latest record's offset */
+    uint64_t hash_seed; /* random, so that no choice of keys collides */
+    uint64_t restarts;  /* of the index */
+    gm_random nonces;
+    struct {
+        uint64_t identity;
+        uint64_t size;
+        uint64_t time;
+    } last_put;       /* how it left the file */
+    gm_error refusal; /* why the file's contents forbid writing to it; GM_OK if they do not */
+    gm_cache_reader reader;
+    gm_buffer scratch;
+} gm_cache_log;
+
+/* As gm_shared_file_open. */
+gm_kind gm_cache_log_open(gm_cache_log *log, const char *path, uint64_t timeout_nanos,
+                          gm_error *error);
+void gm_cache_log_close(gm_cache_log *log);
+
+/* Why it cannot be written, as last seen, or NULL. */
+const gm_error *gm_cache_log_trouble(const gm_cache_log *log);
+
+/* Fails with that trouble, if there is any. */
+gm_kind gm_cache_log_check_writable(const gm_cache_log *log, gm_error *error);
+
+uint64_t gm_cache_log_hash(const gm_cache_log *log, gm_text key);
+
+/* Brings the index up to date with the file, as last looked at or locked. */
+gm_kind gm_cache_log_catch_up(gm_cache_log *log, gm_error *error);
+
+/* The indexed record with this hash, good until the next call; whole.data is NULL if none. */
+gm_kind gm_cache_log_find(gm_cache_log *log, uint64_t hash, gm_cache_record *record,
+                          gm_error *error);
+
+gm_kind gm_cache_log_append(gm_cache_log *log, gm_text key, gm_text value, gm_error *error);
+
+/* The reader, set to the file as last seen. */
+gm_cache_reader *gm_cache_log_reader(gm_cache_log *log, size_t read_ahead);
+
+/* The index's entries from an offset on, in order, for the caller to free. NULL if the host is out
+ * of memory. */
+gm_map_entry *gm_cache_log_entries(const gm_cache_log *log, uint64_t from, size_t *count);
+
+/* compact.c */
+
+gm_kind gm_cache_log_compact(gm_cache_log *log, gm_error *error);
