@@ -29,7 +29,7 @@ check_lua_types() {
 }
 
 run_lint() {
-  need_build_packages clang-format clang-tidy lua-check shellcheck
+  need_build_packages libsqlite3-dev clang-format clang-tidy lua-check shellcheck
   need_cuda_toolkit
   need_python
   build_for_developers

@@ -37,6 +37,7 @@ is_present() {
   liblua5.4-dev) has_header lua5.4/lua.h lua-5.4/lua.h lua54/lua.h lua.h ;;
   libjansson-dev) has_header jansson.h ;;
   libxxhash-dev) has_header xxhash.h ;;
+  libsqlite3-dev) has_header sqlite3.h ;;
   lua-argparse) has_lua_module argparse ;;
   lua-busted) has_lua_module busted.core ;;
   lua-dkjson) has_lua_module dkjson ;;

@@ -44,7 +44,9 @@ specs() {
   local log=build/$1/busted.log status=0 counts
   use_build "$1"
   heading "Specs in build/$1, under ${2##*/}, on ${GPUMEM_DEVICE:-sim}"
-  GPUMEM_SPEC_LUA=$2 timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
+  # Kernels are compiled afresh in each run, and not into the user's own cache.
+  rm -rf "build/$1/cache-home"
+  XDG_CACHE_HOME=$PWD/build/$1/cache-home GPUMEM_SPEC_LUA=$2 timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
     tee "$log" || status=$?
   read -ra counts < <(awk '/^[0-9]+ success(es)? \// { line = $1 " " $4 + $7 " " $10 }
     END { print line ? line : "0 0 0" }' "$log")

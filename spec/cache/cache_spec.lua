@@ -174,7 +174,8 @@ describe("a cache that cannot be written", function()
     assert(gpumem.cache(path):put("saved", "1"))
     assert(os.execute(support.command("chmod", "444", path)))
     -- Root may write anything, until it gives that power up.
-    local as_user = support.shell("id -u").stdout == "0\n" and "setpriv --bounding-set=-dac_override"
+    local is_root = support.shell("id -u").stdout == "0\n"
+    local as_user = is_root and "setpriv --bounding-set=-dac_override"
     if as_user and support.shell(as_user .. " true").status ~= 0 then
       pending("root cannot drop its right to write here")
     end

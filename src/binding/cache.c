@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "cache/cache.h"
+
+/* Not worth a longer wait than compiling again would be. */
+#define COMPILE_LOCK_TIMEOUT GM_SECOND
 
 typedef struct {
     gm_handle handle;
@@ -24,9 +28,34 @@ static gm_cache *self(lua_State *L) {
     return gm_lua_object(L, 1, GM_LUA_CACHE);
 }
 
+void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle) {
+    if (handle->object) {
+        gm_lua_warn_once(L, &((cache_handle *)handle)->warned, gm_cache_trouble(handle->object));
+    }
+}
+
+gm_handle *gm_lua_push_compile_cache(lua_State *L, const char *path) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, "gpumem.compile_caches");
+    if (lua_getfield(L, -1, path) == LUA_TNIL) {
+        lua_pop(L, 2);
+        /* Only the latest is kept, since each holds a descriptor and an index. */
+        lua_newtable(L);
+        gm_handle *handle = gm_lua_new(L, GM_LUA_CACHE, sizeof(cache_handle), 0);
+        gm_cache *cache = NULL;
+        gm_error ignored;
+        gm_cache_open(path, COMPILE_LOCK_TIMEOUT, &cache, &ignored);
+        handle->object = cache;
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -3, path);
+        lua_pushvalue(L, -2);
+        lua_setfield(L, LUA_REGISTRYINDEX, "gpumem.compile_caches");
+    }
+    lua_remove(L, -2);
+    return lua_touserdata(L, -1);
+}
+
 static int finish(lua_State *L, gm_kind kind, const gm_error *error) {
-    cache_handle *handle = lua_touserdata(L, 1);
-    gm_lua_warn_once(L, &handle->warned, gm_cache_trouble(self(L)));
+    gm_lua_warn_of_cache(L, lua_touserdata(L, 1));
     return gm_lua_result(L, kind, error);
 }
 
@@ -40,7 +69,7 @@ static int open_cache(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     handle->handle.object = cache;
-    gm_lua_warn_once(L, &handle->warned, gm_cache_trouble(cache));
+    gm_lua_warn_of_cache(L, &handle->handle);
     return 1;
 }
 

@@ -1,10 +1,17 @@
-/* What the two kinds of cache handle have in common. */
+/* What the two kinds of cache handle have in common, and the one that device:compile uses. */
 #pragma once
 
 #include "binding/binding.h"
 
 /* Checks the options at `index`, and gives their timeout in nanoseconds. */
 uint64_t gm_lua_lock_timeout(lua_State *L, int index);
+
+/* Pushes the state's own handle to the cache at `path`, which stays open from one compilation to
+ * the next. Its object is NULL if the host is out of memory. */
+gm_handle *gm_lua_push_compile_cache(lua_State *L, const char *path);
+
+/* Gives the handle's one warning, if it is due. */
+void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle);
 
 /* In both, `trouble` is NULL or GM_OK if there is none. */
 void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *trouble);

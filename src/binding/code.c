@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "binding/binding.h"
+#include "binding/cache.h"
 #include "device/module.h"
 
 enum {
@@ -124,16 +124,28 @@ static gm_words defines_option(lua_State *L) {
     return words;
 }
 
-static void check_cache_option(lua_State *L) {
-    if (!gm_lua_option(L, OPTIONS, "cache")) {
-        return;
+/* Pushes the default cache's path, or nil for a user with no home. */
+static void push_default_cache_path(lua_State *L) {
+    const char *base = secure_getenv("XDG_CACHE_HOME");
+    const char *home = secure_getenv("HOME");
+    if (base && base[0] == '/') {
+        lua_pushfstring(L, "%s/gpumem/kernels.cache", base);
+    } else if (home && home[0] == '/') {
+        lua_pushfstring(L, "%s/.cache/gpumem/kernels.cache", home);
+    } else {
+        lua_pushnil(L);
     }
-    if (lua_type(L, -1) == LUA_TSTRING) {
-        word_at(L, -1, "cache");
-    } else if (lua_toboolean(L, -1)) {
+}
+
+/* NULL for no cache. The path stays on the stack. */
+static const char *cache_option(lua_State *L) {
+    if (!gm_lua_option(L, OPTIONS, "cache")) {
+        push_default_cache_path(L);
+    }
+    if (lua_toboolean(L, -1) && lua_type(L, -1) != LUA_TSTRING) {
         luaL_error(L, "cache must be a path or false, not a %s", luaL_typename(L, -1));
     }
-    lua_pop(L, 1);
+    return lua_toboolean(L, -1) ? word_at(L, -1, "cache") : NULL;
 }
 
 /* A log can be far longer than an error's message, so it is added here. */
@@ -158,19 +170,23 @@ int gm_lua_compile(lua_State *L) {
     gm_source source = {.text = gm_lua_text(L, TEXT)};
     gm_lua_check_options(L, OPTIONS, keys);
     lua_settop(L, OPTIONS);
-    check_cache_option(L);
+    const char *cache_path = cache_option(L);
     source.defines = defines_option(L);
     source.include_dirs = list_option(L, "include_dirs", "each of include_dirs");
     source.options = list_option(L, "options", "each of options");
+    gm_handle *cache = cache_path ? gm_lua_push_compile_cache(L, cache_path) : NULL;
     gm_handle *log_owner = gm_lua_own(L);
     gm_handle *handle = gm_lua_new(L, GM_LUA_CODE, sizeof *handle, 0);
     gm_error error;
     gm_module *module = NULL;
     gm_buffer log = {0};
-    gm_kind kind =
-        gm_module_compile(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), &source, &module, &log, &error);
+    gm_kind kind = gm_module_compile(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), &source,
+                                     cache ? cache->object : NULL, &module, &log, &error);
     log_owner->object = log.items;
     handle->object = module;
+    if (cache) {
+        gm_lua_warn_of_cache(L, cache);
+    }
     return kind == GM_OK ? 1 : failure_with_log(L, &error, log);
 }
 
@@ -202,7 +218,13 @@ static void release(void *module) {
     gm_module_release(module);
 }
 
+static int compilations(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gm_image_compilations());
+    return 1;
+}
+
 void gm_lua_open_code(lua_State *L) {
+    static const luaL_Reg internal[] = {{"compilations", compilations}, {NULL, NULL}};
     static const luaL_Reg methods[] = {{"kernel", gm_lua_new_kernel}, {NULL, NULL}};
     static const gm_lua_type type = {.id = GM_LUA_CODE,
                                      .name = "gpumem.module",
@@ -212,4 +234,5 @@ void gm_lua_open_code(lua_State *L) {
                                      .describe = describe,
                                      .field = push_field};
     gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

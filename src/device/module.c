@@ -127,8 +127,8 @@ gm_kind gm_module_load_ptx(gm_device *device, gm_text ptx, gm_module **out, gm_e
     return kind;
 }
 
-static gm_kind compile_and_load(gm_device *device, const gm_source *source, gm_image *image,
-                                gm_module **out, gm_error *error) {
+static gm_kind compile_and_load(gm_device *device, const gm_source *source, gm_cache *cache,
+                                gm_image *image, gm_module **out, gm_error *error) {
     int driver_version = 0;
     int major = 0;
     int minor = 0;
@@ -140,7 +140,7 @@ static gm_kind compile_and_load(gm_device *device, const gm_source *source, gm_i
     int architecture = 0;
     GM_TRY(gm_nvrtc_load(driver_version, capability, &nvrtc, error));
     GM_TRY(gm_nvrtc_architecture(nvrtc, capability, &architecture, error));
-    GM_TRY(gm_image_compile(nvrtc, architecture, source, image, error));
+    GM_TRY(gm_image_compile_cached(cache, nvrtc, architecture, source, image, error));
     gm_kind kind = create(device, image, out, error);
     if (kind == GM_COMPILE && error->driver_code != 0 && nvrtc->major > driver_version / 1000) {
         gm_error_append(error, "; NVRTC is %d.%d but the driver is for CUDA %d: install NVRTC %d",
@@ -149,11 +149,11 @@ static gm_kind compile_and_load(gm_device *device, const gm_source *source, gm_i
     return kind;
 }
 
-gm_kind gm_module_compile(gm_device *device, const gm_source *source, gm_module **out,
-                          gm_buffer *log, gm_error *error) {
+gm_kind gm_module_compile(gm_device *device, const gm_source *source, gm_cache *cache,
+                          gm_module **out, gm_buffer *log, gm_error *error) {
     GM_TRY(check_device(device, error));
     gm_image image = {0};
-    gm_kind kind = compile_and_load(device, source, &image, out, error);
+    gm_kind kind = compile_and_load(device, source, cache, &image, out, error);
     *log = image.log;
     image.log = (gm_buffer){0};
     gm_image_free(&image);

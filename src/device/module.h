@@ -4,7 +4,7 @@
 #pragma once
 
 #include "device/device.h"
-#include "device/image.h"
+#include "device/image_cache.h"
 #include "ptx/ptx.h"
 
 /* What the device allows of any launch. */
@@ -31,9 +31,10 @@ typedef struct {
 /* Malformed PTX, and PTX that the device cannot run, is Compile. */
 gm_kind gm_module_load_ptx(gm_device *device, gm_text ptx, gm_module **out, gm_error *error);
 
-/* On a failure, `log` gets the compiler's whole log if there is one, for the caller to free. */
-gm_kind gm_module_compile(gm_device *device, const gm_source *source, gm_module **out,
-                          gm_buffer *log, gm_error *error);
+/* On a failure, `log` gets the compiler's whole log if there is one, for the caller to free.
+ * `cache` may be NULL. */
+gm_kind gm_module_compile(gm_device *device, const gm_source *source, gm_cache *cache,
+                          gm_module **out, gm_buffer *log, gm_error *error);
 
 static inline void gm_module_retain(gm_module *module) {
     gm_refcount_retain(&module->refs);

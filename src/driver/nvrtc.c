@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/size.h"
 
@@ -55,6 +56,16 @@ static void find_folder(void *library, char folder[PATH_MAX]) {
     }
 }
 
+static void find_build(void *library, gm_nvrtc *nvrtc) {
+    struct link_map *map = NULL;
+    struct stat file = {0};
+    if (dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
+        stat(map->l_name, &file);
+    }
+    snprintf(nvrtc->build, sizeof nvrtc->build, "%lld@%lld", (long long)file.st_size,
+             (long long)file.st_mtime);
+}
+
 /* NVRTC asks the loader for its second library by name, which fails off the loader's path unless
  * that is loaded already. If it is missing, the first compilation says so. */
 static void load_builtins(const gm_nvrtc *nvrtc, const char *folder) {
@@ -76,6 +87,7 @@ static gm_kind open_library(const char *path, gm_nvrtc *nvrtc, gm_error *error) 
     }
     char folder[PATH_MAX];
     find_folder(library, folder);
+    find_build(library, nvrtc);
     load_builtins(nvrtc, folder);
     if (!gm_nvrtc_find_headers(folder, &nvrtc->header_folders)) {
         gm_paths_free(&nvrtc->header_folders);

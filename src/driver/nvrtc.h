@@ -52,6 +52,7 @@ typedef struct {
     GM_NVRTC_CALLS(GM_NVRTC_FIELD)
     int major;
     int minor;
+    char build[48]; /* its file's size and time, which tell apart the patches of one version */
     gm_paths header_folders; /* of the toolkit that goes with it; perhaps none */
 } gm_nvrtc;
 #undef GM_NVRTC_FIELD

@@ -96,8 +96,8 @@ typedef struct {
     uint64_t patience;
 
     /* Gives the host address of the access, good for that instruction alone. It may first cut
-     * `access->bytes` to fewer elements, and is then asked about the rest. NULL means that the first
-     * element is an illegal address. */
+     * `access->bytes` to fewer elements, and is then asked about the rest. NULL means that the
+     * first element is an illegal address. */
     uint8_t *(*touch)(void *context, gm_ptx_access *access);
 
     /* Takes the output of one printf. */

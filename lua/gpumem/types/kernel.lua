@@ -17,7 +17,7 @@
 ---@field defines? table<string|integer, string|number|boolean>
 ---@field include_dirs? string[] Searched before the toolkit's headers.
 ---@field options? string[] NVRTC's own.
----@field cache? string|false Checked, but nothing is cached yet.
+---@field cache? string|false Where results are kept. Default: under XDG_CACHE_HOME.
 
 ---@class gpumem.Device
 local Device = {}
