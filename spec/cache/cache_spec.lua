@@ -140,6 +140,7 @@ describe("a cache that cannot be written", function()
   for what, case in pairs {
     ["someone else's file"] = { "my thesis, chapter one", "is not a gpumem cache" },
     ["someone else's short file"] = { "hi", "is not a gpumem cache" },
+    ["a file of zeros"] = { ("\0"):rep(100), "is not a gpumem cache" },
     ["a newer version"] = { "gpumemkv\2\0\0\0 and more", "format version 2" },
     ["a version one bit from ours"] = { "gpumemkv\3\0\0\0", "format version 3" },
   } do
@@ -159,6 +160,25 @@ describe("a cache that cannot be written", function()
     end)
   end
 
+  it("notices that its header was changed to another version", function()
+    local path = support.temp_path("cache")
+    local cache <close> = gpumem.cache(path)
+    assert(cache:put("a", "1") and cache:put("b", "2") and cache:get("a"))
+    local newer = support.read_file(path):gsub("^gpumemkv\1", "gpumemkv\2")
+    assert(os.execute(support.command("cp", support.temp_file("newer", newer), path)))
+    assert(cache:put("c", "3"))
+    fails("Unsupported", cache:compact())
+    assert.equal(newer, support.read_file(path))
+  end)
+
+  it("lets a later put by another handle win over one that it could not save", function()
+    local path = support.temp_file("cache", "not a cache")
+    local cache <close> = gpumem.cache(path)
+    assert(cache:put("k", "old") and cache:put("mine", "kept") and os.remove(path))
+    assert(gpumem.cache(path):put("k", "new"))
+    assert.same({ k = "new", mine = "kept" }, contents(cache))
+  end)
+
   it("warns once, with the cause", function()
     local run = support.lua [[
       warn("@on")
@@ -169,7 +189,7 @@ describe("a cache that cannot be written", function()
       .. "Not a directory\n", run.stderr)
   end)
 
-  it("can still be read if it is read-only", function()
+  it("can still be read if it is read-only, and saves again once it is not", function()
     local path = support.temp_path("cache")
     assert(gpumem.cache(path):put("saved", "1"))
     assert(os.execute(support.command("chmod", "444", path)))
@@ -185,7 +205,11 @@ describe("a cache that cannot be written", function()
       local cache, file = gpumem.cache(%q), gpumem.cache_file(%q)
       print(cache:get("saved"), cache:put("unsaved", "2"), cache:get("unsaved"), #cache)
       print(#file:lock(), select(3, file:write("x")), cache:valid())
-    ]]):format(path, path), as_user or "")
+      assert(os.execute("chmod 644 " .. PATH) and cache:put("saved", "3") and cache:valid())
+      assert(os.execute("truncate -s " .. SIZE .. " " .. PATH))
+    ]]):gsub("%u%u%u%u", { PATH = ("%q"):format(path), SIZE = #before }):format(path, path),
+      as_user or "")
+    assert.equal("", run.stderr)
     assert.matches(("^1\ttrue\t2\t2\n%d\tIo\tfalse\tIo: cannot write .*Permission denied\n$")
       :format(#before), run.stdout)
     assert.equal(before, support.read_file(path))

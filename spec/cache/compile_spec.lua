@@ -103,6 +103,21 @@ describe("compiling", function()
     end
   end)
 
+  it("sees a header however its folder and its #include are spelt", function()
+    helpers.need_nvrtc(pending)
+    for _, case in ipairs {
+      { '#include "v.h"', { options = { " -I" .. folder .. " " } } },
+      { '#include "v.h"', { include_dirs = { folder .. " " } } },
+      { '#inc\\\nlude "v\\\r\n.h"' }, { "#/**/include N" }, { "#\\\ninclude N" }, { "%:include N" },
+    } do
+      for value = 11, 12 do
+        header("v.h", "#define VALUE " .. value)
+        local source = '#define N "v.h"\n' .. case[1] .. "\n" .. SOURCE
+        assert.same({ true, value }, { compile(source, case[2] or { include_dirs = { folder } }) })
+      end
+    end
+  end)
+
   it("keeps nothing that it cannot key, that failed, or when told not to", function()
     helpers.need_nvrtc(pending)
     header("value.h", "#define VALUE 1")

@@ -89,6 +89,12 @@ describe("a damaged cache", function()
     assert.same({ alpha = "first", k = "v" }, contents(gpumem.cache(path)))
   end)
 
+  it("is read, and mended by a put, when zeros stand in place of its start", function()
+    support.write_file(path, ("\0"):rep(ends[2]) .. whole:sub(ends[2] + 1))
+    assert_holds(expected(function(i) return i > 2 end), true)
+    assert.equal(whole:sub(1, 12), support.read_file(path):sub(1, 12))
+  end)
+
   it("loses its damage when it is compacted", function()
     support.write_file(path, (whole:gsub("bbbb", "????")))
     assert(gpumem.cache(path):compact())

@@ -139,6 +139,18 @@ describe("a cache file", function()
       assert.equal("theirs", one:lock())
     end)
 
+    it("is not kept waiting by one that was stopped while it waited", function()
+      assert(one:lock())
+      local waiter <close> = program("gpumem.cache_file(arg[1]):lock()")(path)
+      local tasks = ("ls /proc/%s/task"):format(waiter.pid)
+      repeat until select(2, support.shell(tasks).stdout:gsub("\n", "")) > 1
+      assert(os.execute("kill -STOP " .. waiter.pid))
+      local states = ("cut -d ' ' -f 3 /proc/%s/task/*/stat | grep -v T"):format(waiter.pid)
+      repeat until support.shell(states).stdout == ""
+      assert(one:unlock())
+      assert.equal("", gpumem.cache_file(path, { lock_timeout = 5 }):lock())
+    end)
+
     it("gets its turn although that one locks again at once", function()
       local hog <close> = program [[
         local file = gpumem.cache_file(arg[1])

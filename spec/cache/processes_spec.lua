@@ -54,6 +54,32 @@ describe("a cache shared by processes", function()
     assert.equal(16001, #gpumem.cache(path))
   end)
 
+  it("survives being emptied or deleted, and spares a file put in its place", function()
+    local path = support.temp_path("cache")
+    local _ <close> = program [[
+      local cache = gpumem.cache(arg[1])
+      for n = 1, math.huge do
+        cache:put("busy", "x")
+        if n % 20 == 0 then cache:compact() end
+      end
+    ]](path)
+    local function pause(round)
+      local start = os.clock()
+      repeat until os.clock() > start + round % 8 / 4000
+    end
+    for round = 1, 100 do
+      support.write_file(path, "")
+      pause(round)
+      assert.same({ true }, { gpumem.cache(path):valid() })
+      assert(os.remove(path) and gpumem.cache(path):put("round", tostring(round)))
+      pause(round)
+      assert.equal(tostring(round), gpumem.cache(path):get("round"))
+      assert(os.rename(support.temp_file("text", "a precious text"), path))
+      pause(round)
+      assert.equal("a precious text", support.read_file(path))
+    end
+  end)
+
   it("loses no put that returned, and gives no wrong value, through 200 kills", function()
     -- Values of up to 256 KiB take many pages, so that a kill can tear one.
     local VALUE = "local n = ... return (n .. ';'):rep(1 << n % 16)"

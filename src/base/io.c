@@ -4,9 +4,12 @@
 #include <signal.h>
 #include <unistd.h>
 
-int gm_write_all(int file, const void *data, size_t length) {
+int gm_write_all(int file, uint64_t offset, const void *data, size_t length) {
     for (size_t done = 0; done < length;) {
-        ssize_t written = write(file, (const char *)data + done, length - done);
+        const char *rest = (const char *)data + done;
+        ssize_t written = offset == GM_IN_TURN
+                              ? write(file, rest, length - done)
+                              : pwrite(file, rest, length - done, (off_t)(offset + done));
         if (written < 0 && errno != EINTR) {
             return errno;
         }
@@ -15,14 +18,14 @@ int gm_write_all(int file, const void *data, size_t length) {
     return 0;
 }
 
-int gm_write_all_without_signals(int file, const void *data, size_t length) {
+int gm_write_all_without_signals(int file, uint64_t offset, const void *data, size_t length) {
     sigset_t fatal;
     sigset_t previous;
     sigemptyset(&fatal);
     sigaddset(&fatal, SIGPIPE);
     sigaddset(&fatal, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &fatal, &previous);
-    int number = gm_write_all(file, data, length);
+    int number = gm_write_all(file, offset, data, length);
     if (number == EPIPE || number == EFBIG) {
         sigtimedwait(&fatal, NULL, &(struct timespec){0});
     }

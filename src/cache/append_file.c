@@ -41,6 +41,8 @@ gm_kind gm_append_file_lock(gm_append_file *self, gm_buffer *news, bool *afresh,
 }
 
 gm_kind gm_append_file_write(gm_append_file *self, gm_text data, gm_error *error) {
+    /* This lock may be held for long, and not everyone takes it. */
+    gm_shared_file_measure(&self->file);
     GM_TRY(gm_shared_file_append(&self->file, data, error));
     pass(self, data);
     return GM_OK;

@@ -9,6 +9,8 @@
 typedef struct {
     size_t key_length;
     size_t value_length;
+    uint64_t identity; /* with the size, how much of which file had been read at the put */
+    uint64_t size;
     char bytes[];
 } unsaved_entry;
 
@@ -57,16 +59,18 @@ const gm_error *gm_cache_trouble(const gm_cache *cache) {
 }
 
 gm_kind gm_cache_redeem(gm_cache *cache, uint64_t ticket, gm_cache_entry *entry, gm_error *error) {
-    const unsaved_entry *unsaved = gm_map_pointer(&cache->unsaved, ticket);
-    if (unsaved) {
-        entry->key = (gm_text){unsaved->bytes, unsaved->key_length};
-        entry->value = (gm_text){unsaved->bytes + unsaved->key_length, unsaved->value_length};
-        return GM_OK;
-    }
     gm_cache_record record;
     GM_TRY(gm_cache_refresh(cache, error));
     GM_TRY(gm_cache_log_find(&cache->log, ticket, &record, error));
     *entry = (gm_cache_entry){record.key, record.value};
+    const unsaved_entry *unsaved = gm_map_pointer(&cache->unsaved, ticket);
+    bool is_outdated =
+        unsaved && record.whole.data &&
+        (unsaved->identity != cache->log.file.identity || record.offset >= unsaved->size);
+    if (unsaved && !is_outdated) {
+        entry->key = (gm_text){unsaved->bytes, unsaved->key_length};
+        entry->value = (gm_text){unsaved->bytes + unsaved->key_length, unsaved->value_length};
+    }
     return GM_OK;
 }
 
@@ -87,7 +91,8 @@ static gm_kind keep_unsaved(gm_cache *cache, gm_text key, gm_text value, gm_erro
         free(copy);
         return gm_fail_host_memory(error);
     }
-    *copy = (unsaved_entry){key.length, value.length};
+    *copy = (unsaved_entry){key.length, value.length, cache->log.file.identity,
+                            cache->log.cursor.offset};
     memcpy(mempcpy(copy->bytes, key.data, key.length), value.data, value.length);
     free(entry->pointer);
     entry->pointer = copy;

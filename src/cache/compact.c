@@ -5,9 +5,11 @@
  * Other handles notice that when they next look or lock. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,9 +23,10 @@ enum {
 typedef struct {
     gm_cache_log *log;
     char *target;  /* the path with links followed, so that a link to the cache stays one */
-    char *staging; /* used only under the lock, so one name serves everyone */
+    char *staging; /* used only under the lock of the file that it is named for */
     int file;
     bool is_named;
+    bool is_moot; /* someone deleted or replaced the file meanwhile */
     uint64_t size;
     gm_buffer batch;
     uint64_t restarts;  /* of the index that the copy follows */
@@ -35,7 +38,8 @@ static gm_kind fail(const compaction *self, int number, gm_error *error) {
 }
 
 static gm_kind write_batch(compaction *self, gm_error *error) {
-    int failure = gm_write_all_without_signals(self->file, self->batch.items, self->batch.count);
+    int failure =
+        gm_write_all_without_signals(self->file, self->size, self->batch.items, self->batch.count);
     self->size += self->batch.count;
     self->batch.count = 0;
     return failure ? fail(self, failure, error) : GM_OK;
@@ -89,11 +93,16 @@ static gm_kind copy_news(compaction *self, gm_error *error) {
 }
 
 static gm_kind find_names(compaction *self, gm_error *error) {
+    free(self->target);
+    free(self->staging);
+    self->staging = NULL;
     self->target = realpath(self->log->file.path, NULL);
     if (self->target == NULL) {
+        self->is_moot = errno == ENOENT;
         return fail(self, errno, error);
     }
-    if (asprintf(&self->staging, "%s.compacting", self->target) < 0) {
+    if (asprintf(&self->staging, "%s.gpumem-compacting-%" PRIu64, self->target,
+                 (uint64_t)self->log->file.inode) < 0) {
         self->staging = NULL;
         return gm_fail_host_memory(error);
     }
@@ -106,7 +115,7 @@ static void open_unnamed(compaction *self) {
     char kept = slash[1];
     slash[1] = '\0';
     if (access("/proc/self/fd", X_OK) == 0) {
-        self->file = open(self->staging, O_TMPFILE | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+        self->file = open(self->staging, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     }
     slash[1] = kept;
 }
@@ -114,7 +123,7 @@ static void open_unnamed(compaction *self) {
 static gm_kind give_name(compaction *self, gm_error *error) {
     unlink(self->staging);
     if (self->file < 0) {
-        self->file = open(self->staging, O_CREAT | O_EXCL | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+        self->file = open(self->staging, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
         self->is_named = self->file >= 0;
     } else {
         char link[64];
@@ -124,7 +133,33 @@ static gm_kind give_name(compaction *self, gm_error *error) {
     return self->is_named ? GM_OK : fail(self, errno, error);
 }
 
+static bool is_locked_file(const compaction *self, const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && status.st_ino == self->log->file.inode &&
+           status.st_dev == self->log->file.device;
+}
+
+/* rm and mv take no lock, so the name may be another file's by now. An exchange shows which file
+ * it was, and can be undone; the new file is locked until then, so that nobody puts to it. */
+static gm_kind take_name(compaction *self, gm_error *error) {
+    if (!is_locked_file(self, self->target)) {
+        return GM_OK;
+    }
+    flock(self->file, LOCK_EX | LOCK_NB);
+    int failure = 0;
+    if (renameat2(AT_FDCWD, self->staging, AT_FDCWD, self->target, RENAME_EXCHANGE) != 0) {
+        failure = errno == ENOENT || rename(self->staging, self->target) == 0 ? 0 : errno;
+    } else if (!is_locked_file(self, self->staging) &&
+               renameat2(AT_FDCWD, self->staging, AT_FDCWD, self->target, RENAME_EXCHANGE) != 0) {
+        failure = errno;
+        self->is_named = false;
+    }
+    flock(self->file, LOCK_UN);
+    return failure ? fail(self, failure, error) : GM_OK;
+}
+
 static gm_kind swap_in(compaction *self, gm_error *error) {
+    GM_TRY(find_names(self, error));
     GM_TRY(give_name(self, error));
     GM_TRY(copy_news(self, error));
     struct stat old;
@@ -135,11 +170,7 @@ static gm_kind swap_in(compaction *self, gm_error *error) {
     bool has_group = fchown(self->file, old.st_uid, old.st_gid) == 0 ||
                      fchown(self->file, (uid_t)-1, old.st_gid) == 0;
     mode_t mode = old.st_mode & (has_group ? 0777 : 0707);
-    if (fchmod(self->file, mode) != 0 || rename(self->staging, self->target) != 0) {
-        return fail(self, errno, error);
-    }
-    self->is_named = false;
-    return GM_OK;
+    return fchmod(self->file, mode) == 0 ? take_name(self, error) : fail(self, errno, error);
 }
 
 static gm_kind compact(compaction *self, gm_error *error) {
@@ -171,5 +202,5 @@ gm_kind gm_cache_log_compact(gm_cache_log *log, gm_error *error) {
     free(self.staging);
     free(self.target);
     gm_shared_file_look(&log->file, false);
-    return kind;
+    return self.is_moot ? GM_OK : kind;
 }

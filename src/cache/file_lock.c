@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/refcount.h"
-#include "base/size.h"
 
 #define LONGEST_TURN (GM_SECOND / 200)
 
@@ -30,15 +29,15 @@ typedef struct gm_lock_waiter {
     int result;
 } waiter;
 
-/* The gate only adds fairness, so a file or file system that has none does without. */
-static bool set_gate(int file, int command, short type) {
-    struct flock gate = {.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
-    return fcntl(file, command, &gate) == 0;
+/* The flag only adds fairness, so a file system that has no such locks does without. */
+static void set_flag(int file, short type) {
+    struct flock flag = {.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
+    fcntl(file, F_OFD_SETLK, &flag);
 }
 
 static bool is_awaited(int file) {
-    struct flock gate = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
-    return fcntl(file, F_OFD_GETLK, &gate) == 0 && gate.l_type != F_UNLCK;
+    struct flock flag = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    return fcntl(file, F_OFD_GETLK, &flag) == 0 && flag.l_type != F_UNLCK;
 }
 
 static void release_waiter(waiter *self) {
@@ -52,9 +51,9 @@ static void release_waiter(waiter *self) {
 static void *block_for_lock(void *argument) {
     waiter *self = argument;
     int file = self->file.number;
-    set_gate(file, F_OFD_SETLKW, F_WRLCK);
+    set_flag(file, F_RDLCK);
     int result = flock(file, LOCK_EX) == 0 ? 0 : errno;
-    set_gate(file, F_OFD_SETLK, F_UNLCK);
+    set_flag(file, F_UNLCK);
     pthread_mutex_lock(&self->mutex);
     if (!self->wanted) {
         flock(file, LOCK_UN);
@@ -125,38 +124,40 @@ static int await_waiter(gm_file_lock *lock, uint64_t deadline) {
     pthread_mutex_unlock(&self->mutex);
     if (done) {
         gm_file_lock_forget(lock);
-        lock->passed_gate_at = gm_clock_steady();
+        lock->turn_began = gm_clock_steady();
     }
     return result;
 }
 
-static int try_with_naps(int file, uint64_t patience) {
-    for (uint64_t nap = FIRST_NAP; flock(file, LOCK_EX | LOCK_NB) != 0; nap *= 2) {
-        if (errno != EWOULDBLOCK || 2 * nap > gm_min(patience, LONGEST_TURN)) {
-            return errno;
-        }
-        gm_clock_sleep(nap);
+/* Sleeps for twice as long as the last time, unless that would pass a turn or the deadline. */
+static bool nap(uint64_t *nanos, uint64_t deadline) {
+    *nanos = *nanos ? 2 * *nanos : FIRST_NAP;
+    if (2 * *nanos > LONGEST_TURN || gm_clock_steady() + *nanos > deadline) {
+        return false;
     }
-    return 0;
+    gm_clock_sleep(*nanos);
+    return true;
 }
 
 int gm_file_lock_acquire(gm_file_lock *lock, const gm_descriptor *file, uint64_t deadline) {
     if (lock->waiter && resume_waiter(lock)) {
         return await_waiter(lock, deadline);
     }
-    uint64_t now = gm_clock_steady();
-    bool must_queue = false;
-    if (now - lock->passed_gate_at > LONGEST_TURN) {
-        must_queue = now < deadline && is_awaited(file->number);
-        lock->passed_gate_at = now;
+    if (gm_clock_steady() - lock->turn_began > LONGEST_TURN) {
+        for (uint64_t nanos = 0; is_awaited(file->number) && nap(&nanos, deadline);) {
+        }
+        lock->turn_began = gm_clock_steady();
     }
-    int result =
-        must_queue ? EWOULDBLOCK : try_with_naps(file->number, deadline - gm_min(now, deadline));
-    if (result != EWOULDBLOCK) {
-        return result;
+    for (uint64_t nanos = 0; flock(file->number, LOCK_EX | LOCK_NB) != 0;) {
+        if (errno != EWOULDBLOCK) {
+            return errno;
+        }
+        if (!nap(&nanos, deadline)) {
+            int failure = gm_clock_steady() < deadline ? start_waiter(lock, file) : ETIMEDOUT;
+            return failure ? failure : await_waiter(lock, deadline);
+        }
     }
-    result = now < deadline ? start_waiter(lock, file) : ETIMEDOUT;
-    return result ? result : await_waiter(lock, deadline);
+    return 0;
 }
 
 void gm_file_lock_release(const gm_descriptor *file) {

@@ -15,6 +15,7 @@ enum {
 
 /* Too short for anyone to rewrite the file to the very same size. */
 #define LONGEST_PAUSE_IN_RUN (GM_SECOND / 50000)
+#define LONGEST_RUN (GM_SECOND / 1000)
 
 static gm_kind read_file(const void *file, uint64_t offset, void *data, size_t *length,
                          gm_error *error) {
@@ -70,23 +71,29 @@ static void restart(gm_cache_log *log) {
     log->restarts++;
 }
 
-/* Moves the cursor past the header, if records of ours may follow it. */
-static gm_kind read_header(gm_cache_log *log, gm_error *error) {
+/* Sets the refusal, and says whether records of ours may follow the header. */
+static gm_kind read_header(gm_cache_log *log, bool *has_records, gm_error *error) {
     char start[sizeof "gpumemkv" + sizeof(uint32_t) - 1];
     size_t length = gm_min(sizeof start, log->file.size);
     GM_TRY(gm_shared_file_read(&log->file, 0, start, &length, error));
     uint32_t version = 0;
     gm_header_verdict verdict = gm_cache_judge_header((gm_text){start, length}, &version);
+    *has_records = verdict == GM_HEADER_OURS || verdict == GM_HEADER_PERHAPS_OURS;
+    /* A put that raced with the emptying of the file leaves zeros, and so can a power cut. */
+    if (verdict == GM_HEADER_ZEROS) {
+        GM_TRY(gm_cache_ends_whole(gm_cache_log_reader(log, SHORT_READ), has_records, error));
+        if (*has_records && gm_shared_file_is_locked(&log->file) &&
+            log->file.trouble.kind == GM_OK) {
+            GM_TRY(gm_shared_file_patch(&log->file, 0, GM_CACHE_HEADER, error));
+        }
+    }
     log->refusal.kind = GM_OK;
-    if (verdict == GM_HEADER_FOREIGN) {
+    if (verdict == GM_HEADER_FOREIGN || (verdict == GM_HEADER_ZEROS && !*has_records)) {
         gm_error_set(&log->refusal, GM_CORRUPT, "%s is not a gpumem cache", log->file.path);
     } else if (verdict == GM_HEADER_PERHAPS_OURS || verdict == GM_HEADER_OTHER_VERSION) {
         gm_error_set(&log->refusal, GM_UNSUPPORTED,
                      "%s is a cache of format version %u, and this gpumem writes version 1",
                      log->file.path, version);
-    }
-    if (verdict == GM_HEADER_OURS || verdict == GM_HEADER_PERHAPS_OURS) {
-        gm_cursor_pass(&log->cursor, 0, (gm_text){start, length});
     }
     return GM_OK;
 }
@@ -113,13 +120,16 @@ static gm_kind index_records(gm_cache_log *log, gm_error *error) {
 }
 
 gm_kind gm_cache_log_catch_up(gm_cache_log *log, gm_error *error) {
-    if (!gm_cursor_holds(&log->cursor, &log->file)) {
+    bool has_records;
+    GM_TRY(read_header(log, &has_records, error));
+    if (!has_records || !gm_cursor_holds(&log->cursor, &log->file)) {
         restart(log);
     }
-    if (log->cursor.offset == 0) {
-        GM_TRY(read_header(log, error));
+    if (!has_records) {
+        return GM_OK;
     }
-    return log->cursor.offset > 0 ? index_records(log, error) : GM_OK;
+    log->cursor.offset = gm_max(log->cursor.offset, GM_CACHE_HEADER.length);
+    return index_records(log, error);
 }
 
 static gm_kind read_indexed(gm_cache_log *log, uint64_t hash, gm_cache_record *record, bool *stale,
@@ -163,11 +173,15 @@ gm_kind gm_cache_log_check_writable(const gm_cache_log *log, gm_error *error) {
  * of that, so a put does not have to read what others have put. */
 static gm_kind repair(gm_cache_log *log, uint64_t now, gm_error *error) {
     /* In a run of puts by one handle, that record is its own and need not be read either. */
-    bool whole = log->last_put.identity == log->file.identity &&
-                 log->last_put.size == log->file.size &&
-                 now - log->last_put.time < LONGEST_PAUSE_IN_RUN;
-    if (!whole && log->cursor.identity == log->file.identity && log->cursor.offset > 0 &&
-        gm_cache_log_trouble(log) == NULL) {
+    if (log->run.identity == log->file.identity && log->run.size == log->file.size &&
+        now - log->run.last_put < LONGEST_PAUSE_IN_RUN && now - log->run.began < LONGEST_RUN) {
+        return GM_OK;
+    }
+    log->run.began = now;
+    bool whole;
+    GM_TRY(read_header(log, &whole, error));
+    GM_TRY(gm_cache_log_check_writable(log, error));
+    if (whole) {
         GM_TRY(gm_cache_ends_whole(gm_cache_log_reader(log, SHORT_READ), &whole, error));
     }
     if (whole) {
@@ -192,9 +206,9 @@ static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_e
         return gm_fail_host_memory(error);
     }
     GM_TRY(gm_shared_file_append(&log->file, (gm_text){bytes->items, bytes->count}, error));
-    log->last_put.identity = log->file.identity;
-    log->last_put.size = log->file.size;
-    log->last_put.time = now;
+    log->run.identity = log->file.identity;
+    log->run.size = log->file.size;
+    log->run.last_put = now;
     return GM_OK;
 }
 

@@ -15,10 +15,11 @@ typedef struct {
     uint64_t restarts;  /* of the index */
     gm_random nonces;
     struct {
-        uint64_t identity;
+        uint64_t identity; /* and size: as the last put left them */
         uint64_t size;
-        uint64_t time;
-    } last_put;       /* how it left the file */
+        uint64_t began;
+        uint64_t last_put;
+    } run;            /* of puts by this handle alone */
     gm_error refusal; /* why the file's contents forbid writing to it; GM_OK if they do not */
     gm_cache_reader reader;
     gm_buffer scratch;

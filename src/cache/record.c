@@ -39,6 +39,10 @@ gm_header_verdict gm_cache_judge_header(gm_text start, uint32_t *version) {
         bool is_prefix = start.length == 0 || memcmp(start.data, header.data, start.length) == 0;
         return is_prefix ? GM_HEADER_UNFINISHED : GM_HEADER_FOREIGN;
     }
+    if (get32(start.data) == 0 && get32(start.data + 4) == 0 &&
+        get32(start.data + MAGIC_BYTES) == 0) {
+        return GM_HEADER_ZEROS;
+    }
     int flipped = 0;
     for (size_t i = 0; i < MAGIC_BYTES; i++) {
         flipped += __builtin_popcount((unsigned char)(start.data[i] ^ header.data[i]));

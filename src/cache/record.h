@@ -18,6 +18,7 @@ enum {
 typedef enum {
     GM_HEADER_OURS,
     GM_HEADER_UNFINISHED,   /* the file is empty, or ends inside the header */
+    GM_HEADER_ZEROS,        /* ours only if a whole record ends the file */
     GM_HEADER_PERHAPS_OURS, /* another version, or ours with one bit flipped */
     GM_HEADER_OTHER_VERSION,
     GM_HEADER_FOREIGN

@@ -29,7 +29,7 @@ static void let_go(gm_shared_file *file) {
 }
 
 static void open_descriptor(gm_shared_file *file, bool create) {
-    int flags = O_RDWR | O_APPEND | (create ? O_CREAT : 0);
+    int flags = O_RDWR | (create ? O_CREAT : 0);
     int failure = gm_descriptor_open(&file->descriptor, file->path, flags);
     if (failure == ENOENT && create) {
         make_folders(file->path);
@@ -81,7 +81,7 @@ static bool is_current(gm_shared_file *file) {
 }
 
 void gm_shared_file_look(gm_shared_file *file, bool create) {
-    if (!is_current(file)) {
+    if (!is_current(file) || (create && file->trouble.kind != GM_OK)) {
         reopen(file, create);
     }
 }
@@ -112,7 +112,7 @@ static gm_kind give_trouble(const gm_shared_file *file, gm_error *error) {
 
 gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
     uint64_t deadline = gm_clock_steady() + file->timeout_nanos;
-    if (!gm_shared_file_is_open(file)) {
+    if (!gm_shared_file_is_open(file) || file->trouble.kind != GM_OK) {
         reopen(file, true);
     }
     for (int replaced = 0; gm_shared_file_is_open(file);) {
@@ -159,18 +159,28 @@ gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error)
     return GM_OK;
 }
 
+gm_kind gm_shared_file_patch(gm_shared_file *file, uint64_t offset, gm_text data, gm_error *error) {
+    int failure = (file->size_is_limited ? gm_write_all_without_signals : gm_write_all)(
+        file->descriptor.number, offset, data.data, data.length);
+    return failure ? gm_fail_system(error, failure, "cannot write to %s", file->path) : GM_OK;
+}
+
 gm_kind gm_shared_file_append(gm_shared_file *file, gm_text data, gm_error *error) {
     if (file->trouble.kind != GM_OK) {
         return give_trouble(file, error);
     }
-    int failure = (file->size_is_limited ? gm_write_all_without_signals : gm_write_all)(
-        file->descriptor.number, data.data, data.length);
-    if (failure != 0) {
-        gm_shared_file_cut(file, file->size, error);
-        return gm_fail_system(error, failure, "cannot append to %s", file->path);
+    if (gm_shared_file_patch(file, file->size, data, error) != GM_OK) {
+        gm_error later;
+        gm_shared_file_cut(file, file->size, &later);
+        return GM_IO;
     }
     file->size += data.length;
     return GM_OK;
+}
+
+void gm_shared_file_measure(gm_shared_file *file) {
+    off_t end = lseek(file->descriptor.number, 0, SEEK_END);
+    file->size = end < 0 ? file->size : (uint64_t)end;
 }
 
 bool gm_cursor_holds(const gm_cursor *cursor, const gm_shared_file *file) {

@@ -39,8 +39,12 @@ static inline bool gm_shared_file_is_locked(const gm_shared_file *file) {
     return file->locked && gm_shared_file_is_open(file);
 }
 
-/* Follows the path to whatever file it names now, and learns the size. Not while locked. */
+/* Follows the path to whatever file it names now, and learns the size. With `create`, it tries
+ * anew to make it or to write it. Not while locked. */
 void gm_shared_file_look(gm_shared_file *file, bool create);
+
+/* Learns the size again, under the lock. */
+void gm_shared_file_measure(gm_shared_file *file);
 
 /* Locks the file that the path names once the lock is held. Timeout, or the trouble. */
 gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error);
@@ -50,8 +54,10 @@ void gm_shared_file_unlock(gm_shared_file *file);
 gm_kind gm_shared_file_read(const gm_shared_file *file, uint64_t offset, void *data, size_t *length,
                             gm_error *error);
 
-/* Under the lock. A failed append leaves the file as it was. */
+/* Under the lock. A failed append leaves the file as it was. The data lands at `size`: if someone
+ * who takes no lock has just cut the file, that is after a run of zeros. */
 gm_kind gm_shared_file_append(gm_shared_file *file, gm_text data, gm_error *error);
+gm_kind gm_shared_file_patch(gm_shared_file *file, uint64_t offset, gm_text data, gm_error *error);
 gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error);
 
 /* How far a reader has got, with the bytes just before that point: a file that was cut and has

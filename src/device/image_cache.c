@@ -35,34 +35,44 @@ static bool add_words(gm_buffer *to, gm_words words) {
     return added;
 }
 
-/* The value of the option at `index`, if it has one of the two spellings, joined or not. */
-static const char *value_of(gm_words options, size_t index, const char *brief, const char *full) {
-    const char *option = options.items[index];
+/* NVRTC ignores white space around an option. */
+static gm_text trim(const char *word) {
+    static const char spaces[] = " \t\r\n";
+    gm_text text = gm_text_of(word + strspn(word, spaces));
+    while (text.length > 0 && strchr(spaces, text.data[text.length - 1])) {
+        text.length--;
+    }
+    return text;
+}
+
+/* The value of the option at `index`, joined to it or not. NULL data if it has neither spelling. */
+static gm_text value_of(gm_words options, size_t index, const char *brief, const char *full) {
+    const char *option = trim(options.items[index]).data;
     const char *flag = strncmp(option, full, strlen(full)) == 0 ? full : brief;
     if (strncmp(option, flag, strlen(flag)) != 0) {
-        return NULL;
+        return (gm_text){0};
     }
-    const char *value = option + strlen(flag);
-    value += strspn(value, "= ");
-    return *value || index + 1 == options.count ? value : options.items[index + 1];
+    option += strlen(flag);
+    gm_text value = trim(option + strspn(option, "= "));
+    return value.length > 0 || index + 1 == options.count ? value : trim(options.items[index + 1]);
 }
 
 /* NVRTC's own options can add folders and headers too. */
 static bool describe_headers(const gm_nvrtc *nvrtc, const gm_source *source, gm_buffer *to) {
-    GM_ARRAY(const char *) folders = {0};
+    GM_ARRAY(gm_text) folders = {0};
     gm_buffer text = {0};
     bool known = gm_buffer_append(&text, source->text.data, source->text.length) &&
-                 GM_ARRAY_PUSH(&text, '\n');
+                 gm_buffer_append(&text, "\n\n", 2);
     for (size_t i = 0; known && i < source->include_dirs.count; i++) {
-        known = GM_ARRAY_PUSH(&folders, source->include_dirs.items[i]);
+        known = GM_ARRAY_PUSH(&folders, trim(source->include_dirs.items[i]));
     }
     for (size_t i = 0; known && i < source->options.count; i++) {
-        const char *folder = value_of(source->options, i, "-I", "--include-path");
-        const char *header = value_of(source->options, i, "-include", "--pre-include");
-        known = folder == NULL || GM_ARRAY_PUSH(&folders, folder);
-        if (known && header) {
+        gm_text folder = value_of(source->options, i, "-I", "--include-path");
+        gm_text header = value_of(source->options, i, "-include", "--pre-include");
+        known = folder.data == NULL || GM_ARRAY_PUSH(&folders, folder);
+        if (known && header.data) {
             known = gm_buffer_append(&text, "#include \"", strlen("#include \"")) &&
-                    gm_buffer_append(&text, header, strlen(header)) &&
+                    gm_buffer_append(&text, header.data, header.length) &&
                     gm_buffer_append(&text, "\"\n", 2);
         }
     }

@@ -58,7 +58,7 @@ static bool consider_everywhere(walk *self, gm_text name, gm_text home, bool in_
     const gm_include_path *path = self->path;
     bool known = name.length < PATH_MAX && consider(self, home, name, in_toolkit);
     for (size_t i = 0; known && i < path->folder_count; i++) {
-        known = consider(self, gm_text_of(path->folders[i]), name, false);
+        known = consider(self, path->folders[i], name, false);
     }
     for (size_t i = 0; known && i < path->toolkit_folder_count; i++) {
         known = consider(self, gm_text_of(path->toolkit_folders[i]), name, true);
@@ -78,7 +78,9 @@ static bool is_for_preprocessor(const char *start, const char *at) {
     while (at > start && is_one_of(at[-1], " \t")) {
         at--;
     }
-    return at > start && at[-1] == '#';
+    /* After a comment, a # may lie further back. */
+    bool after_pair = at - start >= 2 && (!memcmp(at - 2, "%:", 2) || !memcmp(at - 2, "*/", 2));
+    return after_pair || (at > start && at[-1] == '#');
 }
 
 /* Queues what the text names. `home` is the folder that it lies in. */
@@ -89,7 +91,7 @@ static bool scan(walk *self, gm_text text, gm_text home, bool in_toolkit) {
         bool must_be_known = is_for_preprocessor(text.data, at) && !in_toolkit;
         at += strlen(word);
         at += end - at >= 5 && memcmp(at, "_next", 5) == 0 ? 5 : 0;
-        while (at < end && is_one_of(*at, " \t(\\\r\n")) {
+        while (at < end && is_one_of(*at, " \t(")) {
             at++;
         }
         const char *close = NULL;
@@ -102,6 +104,21 @@ static bool scan(walk *self, gm_text text, gm_text home, bool in_toolkit) {
         }
     }
     return true;
+}
+
+/* Joins each line that ends in a backslash to the next, as the preprocessor does first. */
+static gm_text join_lines(gm_buffer *text) {
+    char *data = text->items;
+    size_t kept = 0;
+    for (size_t i = 0; i < text->count; i++) {
+        size_t next = i + 1 + (i + 1 < text->count && data[i + 1] == '\r');
+        if (data[i] == '\\' && next < text->count && data[next] == '\n') {
+            i = next;
+        } else {
+            data[kept++] = data[i];
+        }
+    }
+    return (gm_text){data, kept};
 }
 
 static bool read_whole(const char *path, gm_buffer *contents) {
@@ -127,13 +144,15 @@ static bool describe(walk *self, header found, gm_buffer *contents, gm_buffer *d
     gm_text home = {found.path, (size_t)(strrchr(found.path, '/') - found.path)};
     return gm_buffer_append(description, found.path, strlen(found.path) + 1) &&
            gm_buffer_append(description, &digest, sizeof digest) &&
-           scan(self, text, home, found.in_toolkit);
+           scan(self, join_lines(contents), home, found.in_toolkit);
 }
 
 bool gm_describe_includes(gm_text text, const gm_include_path *path, gm_buffer *description) {
     walk self = {.path = path};
     gm_buffer contents = {0};
-    bool known = scan(&self, text, GM_TEXT("."), false);
+    bool known = GM_ARRAY_RESERVE(&contents, 1) &&
+                 gm_buffer_append(&contents, text.data, text.length) &&
+                 scan(&self, join_lines(&contents), GM_TEXT("."), false);
     for (size_t i = 0; i < self.headers.count; i++) {
         known = known && describe(&self, self.headers.items[i], &contents, description);
         free(self.headers.items[i].path);

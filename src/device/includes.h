@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 typedef struct {
-    const char *const *folders;
+    const gm_text *folders;
     size_t folder_count;
     const char *const *toolkit_folders; /* where an #include of a macro is known to be harmless */
     size_t toolkit_folder_count;

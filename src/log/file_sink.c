@@ -43,7 +43,7 @@ static pthread_mutex_t open_sinks_lock = PTHREAD_MUTEX_INITIALIZER;
 static file_sink *open_sinks;
 
 static int append(file_sink *sink, const char *data, size_t length) {
-    int number = gm_write_all_without_signals(sink->file, data, length);
+    int number = gm_write_all_without_signals(sink->file, GM_IN_TURN, data, length);
     if (number == 0) {
         sink->file_bytes += (off_t)length;
     } else if (ftruncate(sink->file, sink->file_bytes) == 0) {
