@@ -205,6 +205,7 @@ describe("a cache that cannot be written", function()
       local cache, file = gpumem.cache(%q), gpumem.cache_file(%q)
       print(cache:get("saved"), cache:put("unsaved", "2"), cache:get("unsaved"), #cache)
       print(#file:lock(), select(3, file:write("x")), cache:valid())
+      file:unlock()
       assert(os.execute("chmod 644 " .. PATH) and cache:put("saved", "3") and cache:valid())
       assert(os.execute("truncate -s " .. SIZE .. " " .. PATH))
     ]]):gsub("%u%u%u%u", { PATH = ("%q"):format(path), SIZE = #before }):format(path, path),

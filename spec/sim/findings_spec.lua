@@ -115,6 +115,10 @@ describe("a race", function()
       assert(one:fill(memory:allocate(256, two), 0))
       collectgarbage()
     end,
+    ["a budget's reap"] = function(_, one, _, sim)
+      local budget = R.budget(R.async(sim), 1)
+      assert(budget:allocate(1, one):free() and budget:allocate(1, one):free())
+    end,
     ["a guard's wait"] = function(memory, one)
       assert(R.guard(memory):allocate(1, one):free())
     end,
@@ -147,6 +151,16 @@ describe("a race", function()
       end)
     end)
   end
+end)
+
+describe("the driver's stream-ordered memory", function()
+  it("must be waited for by another stream, if its own was busy", function()
+    finds({ kind = "Race", streams = { 1, 2 } }, { resource = R.async }, function(memory, one, two)
+      assert(one:delay(1))
+      local block <close> = memory:allocate(1, one)
+      assert(two:fill(block, 1) and two:synchronize())
+    end)
+  end)
 end)
 
 describe("a use after free", function()

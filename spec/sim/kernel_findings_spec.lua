@@ -46,6 +46,20 @@ local PTX = [[
   ret;
 }
 
+.global .align 4 .u32 first[4];
+.global .align 4 .u32 second[4];
+
+// first[index] = 1
+.visible .entry mark(.param .s32 index) {
+  .reg .b32 %r1;
+  .reg .b64 %rd1;
+  ld.param.s32 %r1, [index];
+  mov.u64 %rd1, first;
+  mad.wide.s32 %rd1, %r1, 4, %rd1;
+  st.global.u32 [%rd1], 1;
+  ret;
+}
+
 .visible .entry forever() {
 again:
   bra again;
@@ -54,6 +68,7 @@ again:
 
 local SIGNATURES = {
   move = { "out", "in", "u32", "i32" }, count = { "inout" }, follow = { "in" }, forever = {},
+  mark = { "i32" },
 }
 
 local function launch(device, stream, name, grid, threads, ...)
@@ -97,13 +112,32 @@ describe("a kernel's overrun", function()
     finds({ kind = "OutOfBounds", tag = "to", offset = -4 }, { seeds = 3 }, overrun(-1))
   end)
 
+  it("is not a step back from the end of a block, where its neighbour starts", function()
+    finds_nothing({ seeds = 1 }, function(memory, one, _, sim)
+      local from, to = neighbours(memory, "from", "to", "above")
+      launch(sim, one, "move", 1, 1, to:slice(256, 0), from, 1, -1)
+      assert(one:synchronize())
+    end)
+  end)
+
+  it("of a module's variable names it", function()
+    local expected = { kind = "OutOfBounds", tag = "first", offset = 16 }
+    finds(expected, { seeds = 1 }, function(_, one, _, sim)
+      launch(sim, one, "mark", 1, 1, 3)
+      launch(sim, one, "mark", 1, 1, 4)
+    end)
+  end)
+
   it("passes on a simulator that is not strict, and lands in the neighbour", function()
     assert.same({ {}, "data" }, { sim_support.run({ strict = false }, function(memory, one, _, sim)
-      local from, to, above = neighbours(memory, "from", "to", "above")
+      local from, to = neighbours(memory, "from", "to")
+      local above = memory:allocate(256)
       assert(from:write("data"))
       launch(sim, one, "move", 1, 1, to, from, 1, 64)
-      assert(one:synchronize())
-      return above:read(4)
+      assert(one:synchronize() and #sim:findings() == 0)
+      local landed = above:read(4)
+      assert(sim:clear_findings())
+      return landed
     end) })
   end)
 
@@ -169,12 +203,12 @@ describe("kernels on two streams", function()
 end)
 
 describe("a kernel's read of unwritten memory", function()
-  it("names the thread that made it", function()
-    local expected = { kind = "UninitializedRead", tag = "from", offset = 22 }
+  it("names the first thread that loads no written byte", function()
+    local expected = { kind = "UninitializedRead", tag = "from", offset = 20 }
     assert.matches("thread %(5,0,0%), PTX line 18%) reads block 'from'",
       finds(expected, {}, function(memory, one, _, sim)
         local to, from = memory:allocate(128, one), memory:allocate(128, one, "from")
-        assert(from:write(("x"):rep(22)))
+        assert(from:write(("x"):rep(18)))
         launch(sim, one, "move", 1, 32, to, from, 1, 0)
       end))
   end)

@@ -107,7 +107,8 @@ static gm_kind read_argument(lua_State *L, int index, gm_stream *stream, gm_argu
         gm_range range;
         GM_TRY(gm_lua_range(L, index, stream, &range, error));
         GM_TRY(gm_block_name(range.block, stream, error));
-        *argument = (gm_argument){GM_ARGUMENT_BUFFER, .ptr = range.ptr};
+        *argument =
+            (gm_argument){GM_ARGUMENT_BUFFER, .ptr = range.ptr, .is_empty = range.bytes == 0};
     }
     return GM_OK;
 }

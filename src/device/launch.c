@@ -11,6 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a number's low bytes 
 
 /* One allocation: this, a pointer to each value as cuLaunchKernel takes them, then the values. */
 struct gm_launch {
+    uint64_t buffers; /* for gm_sim_note_buffers */
     gm_kernel *kernel;
     unsigned grid[3];
     unsigned block[3];
@@ -144,7 +145,11 @@ gm_kind gm_launch_create(gm_kernel *kernel, const gm_launch_shape *shape,
     if (launch == NULL) {
         return gm_fail_host_memory(error);
     }
+    launch->buffers = 0;
     for (size_t i = 0; i < count; i++) {
+        if (i < 64 && arguments[i].kind == GM_ARGUMENT_BUFFER && !arguments[i].is_empty) {
+            launch->buffers |= UINT64_C(1) << i;
+        }
         launch->values[i] = (char *)&launch->values[count] + declaration->parameters[i].offset;
         if (freeze(kernel, i, &arguments[i], launch->values[i], error) != GM_OK) {
             free(launch);
@@ -187,6 +192,9 @@ gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *e
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(opt_in(kernel, launch->shared_bytes, error));
     atomic_store_explicit(&kernel->module->launched, true, memory_order_relaxed);
+    if (device->sim) {
+        gm_sim_note_buffers(launch->buffers);
+    }
     void **values = kernel->declaration->parameter_count > 0 ? (void **)launch->values : NULL;
     return GM_CALL(device, error, cuLaunchKernel, kernel->handle, launch->grid[0], launch->grid[1],
                    launch->grid[2], launch->block[0], launch->block[1], launch->block[2],

@@ -28,6 +28,7 @@ typedef struct {
         uint64_t ptr;
         gm_text bytes;
     };
+    bool is_empty; /* of a buffer */
 } gm_argument;
 
 typedef struct gm_launch gm_launch;

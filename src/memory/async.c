@@ -140,7 +140,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     gm_cu_ptr ptr = 0;
     gm_kind kind = ask_driver(self, request, &ptr, error);
     if (kind == GM_OUT_OF_MEMORY && base->stats.pending_bytes > 0) {
-        kind = gm_layer_reclaim(base, GM_RECLAIM_PENDING, error);
+        kind = gm_layer_make_room(base, error);
         kind = kind == GM_OK ? ask_driver(self, request, &ptr, error) : kind;
     }
     if (kind != GM_OK) {

@@ -28,7 +28,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
                         gm_error *error) {
     budget_resource *self = (budget_resource *)base;
     if (request->bytes > bytes_left(self)) {
-        GM_TRY(gm_layer_reclaim(base->inner, GM_RECLAIM_PENDING, error));
+        GM_TRY(gm_layer_make_room(base->inner, error));
     }
     if (request->bytes > bytes_left(self)) {
         return refuse(self, request->bytes, error);

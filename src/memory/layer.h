@@ -84,6 +84,9 @@ gm_kind gm_layer_allocate(gm_resource *layer, const gm_request *request, gm_bloc
 gm_kind gm_layer_deallocate(gm_resource *layer, gm_block *block, gm_error *error);
 gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error);
 
+/* Retires pending blocks to make room. The caller did not ask for that wait, so it is hidden. */
+gm_kind gm_layer_make_room(gm_resource *layer, gm_error *error);
+
 /* Frees a block, live or parked, through its owner. */
 gm_kind gm_layer_free(gm_block *block, gm_error *error);
 

@@ -193,6 +193,13 @@ gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error) 
     return stranded == GM_OK ? kind : stranded;
 }
 
+gm_kind gm_layer_make_room(gm_resource *layer, gm_error *error) {
+    gm_device_hide(layer->stack->device);
+    gm_kind kind = gm_layer_reclaim(layer, GM_RECLAIM_PENDING, error);
+    gm_device_unhide(layer->stack->device);
+    return kind;
+}
+
 gm_kind gm_layer_free(gm_block *block, gm_error *error) {
     if (block->state == GM_BLOCK_LIVE) {
         gm_block_park(block);

@@ -20,6 +20,10 @@ void gm_ptx_free(gm_ptx_module *module) {
     for (gm_map_entry *file = NULL; (file = gm_map_next(&module->files, file));) {
         free(file->pointer);
     }
+    for (size_t i = 0; i < module->variables.count; i++) {
+        free(module->variables.items[i].name);
+    }
+    free(module->variables.items);
     gm_map_free(&module->files);
     free(module->entries.items);
     free(module->functions.items);
@@ -47,6 +51,11 @@ unsigned gm_ptx_target(const gm_ptx_module *module) {
 
 uint64_t gm_ptx_global_bytes(const gm_ptx_module *module) {
     return module->global_bytes;
+}
+
+const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *count) {
+    *count = module->variables.count;
+    return module->variables.items;
 }
 
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image) {

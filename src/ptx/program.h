@@ -153,6 +153,7 @@ struct gm_ptx_module {
     gm_map files; /* .file's number to its name */
 
     gm_buffer constants;
+    GM_ARRAY(gm_ptx_variable) variables;
     uint64_t global_bytes;
     uint64_t global_base;
     GM_ARRAY(gm_ptx_extent) extents;

@@ -53,6 +53,15 @@ unsigned gm_ptx_target(const gm_ptx_module *module);
 /* The device memory that the module's own variables need; perhaps 0. */
 uint64_t gm_ptx_global_bytes(const gm_ptx_module *module);
 
+typedef struct {
+    char *name;
+    uint64_t offset;
+    uint64_t bytes;
+} gm_ptx_variable;
+
+/* Those variables, which have gaps between them so that an overrun shows. They are the module's. */
+const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *count);
+
 /* Fixes their address, a multiple of 512, and writes their first contents to `image`, which has
  * that many zeroed bytes. Call it once, before any launch, if they need any memory. */
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);

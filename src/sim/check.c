@@ -51,7 +51,10 @@ static void remember_use(gm_sim *gpu, gm_touch touch, uint64_t ptr) {
 }
 
 /* Not at the allocation, when the last owner's work may still be queued. */
-static void give_junk(gm_sim *gpu, gm_sim_block *block) {
+void gm_check_give_junk(gm_sim *gpu, gm_sim_block *block) {
+    if (block == NULL || !block->needs_junk) {
+        return;
+    }
     gm_region *region = gm_region_holding(gpu, block->node.key, block->bytes);
     if (region) {
         gm_backing_scrub(&region->backing, block->node.key - region->node.key, block->bytes);
@@ -70,9 +73,7 @@ bool gm_check_lifetime(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *pl
         gm_report_early_use(gpu, touch, ptr, place);
         block->raced = true;
     }
-    if (block->needs_junk) {
-        give_junk(gpu, block);
-    }
+    gm_check_give_junk(gpu, block);
     return true;
 }
 

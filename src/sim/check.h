@@ -37,7 +37,7 @@ struct gm_sim_block {
     uint64_t redzone;
     uint32_t owners;
     gm_actor allocator;
-    gm_moment usable_after; /* without a vector: work on the memory's previous owner */
+    gm_moment usable_after; /* without a vector: what its stream-ordered allocation follows */
 
     gm_actor freer; /* its serial is 0 while the block is live */
     gm_moment freed_at;
@@ -46,6 +46,7 @@ struct gm_sim_block {
     GM_ARRAY(gm_last_use) last_uses; /* one a stream, while it is live */
     gm_ranges initialized;
     gm_sim_block *junk_source; /* where a copy brought uninitialized bytes from */
+    bool is_variable;          /* of a module */
     bool needs_junk;           /* it still holds its memory's last contents */
 
     /* What has been reported, and so explains whatever else goes wrong with it. */
@@ -125,6 +126,9 @@ static inline gm_touch gm_touch_copy(gm_touch touch) {
 }
 
 void gm_touch_release(gm_touch touch);
+
+/* Gives the block, which may be NULL, its junk if it has not had it yet. */
+void gm_check_give_junk(gm_sim *gpu, gm_sim_block *block);
 
 /* Checks that the block may be used at all, and gives it its junk if this is the first use. False
  * if it may not, which has been reported. `place` is empty, or says where in a kernel. */

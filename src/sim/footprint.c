@@ -35,6 +35,7 @@ typedef struct {
 struct gm_footprint {
     gm_sim *gpu;
     gm_work *work;
+    const gm_buffer_arguments *buffers;
     bool checked;
     const char *hint;
     uint64_t ranges;
@@ -46,11 +47,12 @@ typedef struct {
     char text[128];
 } place_words;
 
-gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work) {
+gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work, const gm_buffer_arguments *buffers) {
     gm_footprint *self = calloc(1, sizeof *self);
     if (self) {
         self->gpu = gpu;
         self->work = work;
+        self->buffers = buffers;
         self->checked = gm_is_checked(&gpu->checks, work);
         self->hint = "";
     }
@@ -100,8 +102,10 @@ static uint8_t *touch_raw(gm_footprint *self, gm_ptx_access *access) {
 /* An access outside the block that was meant, or in none. */
 static uint8_t *stray(gm_footprint *self, gm_sim_block *meant, gm_ptx_access *access) {
     uint8_t *host = touch_raw(self, access);
-    if (!self->checked || (host && !self->gpu->options.strict)) {
-        return host;
+    if (host && !self->gpu->options.strict) {
+        /* Or the neighbour's first use would wipe out what lands in it. */
+        gm_check_give_junk(self->gpu, gm_block_at(self->gpu, access->ptr, self->work));
+        return touch_raw(self, access);
     }
     gm_touch touch = touch_of(self, meant ? meant : gm_block_near(self->gpu, access->ptr), access);
     if (touch.block || host) {
@@ -114,19 +118,25 @@ static uint8_t *stray(gm_footprint *self, gm_sim_block *meant, gm_ptx_access *ac
     return NULL;
 }
 
+static bool is_buffer_argument(const gm_footprint *self, uint64_t ptr) {
+    for (size_t i = 0; i < self->buffers->count; i++) {
+        if (self->buffers->ptrs[i] == ptr) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The block that the address was computed from, if that is known. A pointer just past a block
- * stands for it when the access lies below, unless it is also the start of another. */
+ * stands for it when the access lies below, unless it was passed as the block that starts there. */
 static gm_sim_block *origin_of(const gm_footprint *self, const gm_ptx_access *access) {
     if (access->origin == 0) {
         return NULL;
     }
-    gm_sim_block *block = gm_block_at(self->gpu, access->origin, self->work);
-    bool is_start = block && block->node.key == access->origin;
-    if (access->ptr < access->origin && !is_start) {
-        gm_sim_block *ending = gm_block_at(self->gpu, access->origin - 1, self->work);
-        return ending ? ending : block;
-    }
-    return block;
+    bool may_be_end = access->ptr < access->origin && !is_buffer_argument(self, access->origin);
+    gm_sim_block *ending =
+        may_be_end ? gm_block_at(self->gpu, access->origin - 1, self->work) : NULL;
+    return ending ? ending : gm_block_at(self->gpu, access->origin, self->work);
 }
 
 static void set_bits(uint64_t *words, uint64_t first, uint64_t last) {
@@ -170,7 +180,8 @@ static bool covers(const patch *candidate, const gm_ptx_access *access) {
            access->element_bytes <= candidate->end - access->ptr;
 }
 
-/* Cuts a read so that its first element is the unwritten one, or none is. */
+/* Only an element with no written byte counts, since compilers load a struct's padding with its
+ * fields. The read is cut so that such an element is its first, or it has none. */
 static void check_written(gm_footprint *self, const patch *found, gm_touch touch,
                           gm_ptx_access *access) {
     uint64_t first = access->ptr % PATCH_BYTES;
@@ -179,13 +190,14 @@ static void check_written(gm_footprint *self, const patch *found, gm_touch touch
         return;
     }
     uint64_t good = 0;
-    while (gm_bit(initialized, first + good)) {
-        good++;
+    while (good < access->bytes &&
+           gm_bits_count(initialized, first + good, first + good + access->element_bytes) > 0) {
+        good += access->element_bytes;
     }
-    if (good >= access->element_bytes) {
-        access->bytes = gm_round_down(good, access->element_bytes);
+    if (good > 0) {
+        access->bytes = good;
     } else {
-        gm_check_suspect(self->gpu, touch, access->ptr + good, place_of(access).text);
+        gm_check_suspect(self->gpu, touch, access->ptr, place_of(access).text);
     }
 }
 
@@ -253,8 +265,7 @@ static uint8_t *touch_checked(gm_footprint *self, patch **recent, gm_ptx_access 
     return touch_patch(self, found, access);
 }
 
-uint8_t *gm_footprint_touch(void *footprint, gm_ptx_access *access) {
-    gm_footprint *self = footprint;
+uint8_t *gm_footprint_touch(gm_footprint *self, gm_ptx_access *access) {
     /* The origin keeps small blocks that share a page from sharing an entry. */
     patch **recent =
         &self->recent[(access->ptr / PATCH_BYTES + access->origin / 256 * 37) % RECENT_PATCHES];

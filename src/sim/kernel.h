@@ -27,11 +27,17 @@ gm_sim_function *gm_sim_function_of(gm_sim *gpu, gm_cu_function handle);
 
 typedef struct gm_footprint gm_footprint;
 
-/* NULL if the host is out of memory. */
-gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work);
+/* The values of the arguments that gm_sim_note_buffers marked. */
+typedef struct {
+    uint64_t ptrs[64];
+    size_t count;
+} gm_buffer_arguments;
 
-/* A gm_ptx_launch's `touch`. */
-uint8_t *gm_footprint_touch(void *footprint, gm_ptx_access *access);
+/* NULL if the host is out of memory. */
+gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work, const gm_buffer_arguments *buffers);
+
+/* As a gm_ptx_launch's `touch`. */
+uint8_t *gm_footprint_touch(gm_footprint *self, gm_ptx_access *access);
 
 /* Gives what to add to the message of an illegal address; perhaps nothing. */
 const char *gm_footprint_end(gm_footprint *footprint);

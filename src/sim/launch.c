@@ -8,11 +8,15 @@
 /* A few seconds of interpreting. */
 #define USUAL_PATIENCE (UINT64_C(1) << 27)
 
+/* Of one launch, as on hardware. */
+#define MOST_PRINTED GM_MIB
+
 /* Its data is the arguments. A module is not unloaded until queued work has run. */
 typedef struct {
     gm_work work;
     gm_sim_function function;
     gm_ptx_launch launch;
+    uint64_t buffers;
 } launch_work;
 
 static const gm_cu_result sticky_codes[] = {
@@ -28,10 +32,40 @@ static const gm_cu_result sticky_codes[] = {
     [GM_PTX_HOST_MEMORY] = GM_CU_LAUNCH_FAILED,
 };
 
+static _Thread_local uint64_t noted_buffers;
+
+void gm_sim_note_buffers(uint64_t mask) {
+    noted_buffers = mask;
+}
+
+/* The context of a launch's callbacks. */
+typedef struct {
+    gm_footprint *footprint;
+    uint64_t printed;
+} surroundings;
+
+static uint8_t *touch(void *context, gm_ptx_access *access) {
+    return gm_footprint_touch(((surroundings *)context)->footprint, access);
+}
+
 /* The kernel's own output, which NVIDIA's driver too sends to standard output. */
 static void print(void *context, gm_text text) {
-    (void)context;
-    fwrite(text.data, 1, text.length, stdout);
+    surroundings *self = context;
+    self->printed += text.length;
+    if (self->printed <= MOST_PRINTED) {
+        fwrite(text.data, 1, text.length, stdout);
+    }
+}
+
+static void find_buffers(const launch_work *self, gm_buffer_arguments *buffers) {
+    const gm_ptx_kernel *kernel = self->function.kernel;
+    buffers->count = 0;
+    for (size_t i = 0; i < gm_min(kernel->parameter_count, GM_COUNT(buffers->ptrs)); i++) {
+        if (self->buffers >> i & 1 && kernel->parameters[i].bytes == sizeof(uint64_t)) {
+            memcpy(&buffers->ptrs[buffers->count++],
+                   self->launch.arguments + kernel->parameters[i].offset, sizeof(uint64_t));
+        }
+    }
 }
 
 static uint64_t patience(void) {
@@ -42,12 +76,15 @@ static uint64_t patience(void) {
 
 static void run_launch(gm_sim *gpu, gm_work *work) {
     launch_work *self = (launch_work *)work;
-    gm_footprint *footprint = gm_footprint_begin(gpu, work);
+    gm_buffer_arguments buffers;
+    find_buffers(self, &buffers);
+    gm_footprint *footprint = gm_footprint_begin(gpu, work, &buffers);
     if (footprint == NULL) {
         gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host has no memory to run a kernel");
         return;
     }
-    self->launch.context = footprint;
+    surroundings context = {.footprint = footprint};
+    self->launch.context = &context;
     self->launch.seed = gm_random_next(&gpu->schedule.random);
     gm_ptx_outcome outcome;
     gm_ptx_run(self->function.module, self->function.kernel, &self->launch, &outcome);
@@ -138,7 +175,7 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
                             .first_address = GM_SIM_FIRST_ADDRESS,
                             .end_address = GM_SIM_END_ADDRESS,
                             .patience = patience(),
-                            .touch = gm_footprint_touch,
+                            .touch = touch,
                             .print = print};
     if (packed && !(is_allowed(found, &launch) && pack(found->kernel, arguments, extra, packed))) {
         free(packed);
@@ -154,5 +191,6 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
     self->work.data = packed;
     self->function = *found;
     self->launch = launch;
+    self->buffers = noted_buffers;
     return gm_sim_submit(gpu, queue, &self->work);
 }

@@ -77,9 +77,32 @@ static bool place_variables(gm_sim *gpu, sim_module *module) {
     gm_ptx_place_globals(module->ptx, base, image);
     bool written = gm_backing_write(&module->variables->backing, 0, image, bytes);
     free(image);
-    gm_sim_note note = {base, bytes, GM_TEXT("the module's variables"), .is_filled = true};
-    gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
-    return written && (!block || gm_ranges_add(&block->initialized, gm_block_extent(block)));
+    size_t count;
+    const gm_ptx_variable *variables = gm_ptx_variables(module->ptx, &count);
+    for (size_t i = 0; i < count && written; i++) {
+        gm_sim_note note = {base + variables[i].offset, variables[i].bytes,
+                            gm_text_of(variables[i].name), .is_filled = true};
+        gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
+        if (block) {
+            block->is_variable = true;
+            written = gm_ranges_add(&block->initialized, gm_block_extent(block));
+        }
+    }
+    return written;
+}
+
+/* Unloading waits for the module's kernels, so their uses need no other order. */
+static void end_variables(gm_sim *gpu, gm_region *region) {
+    uint64_t end = region->node.key + region->bytes;
+    for (uint64_t at = region->node.key; at < end;) {
+        gm_sim_block *block = gm_tree_ceiling(&gpu->checks.blocks, at);
+        at = block ? block->node.key + 1 : end;
+        if (block && block->node.key < end) {
+            block->misfreed = true;
+            gm_check_free(gpu, block->node.key, NULL, false);
+        }
+    }
+    gm_sim_free_region(gpu, region);
 }
 
 static void empty_module(gm_sim *gpu, sim_module *module) {
@@ -88,13 +111,7 @@ static void empty_module(gm_sim *gpu, sim_module *module) {
         gm_map_remove(&gpu->functions, module->functions.items[i]);
     }
     if (module->variables) {
-        gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, module->variables->node.key);
-        /* Unloading waits for the module's kernels, so their uses need no other order. */
-        if (block && block->node.key == module->variables->node.key) {
-            block->misfreed = true;
-            gm_check_free(gpu, block->node.key, NULL, false);
-        }
-        gm_sim_free_region(gpu, module->variables);
+        end_variables(gpu, module->variables);
     }
     free(module->functions.items);
     gm_ptx_free(module->ptx);

@@ -145,8 +145,8 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
         return GM_CU_OUT_OF_MEMORY;
     }
     region->pool = found;
-    /* A real pool may hand out what this stream freed, while earlier work still uses it. */
-    region->usable_after = (gm_moment){.slot = queue->now.slot, .number = queue->last_free};
+    /* The allocation takes effect after the stream's earlier work, and at once if it has none. */
+    region->usable_after = (gm_moment){.slot = queue->now.slot, .number = queue->now.number};
     gm_sim_imply_block(gpu, region, queue);
     *ptr = region->node.key;
     return GM_CU_SUCCESS;
@@ -169,7 +169,6 @@ gm_cu_result gm_sim_cuMemFreeAsync(gm_sim *gpu, gm_cu_ptr ptr, gm_cu_stream stre
     }
     gm_sim_imply_free(gpu, region, queue);
     gm_sim_return_to_pool(gpu, region);
-    queue->last_free = queue->now.number;
     region->freed_at = ++gpu->schedule.serial;
     *(gpu->first_dying ? &gpu->last_dying->next_dying : &gpu->first_dying) = region;
     gpu->last_dying = region;

@@ -24,7 +24,8 @@ static phrase name_work(gm_touch touch, const char *place) {
 }
 
 static phrase name_allocation(const gm_sim_block *block) {
-    return name_actor("allocation", &block->allocator, "");
+    return block->is_variable ? (phrase){"the module's variable"}
+                              : name_actor("allocation", &block->allocator, "");
 }
 
 static gm_text tag_of(const gm_sim_block *block) {
@@ -65,6 +66,15 @@ static gm_finding finding_of(gm_finding_kind kind, gm_touch touch, uint64_t ptr,
     return finding;
 }
 
+static const char *cure_for_race(const gm_sim_block *first, const gm_sim_block *second) {
+    if (first != second) {
+        return "put the second in stream:use, so that it waits for the allocation";
+    }
+    return first->is_variable
+               ? "make the second stream wait for an event"
+               : "put both in stream:use, or make the second stream wait for an event";
+}
+
 void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
     bool in_order = one.work->actor.serial < other.work->actor.serial;
     gm_touch first = in_order ? one : other;
@@ -74,14 +84,12 @@ void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
                     name_deed(first, ptr).text, name_work(second, "").text,
                     name_deed(second, ptr).text,
                     first.block == second.block ? "" : ", which reuses that memory",
-                    first.block == second.block
-                        ? "put both in stream:use, or make the second stream wait for an event"
-                        : "put the second in stream:use, so that it waits for the allocation");
+                    cure_for_race(first.block, second.block));
 }
 
 void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, touch, ptr, &touch.block->allocator),
-                    "%s %s without waiting for %s, which may reuse memory that is still in use; "
+                    "%s %s without waiting for %s, which is ordered on that stream alone; "
                     "put it in stream:use",
                     name_work(touch, place).text, name_deed(touch, ptr).text,
                     name_allocation(touch.block).text);

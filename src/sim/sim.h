@@ -68,6 +68,10 @@ void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream s
 /* Call it once the stream has waited for all that the free follows. */
 void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected);
 
+/* Which of the first 64 arguments of this thread's next launch point at a byte of their block. Any
+ * other pointer may be the end of one block as well as the start of the next. */
+void gm_sim_note_buffers(uint64_t mask);
+
 void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id);
 
 /* Where in the program this thread's next calls come from. A line of 0 is left out. */

@@ -13,8 +13,7 @@ typedef struct {
     gm_moment now;
     uint64_t id;
     uint64_t host_waits_seen;
-    uint64_t last_free; /* its work up to this number came before a stream-ordered free */
-    bool blocking;      /* it is ordered with the default stream */
+    bool blocking; /* it is ordered with the default stream */
 } gm_sim_stream;
 
 /* Who did something, for a finding. Serials count what the host did, in its own order. */

@@ -1,6 +1,13 @@
 /* Declarations of registers and variables, and their places in each space. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/size.h"
 #include "ptx/load/parser.h"
+
+enum {
+    GAP_BETWEEN_GLOBALS = 64
+};
 
 static const struct {
     const char *word;
@@ -174,12 +181,23 @@ static gm_kind declare_shared(gm_ptx_parser *parser, gm_ptx_declaration *declara
     return gm_ptx_declare(parser, *symbol);
 }
 
+static gm_kind list_variable(gm_ptx_parser *parser, const gm_ptx_symbol *symbol) {
+    gm_ptx_variable variable = {strndup(symbol->name.data, symbol->name.length),
+                                symbol->address.value, whole_bytes(symbol)};
+    if (variable.name == NULL || !GM_ARRAY_PUSH(&parser->module->variables, variable)) {
+        free(variable.name);
+        return gm_fail_host_memory(parser->error);
+    }
+    return GM_OK;
+}
+
 /* The name is declared before the initializer, which may use it. */
 static gm_kind declare_static(gm_ptx_parser *parser, gm_ptx_declaration *declaration) {
     gm_ptx_symbol *symbol = &declaration->symbol;
     gm_ptx_module *module = parser->module;
     bool is_global = symbol->space == GM_PTX_GLOBAL;
-    uint64_t used = is_global ? module->global_bytes : module->constants.count;
+    uint64_t gap = module->variables.count > 0 ? GAP_BETWEEN_GLOBALS : 0;
+    uint64_t used = is_global ? module->global_bytes + gap : module->constants.count;
     symbol->address = (gm_ptx_operand){.kind = is_global ? GM_PTX_IN_GLOBAL : GM_PTX_IMMEDIATE,
                                        .bits = 64,
                                        .value = gm_round_up(used, declaration->alignment)};
@@ -190,6 +208,7 @@ static gm_kind declare_static(gm_ptx_parser *parser, gm_ptx_declaration *declara
     uint64_t end = symbol->address.value + whole_bytes(symbol);
     if (is_global) {
         module->global_bytes = end;
+        GM_TRY(list_variable(parser, symbol));
         return check_room(parser, end, GM_PTX_MOST_GLOBAL_BYTES, "a module's global");
     }
     return gm_ptx_grow_constants(parser, end);
