@@ -82,6 +82,10 @@ static const example bits[] = {
     {"prmt.b32.rc16 %r0, 0x33221100, 0, 1", 0x33223322},
     {"mov.b64 %d0, {1, 2, 3, 4}", 0x0004000300020001},
     {"mov.b32 {_, %h0}, 0x12345678", 0x1234},
+    {".reg .b128 all; mov.b128 all, {1, 2, 3, 4}; mov.b128 {%d0, _}, all", 0x200000001},
+    {".reg .b128 all; mov.b128 all, {1, 2, -3, 4}; mov.b128 {_, %d0}, all", 0x4FFFFFFFD},
+    {".reg .b128 all; mov.b128 all, {5 << 32, 6}; mov.b128 {_, %r0, _, _}, all", 5},
+    {".reg .b128 all; mov.b128 all, {5, 7 << 32 | 6}; mov.b128 {%r1, _, %r0, %r2}, all", 6},
 };
 
 static const example comparisons[] = {

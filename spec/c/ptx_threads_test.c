@@ -138,6 +138,27 @@ static void votes_count_live_members(void) {
     CHECK(memcmp(ptx.out.words, expected, sizeof expected) == 0);
 }
 
+static void a_ballot_leaves_out_a_lane_outside_its_mask(void) {
+    finishes("setp.eq.u32 %p0, %t, %t; vote.sync.ballot.b32 %r0, %p0, 0xF0; st.u32 [%mine], %r0;",
+             ptx_threads(1));
+    CHECK(ptx.out.words[0] == 0);
+    finishes("setp.eq.u32 %p0, %t, %t; vote.sync.ballot.b32 %r0, %p0, 0xF1; st.u32 [%mine], %r0;",
+             ptx_threads(1));
+    CHECK(ptx.out.words[0] == 1);
+}
+
+static void costly_instructions_use_up_the_patience_sooner(void) {
+    ptx_shape warp = {.block = {32}, .patience = 100000};
+    CHECK(ptx_run("", "mad.wide.u32 %d0, %t, 64, %out; again: red.add.u32 [%d0], 1; bra again;",
+                  warp) == GM_PTX_TIMEOUT);
+    CHECK(ptx.access_count > warp.patience / 2 && ptx.access_count <= warp.patience);
+    CHECK(ptx_run(".extern .func (.reg .b32 n) vprintf(.reg .b64 format, .reg .b64 values);"
+                  ".global .u8 dot[] = {46, 0};",
+                  "cvta.global.u64 %d0, dot; again: call (%r0), vprintf, (%d0, %d0); bra again;",
+                  warp) == GM_PTX_TIMEOUT);
+    CHECK(strlen(ptx.printed) > 0 && strlen(ptx.printed) < warp.patience / 200);
+}
+
 static void what_never_ends_times_out(void) {
     ptx_shape huge = {.grid = {INT32_MAX, 65535, 65535}, .block = {64}, .patience = 100000};
     CHECK(ptx_run("", "again: bra again;", huge) == GM_PTX_TIMEOUT);
@@ -161,6 +182,8 @@ int main(void) {
     shuffles_keep_to_their_segments();
     lanes_wait_for_their_mask_on_other_branches();
     votes_count_live_members();
+    a_ballot_leaves_out_a_lane_outside_its_mask();
+    costly_instructions_use_up_the_patience_sooner();
     what_never_ends_times_out();
     return 0;
 }

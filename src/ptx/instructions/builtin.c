@@ -10,7 +10,8 @@
 enum {
     LONGEST_TEXT = 8192, /* of a format, of one string, and of one call's output */
     MOST_ARGUMENTS = 32, /* CUDA prints any further conversions as they are written */
-    WIDEST_FIELD = 1024
+    WIDEST_FIELD = 1024,
+    PRINTF_COST = 256 /* in instructions, for each thread, besides one for each byte */
 };
 
 typedef struct {
@@ -169,7 +170,7 @@ static int print_for_lane(printer *print, unsigned lane) {
     uselocale(hosts);
     freelocale(plain);
 
-    machine->clock += print->length;
+    machine->clock += PRINTF_COST + print->length;
     if (machine->launch->print && !gm_ptx_has_failed(machine)) {
         machine->launch->print(machine->launch->context, (gm_text){print->output, print->length});
     }

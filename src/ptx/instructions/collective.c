@@ -109,9 +109,13 @@ static void make_offers(gm_ptx_machine *machine, const uint64_t *masks) {
     gm_ptx_lanes scratch;
     const uint64_t *values = gm_ptx_read(machine, machine->sources, scratch);
     warp->offers_are_tainted |= gm_ptx_origin_of(machine, machine->sources) != GM_PTX_NO_ORIGIN;
+    const gm_ptx_instruction *instruction = machine->instruction;
+    bool is_ballot = instruction->form->share == vote && instruction->mode.types[0].bits == 32;
     GM_PTX_EACH_LANE(lane, machine->active) {
-        warp->offers[lane] = values[lane];
-        warp->members[lane] = (masks ? (uint32_t)masks[lane] : machine->active) | 1U << lane;
+        uint32_t mask = masks ? (uint32_t)masks[lane] : machine->active;
+        /* The ISA leaves open what a lane outside its own mask does. Hardware masks a ballot. */
+        warp->offers[lane] = is_ballot && !(mask >> lane & 1) ? 0 : values[lane];
+        warp->members[lane] = mask | 1U << lane;
     }
 }
 

@@ -23,7 +23,8 @@ typedef enum {
     GM_PTX_PASSES_EITHER,
     GM_PTX_PASSES_ADDEND,
     GM_PTX_PASSES_ALIGNED, /* either, if only its low bits change */
-    GM_PTX_PASSES_AGREED   /* the first two, if they have the same */
+    GM_PTX_PASSES_AGREED,  /* the first two, if they have the same */
+    GM_PTX_PASSES_CHOSEN   /* the same, or the one of them that `lane` picks in every lane */
 } gm_ptx_passing;
 
 /* Where an instruction sends its lanes. */

@@ -46,6 +46,35 @@ static void unpack(gm_ptx_machine *machine) {
     }
 }
 
+/* A .b128 is two registers of 64 bits. */
+static void pack_128(gm_ptx_machine *machine) {
+    for (size_t half = 0; half < 2; half++) {
+        const gm_ptx_operand *words = &machine->sources[2 * half];
+        gm_ptx_lanes low;
+        gm_ptx_lanes high;
+        gm_ptx_read_copy(machine, &words[0], low);
+        gm_ptx_read_copy(machine, &words[1], high);
+        for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+            low[lane] |= high[lane] << 32;
+        }
+        uint64_t origin =
+            gm_ptx_origin_of(machine, &words[0]) | gm_ptx_origin_of(machine, &words[1]);
+        gm_ptx_write(machine, &machine->results[half], low, gm_ptx_origin_blur(origin));
+    }
+}
+
+static void unpack_128(gm_ptx_machine *machine) {
+    for (size_t word = 0; word < 4; word++) {
+        const gm_ptx_operand *half = &machine->sources[word / 2];
+        gm_ptx_lanes values;
+        gm_ptx_read_copy(machine, half, values);
+        for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+            values[lane] >>= word % 2 * 32;
+        }
+        gm_ptx_write(machine, &machine->results[word], values, gm_ptx_origin_of(machine, half));
+    }
+}
+
 GM_PTX_INLINE uint64_t select_by_predicate(gm_ptx_lane in) {
     return in.b ^ ((in.a ^ in.b) & -in.c);
 }
@@ -62,15 +91,17 @@ const gm_ptx_form gm_ptx_move_forms[] = {
     {"mov", "pred|" GM_PTX_REGISTER_TYPES, "=A A", .execute = move},
     {"mov", "v2|v4 b8|u8|s8|" GM_PTX_REGISTER_TYPES, "=A* A*", .execute = move_vector},
     {"mov", "b128", "=A* A*", .execute = move_vector},
+    {"mov", "b128", "=A* H4", .execute = pack_128},
+    {"mov", "b128", "=H4 A*", .execute = unpack_128},
     {"mov", GM_PTX_BIT_TYPES, "=A H2", .loops = pack_two_loops},
     {"mov", "b32|b64", "=A Q4", .lane = pack_four},
     {"mov", GM_PTX_BIT_TYPES, "=H2 A", .execute = unpack},
     {"mov", "b32|b64", "=Q4 A", .execute = unpack},
     {"selp", GM_PTX_REGISTER_TYPES, "=A A A p", .loops = select_by_predicate_loops,
-     .passing = GM_PTX_PASSES_AGREED},
+     .lane = select_by_predicate, .passing = GM_PTX_PASSES_CHOSEN},
     {"slct", GM_PTX_REGISTER_TYPES " s32", "=A A A B", .lane = select_by_sign,
-     .passing = GM_PTX_PASSES_AGREED},
+     .passing = GM_PTX_PASSES_CHOSEN},
     {"slct", "[ftz] " GM_PTX_REGISTER_TYPES " f32", "=A A A B", .lane = select_by_sign,
-     .passing = GM_PTX_PASSES_AGREED},
+     .passing = GM_PTX_PASSES_CHOSEN},
     {0},
 };

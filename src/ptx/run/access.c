@@ -88,6 +88,7 @@ static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
     };
     memcpy(access.block, machine->block->index, sizeof access.block);
     gm_ptx_thread_of(machine, span->first, access.thread);
+    machine->clock++; /* a scattered access costs the host a call for each lane */
     span->host = launch->touch(launch->context, &access);
     if (!span->host || access.bytes < request->bytes) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");

@@ -128,6 +128,21 @@ static bool keeps_high_bits(const gm_ptx_machine *machine, const uint64_t *befor
     return changed >> ALIGNMENT_BITS == 0;
 }
 
+/* Selects between 1 and 0, because the operands' own values may be equal. */
+static uint64_t origin_of_choice(const gm_ptx_machine *machine, const uint64_t *conditions,
+                                 const uint64_t *origins) {
+    const gm_ptx_instruction *instruction = machine->instruction;
+    uint32_t firsts = 0;
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        gm_ptx_lane in = {&instruction->mode, 1, 0, conditions[lane], 0};
+        firsts |= (uint32_t)instruction->form->lane(in) << lane;
+    }
+    if (firsts == machine->active) {
+        return origins[0];
+    }
+    return firsts == 0 ? origins[1] : gm_ptx_origin_merge(origins[0], origins[1]);
+}
+
 static uint64_t origin_of_result(const gm_ptx_machine *machine, const uint64_t *const *sources,
                                  const uint64_t *result) {
     uint64_t origins[MOST_SOURCES] = {0};
@@ -146,6 +161,9 @@ static uint64_t origin_of_result(const gm_ptx_machine *machine, const uint64_t *
     gm_ptx_passing passing = machine->instruction->form->passing;
     if (passing == GM_PTX_PASSES_AGREED) {
         return gm_ptx_origin_merge(origins[0], origins[1]);
+    }
+    if (passing == GM_PTX_PASSES_CHOSEN) {
+        return origin_of_choice(machine, sources[2], origins);
     }
     bool passes =
         passing == GM_PTX_PASSES_EITHER || (passing == GM_PTX_PASSES_FIRST && last == 0) ||
