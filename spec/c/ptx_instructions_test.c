@@ -1,4 +1,4 @@
-/* Single instructions, against bits worked out from the PTX ISA's definitions. */
+/* Single instructions, against bits worked out apart from the interpreter. */
 #include <inttypes.h>
 #include <string.h>
 

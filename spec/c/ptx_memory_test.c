@@ -48,6 +48,13 @@ static void an_asynchronous_copy_fills_with_zeros(void) {
     CHECK(ptx.out.longs[0] == UINT64_MAX && ptx.out.longs[1] == 0xFF);
 }
 
+static void dynamic_shared_memory_may_be_declared_again(void) {
+    finishes(VARIABLES ".extern .shared .align 128 .u32 spare[];",
+             "st.shared.u32 [tile], 1; mov.u32 %r0, spare; st.u32 [%out], %r0;",
+             (ptx_shape){.shared_bytes = 4});
+    CHECK(ptx.out.words[0] == 128);
+}
+
 static void local_memory_starts_as_junk(void) {
     finishes("", ".local .u32 own; ld.local.u32 %r0, [own]; st.u32 [%mine], %r0;", ptx_threads(2));
     CHECK(ptx.out.words[0] != 0 && ptx.out.words[0] != ptx.out.words[1]);
@@ -134,6 +141,7 @@ int main(void) {
     one_generic_load_reaches_every_space();
     initializers_hold_values_and_addresses();
     an_asynchronous_copy_fills_with_zeros();
+    dynamic_shared_memory_may_be_declared_again();
     local_memory_starts_as_junk();
     neighbours_share_one_touch();
     faults_name_the_thread_and_the_cause();

@@ -149,9 +149,11 @@ static void a_ballot_leaves_out_a_lane_outside_its_mask(void) {
 
 static void costly_instructions_use_up_the_patience_sooner(void) {
     ptx_shape warp = {.block = {32}, .patience = 100000};
-    CHECK(ptx_run("", "mad.wide.u32 %d0, %t, 64, %out; again: red.add.u32 [%d0], 1; bra again;",
-                  warp) == GM_PTX_TIMEOUT);
+    CHECK(ptx_run("", "mad.wide.u32 %d0, %t, 64, %out; again: st.u32 [%d0], 1; bra again;", warp) ==
+          GM_PTX_TIMEOUT);
     CHECK(ptx.access_count > warp.patience / 2 && ptx.access_count <= warp.patience);
+    CHECK(ptx_run("", "again: red.add.u32 [%mine], 1; bra again;", warp) == GM_PTX_TIMEOUT);
+    CHECK(ptx.out.words[0] > warp.patience / 64 && ptx.out.words[0] < warp.patience / 32);
     CHECK(ptx_run(".extern .func (.reg .b32 n) vprintf(.reg .b64 format, .reg .b64 values);"
                   ".global .u8 dot[] = {46, 0};",
                   "cvta.global.u64 %d0, dot; again: call (%r0), vprintf, (%d0, %d0); bra again;",

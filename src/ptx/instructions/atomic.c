@@ -86,6 +86,7 @@ static void update(gm_ptx_machine *machine) {
     uint64_t changes = machine->changes;
     gm_ptx_span span;
     while (gm_ptx_next_span(machine, &request, &span)) {
+        machine->clock += span.count; /* each lane costs the host as much as a whole instruction */
         for (unsigned i = 0; i < span.count; i++) {
             update_lane(machine, &given, span.first + i, span.host + i * span.stride,
                         span.space == GM_PTX_GLOBAL);

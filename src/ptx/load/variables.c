@@ -167,9 +167,27 @@ gm_kind gm_ptx_place_in_frame(gm_ptx_parser *parser, gm_ptx_declaration *declara
     return GM_OK;
 }
 
+/* The array of dynamic shared memory that has this name in this scope, or NULL. */
+static gm_ptx_shared_variable *find_dynamic(const gm_ptx_parser *parser, gm_text name) {
+    uint32_t index;
+    const gm_ptx_symbol *symbol = gm_ptx_lookup(parser, name, &index);
+    if (!symbol || symbol->depth != parser->depth || symbol->address.kind != GM_PTX_IN_SHARED) {
+        return NULL;
+    }
+    gm_ptx_shared_variable *variable =
+        &parser->module->shared_variables.items[symbol->address.slot];
+    return variable->is_dynamic ? variable : NULL;
+}
+
 static gm_kind declare_shared(gm_ptx_parser *parser, gm_ptx_declaration *declaration) {
     gm_ptx_symbol *symbol = &declaration->symbol;
     gm_ptx_module *module = parser->module;
+    gm_ptx_shared_variable *earlier =
+        symbol->bytes == 0 ? find_dynamic(parser, symbol->name) : NULL;
+    if (earlier) {
+        earlier->alignment = (uint32_t)gm_max(earlier->alignment, declaration->alignment);
+        return GM_OK;
+    }
     GM_TRY(check_room(parser, whole_bytes(symbol), GM_PTX_MOST_SHARED_BYTES, "shared"));
     gm_ptx_shared_variable variable = {(uint32_t)whole_bytes(symbol), declaration->alignment,
                                        symbol->bytes == 0};
