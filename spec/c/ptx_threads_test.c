@@ -161,6 +161,19 @@ static void costly_instructions_use_up_the_patience_sooner(void) {
     CHECK(strlen(ptx.printed) > 0 && strlen(ptx.printed) < warp.patience / 200);
 }
 
+static gm_ptx_ending meet(const char *first, const char *second) {
+    char body[256];
+    snprintf(body, sizeof body, "setp.lt.u32 %%p0, %%t, 9; @%%p0 %s, -1; @!%%p0 %s, -1;", first,
+             second);
+    return ptx_run("", body, ptx_threads(32));
+}
+
+static void lanes_meet_only_at_the_same_qualifiers(void) {
+    CHECK(meet("redux.sync.min.u32 %r0, %t", "redux.sync.min.u32 %r1, 5") == GM_PTX_FINISHED);
+    CHECK(meet("redux.sync.min.u32 %r0, %t", "redux.sync.min.s32 %r1, 5") == GM_PTX_TIMEOUT);
+    CHECK(meet("match.any.sync.b32 %r0, %t", "match.any.sync.b64 %r1, 5") == GM_PTX_TIMEOUT);
+}
+
 static void what_never_ends_times_out(void) {
     ptx_shape huge = {.grid = {INT32_MAX, 65535, 65535}, .block = {64}, .patience = 100000};
     CHECK(ptx_run("", "again: bra again;", huge) == GM_PTX_TIMEOUT);
@@ -186,6 +199,7 @@ int main(void) {
     votes_count_live_members();
     a_ballot_leaves_out_a_lane_outside_its_mask();
     costly_instructions_use_up_the_patience_sooner();
+    lanes_meet_only_at_the_same_qualifiers();
     what_never_ends_times_out();
     return 0;
 }

@@ -119,6 +119,12 @@ static void make_offers(gm_ptx_machine *machine, const uint64_t *masks) {
     }
 }
 
+static bool is_same_kind(const gm_ptx_instruction *a, const gm_ptx_instruction *b) {
+    return a->form == b->form && a->mode.variant == b->mode.variant &&
+           a->mode.types[0].kind == b->mode.types[0].kind &&
+           a->mode.types[0].bits == b->mode.types[0].bits;
+}
+
 /* The lanes that wait at instructions of the same kind as `path` does. */
 static uint32_t companions(const gm_ptx_machine *machine, const gm_ptx_path *path) {
     const gm_ptx_instruction *code = machine->module->code.items;
@@ -126,8 +132,7 @@ static uint32_t companions(const gm_ptx_machine *machine, const gm_ptx_path *pat
     uint32_t lanes = 0;
     for (const gm_ptx_path *other = warp->paths; other < warp->paths + warp->path_count; other++) {
         if (other->state == GM_PTX_AWAITING_LANES &&
-            code[other->pc - 1].form == code[path->pc - 1].form &&
-            code[other->pc - 1].mode.variant == code[path->pc - 1].mode.variant) {
+            is_same_kind(&code[other->pc - 1], &code[path->pc - 1])) {
             lanes |= other->lanes;
         }
     }
