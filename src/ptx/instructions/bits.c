@@ -133,9 +133,14 @@ static uint64_t reverse(gm_ptx_lane in) {
     return bits >> (64 - width(in));
 }
 
+/* The ISA takes a field's start and length modulo 256. Hardware does so only for 32-bit types. */
+static uint64_t field_measure(gm_ptx_lane in, uint64_t amount) {
+    return width(in) == 32 ? amount & 0xFF : amount;
+}
+
 static uint64_t extract_field(gm_ptx_lane in) {
-    uint64_t start = in.b & 0xFF;
-    uint64_t length = in.c & 0xFF;
+    uint64_t start = field_measure(in, in.b);
+    uint64_t length = field_measure(in, in.c);
     if (length == 0) {
         return 0;
     }
@@ -149,11 +154,11 @@ static uint64_t extract_field(gm_ptx_lane in) {
 }
 
 static uint64_t insert_field(gm_ptx_lane in) {
-    uint64_t start = in.c & 0xFF;
+    uint64_t start = field_measure(in, in.c);
     if (start >= width(in)) {
         return in.b;
     }
-    uint64_t field = low_bits(in.d & 0xFF) << start;
+    uint64_t field = low_bits(field_measure(in, in.d)) << start;
     return (in.a << start & field) | (in.b & ~field);
 }
 

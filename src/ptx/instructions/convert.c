@@ -48,7 +48,9 @@ static uint64_t flush_single(const gm_ptx_mode *mode, gm_ptx_format format, uint
 
 static double real_source(gm_ptx_lane in, uint64_t bits) {
     gm_ptx_format format = source_type(in).format;
-    double value = gm_ptx_widen(format, flush_single(in.mode, format, bits));
+    /* Against the ISA, hardware does not flush on the way to f16. That shows with .rm and .rp. */
+    bool is_to_half = result_type(in).kind == GM_PTX_REAL && result_type(in).format == GM_PTX_F16;
+    double value = gm_ptx_widen(format, is_to_half ? bits : flush_single(in.mode, format, bits));
     if (isnan(value)) {
         return gm_ptx_nan(value, 0, 0);
     }

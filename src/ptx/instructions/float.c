@@ -1,5 +1,6 @@
 /* Floating-point arithmetic in every format and rounding mode. native.c has the common cases. The
  * approximate instructions give the host's result, which is within the ISA's bounds. */
+#include <float.h>
 #include <math.h>
 
 #include "ptx/instructions/form.h"
@@ -49,10 +50,21 @@ static uint64_t subtract(gm_ptx_lane in) {
     return fuse(in, source(in, in.a), 1, isnan(b) ? b : -b);
 }
 
+/* With .ftz, hardware flushes an f32 quotient, or a product rounded to nearest, even if it would
+ * round up to the least normal number. A double is exact enough to tell. */
+static bool flushes_unrounded(const gm_ptx_mode *mode, double value) {
+    return gm_ptx_has(mode, GM_PTX_FLUSH) && format_of(mode) == GM_PTX_F32 && fabs(value) < FLT_MIN;
+}
+
 /* Adding a zero of the product's own sign changes nothing, in any rounding mode. */
 static uint64_t multiply(gm_ptx_lane in) {
-    return fuse(in, source(in, in.a), source(in, in.b),
-                (in.a ^ in.b) & sign_bit(in.mode) ? -0.0 : 0.0);
+    double a = source(in, in.a);
+    double b = source(in, in.b);
+    double zero = (in.a ^ in.b) & sign_bit(in.mode) ? -0.0 : 0.0;
+    if (in.mode->rounding == GM_PTX_NEAREST && flushes_unrounded(in.mode, a * b)) {
+        return finish_value(in.mode, zero);
+    }
+    return fuse(in, a, b, zero);
 }
 
 static uint64_t multiply_add(gm_ptx_lane in) {
@@ -60,6 +72,9 @@ static uint64_t multiply_add(gm_ptx_lane in) {
 }
 
 static uint64_t quotient(gm_ptx_lane in, double a, double b) {
+    if (flushes_unrounded(in.mode, a / b)) {
+        return finish_value(in.mode, copysign(0, a / b));
+    }
     return finish(in.mode, gm_ptx_quotient(format_of(in.mode), a, b, in.mode->rounding));
 }
 
@@ -75,7 +90,8 @@ static uint64_t reciprocal(gm_ptx_lane in) {
 static uint64_t divide_roughly(gm_ptx_lane in) {
     double a = source(in, in.a);
     double b = source(in, in.b);
-    return finish_value(in.mode, fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b);
+    double value = fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b;
+    return finish_value(in.mode, flushes_unrounded(in.mode, value) ? copysign(0, value) : value);
 }
 
 static uint64_t root(gm_ptx_lane in) {

@@ -1,6 +1,7 @@
 /* The common floating-point forms, which the host's vector unit can do. Each gives the same bits
  * as its general form in float.c, compare.c or convert.c. No expression here both multiplies and
  * adds, so a compiler has nothing to contract. */
+#include <float.h>
 #include <math.h>
 
 #include "ptx/instructions/form.h"
@@ -52,6 +53,23 @@ GM_PTX_INLINE uint64_t divide(gm_ptx_lane in) {
     return finish(in, single(in, in.a) / single(in, in.b));
 }
 GM_PTX_VECTORIZE(divide);
+
+/* With .ftz, these two flush what is subnormal before it is rounded. */
+GM_PTX_INLINE uint64_t multiply_flushing(gm_ptx_lane in) {
+    float a = single(in, in.a);
+    float b = single(in, in.b);
+    uint32_t dropped = mask(fabs((double)a * b) < FLT_MIN) & ~SIGN;
+    return finish_bits(in, gm_ptx_float_bits(a * b) & ~dropped);
+}
+GM_PTX_VECTORIZE(multiply_flushing);
+
+GM_PTX_INLINE uint64_t divide_flushing(gm_ptx_lane in) {
+    float a = single(in, in.a);
+    float b = single(in, in.b);
+    uint32_t dropped = mask(fabs((double)a) < fabs((double)b) * FLT_MIN) & ~SIGN;
+    return finish_bits(in, gm_ptx_float_bits(a / b) & ~dropped);
+}
+GM_PTX_VECTORIZE(divide_flushing);
 
 GM_PTX_INLINE uint64_t reciprocal(gm_ptx_lane in) {
     return finish(in, 1 / single(in, in.a));
@@ -177,8 +195,10 @@ GM_PTX_VECTORIZE(multiply_add_doubles);
 const gm_ptx_form gm_ptx_native_forms[] = {
     {"add", "f32 [rn] [ftz]", "=A A A", .loops = add_loops},
     {"sub", "f32 [rn] [ftz]", "=A A A", .loops = subtract_loops},
-    {"mul", "f32 [rn] [ftz]", "=A A A", .loops = multiply_loops},
-    {"div", "f32 rn|full [ftz]", "=A A A", .loops = divide_loops},
+    {"mul", "f32 [rn]", "=A A A", .loops = multiply_loops},
+    {"mul", "f32 [rn] ftz", "=A A A", .loops = multiply_flushing_loops},
+    {"div", "f32 rn|full", "=A A A", .loops = divide_loops},
+    {"div", "f32 rn|full ftz", "=A A A", .loops = divide_flushing_loops},
     {"rcp", "f32 rn|approx [ftz]", "=A A", .loops = reciprocal_loops},
     {"sqrt", "f32 rn|approx [ftz]", "=A A", .loops = root_loops},
     {"fma", "f32 rn [ftz]", "=A A A A", .loops = multiply_add_loops},
