@@ -159,7 +159,6 @@ static gm_kind take_name(compaction *self, gm_error *error) {
 }
 
 static gm_kind swap_in(compaction *self, gm_error *error) {
-    GM_TRY(find_names(self, error));
     GM_TRY(give_name(self, error));
     GM_TRY(copy_news(self, error));
     struct stat old;
@@ -184,9 +183,12 @@ static gm_kind compact(compaction *self, gm_error *error) {
         GM_TRY(copy_news(self, error));
     }
     GM_TRY(gm_shared_file_lock(&log->file, error));
-    gm_kind kind = swap_in(self, error);
-    if (self->is_named) {
-        unlink(self->staging);
+    gm_kind kind = find_names(self, error);
+    if (kind == GM_OK) {
+        kind = swap_in(self, error);
+        if (self->is_named) {
+            unlink(self->staging);
+        }
     }
     gm_shared_file_unlock(&log->file);
     return kind;
