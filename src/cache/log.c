@@ -196,7 +196,7 @@ static gm_kind repair(gm_cache_log *log, uint64_t now, gm_error *error) {
 }
 
 static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_error *error) {
-    uint64_t now = gm_clock_steady();
+    uint64_t now = log->file.locked_at;
     GM_TRY(repair(log, now, error));
     gm_buffer *bytes = reuse(&log->scratch);
     gm_text header = log->file.size == 0 ? GM_CACHE_HEADER : GM_TEXT("");

@@ -22,7 +22,7 @@ bool gm_parameter_named(gm_text name, gm_parameter *parameter) {
     }
     const gm_dtype *dtype = gm_dtype_named(name);
     if (dtype) {
-        *parameter = (gm_parameter){dtype->name, GM_PARAMETER_NUMBER, .dtype = dtype};
+        *parameter = (gm_parameter){dtype->name, dtype, .kind = GM_PARAMETER_NUMBER};
     }
     return dtype != NULL;
 }

@@ -14,8 +14,8 @@ typedef enum {
 /* One entry of a signature. */
 typedef struct {
     const char *name; /* a static string */
-    gm_parameter_kind kind;
     const gm_dtype *dtype; /* of a number */
+    gm_parameter_kind kind;
     bool reads;            /* what the kernel does with a buffer */
     bool writes;
 } gm_parameter;
