@@ -13,10 +13,10 @@ typedef enum {
 
 /* One entry of a signature. */
 typedef struct {
-    const char *name; /* a static string */
+    const char *name;      /* a static string */
     const gm_dtype *dtype; /* of a number */
     gm_parameter_kind kind;
-    bool reads;            /* what the kernel does with a buffer */
+    bool reads; /* what the kernel does with a buffer */
     bool writes;
 } gm_parameter;
 
