@@ -13,6 +13,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "cache/cache.h"
+#include "samples.h"
 
 enum {
     ROUNDS = 5,
@@ -111,17 +112,6 @@ static double puts_a_second(workload work, void (*fill)(workload, int)) {
     return (double)work.puts * work.writers * 1e9 / (double)(gm_clock_steady() - start);
 }
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double median(double samples[ROUNDS]) {
-    qsort(samples, ROUNDS, sizeof *samples, ascending);
-    return samples[ROUNDS / 2];
-}
-
 static void compare(workload work) {
     double ours[ROUNDS];
     double theirs[ROUNDS];
@@ -131,9 +121,10 @@ static void compare(workload work) {
         theirs[round] = puts_a_second(work, fill_database);
         ratios[round] = ours[round] / theirs[round];
     }
-    double ratio = median(ratios);
+    double ratio = sort_for_median(ratios, ROUNDS);
     printf("%9d %9s %12.0f %12.0f %7.1f (%.1f-%.1f)\n", work.writers, GM_SIZE(work.value_bytes),
-           median(ours), median(theirs), ratio, ratios[0], ratios[ROUNDS - 1]);
+           sort_for_median(ours, ROUNDS), sort_for_median(theirs, ROUNDS), ratio, ratios[0],
+           ratios[ROUNDS - 1]);
 }
 
 static void measure_opening(size_t entries, size_t value_bytes) {
@@ -152,7 +143,7 @@ static void measure_opening(size_t entries, size_t value_bytes) {
     struct stat status;
     must(stat(path, &status) == 0, "stat");
     printf("%9zu %9s %12s %9.1f %12s\n", entries, GM_SIZE(value_bytes),
-           GM_SIZE((uint64_t)status.st_size), median(times),
+           GM_SIZE((uint64_t)status.st_size), sort_for_median(times, ROUNDS),
            GM_SIZE((uint64_t)usage.ru_maxrss * 1024));
 }
 

@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "memory/resource.h"
+#include "samples.h"
 #include "trace/trace.h"
 
 enum {
@@ -89,12 +90,6 @@ static double time_pass(const workload *work, gm_resource *resource, gm_block **
     return (double)(gm_clock_steady() - start) / (double)work->operations.count;
 }
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static void measure(const workload *work, gm_resource *resource) {
     gm_block **slots = calloc(work->slots + 1, sizeof(gm_block *));
     must(slots != NULL);
@@ -103,8 +98,8 @@ static void measure(const workload *work, gm_resource *resource) {
     for (size_t pass = 0; pass < PASSES; pass++) {
         times[pass] = time_pass(work, resource, slots);
     }
-    qsort(times, PASSES, sizeof *times, ascending);
-    printf(" %7.1f (%5.1f-%5.1f)", times[PASSES / 2], times[PASSES / 4], times[3 * PASSES / 4]);
+    double median = sort_for_median(times, PASSES);
+    printf(" %7.1f (%5.1f-%5.1f)", median, times[PASSES / 4], times[3 * PASSES / 4]);
     free(slots);
 }
 

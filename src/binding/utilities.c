@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/size.h"
 #include "binding/binding.h"
 
@@ -30,11 +29,6 @@ static int stderr_is_terminal(lua_State *L) {
     return 1;
 }
 
-static int steady_seconds(lua_State *L) {
-    lua_pushnumber(L, (lua_Number)gm_clock_steady() / (lua_Number)GM_SECOND);
-    return 1;
-}
-
 /* Sends standard output to standard error, for every thread and child, and gives a descriptor of
  * what it was. */
 static int divert_stdout(lua_State *L) {
@@ -58,7 +52,6 @@ void gm_lua_open_utilities(lua_State *L) {
         {"parse_size", parse_size},
         {"format_size", format_size},
         {"stderr_is_terminal", stderr_is_terminal},
-        {"steady_seconds", steady_seconds},
         {"divert_stdout", divert_stdout},
         {"write_descriptor", write_descriptor},
         {NULL, NULL},

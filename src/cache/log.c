@@ -171,7 +171,8 @@ gm_kind gm_cache_log_check_writable(const gm_cache_log *log, gm_error *error) {
 
 /* Under the lock, makes the file end where a record may start. A whole last record is proof enough
  * of that, so a put does not have to read what others have put. */
-static gm_kind repair(gm_cache_log *log, uint64_t now, gm_error *error) {
+static gm_kind repair(gm_cache_log *log, gm_error *error) {
+    uint64_t now = log->file.locked_at;
     /* In a run of puts by one handle, that record is its own and need not be read either. */
     if (log->run.identity == log->file.identity && log->run.size == log->file.size &&
         now - log->run.last_put < LONGEST_PAUSE_IN_RUN && now - log->run.began < LONGEST_RUN) {
@@ -196,8 +197,7 @@ static gm_kind repair(gm_cache_log *log, uint64_t now, gm_error *error) {
 }
 
 static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_error *error) {
-    uint64_t now = log->file.locked_at;
-    GM_TRY(repair(log, now, error));
+    GM_TRY(repair(log, error));
     gm_buffer *bytes = reuse(&log->scratch);
     gm_text header = log->file.size == 0 ? GM_CACHE_HEADER : GM_TEXT("");
     uint32_t nonce = (uint32_t)gm_random_next(&log->nonces);
@@ -208,7 +208,7 @@ static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_e
     GM_TRY(gm_shared_file_append(&log->file, (gm_text){bytes->items, bytes->count}, error));
     log->run.identity = log->file.identity;
     log->run.size = log->file.size;
-    log->run.last_put = now;
+    log->run.last_put = log->file.locked_at;
     return GM_OK;
 }
 

@@ -16,7 +16,7 @@ void gm_sim_free_region(gm_sim *gpu, gm_region *region) {
     switch (region->kind) {
     case GM_REGION_PLAIN:
     case GM_REGION_MODULE:
-        gpu->used_bytes -= gm_sim_footprint(region->bytes);
+        gpu->used_bytes -= region->bytes;
         break;
     case GM_REGION_POOLED:
         gm_sim_return_to_pool(gpu, region);

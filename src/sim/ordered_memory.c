@@ -43,7 +43,7 @@ static void wind_down(gm_sim *gpu, sim_pool *pool) {
 }
 
 void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region) {
-    region->pool->used -= gm_sim_footprint(region->bytes);
+    region->pool->used -= region->bytes;
     if (region->pool->destroyed) {
         wind_down(gpu, region->pool);
     }

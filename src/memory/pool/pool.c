@@ -23,8 +23,8 @@ static gm_span *hole_of(gm_span *span) {
 
 /* Taking another stream's memory ties the two streams together, so memory that this stream freed
  * lately wins if it fits as well. A looser fit strands parts of pages, which only a pool that is
- * nearly empty can afford: at an eighth full it costs nothing on traces with ten streams, at half
- * full over 1% of the card. */
+ * nearly empty can afford: at an eighth full it costs about 0.1% of the card on traces with ten
+ * streams, at half full over 1%. */
 static void prefer_own_memory(gm_pool *pool, const gm_stream *stream, gm_place *place) {
     const gm_lane *lane = gm_map_pointer(&pool->lanes, stream->id);
     bool roomy = pool->taken_bytes + place->bytes <= pool->base.capacity / 8;
