@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/simd.h"
 #include "base/size.h"
 #include "binding/binding.h"
 
@@ -47,10 +48,20 @@ static int write_descriptor(lua_State *L) {
     return luaL_fileresult(L, dprintf(descriptor, "%s", luaL_checkstring(L, 2)) >= 0, NULL);
 }
 
+/* For specs: caps the vector instructions of native code, or lifts the cap, and names those now in
+ * use, which are lesser ones if the processor lacks what was asked for. */
+static int limit_simd(lua_State *L) {
+    static const char *const names[] = {"portable", "avx2", "avx512", NULL};
+    gm_simd_limit((gm_simd)luaL_checkoption(L, 1, names[GM_SIMD_COUNT - 1], names));
+    lua_pushstring(L, names[gm_simd_level()]);
+    return 1;
+}
+
 void gm_lua_open_utilities(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"parse_size", parse_size},
         {"format_size", format_size},
+        {"limit_simd", limit_simd},
         {"stderr_is_terminal", stderr_is_terminal},
         {"divert_stdout", divert_stdout},
         {"write_descriptor", write_descriptor},
