@@ -43,6 +43,16 @@ target_include_directories(gpumem_core PUBLIC src)
 target_include_directories(gpumem_core SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(gpumem_core PUBLIC ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 
+# Each NAME.ptx under src/ becomes `const char gm_NAME_ptx[]`. `./run ptx` makes it from NAME.cu.
+file(GLOB_RECURSE shipped_ptx CONFIGURE_DEPENDS src/*.ptx)
+foreach(ptx IN LISTS shipped_ptx)
+  get_filename_component(name ${ptx} NAME_WE)
+  add_custom_command(OUTPUT ${name}_ptx.c DEPENDS ${ptx} cmake/EmbedPtx.cmake VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DINPUT=${ptx} -DOUTPUT=${name}_ptx.c
+                             -P ${PROJECT_SOURCE_DIR}/cmake/EmbedPtx.cmake)
+  target_sources(gpumem_core PRIVATE ${name}_ptx.c)
+endforeach()
+
 # PTX says where a multiply and an add are fused, so the compiler must not; and nothing reads errno.
 file(GLOB_RECURSE ptx_sources CONFIGURE_DEPENDS src/ptx/*.c)
 set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-math-errno)
@@ -72,4 +82,6 @@ if(GPUMEM_DEVELOPER)
   add_subdirectory(spec/c)
   add_subdirectory(spec/standin)
   add_subdirectory(bench)
+  add_executable(compile_ptx tools/compile_ptx.c)
+  target_link_libraries(compile_ptx PRIVATE gpumem_core)
 endif()

@@ -71,7 +71,7 @@ describe("a folder of src/", function()
     local rank = {}
     for position, folder in ipairs {
       "base", "cache", "format", "driver", "ptx", "sim", "device", "log", "trace", "memory",
-      "binding",
+      "exec", "ops", "binding",
     } do
       rank[folder] = position
     end

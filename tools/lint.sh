@@ -2,7 +2,7 @@
 # The linters. Compiler warnings are errors in every developer build.
 
 c_files() {
-  find src spec bench examples -name "$1" -print0 | sort -z
+  find src spec bench examples tools -regextype posix-extended -regex ".*\.($1)" -print0 | sort -z
 }
 
 ruff() {
@@ -12,7 +12,7 @@ ruff() {
 run_format() {
   need_packages clang-format
   need_python
-  c_files '*.[ch]' | xargs -0 clang-format -i
+  c_files 'c|h|cu|cuh' | xargs -0 clang-format -i
   ruff format
 }
 
@@ -35,10 +35,10 @@ run_lint() {
   build_for_developers
   local failed=()
   heading clang-format
-  c_files '*.[ch]' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
+  c_files 'c|h|cu|cuh' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
   heading clang-tidy
   # One file a process: version 14 carries the state of its va_list check from file to file.
-  c_files '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
+  c_files c | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
     --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated/d' || failed+=(clang-tidy)
   heading luacheck
