@@ -46,7 +46,8 @@ specs() {
   heading "Specs in build/$1, under ${2##*/}, on ${GPUMEM_DEVICE:-sim}"
   # Kernels are compiled afresh in each run, and not into the user's own cache.
   rm -rf "build/$1/cache-home"
-  XDG_CACHE_HOME=$PWD/build/$1/cache-home GPUMEM_SPEC_LUA=$2 timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
+  XDG_CACHE_HOME=$PWD/build/$1/cache-home GPUMEM_SPEC_LUA=$2 GPUMEM_INTERPRETER=$2 \
+    timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
     tee "$log" || status=$?
   read -ra counts < <(awk '/^[0-9]+ success(es)? \// { line = $1 " " $4 + $7 " " $10 }
     END { print line ? line : "0 0 0" }' "$log")

@@ -24,6 +24,7 @@ typedef enum {
     GM_LUA_BLOCK,
     GM_LUA_SINK,
     GM_LUA_THREAD,
+    GM_LUA_WORKER,
     GM_LUA_TRACE,
     GM_LUA_JSON,
     GM_LUA_CACHE_FILE,
@@ -212,6 +213,8 @@ void gm_lua_open_constructors(lua_State *L);
 void gm_lua_open_block(lua_State *L);
 void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);
+void gm_lua_open_worker(lua_State *L);
+void gm_lua_open_worker_process(lua_State *L);
 void gm_lua_open_trace(lua_State *L);
 void gm_lua_open_json(lua_State *L);
 void gm_lua_open_cache_file(lua_State *L);

@@ -58,10 +58,6 @@ void gm_job_pack(lua_State *L, gm_job *job, int index) {
  * miss a running coroutine. */
 static void on_count(lua_State *L, lua_Debug *where) {
     (void)where;
-    gm_job_check_interrupt(L);
-}
-
-void gm_job_check_interrupt(lua_State *L) {
     if (running && atomic_load(&running->interrupted)) {
         /* From here on every instruction raises, so that no pcall can keep the job going. */
         lua_sethook(L, on_count, LUA_MASKCOUNT, 1);
@@ -71,33 +67,53 @@ void gm_job_check_interrupt(lua_State *L) {
     }
 }
 
-static void inherit_paths(lua_State *L) {
+static int do_nothing(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+void gm_job_let_interrupt(lua_State *L) {
+    on_count(L, NULL);
+    /* A call lets hooks run, and the interpreter's Ctrl-C is a hook. */
+    lua_pushcfunction(L, do_nothing);
+    lua_call(L, 0, 0);
+}
+
+static void inherit_paths(lua_State *L, const gm_job *job) {
     push_package(L);
-    gm_parcel_unpack(L, &running->paths);
+    gm_parcel_unpack(L, &job->paths);
     lua_setfield(L, -3, "cpath");
     lua_setfield(L, -2, "path");
     lua_pop(L, 1);
 }
 
 static int call_function(lua_State *L) {
-    inherit_paths(L);
-    if (luaL_loadbufferx(L, running->code.items, running->code.count, "thread", "b") != LUA_OK) {
+    gm_job *job = lua_touserdata(L, 1);
+    inherit_paths(L, job);
+    if (luaL_loadbufferx(L, job->code.items, job->code.count, "job", "b") != LUA_OK) {
         return lua_error(L);
     }
-    int count = gm_parcel_unpack(L, &running->arguments);
-    gm_parcel_clear(&running->arguments);
-    lua_sethook(L, on_count, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
+    int count = gm_parcel_unpack(L, &job->arguments);
+    gm_parcel_clear(&job->arguments);
+    if (job == running) {
+        lua_sethook(L, on_count, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
+    }
     lua_call(L, count, LUA_MULTRET);
-    gm_parcel_pack(L, &running->results, 1, "result");
+    gm_parcel_pack(L, &job->results, 2, "result");
+    return 0;
+}
+
+static int enter_module(lua_State *L) {
+    luaL_requiref(L, "gpumem", luaopen_gpumem, false);
+    gm_lua_push_function(L, call_function);
+    lua_pushvalue(L, 1);
+    lua_call(L, 1, 0);
     return 0;
 }
 
 static int start_state(lua_State *L) {
     luaL_openlibs(L);
-    luaL_requiref(L, "gpumem", luaopen_gpumem, false);
-    gm_lua_push_function(L, call_function);
-    lua_call(L, 0, 0);
-    return 0;
+    return enter_module(L);
 }
 
 static int add_traceback(lua_State *L) {
@@ -105,22 +121,34 @@ static int add_traceback(lua_State *L) {
     return 1;
 }
 
-void gm_job_run(gm_job *job) {
-    lua_State *L = luaL_newstate();
-    if (L == NULL) {
-        return;
-    }
-    running = job;
+static void run_protected(lua_State *L, gm_job *job, lua_CFunction start) {
+    int top = lua_gettop(L);
     lua_pushcfunction(L, add_traceback);
-    lua_pushcfunction(L, start_state);
-    job->succeeded = lua_pcall(L, 0, 0, 1) == LUA_OK;
+    lua_pushcfunction(L, start);
+    lua_pushlightuserdata(L, job);
+    job->succeeded = lua_pcall(L, 1, 0, top + 1) == LUA_OK;
     if (!job->succeeded) {
         job->failure = lua_type(L, -1) == LUA_TSTRING ? strdup(lua_tostring(L, -1)) : NULL;
         gm_parcel_clear(&job->arguments);
         gm_parcel_clear(&job->results);
     }
+    lua_settop(L, top);
+}
+
+void gm_job_run_in(lua_State *L, gm_job *job) {
+    run_protected(L, job, enter_module);
+}
+
+void gm_job_run(gm_job *job, bool interruptible) {
+    lua_State *L = luaL_newstate();
+    if (L == NULL) {
+        return;
+    }
+    gm_job *outer = running;
+    running = interruptible ? job : outer;
+    run_protected(L, job, start_state);
     lua_close(L);
-    running = NULL;
+    running = outer;
 }
 
 int gm_job_push_outcome(lua_State *L, const gm_job *job) {

@@ -19,11 +19,16 @@ typedef struct {
 /* Takes the Lua function at `index` and all values above it. Raises if they cannot travel. */
 void gm_job_pack(lua_State *L, gm_job *job, int index);
 
-/* Runs it on this thread, in a new state that is closed on return. */
-void gm_job_run(gm_job *job);
+/* Runs it on this thread, in a new state that is closed on return. Being interruptible slows
+ * Lua code down. */
+void gm_job_run(gm_job *job, bool interruptible);
 
-/* Raises if this thread is running a job that has been interrupted. */
-void gm_job_check_interrupt(lua_State *L);
+/* Runs it in a state that has loaded the module. Does not raise. */
+void gm_job_run_in(lua_State *L, gm_job *job);
+
+/* For a long wait to call now and then. Raises if this thread's job has been interrupted, or the
+ * interpreter has had a Ctrl-C. */
+void gm_job_let_interrupt(lua_State *L);
 
 /* Pushes true and the results, or nil, the message and "Script". */
 int gm_job_push_outcome(lua_State *L, const gm_job *job);

@@ -54,6 +54,12 @@ static void put_integer(lua_State *L, packer *self, mark kind, lua_Integer value
 
 static void pack_object(lua_State *L, packer *self, int index) {
     const gm_lua_type *type = gm_lua_type_at(L, index);
+    if (self->parcel->leaves_process) {
+        luaL_error(L,
+                   "%s %d holds a %s, which cannot cross processes; only nil, booleans, numbers, "
+                   "strings and tables can",
+                   self->what, self->position, type ? type->name : luaL_typename(L, index));
+    }
     if (type == NULL || type->retain == NULL) {
         luaL_error(L,
                    "%s %d holds a %s, which cannot cross threads; only plain values, devices, "
@@ -115,7 +121,11 @@ static void pack(lua_State *L, packer *self, int index, int depth) {
         break;
     }
     case LUA_TLIGHTUSERDATA:
-        put(L, self, POINTER, (word){.pointer = lua_touserdata(L, index)});
+        if (self->parcel->leaves_process) {
+            pack_object(L, self, index);
+        } else {
+            put(L, self, POINTER, (word){.pointer = lua_touserdata(L, index)});
+        }
         break;
     case LUA_TTABLE:
         pack_table(L, self, index, depth);

@@ -15,6 +15,7 @@ typedef struct {
     gm_buffer bytes;
     GM_ARRAY(gm_parcel_share) shares;
     int count;
+    bool leaves_process; /* set before packing, it admits plain values only */
 } gm_parcel;
 
 /* Packs the values from `first` to the top. `what` names one in a message, as in "argument". */

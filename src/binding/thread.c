@@ -51,7 +51,7 @@ static gm_thread *new_thread(void) {
 
 static void *run(void *argument) {
     gm_thread *thread = argument;
-    gm_job_run(&thread->job);
+    gm_job_run(&thread->job, true);
     pthread_mutex_lock(&thread->lock);
     thread->done = true;
     pthread_cond_broadcast(&thread->finished);
@@ -132,17 +132,9 @@ static int start(lua_State *L) {
     return gm_lua_top_or_failure(L, launch(state, thread, &error), &error);
 }
 
-static int do_nothing(lua_State *L) {
-    (void)L;
-    return 0;
-}
-
-/* A call lets hooks run, and the interpreter's Ctrl-C is a hook. */
 static void await(lua_State *L) {
     while (!wait_until(gm_lua_object(L, 1, GM_LUA_THREAD), gm_clock_steady() + POLL)) {
-        gm_job_check_interrupt(L);
-        lua_pushcfunction(L, do_nothing);
-        lua_call(L, 0, 0);
+        gm_job_let_interrupt(L);
     }
 }
 

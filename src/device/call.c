@@ -20,6 +20,7 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         device->poison = *error;
         device->poison_call = call;
         atomic_store(&device->poisoned, true);
+        gm_device_note_poison();
     }
     pthread_mutex_unlock(&device->lock);
     return gm_device_check_poison(device, error);

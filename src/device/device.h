@@ -60,6 +60,13 @@ gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error);
 /* How many GPUs the NVIDIA driver has: 0 without one, and a failure if it is broken. */
 gm_kind gm_device_count_gpus(int *count, gm_error *error);
 
+/* Whether any device of this process is or ever was poisoned. It first waits for the named ones, so
+ * that a fault in their queued work counts. */
+bool gm_device_any_poisoned(void);
+
+/* Every device calls this as it becomes poisoned. */
+void gm_device_note_poison(void);
+
 /* What `sim` is, and what a private simulator starts from. */
 gm_sim_options gm_simulator_defaults(void);
 

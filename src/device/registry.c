@@ -15,6 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gm_device *gpus[MOST_GPUS];
 static gm_device *cpu;
 static gm_device *sim;
+static atomic_bool has_seen_poison;
 
 gm_sim_options gm_simulator_defaults(void) {
     return (gm_sim_options){.name = "Simulated GPU",
@@ -124,4 +125,28 @@ gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error) {
         gm_device_retain(*out);
     }
     return kind;
+}
+
+void gm_device_note_poison(void) {
+    atomic_store(&has_seen_poison, true);
+}
+
+static void look_for_poison(gm_device *device) {
+    if (device) {
+        gm_error ignored; /* poison is noted on the way, and nothing else matters here */
+        gm_device_hide(device);
+        (void)gm_device_synchronize(device, &ignored);
+        gm_device_unhide(device);
+    }
+}
+
+bool gm_device_any_poisoned(void) {
+    pthread_mutex_lock(&lock);
+    look_for_poison(cpu);
+    look_for_poison(sim);
+    for (size_t i = 0; i < MOST_GPUS; i++) {
+        look_for_poison(gpus[i]);
+    }
+    pthread_mutex_unlock(&lock);
+    return atomic_load(&has_seen_poison);
 }

@@ -37,6 +37,16 @@ local Thread = {}
 ---@return true? ok, any ...
 function Thread:join() end
 
+---@class gpumem.Worker: gpumem.Handle
+local Worker = {}
+
+---Runs `fn`, which may have no upvalue but _ENV, in the worker's process. Gives true and its
+---results, or nil, the message and "Script", "Crashed" or "Timeout".
+---@param fn function
+---@param ... any Plain values.
+---@return true? ok, any ...
+function Worker:call(fn, ...) end
+
 ---@class gpumem
 ---@field version string
 ---@field resource gpumem.resource
@@ -73,5 +83,10 @@ function gpumem.cache(path, options) end
 ---@param ... any Plain values, devices, streams, resources, sinks, modules and kernels.
 ---@return gpumem.Thread? thread, string? message, gpumem.Kind? kind
 function gpumem.thread(fn, ...) end
+
+---A separate process that is replaced after a crash, a timeout or a poisoned device.
+---@param options? { timeout: number?, interpreter: string? }
+---@return gpumem.Worker? worker, string? message, gpumem.Kind? kind
+function gpumem.worker(options) end
 
 return gpumem

@@ -1,0 +1,228 @@
+/* gpumem.worker, as its parent sees it. worker_process.c is the other side. */
+#include <math.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "binding/channel.h"
+#include "binding/job.h"
+#include "binding/worker_start.h"
+
+#define PATIENCE (5 * GM_SECOND) /* with a process that is ending by itself */
+#define LONGEST_TIMEOUT 1e9
+
+enum {
+    POLL_MILLISECONDS = 50
+};
+
+/* The arguments of `converse`. */
+enum {
+    WORKER = 1,
+    LISTENER,
+    FUNCTION
+};
+
+typedef struct {
+    gm_channel channel; /* first, so that its wait finds the rest */
+    gm_child child;
+    char *interpreter; /* NULL for the default */
+    double timeout;
+
+    /* During a call. Finalizers and the listener run then, and may close the handle. */
+    lua_State *caller;
+    bool abandoned;
+    bool unanswered; /* the process is at work, and must not outlive the call */
+    uint64_t deadline;
+    gm_job job;
+    gm_parcel received;
+} gm_worker;
+
+static void release(void *object) {
+    gm_worker *worker = object;
+    worker->abandoned = true;
+    if (worker->caller == NULL) {
+        gm_child_stop(&worker->child, PATIENCE);
+        free(worker->interpreter);
+        free(worker);
+    }
+}
+
+static bool may_go_on(gm_worker *worker) {
+    gm_job_let_interrupt(worker->caller);
+    return !worker->abandoned && gm_clock_steady() < worker->deadline;
+}
+
+static bool wait_for_socket(gm_channel *channel, short events) {
+    gm_worker *worker = (gm_worker *)channel;
+    /* Asked first, so that the last words of a process that ends meanwhile are still read. Its end
+     * of the socket may live on in a process that it forked. */
+    bool was_running = gm_child_is_running(&worker->child);
+    struct pollfd socket = {.fd = channel->socket, .events = events};
+    bool ready = poll(&socket, 1, POLL_MILLISECONDS) > 0;
+    return may_go_on(worker) && (ready || was_running);
+}
+
+static gm_kind ensure_process(gm_worker *worker, gm_error *error) {
+    if (!gm_child_is_running(&worker->child)) {
+        gm_child_stop(&worker->child, 0);
+        GM_TRY(gm_worker_start(&worker->child, worker->interpreter, error));
+        worker->channel = (gm_channel){worker->child.socket, wait_for_socket};
+    }
+    return GM_OK;
+}
+
+static gm_kind explain_silence(gm_worker *worker, gm_error *error) {
+    bool late = gm_clock_steady() >= worker->deadline;
+    int status = gm_child_stop(&worker->child, late || worker->abandoned ? 0 : PATIENCE);
+    if (late) {
+        return gm_fail(error, GM_TIMEOUT, "the worker gave no answer in %g s, and was killed",
+                       worker->timeout);
+    }
+    if (worker->abandoned) {
+        return gm_fail(error, GM_CRASHED, "the worker was closed during the call");
+    }
+    if (status == -1) {
+        return gm_fail(error, GM_CRASHED, "the worker ended before it answered");
+    }
+    if (WIFSIGNALED(status)) {
+        return gm_fail(error, GM_CRASHED, "the worker was ended by signal %d (%s)",
+                       WTERMSIG(status), strsignal(WTERMSIG(status)));
+    }
+    return gm_fail(error, GM_CRASHED, "the worker exited with status %d before it answered",
+                   WEXITSTATUS(status));
+}
+
+static bool send_job(gm_worker *worker) {
+    gm_job *job = &worker->job;
+    return gm_channel_send(&worker->channel, GM_MESSAGE_CODE, &(gm_parcel){.bytes = job->code}) &&
+           gm_channel_send(&worker->channel, GM_MESSAGE_PATHS, &job->paths) &&
+           gm_channel_send(&worker->channel, GM_MESSAGE_ARGUMENTS, &job->arguments);
+}
+
+/* Fills in the job's outcome, and gives the message that ends the answer. */
+static gm_message receive_answer(lua_State *L, gm_worker *worker) {
+    gm_job *job = &worker->job;
+    gm_message message;
+    while ((message = gm_channel_receive(&worker->channel, &job->results)) == GM_MESSAGE_NOTICE &&
+           may_go_on(worker)) {
+        if (!lua_isnil(L, LISTENER)) {
+            lua_pushvalue(L, LISTENER);
+            lua_call(L, gm_parcel_unpack(L, &job->results), 0);
+        }
+    }
+    job->succeeded = message == GM_MESSAGE_RESULTS;
+    if (message == GM_MESSAGE_FAILURE && job->results.bytes.count > 0) {
+        job->failure = strndup(job->results.bytes.items, job->results.bytes.count);
+    }
+    return job->succeeded || message == GM_MESSAGE_FAILURE
+               ? gm_channel_receive(&worker->channel, &worker->received)
+               : GM_MESSAGE_NONE;
+}
+
+static int converse(lua_State *L) {
+    gm_worker *worker = lua_touserdata(L, WORKER);
+    worker->job.arguments.leaves_process = true;
+    gm_job_pack(L, &worker->job, FUNCTION);
+    gm_error error;
+    if (ensure_process(worker, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    fflush(stdout); /* both processes write to it */
+    worker->deadline =
+        gm_clock_steady() + (uint64_t)(fmin(worker->timeout, LONGEST_TIMEOUT) * (double)GM_SECOND);
+    worker->unanswered = true;
+    gm_message last = send_job(worker) ? receive_answer(L, worker) : GM_MESSAGE_NONE;
+    worker->unanswered = false;
+    if (last == GM_MESSAGE_POISONED) {
+        gm_child_stop(&worker->child, PATIENCE);
+    } else if (last != GM_MESSAGE_READY) {
+        return gm_lua_result(L, explain_silence(worker, &error), &error);
+    }
+    return gm_job_push_outcome(L, &worker->job);
+}
+
+/* (worker, listener, function, ...): the listener gets what the function gives to `notify`. */
+static int call_listening(lua_State *L) {
+    gm_lua_push_function(L, converse);
+    gm_worker *worker = gm_lua_object(L, WORKER, GM_LUA_WORKER);
+    if (worker->caller) {
+        return luaL_error(L, "the worker is in the middle of another call");
+    }
+    /* The handle stays below the call, out of the collector's reach. */
+    lua_pushlightuserdata(L, worker);
+    lua_rotate(L, 2, 2);
+    worker->caller = L;
+    int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
+    worker->caller = NULL;
+    if (worker->unanswered) {
+        worker->unanswered = false;
+        gm_child_stop(&worker->child, 0);
+    }
+    gm_job_clear(&worker->job);
+    gm_parcel_clear(&worker->received);
+    if (worker->abandoned) {
+        release(worker);
+    }
+    return status == LUA_OK ? lua_gettop(L) - 1 : lua_error(L);
+}
+
+static int call(lua_State *L) {
+    gm_lua_object(L, WORKER, GM_LUA_WORKER);
+    luaL_argexpected(L, lua_isfunction(L, 2) && !lua_iscfunction(L, 2), 2, "Lua function");
+    lua_pushnil(L);
+    lua_insert(L, LISTENER);
+    return call_listening(L);
+}
+
+static int new_worker(lua_State *L) {
+    static const char *const keys[] = {"timeout", "interpreter", NULL};
+    lua_settop(L, 1);
+    gm_lua_check_options(L, 1, keys);
+    double timeout = gm_lua_option(L, 1, "timeout")
+                         ? gm_lua_number(L, lua_gettop(L), "timeout", 0, HUGE_VAL)
+                         : HUGE_VAL;
+    const char *interpreter = NULL;
+    if (gm_lua_option(L, 1, "interpreter")) {
+        if (lua_type(L, -1) != LUA_TSTRING || strlen(lua_tostring(L, -1)) != lua_rawlen(L, -1)) {
+            return luaL_error(L, "interpreter must be the name or path of a program");
+        }
+        interpreter = lua_tostring(L, -1);
+    }
+    gm_handle *handle = gm_lua_new(L, GM_LUA_WORKER, sizeof *handle, 0);
+    gm_worker *worker = calloc(1, sizeof *worker);
+    handle->object = worker;
+    gm_error error;
+    if (worker == NULL || (interpreter && (worker->interpreter = strdup(interpreter)) == NULL)) {
+        return gm_lua_result(L, gm_fail_host_memory(&error), &error);
+    }
+    worker->timeout = timeout;
+    return gm_lua_top_or_failure(L, ensure_process(worker, &error), &error);
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    const gm_worker *worker = handle->object;
+    if (gm_child_is_running(&worker->child)) {
+        snprintf(text, size, "process %d", (int)worker->child.pid);
+    } else {
+        snprintf(text, size, "no process until the next call");
+    }
+}
+
+void gm_lua_open_worker(lua_State *L) {
+    static const luaL_Reg methods[] = {{"call", call}, {NULL, NULL}};
+    static const gm_lua_type type = {.id = GM_LUA_WORKER,
+                                     .name = "gpumem.worker",
+                                     .methods = methods,
+                                     .release = release,
+                                     .describe = describe};
+    static const luaL_Reg functions[] = {{"worker", new_worker}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"call_listening", call_listening}, {NULL, NULL}};
+    gm_worker_locate_module();
+    gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
+}
