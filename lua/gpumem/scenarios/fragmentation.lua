@@ -1,0 +1,83 @@
+-- Frees every other block of a full resource, and finds the largest block that then fits.
+--
+-- No hole is larger than a piece, so a pool must move the pages of the holes under the new block,
+-- while work on them is still queued.
+
+local workbench = require "gpumem.scenarios.support.workbench"
+
+local size = workbench.format_size
+
+---@param run gpumem.Run
+---@param bench gpumem.Workbench
+---@param room integer
+---@return gpumem.Block
+local function largest_block(run, bench, room)
+  local block, refusal
+  for sixteenths = 16, 1, -1 do
+    local bytes = math.max(room * sixteenths // 16, 1)
+    if bytes < room * run.params.usable then
+      break
+    end
+    block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
+    if block then
+      return block
+    end
+  end
+  error(("with %s free, no block of %g of that fits: %s"):format(
+    size(room), run.params.usable, refusal))
+end
+
+---@param run gpumem.Run
+local function fragmentation(run)
+  local bench <close> = workbench.open(run)
+  -- A little is left over, for a guard's redzones and for alignment.
+  local piece_bytes = math.max(bench.limit // run.params.pieces - 4096, 1)
+
+  for round = 1, run.params.rounds do
+    run:phase("fill")
+    local pieces = {}
+    for i = 1, run.params.pieces do
+      pieces[i] = assert(bench:allocate(piece_bytes, bench:any_stream(), "piece " .. i))
+    end
+
+    run:phase("punch holes")
+    local kept, room = {}, 0
+    for i, piece in ipairs(pieces) do
+      if i % 2 == round % 2 or #pieces == 1 then
+        local stream = bench:any_stream()
+        assert(stream:delay(run.params.delay))
+        bench:fill(piece, stream)
+        bench:free(piece)
+        room = room + piece_bytes
+      else
+        table.insert(kept, piece)
+      end
+    end
+
+    run:phase("allocate across the holes")
+    local large = largest_block(run, bench, room)
+    run:log(("%s fits in %d holes of %s"):format(
+      size(large.bytes), #pieces - #kept, size(piece_bytes)))
+
+    run:phase("check")
+    table.insert(kept, large)
+    for _, block in ipairs(kept) do
+      bench:check(block)
+      bench:free(block)
+    end
+    bench:check_empty()
+  end
+end
+
+return {
+  run = fragmentation,
+  params = {
+    resource = "pool",
+    limit = "64MiB",
+    streams = 3,
+    pieces = 8,
+    rounds = 2,
+    usable = 0.5,
+    delay = 1.0,
+  },
+}
