@@ -41,6 +41,7 @@ is_present() {
   lua-argparse) has_lua_module argparse ;;
   lua-busted) has_lua_module busted.core ;;
   lua-dkjson) has_lua_module dkjson ;;
+  lua-yaml) has_lua_module lyaml ;;
   lua-check) has_command luacheck ;;
   libclang-rt-dev) has_clang_runtime ;;
   python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
@@ -75,7 +76,8 @@ need_packages() {
       "modules only for Lua 5.3; get them with: luarocks --lua-version=5.4 install busted"
 }
 
-BUILD_PACKAGES=(build-essential cmake lua5.4 liblua5.4-dev libjansson-dev libxxhash-dev lua-argparse)
+BUILD_PACKAGES=(build-essential cmake lua5.4 liblua5.4-dev libjansson-dev libxxhash-dev lua-argparse
+  lua-yaml)
 
 need_build_packages() {
   need_packages "${BUILD_PACKAGES[@]}" "$@"

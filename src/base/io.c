@@ -45,3 +45,14 @@ int gm_read_at(int file, uint64_t offset, void *data, size_t *length) {
     *length = done;
     return 0;
 }
+
+gm_kind gm_read_exactly(int file, const char *name, uint64_t offset, void *data, size_t length,
+                        gm_error *error) {
+    size_t got = length;
+    int failure = gm_read_at(file, offset, data, &got);
+    if (failure) {
+        return gm_fail_system(error, failure, "cannot read %s", name);
+    }
+    return got == length ? GM_OK
+                         : gm_fail(error, GM_CORRUPT, "%s was cut short while in use", name);
+}

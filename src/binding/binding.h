@@ -29,6 +29,7 @@ typedef enum {
     GM_LUA_JSON,
     GM_LUA_CACHE_FILE,
     GM_LUA_CACHE,
+    GM_LUA_STAGED_FILE,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -219,6 +220,7 @@ void gm_lua_open_trace(lua_State *L);
 void gm_lua_open_json(lua_State *L);
 void gm_lua_open_cache_file(lua_State *L);
 void gm_lua_open_cache(lua_State *L);
+void gm_lua_open_files(lua_State *L);
 void gm_lua_open_utilities(lua_State *L);
 
 /* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */

@@ -1,0 +1,82 @@
+-- Whole text files and their folders. For gpumem's own modules.
+
+local internal = require("gpumem")._internal
+local values = require "gpumem.internal.values"
+
+local system = internal.files
+
+local files = {}
+
+---The folder that holds the path, and the name in it.
+---@param path string
+---@return string folder, string name
+function files.split(path)
+  local folder, name = path:match("^(.-)([^/]*)/*$")
+  return folder == "" and "." or folder:match("^(.-[^/])/*$") or "/", name
+end
+
+---Makes the folder and those above it, where they are missing.
+---@param path string
+---@return true? ok, string? message, gpumem.Kind? kind
+function files.make_folders(path)
+  local parent = files.split(path)
+  if parent ~= path and not system.identify(parent) then
+    files.make_folders(parent)
+  end
+  local made, message, kind = system.make_folder(path)
+  if not made and system.identify(path) ~= "folder" then
+    return nil, message, kind
+  end
+  return true
+end
+
+---@param path string
+---@return string? text, string? message, gpumem.Kind? kind
+function files.read_text(path)
+  local file <close>, why = io.open(path, "rb")
+  if not file then
+    return values.fail("Io", "cannot read %s", why)
+  end
+  local bytes, failure = file:read("a")
+  if not bytes then
+    return values.fail("Io", "cannot read %s: %s", path, failure)
+  end
+  local text, message, kind = system.decode_text(bytes)
+  if not text then
+    return values.fail_about(path, message, kind)
+  end
+  return text
+end
+
+---@param path string
+---@return any value, string? message, gpumem.Kind? kind
+function files.read_json(path)
+  local text, message, kind = files.read_text(path)
+  if not text then
+    return nil, message, kind
+  end
+  local value, why = internal.json.decode(text)
+  if value == nil then
+    return values.fail_about(path, why or "it holds only null", "Corrupt")
+  end
+  return value
+end
+
+---Replaces the file whole or not at all, and makes missing folders.
+---@param path string
+---@param text string
+---@return true? ok, string? message, gpumem.Kind? kind
+function files.write(path, text)
+  files.make_folders((files.split(path)))
+  local file <close>, message, kind = system.stage(path)
+  if not file then
+    return nil, message, kind
+  end
+  local written, why, failure = file:append(text)
+  if not written then
+    return nil, why, failure
+  end
+  return file:commit()
+end
+
+return files
