@@ -18,11 +18,11 @@ need_ptx_compiler() {
     die "the build failed: see build/dev/build.log"
 }
 
-# The variables of nv::target, which this NVRTC emits unused, would each cost device memory.
+# Drops filler lines, and the unused variables of nv::target, which would cost device memory.
 compile_ptx() {
   GPUMEM_NVRTC=$PWD/.tools/nvrtc-12.0/lib/libnvrtc.so.12 build/dev/compile_ptx "$1" \
     --gpu-architecture=compute_75 --std=c++17 --include-path=. --include-path=src |
-    grep -v '^.global .*_INTERNAL_.*2nv6target'
+    grep -Ev '^.global .*_INTERNAL_.*2nv6target|^\s*(// (begin|end) inline asm)?$'
 }
 
 run_ptx() {
