@@ -105,6 +105,14 @@ describe("a config file", function()
       support.fails("InvalidArgument", load("a.json", '{"pattern": {"type": "nm", "N": 2}}')))
   end)
 
+  it("is refused if it gives a field twice", function()
+    assert(load("a.yaml", "pattern: { type: row }\nschedule: { type: one_shot }\nmethod: method"))
+    assert.matches("line 3: duplicate field 'n'",
+      support.fails("Corrupt", load("a.yaml", "pattern:\n  n: 1\n  n: 2")))
+    assert.matches("duplicate.*method",
+      support.fails("Corrupt", load("a.json", '{"method": "wanda", "method": "magnitude"}')))
+  end)
+
   it("fails when it is missing, malformed or holds no fields", function()
     support.fails("Io", prune.load_config(support.temp_path("absent.yaml")))
     support.fails("Io", prune.load_config("spec"))

@@ -122,10 +122,12 @@ int gm_staged_file_descriptor(const gm_staged_file *file) {
     return file->descriptor;
 }
 
+gm_kind gm_staged_file_sync(gm_staged_file *file, gm_error *error) {
+    return fdatasync(file->descriptor) == 0 || errno == EINVAL ? GM_OK : fail(file, errno, error);
+}
+
 gm_kind gm_staged_file_commit(gm_staged_file *file, const char *path, gm_error *error) {
-    if (fdatasync(file->descriptor) != 0 && errno != EINVAL) {
-        return fail(file, errno, error);
-    }
+    GM_TRY(gm_staged_file_sync(file, error));
     if (file->hidden == NULL) {
         GM_TRY(take_hidden_name(file, error));
     }

@@ -23,7 +23,10 @@ gm_kind gm_staged_file_copy(gm_staged_file *file, int source, const char *name, 
 /* For reading back what was appended. It stays the file's own. */
 int gm_staged_file_descriptor(const gm_staged_file *file);
 
-/* Gets the contents to the disk, then gives them the name that they were opened for, or `path` on
+/* Gets the contents to the disk. */
+gm_kind gm_staged_file_sync(gm_staged_file *file, gm_error *error);
+
+/* Syncs the contents, then gives them the name that they were opened for, or `path` on
  * the same file system if that is not NULL. Only freeing may follow. */
 gm_kind gm_staged_file_commit(gm_staged_file *file, const char *path, gm_error *error);
 

@@ -118,6 +118,12 @@ static int append_file(lua_State *L) {
     return gm_lua_result(L, kind, &error);
 }
 
+static int sync_file(lua_State *L) {
+    gm_error error;
+    gm_kind kind = gm_staged_file_sync(gm_lua_object(L, 1, GM_LUA_STAGED_FILE), &error);
+    return gm_lua_result(L, kind, &error);
+}
+
 static int commit(lua_State *L) {
     const char *path = lua_isnoneornil(L, 2) ? NULL : gm_lua_path(L, 2);
     gm_error error;
@@ -132,7 +138,9 @@ static void release(void *file) {
 
 void gm_lua_open_files(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"append", append}, {"append_file", append_file}, {"commit", commit}, {NULL, NULL}};
+        {"append", append}, {"append_file", append_file}, {"sync", sync_file}, {"commit", commit},
+        {NULL, NULL},
+    };
     static const gm_lua_type type = {.id = GM_LUA_STAGED_FILE,
                                      .name = "gpumem.staged_file",
                                      .methods = methods,

@@ -168,7 +168,8 @@ static int decode(lua_State *L) {
     gm_text text = gm_lua_text(L, 1);
     gm_handle *tree = gm_lua_new(L, GM_LUA_JSON, sizeof *tree, 0);
     json_error_t where;
-    tree->object = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &where);
+    size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
+    tree->object = json_loadb(text.data, text.length, flags, &where);
     if (tree->object == NULL) {
         gm_error error;
         gm_error_set(&error, GM_CORRUPT, "line %d: %s", where.line, where.text);

@@ -15,6 +15,13 @@ function files.split(path)
   return folder == "" and "." or folder:match("^(.-[^/])/*$") or "/", name
 end
 
+---@param folder string
+---@param name string
+---@return string
+function files.join(folder, name)
+  return folder == "." and name or folder:gsub("/*$", "/", 1) .. name
+end
+
 ---Makes the folder and those above it, where they are missing.
 ---@param path string
 ---@return true? ok, string? message, gpumem.Kind? kind

@@ -19,6 +19,53 @@ function values.fail_about(subject, message, kind)
   return values.fail(kind or "Script", "%s: %s", subject, (tostring(message):gsub("^%u%a+: ", "")))
 end
 
+-- Long sequences of steps that can each fail run under `attempt`, and leave it by these three.
+local Failure = {}
+
+---@param kind gpumem.Kind
+---@param format string
+---@param ... any
+function values.stop(kind, format, ...)
+  error(setmetatable({ message = select(2, values.fail(kind, format, ...)), kind = kind }, Failure))
+end
+
+---Gives a call's results, unless they are a failure.
+---@generic T
+---@param value T?
+---@param ... any
+---@return T, any ...
+function values.check(value, ...)
+  if not value then
+    local message, kind = ...
+    error(setmetatable({ message = message, kind = kind }, Failure))
+  end
+  return value, ...
+end
+
+---@generic T
+---@param subject string
+---@param value T?
+---@param message string?
+---@param kind gpumem.Kind?
+---@return T
+function values.check_about(subject, value, message, kind)
+  return value or values.check(values.fail_about(subject, message, kind))
+end
+
+---Gives what `steps` gives, or the failure that it stopped at. Other errors pass through.
+---@param steps function
+---@param ... any
+---@return any result, string? message, gpumem.Kind? kind
+function values.attempt(steps, ...)
+  local finished, result = pcall(steps, ...)
+  if finished then
+    return result
+  elseif getmetatable(result) ~= Failure then
+    error(result, 0)
+  end
+  return nil, result.message, result.kind
+end
+
 ---@param value any
 ---@return string
 function values.show(value)

@@ -37,6 +37,29 @@ local function drop_nulls(map)
   end
 end
 
+---lyaml would let the later of two equal keys win in silence.
+---@param text string Valid YAML.
+---@return string? key, integer? line
+local function repeated_key(text)
+  local open = { {} }
+  for event in require("yaml").parser(text) do
+    local parent = open[#open]
+    if event.type == "MAPPING_END" or event.type == "SEQUENCE_END" then
+      open[#open] = nil
+    else
+      parent.at_key = parent.keys and not parent.at_key
+      if event.type == "MAPPING_START" or event.type == "SEQUENCE_START" then
+        open[#open + 1] = { keys = event.type == "MAPPING_START" and {} }
+      elseif event.type == "SCALAR" and parent.at_key then
+        if parent.keys[event.value] then
+          return event.value, event.start_mark.line + 1
+        end
+        parent.keys[event.value] = true
+      end
+    end
+  end
+end
+
 ---@param text string
 ---@return any value, string? message, gpumem.Kind? kind
 local function parse_yaml(text)
@@ -52,6 +75,10 @@ local function parse_yaml(text)
     return values.fail("Corrupt", "it holds %d YAML documents, not one", #documents)
   elseif type(documents[1]) ~= "table" or documents[1] == NULL then
     return nil
+  end
+  local key, line = repeated_key(text)
+  if key then
+    return values.fail("Corrupt", "line %d: duplicate field '%s'", line, key)
   end
   drop_nulls(documents[1])
   return documents[1]
