@@ -13,7 +13,7 @@ local internal = gpumem._internal
 ---and what was wrong with the usage or the input.
 ---@field show fun(result: table, args: table): string
 
-local PASSED, FAILED, BAD_INPUT = 0, 1, 2
+local PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 ---@type gpumem.cli.Command[]
 local commands = { (require "gpumem.cli.run"), (require "gpumem.cli.replay") }
@@ -71,11 +71,9 @@ local function open_output(json)
   end
 end
 
-local cli = {}
-
 ---@param argv string[]
 ---@return integer status
-function cli.main(argv)
+local function dispatch(argv)
   local parser = build_parser()
   local parsed, args = parser:pparse(argv)
   local json = parsed and args.json or not parsed and wants_json(argv)
@@ -105,6 +103,21 @@ function cli.main(argv)
     io.stderr:write("gpumem: cannot write the result: ", tostring(why), "\n")
   end
   return passed and written and PASSED or FAILED
+end
+
+local cli = {}
+
+---@param argv string[]
+---@return integer status
+function cli.main(argv)
+  local returned, outcome = xpcall(dispatch, debug.traceback, argv)
+  if returned then
+    return outcome
+  end
+  -- This is how the interpreter passes on a Ctrl-C.
+  local interrupted = tostring(outcome):find("^[^\n]*interrupted!\n")
+  io.stderr:write("gpumem: ", interrupted and "interrupted" or tostring(outcome), "\n")
+  return interrupted and INTERRUPTED or FAILED
 end
 
 return cli

@@ -119,6 +119,12 @@ bool gm_child_is_running(const gm_child *child) {
     return look_at(child) == RUNNING;
 }
 
+void gm_child_interrupt(const gm_child *child) {
+    if (gm_child_is_running(child)) {
+        kill(-child->pid, SIGINT);
+    }
+}
+
 int gm_child_stop(gm_child *child, uint64_t patience) {
     if (gm_child_is_running(child)) {
         shutdown(child->socket, SHUT_WR);

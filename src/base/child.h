@@ -27,6 +27,9 @@ gm_kind gm_child_start(gm_child *child, const char *program, const char *script,
 /* False too in a forked process, to which the child does not belong. */
 bool gm_child_is_running(const gm_child *child);
 
+/* Sends its group what Ctrl-C would, which a terminal sends only to ours. */
+void gm_child_interrupt(const gm_child *child);
+
 /* Closes the child's input, gives it `patience` nanoseconds to end, kills its group and reaps it.
  * Gives its wait status, or -1 if the host program took that. */
 int gm_child_stop(gm_child *child, uint64_t patience);

@@ -126,7 +126,9 @@ static void run_protected(lua_State *L, gm_job *job, lua_CFunction start) {
     lua_pushcfunction(L, add_traceback);
     lua_pushcfunction(L, start);
     lua_pushlightuserdata(L, job);
+    atomic_store(&job->state, L);
     job->succeeded = lua_pcall(L, 1, 0, top + 1) == LUA_OK;
+    atomic_store(&job->state, NULL);
     if (!job->succeeded) {
         job->failure = lua_type(L, -1) == LUA_TSTRING ? strdup(lua_tostring(L, -1)) : NULL;
         gm_parcel_clear(&job->arguments);

@@ -13,7 +13,8 @@ typedef struct {
     gm_parcel results;
     char *failure; /* the error with its traceback; NULL if there was none, or no memory for it */
     bool succeeded;
-    atomic_bool interrupted; /* any thread may set it; the job then raises as soon as it can */
+    atomic_bool interrupted;  /* any thread may set it; the job then raises as soon as it can */
+    lua_State *_Atomic state; /* while the function runs, for a signal handler to hook */
 } gm_job;
 
 /* Takes the Lua function at `index` and all values above it. Raises if they cannot travel. */

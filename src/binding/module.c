@@ -57,6 +57,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_thread(L);
     gm_lua_open_worker(L);
     gm_lua_open_worker_process(L);
+    gm_lua_open_pacer(L);
     gm_lua_open_trace(L);
     gm_lua_open_json(L);
     gm_lua_open_cache_file(L);

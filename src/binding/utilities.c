@@ -1,8 +1,10 @@
 /* Small things under gpumem._internal that the Lua modules need and Lua lacks. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/simd.h"
 #include "base/size.h"
 #include "binding/binding.h"
@@ -23,6 +25,48 @@ static int parse_size(lua_State *L) {
 static int format_size(lua_State *L) {
     lua_pushstring(L, GM_SIZE(gm_lua_size(L, 1, "bytes")));
     return 1;
+}
+
+/* Seconds on a steady clock; os.clock stands still while a worker does the work. */
+static int read_clock(lua_State *L) {
+    lua_pushnumber(L, (lua_Number)gm_clock_steady() / (lua_Number)GM_SECOND);
+    return 1;
+}
+
+static int last_order_counter(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gm_record_last_order());
+    return 1;
+}
+
+/* Whether the first resource is the second, or is stacked on it. */
+static int stands_on(lua_State *L) {
+    const gm_resource *layer = gm_lua_object(L, 1, GM_LUA_RESOURCE);
+    const gm_resource *base = gm_lua_object(L, 2, GM_LUA_RESOURCE);
+    while (layer && layer != base) {
+        layer = gm_resource_inner(layer);
+    }
+    lua_pushboolean(L, layer != NULL);
+    return 1;
+}
+
+/* The names in a folder, each followed by a slash, which no name can hold. */
+static int list_folder(lua_State *L) {
+    const char *path = gm_lua_path(L, 1);
+    gm_handle *owner = gm_lua_own(L);
+    DIR *folder = opendir(path);
+    if (folder == NULL) {
+        return luaL_fileresult(L, false, path);
+    }
+    gm_buffer names = {0};
+    bool fits = true;
+    for (const struct dirent *entry; fits && (entry = readdir(folder));) {
+        gm_text name = gm_text_of(entry->d_name);
+        fits = gm_buffer_append(&names, name.data, name.length) && gm_buffer_append(&names, "/", 1);
+    }
+    closedir(folder);
+    owner->object = names.items;
+    lua_pushlstring(L, names.items, names.count);
+    return fits ? 1 : luaL_error(L, "not enough memory");
 }
 
 static int stderr_is_terminal(lua_State *L) {
@@ -62,6 +106,10 @@ void gm_lua_open_utilities(lua_State *L) {
         {"parse_size", parse_size},
         {"format_size", format_size},
         {"limit_simd", limit_simd},
+        {"clock", read_clock},
+        {"last_order_counter", last_order_counter},
+        {"stands_on", stands_on},
+        {"list_folder", list_folder},
         {"stderr_is_terminal", stderr_is_terminal},
         {"divert_stdout", divert_stdout},
         {"write_descriptor", write_descriptor},

@@ -13,6 +13,7 @@
 #include "binding/worker_start.h"
 
 #define PATIENCE (5 * GM_SECOND) /* with a process that is ending by itself */
+#define GRACE (GM_SECOND / 2)    /* for one that is interrupted */
 #define LONGEST_TIMEOUT 1e9
 
 enum {
@@ -160,7 +161,8 @@ static int call_listening(lua_State *L) {
     worker->caller = NULL;
     if (worker->unanswered) {
         worker->unanswered = false;
-        gm_child_stop(&worker->child, 0);
+        gm_child_interrupt(&worker->child);
+        gm_child_stop(&worker->child, GRACE);
     }
     gm_job_clear(&worker->job);
     gm_parcel_clear(&worker->received);

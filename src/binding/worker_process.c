@@ -17,6 +17,7 @@
 static gm_channel parent = {.socket = GM_CHILD_SOCKET};
 static atomic_bool serving;
 static atomic_bool busy;
+static gm_job *_Atomic innermost;
 
 /* Guards sending. A thread that a call left running must not speak between calls. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -32,6 +33,22 @@ static void *watch_parent(void *has_descriptor) {
     }
     kill(0, SIGKILL);
     return NULL;
+}
+
+static void raise_interrupt(lua_State *L, lua_Debug *where) {
+    (void)where;
+    lua_sethook(L, NULL, 0, 0);
+    luaL_error(L, "interrupted!");
+}
+
+/* The parent's way to let a call close what it has open, before it is killed. */
+static void on_interrupt(int number) {
+    (void)number;
+    gm_job *job = atomic_load(&innermost);
+    lua_State *L = job ? atomic_load(&job->state) : NULL;
+    if (L) {
+        lua_sethook(L, raise_interrupt, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
+    }
 }
 
 static bool start_watching(void) {
@@ -71,6 +88,7 @@ static int serve(lua_State *L) {
     fcntl(GM_CHILD_SOCKET, F_SETFD, FD_CLOEXEC);
     close(GM_CHILD_SCRIPT);
     signal(SIGTTOU, SIG_IGN); /* to a terminal we are in the background, yet may print */
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     if (!start_watching()) {
         return luaL_error(L, "the worker cannot start a thread");
     }
@@ -79,12 +97,40 @@ static int serve(lua_State *L) {
         answered = receive_job(&job);
         if (answered) {
             atomic_store(&busy, true);
+            atomic_store(&innermost, &job);
             gm_job_run_in(L, &job);
+            atomic_store(&innermost, NULL);
             answered = send_answer(&job, gm_device_any_poisoned());
         }
         gm_job_clear(&job);
     }
     return 0;
+}
+
+static int run_nested(lua_State *L) {
+    gm_job *job = lua_touserdata(L, 1);
+    gm_job_pack(L, job, 2);
+    gm_job *outer = atomic_exchange(&innermost, job);
+    gm_job_run(job, false);
+    atomic_store(&innermost, outer);
+    return gm_job_push_outcome(L, job);
+}
+
+/* Calls `function` with `data` in front of the arguments, and gives lua_pcall's status. */
+static int call_with(lua_State *L, lua_CFunction function, void *data) {
+    gm_lua_push_function(L, function);
+    lua_pushlightuserdata(L, data);
+    lua_rotate(L, 1, 2);
+    return lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+}
+
+/* Like a thread and its join, but on this thread and at full speed. */
+static int in_new_state(lua_State *L) {
+    luaL_argexpected(L, lua_isfunction(L, 1) && !lua_iscfunction(L, 1), 1, "Lua function");
+    gm_job job = {0};
+    int status = call_with(L, run_nested, &job);
+    gm_job_clear(&job);
+    return status == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 
 static int pack_notice(lua_State *L) {
@@ -95,10 +141,7 @@ static int pack_notice(lua_State *L) {
 /* Gives its arguments to the listener of the call in progress, from any Lua state of a worker. */
 static int notify(lua_State *L) {
     gm_parcel notice = {.leaves_process = true};
-    gm_lua_push_function(L, pack_notice);
-    lua_pushlightuserdata(L, &notice);
-    lua_rotate(L, 1, 2);
-    int status = lua_pcall(L, lua_gettop(L) - 1, 0, 0);
+    int status = call_with(L, pack_notice, &notice);
     fflush(stdout);
     pthread_mutex_lock(&lock);
     if (status == LUA_OK && atomic_load(&busy)) {
@@ -110,6 +153,7 @@ static int notify(lua_State *L) {
 }
 
 void gm_lua_open_worker_process(lua_State *L) {
-    static const luaL_Reg internal[] = {{"serve", serve}, {"notify", notify}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {
+        {"serve", serve}, {"in_new_state", in_new_state}, {"notify", notify}, {NULL, NULL}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

@@ -12,8 +12,13 @@ const char *gm_action_name(gm_action action) {
     return names[action];
 }
 
+static atomic_uint_fast64_t records_made;
+
+uint64_t gm_record_last_order(void) {
+    return atomic_load(&records_made);
+}
+
 void gm_record_stamp(gm_record *record) {
-    static atomic_uint_fast64_t records_made;
     record->order_counter = atomic_fetch_add_explicit(&records_made, 1, memory_order_relaxed) + 1;
     record->timestamp_nanos = gm_clock_wall();
     record->thread_id = gm_thread_id();

@@ -1,13 +1,11 @@
 --- `gpumem replay`: runs a recorded trace through one of our resources.
 local gpumem = require "gpumem"
 local fit = require "gpumem.cli.replay_fit"
+local progress_line = require "gpumem.cli.progress"
 local text = require "gpumem.cli.replay_text"
 local trace = require "gpumem.trace"
 
 local internal = gpumem._internal
-
-local QUIET_SECONDS = 0.5
-local CLEAR_LINE = "\r\27[K"
 
 local function parse_memory(word)
   local bytes, message = internal.parse_size(word)
@@ -44,26 +42,6 @@ local function configure(command)
     :option("--gpu", "Which GPU of the trace; by default the one with the most events.")
     :argname("<n>")
     :convert(parse_gpu)
-end
-
---- Gives a function that shows how far a replay is, once the command has been at work for a while,
---- and a value that wipes the line when closed. Gives nothing unless a person is watching.
-local function progress_line(label)
-  if not internal.stderr_is_terminal() then
-    return nil, nil
-  end
-  local shown
-  local function update(done, total)
-    local percent = done * 100 // total
-    if percent ~= shown and os.clock() > QUIET_SECONDS then
-      shown = percent
-      io.stderr:write(CLEAR_LINE, label, ": ", percent, "%")
-    end
-  end
-  local function wipe()
-    io.stderr:write(shown and CLEAR_LINE or "")
-  end
-  return update, setmetatable({}, { __close = wipe })
 end
 
 local function open_device(name, memory)

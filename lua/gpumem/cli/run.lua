@@ -1,54 +1,105 @@
 -- gpumem run
 
-local scenario = require "gpumem.scenario"
+local builtins = require "gpumem.scenario.builtins"
+local progress_line = require "gpumem.cli.progress"
+local sweep = require "gpumem.scenario.sweep"
+local text = require "gpumem.cli.run_text"
+
+---@param flag string
+---@param wanted string
+---@param convert fun(number: number): number?
+---@return fun(word: string): number?, string?
+local function number_for(flag, wanted, convert)
+  return function(word)
+    local number = tonumber(word) and convert(tonumber(word) --[[@as number]])
+    return number, not number and ("%s needs %s, not '%s'"):format(flag, wanted, word) or nil
+  end
+end
 
 ---@param command table
 local function configure(command)
-  command:argument("scenario", "A Lua file that returns function(run) or { run, params }.")
-  command:option("--seed", "Seeds the simulator and math.random.", "0")
+  command:argument("scenario", "A Lua file, or the name of a built-in scenario."):args("?")
+  command:flag("--list", "List the built-in scenarios and their parameters.")
+  command:option("--seed", "Seeds the simulator and math.random. (default: 0)"):argname("<n>")
+    :convert(number_for("--seed", "a whole number", math.tointeger))
+  command:option("--seeds", "Run this many seeds, from 0."):argname("<count>")
+    :convert(number_for("--seeds", "a whole number", math.tointeger))
+  command:flag("--fail-each", "Run again and again, each time failing one driver call.")
+  command:option("--fail", "Fail the Nth use of one driver call."):argname("CALL:N")
+  command:option("--timeout", "Fail a run that takes longer."):argname("<seconds>")
+    :convert(number_for("--timeout", "a number of seconds", tonumber))
   command:option("--set", "Set one of the scenario's parameters."):argname("KEY=VALUE"):count("*")
 end
 
 ---@param args table
----@return gpumem.scenario.Result? result
----@return boolean|string passed_or_message
-local function run(args)
-  local seed = math.tointeger(tonumber(args.seed))
-  if not seed then
-    return nil, ("--seed needs a whole number, not '%s'"):format(args.seed)
-  end
-  local params = {}
+---@return gpumem.scenario.Options? options
+---@return string? message
+local function options_of(args)
+  local options = {
+    device = args.device,
+    seed = args.seed,
+    seeds = args.seeds,
+    fail_each = args.fail_each,
+    fail = args.fail,
+    timeout = args.timeout,
+    params = {},
+    log = not args.fail_each and (args.seeds or 1) == 1 and print or nil,
+  }
   for _, setting in ipairs(args.set) do
     local key, value = setting:match("^([^=]+)=(.*)$")
     if not key then
       return nil, ("--set needs KEY=VALUE, not '%s'"):format(setting)
     end
-    params[key] = value
+    options.params[key] = value
   end
-  local options = { device = args.device, seed = seed, params = params, log = print }
-  local result, message = scenario.run(args.scenario, options)
-  if not result then
-    return nil, tostring(message)
-  end
-  return result, result.passed
+  return options
 end
 
----@param result gpumem.scenario.Result
+---Sweeps while showing progress. A Ctrl-C does not lose the failures found until then.
 ---@param args table
----@return string
-local function show(result, args)
-  if result.passed then
-    return ("PASSED %s on %s, seed %s"):format(args.scenario, args.device, args.seed)
+---@param options gpumem.scenario.Options
+---@param hooks gpumem.scenario.Hooks
+---@return gpumem.scenario.Result? result
+---@return any observed_or_message
+local function sweep_in_view(args, options, hooks)
+  local latest
+  local _ <close> = setmetatable({}, {
+    __close = function(_, interruption)
+      if interruption and latest and not latest.passed then
+        io.stderr:write(text.show(latest, args), "\n")
+      end
+    end,
+  })
+  local update, _ <close> = progress_line("Running " .. args.scenario)
+  function hooks.progress(share, so_far)
+    latest = so_far
+    if update and not options.log then
+      update(share, 1, not so_far.passed and #so_far.failures .. " failed" or nil)
+    end
   end
-  local lines = {}
-  for _, failure in ipairs(result.failures) do
-    local phase = failure.phase and (", phase '%s'"):format(failure.phase) or ""
-    table.insert(lines, ("FAILED %s on %s, seed %d%s"):format(
-      args.scenario, args.device, failure.seed, phase))
-    table.insert(lines, "  " .. failure.message:gsub("\n", "\n  "))
-    table.insert(lines, "To repeat it: " .. failure.command)
+  local result, observed = sweep(args.scenario, options, hooks)
+  return result, observed
+end
+
+---@param args table
+---@return table? result
+---@return boolean|string? passed_or_message
+local function run(args)
+  if args.list then
+    return { scenarios = builtins.list() }, true
+  elseif not args.scenario then
+    return nil, ("missing argument 'scenario': a Lua file, or one of %s; see 'gpumem run --list'")
+      :format(table.concat(builtins.names(), ", "))
   end
-  return table.concat(lines, "\n")
+  local options, message = options_of(args)
+  if not options then
+    return nil, message
+  end
+  local result, observed = sweep_in_view(args, options, {})
+  if not result then
+    return nil, observed
+  end
+  return result, result.passed
 end
 
 ---@type gpumem.cli.Command
@@ -57,5 +108,7 @@ return {
   summary = "Run a stress scenario. It fails on an error, a leak or an unexpected finding.",
   configure = configure,
   run = run,
-  show = show,
+  show = function(result, args)
+    return args.list and text.list(result.scenarios) or text.show(result, args)
+  end,
 }

@@ -14,6 +14,7 @@ local definition = {}
 local function fail(kind, format, ...)
   return nil, kind .. ": " .. format:format(...), kind
 end
+definition.fail = fail
 
 ---@param map table
 ---@return string[]
@@ -53,6 +54,26 @@ local function normalize(value, origin)
     end
   end
   return value
+end
+
+---A scenario that is no file, in a form that can go to a worker. Raises if it cannot.
+---@param scenario gpumem.Scenario
+---@return { code: string, params: table? }
+function definition.pack(scenario)
+  for i = 1, debug.getinfo(scenario.run, "u").nups do
+    local name = debug.getupvalue(scenario.run, i)
+    if name ~= "_ENV" then
+      error(("an isolated scenario cannot take the upvalue '%s' to its worker; require or define "
+        .. "it inside, or put the scenario in a file"):format(name), 0)
+    end
+  end
+  return { code = string.dump(scenario.run), params = scenario.params }
+end
+
+---@param packed { code: string, params: table? }
+---@return gpumem.Scenario
+function definition.unpack(packed)
+  return { run = assert(load(packed.code, "scenario", "b")), params = packed.params }
 end
 
 ---@param source string|function|gpumem.Scenario

@@ -1,4 +1,4 @@
--- Watches a resource for blocks that nobody freed.
+-- Watches a resource for blocks that nobody freed, and for counters that do not add up.
 
 local gpumem = require "gpumem"
 
@@ -55,18 +55,40 @@ local function describe(lines, blocks, fate)
   end
 end
 
----Ends the watch and adds a line to `problems` for each leak. Collect garbage first.
 ---@param problems string[]
-function Watch:finish(problems)
-  local resource <close> = self.resource
-  local sink <close> = self.sink
-  local live = {}
-  for _, block in ipairs(assert(resource:live())) do
-    if not self.earlier[block.generation] then
-      live[#live + 1] = block
+---@param resource gpumem.Resource Reaped.
+---@param live { bytes: integer }[]
+local function check_counters(problems, resource, live)
+  local stats, bytes = resource:stats(), 0
+  for _, block in ipairs(live) do
+    bytes = bytes + block.bytes
+  end
+  local function check(name, actual, expected, relation)
+    if actual < expected or actual > expected and not relation then
+      table.insert(problems, ("wrong counter: at the end %s is %d, but should be %s%d"):format(
+        name, actual, relation or "", expected))
     end
   end
-  describe(problems, live, "still live at the end")
+  check("live_blocks", stats.live_blocks, #live)
+  check("live_bytes", stats.live_bytes, bytes)
+  check("bytes_outstanding", resource:bytes_outstanding(), bytes + stats.pending_bytes)
+  -- A guard above it may hold blocks back, and they stay pending until that one is reaped.
+  check("pending_bytes", stats.pending_bytes, 0, "at least ")
+  check("reserved_bytes", stats.reserved_bytes, bytes, "at least ")
+  check("peak_live_bytes", stats.peak_live_bytes, bytes, "at least ")
+end
+
+---Ends the watch and adds a line to `problems` for each leak. Collect garbage first.
+---@param problems string[]
+---@param insist fun(method: function, object: any): any, string?, gpumem.Kind? Makes a call.
+function Watch:finish(problems, insist)
+  local resource <close> = self.resource
+  local sink <close> = self.sink
+  local live, leaked = assert(resource:live()), {}
+  for _, block in ipairs(live) do
+    leaked[#leaked + 1] = not self.earlier[block.generation] and block or nil
+  end
+  describe(problems, leaked, "still live at the end")
   describe(problems, assert(sink:snapshot()), "left to the garbage collector")
   local unlogged = resource:stats().collected_blocks - self.collected_before - #sink
   if unlogged > 0 then
@@ -74,8 +96,10 @@ function Watch:finish(problems)
       .. "resource that run:watch returns to see their tags"):format(unlogged)
   end
   -- This makes a guard check its quarantine.
-  local reaped, message, kind = resource:reap_pending()
-  if not reaped and kind ~= "Poisoned" then
+  local reaped, message, kind = insist(resource.reap_pending, resource)
+  if reaped then
+    check_counters(problems, resource, live)
+  elseif kind ~= "Poisoned" then
     problems[#problems + 1] = message
   end
 end

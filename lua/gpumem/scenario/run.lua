@@ -1,7 +1,12 @@
--- One run of a scenario: the object that it is given, and the verdict on it.
+-- The part of a run that happens in the scenario's Lua state: the object that it is given, and what
+-- can be said about it before that state ends. attempt.lua has the rest.
 
+local definition = require "gpumem.scenario.definition"
+local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local leaks = require "gpumem.scenario.leaks"
+
+local internal = gpumem._internal
 
 local FINDING_KINDS = {
   Race = true,
@@ -11,8 +16,6 @@ local FINDING_KINDS = {
   DriverMisuse = true,
 }
 
-local FINDINGS_SHOWN = 10
-
 ---@class gpumem.Run
 ---@field device gpumem.Device
 ---@field seed integer
@@ -20,11 +23,23 @@ local FINDINGS_SHOWN = 10
 local Run = {}
 Run.__index = Run
 
----@class gpumem.scenario.Progress
----@field log fun(line: string)
----@field phase? string
+---@class gpumem.scenario.Account What a run leaves behind, as plain data.
+---@field isolate? boolean
+---@field error? string With its traceback.
+---@field problems string[]
+---@field phase? string The last one entered.
+---@field phases { name: string, order_counter: integer }[] Only if there is a sink.
 ---@field expected table<string, boolean>
+---@field found_in table<string, string|false> The phase of each finding so far, by its message.
+---@field tally? gpumem.scenario.Tally
+
+---@class gpumem.scenario.Progress
+---@field account gpumem.scenario.Account
+---@field device gpumem.Device A handle that the scenario cannot close.
+---@field sink? gpumem.Sink
+---@field tell gpumem.scenario.Listener
 ---@field watches gpumem.scenario.Watch[]
+---@field recorded gpumem.Resource[] Those that log to the sink.
 
 ---Kept apart, so that a run has no fields but the documented ones.
 ---@type table<gpumem.Run, gpumem.scenario.Progress>
@@ -36,6 +51,19 @@ local function progress(run)
   return progress_of[run] or error("call a run's methods with a colon, as in run:log(...)", 3)
 end
 
+---@param state gpumem.scenario.Progress
+local function end_phase(state)
+  local account = state.account
+  for _, finding in ipairs(state.device:findings()) do
+    if account.found_in[finding.message] == nil then
+      account.found_in[finding.message] = account.phase or false
+    end
+  end
+  if account.tally then
+    faults.book(account.tally, account.phase or "(start)", assert(state.device:calls()))
+  end
+end
+
 ---Names what follows, for the log and for a failure's report.
 ---@param name string
 function Run:phase(name)
@@ -43,8 +71,15 @@ function Run:phase(name)
   if type(name) ~= "string" then
     error("a phase's name must be a string, not a " .. type(name), 2)
   end
-  state.phase = name
-  state.log("== " .. name)
+  end_phase(state)
+  state.account.phase = name
+  if state.sink then
+    table.insert(state.account.phases,
+      { name = name, order_counter = internal.last_order_counter() })
+  end
+  state.tell("phase", name)
+  -- Last, so that garbage which only some kinds of run make above cannot move a later collection.
+  internal.collect()
 end
 
 ---Logs the values on one line.
@@ -54,7 +89,7 @@ function Run:log(...)
   for i = 1, words.n do
     words[i] = tostring(words[i])
   end
-  progress(self).log(table.concat(words, " "))
+  progress(self).tell("log", table.concat(words, " "))
 end
 
 ---Says that the scenario causes a finding of this kind on purpose. It fails if there is none.
@@ -65,7 +100,23 @@ function Run:expect(kind)
     error(("'%s' is no kind of finding; use Race, UseAfterFree, OutOfBounds, UninitializedRead "
       .. "or DriverMisuse"):format(kind), 2)
   end
-  state.expected[kind] = true
+  state.account.expected[kind] = true
+end
+
+---Logs the resource to the run's sink, unless its blocks reach that further down.
+---@param state gpumem.scenario.Progress
+---@param resource gpumem.Resource A handle to take over.
+---@return gpumem.Resource
+local function record(state, resource)
+  for _, earlier in ipairs(state.recorded) do
+    if internal.stands_on(resource, earlier) then
+      return resource
+    end
+  end
+  local inner <close> = resource
+  local logged = assert(gpumem.resource.logging(inner, state.sink))
+  table.insert(state.recorded, internal.duplicate(logged))
+  return logged
 end
 
 ---Checks the resource for leaks when the scenario ends.
@@ -73,8 +124,13 @@ end
 ---@return gpumem.Resource logged The resource to allocate from.
 function Run:watch(resource)
   local state = progress(self)
+  if not tostring(resource):find("^gpumem.resource: ") then
+    error("run:watch needs a resource, not " .. tostring(resource), 2)
+  end
   local watch, logged = leaks.watch(resource)
   table.insert(state.watches, watch)
+  logged = state.sink and record(state, logged) or logged
+  internal.collect()
   return logged
 end
 
@@ -83,64 +139,85 @@ end
 ---@return string
 local function with_traceback(failure)
   local text = debug.traceback(tostring(failure), 2)
-  return (text:gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*gpumem/scenario/run%.lua.*$", ""))
+  return (text:gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/run%.lua.*$", ""))
 end
 
----@param problems string[]
----@param findings gpumem.Finding[]
----@param first integer Those before it are not this run's.
----@param expected table<string, boolean>
-local function judge_findings(problems, findings, first, expected)
-  local seen, unexpected = {}, 0
-  for i = first, #findings do
-    local finding = findings[i]
-    seen[finding.kind] = true
-    if not expected[finding.kind] then
-      unexpected = unexpected + 1
-      problems[#problems + 1] = unexpected <= FINDINGS_SHOWN and finding.message or nil
+---@param state gpumem.scenario.Progress
+---@param is_injected boolean
+local function clean_up(state, is_injected)
+  -- The injected failure may land on a call of ours, or be kept from a finalizer for one.
+  local function insist(method, object)
+    local done, message, kind = method(object)
+    if not done and is_injected then
+      return method(object)
     end
+    return done, message, kind
   end
-  if unexpected > FINDINGS_SHOWN then
-    problems[#problems + 1] = ("and %d more findings"):format(unexpected - FINDINGS_SHOWN)
+  local device, account = state.device, state.account
+  -- Poison that the scenario has met is its own business, but a fault that it never saw is not.
+  local poison_is_meant = internal.known_poisoned(device) or account.expected.OutOfBounds
+  -- Twice, because a finalizer may drop the last reference to a block.
+  internal.collect()
+  internal.collect()
+  local synchronized, message, kind = insist(device.synchronize, device)
+  if not synchronized and not (kind == "Poisoned" and poison_is_meant) then
+    table.insert(account.problems, message)
   end
-  local missing = {}
-  for kind in pairs(expected) do
-    missing[#missing + 1] = not seen[kind] and kind or nil
+  for _, resource in ipairs(state.recorded) do
+    resource:close()
   end
-  table.sort(missing)
-  for _, kind in ipairs(missing) do
-    problems[#problems + 1] = ("expected a finding of kind %s, but there was none"):format(kind)
+  for _, watch in ipairs(state.watches) do
+    watch:finish(account.problems, insist)
   end
 end
 
----Runs the function once.
----@param body fun(run: gpumem.Run)
----@param fields { device: gpumem.Device, seed: integer, params: table<string, any> }
----@param log fun(line: string)
----@return string[] problems Empty if it passed.
----@return string? phase The last phase that it entered.
-return function(body, fields, log)
-  local device <close> = gpumem._internal.duplicate(fields.device)
-  local first_finding = #device:findings() + 1
-  local run = setmetatable(fields, Run) --[[@as gpumem.Run]]
-  local state = { log = log, expected = {}, watches = {} }
-  progress_of[run] = state
+---@param order gpumem.scenario.Order
+---@return gpumem.Scenario? scenario With its parameters settled.
+---@return string? message
+---@return gpumem.Kind? kind
+local function prepare(order)
+  local loaded, message, kind =
+    definition.load(order.packed and definition.unpack(order.packed) or order.source)
+  if not loaded then
+    return nil, message, kind
+  end
+  local params
+  params, message, kind = definition.params(loaded.params or {}, order.settings)
+  return params and { run = loaded.run, params = params, isolate = loaded.isolate }, message, kind
+end
 
-  local finished, failure = xpcall(body, with_traceback, run)
-  local problems = { not finished and failure or nil }
-  -- Poison that the scenario has met is its own business, but a fault that it never saw is not.
-  local poison_is_meant = gpumem._internal.known_poisoned(device) or state.expected.OutOfBounds
-  -- Twice, because a finalizer may drop the last reference to a block.
-  collectgarbage()
-  collectgarbage()
-  local synchronized, message, kind = device:synchronize()
-  if not synchronized and not (kind == "Poisoned" and poison_is_meant) then
-    problems[#problems + 1] = message
+---Loads the scenario and runs it once. Gives nil only if it cannot be started.
+---@param order gpumem.scenario.Order
+---@param device gpumem.Device
+---@param sink? gpumem.Sink
+---@param tell gpumem.scenario.Listener
+---@return gpumem.scenario.Account? account
+---@return string? message
+---@return gpumem.Kind? kind
+return function(order, device, sink, tell)
+  local _ <close> = internal.pace_collector()
+  local account = { problems = {}, phases = {}, expected = {}, found_in = {} }
+  account.tally = order.count_calls and faults.tally(assert(device:calls())) or nil
+  math.randomseed(order.seed)
+  local scenario, message, kind = prepare(order)
+  if not scenario then
+    return nil, message, kind
   end
-  -- After an error, blocks that it never got to free are no news.
-  for _, watch in ipairs(state.watches) do
-    watch:finish(finished and problems or {})
+  account.isolate = scenario.isolate
+
+  local own <close> = internal.duplicate(device)
+  local run = setmetatable({ device = own, seed = order.seed, params = scenario.params }, Run)
+  local state = {
+    account = account, device = device, sink = sink, tell = tell, watches = {}, recorded = {},
+  }
+  progress_of[run] = state
+  internal.collect()
+  local finished, failure = xpcall(scenario.run, with_traceback, run)
+  if not finished and failure:find("^[^\n]*interrupted!\n") then
+    error("interrupted!", 0)
   end
-  judge_findings(problems, device:findings(), first_finding, state.expected)
-  return problems, state.phase
+  account.error = not finished and failure or nil
+  end_phase(state)
+  clean_up(state, order.fault ~= nil)
+  return account
 end

@@ -1,0 +1,228 @@
+-- One run of a scenario, from opening its device to the verdict.
+
+local definition = require "gpumem.scenario.definition"
+local faults = require "gpumem.scenario.faults"
+local gpumem = require "gpumem"
+
+local internal = gpumem._internal
+
+local FINDINGS_SHOWN = 10
+
+---@alias gpumem.scenario.Listener fun(what: "phase"|"log", text: string)
+
+---@class gpumem.scenario.Order What to run. It is plain data if it is to go to a worker.
+---@field source? string|gpumem.Scenario
+---@field packed? table In place of `source`.
+---@field device string|gpumem.Device
+---@field seed integer
+---@field settings table<string, any>
+---@field fault? gpumem.scenario.Fault
+---@field count_calls? boolean
+---@field observer? string A module that is a function of a gpumem.scenario.Recording. It is called
+---in the run's process, if the run fails or `observe_pass` is set, and gives plain data.
+---@field observe_pass? boolean
+
+---@class gpumem.scenario.Recording
+---@field sink gpumem.Sink A memory sink with the records of every watched resource.
+---@field phases { name: string, order_counter: integer }[] Each follows the record of that counter.
+---@field findings gpumem.Finding[] Each also has `expected`, and `phase` if it was found in one.
+---@field problems string[] Empty if it passed.
+---@field phase? string Where it failed.
+---@field seed integer
+
+---@class gpumem.scenario.Verdict
+---@field problems string[] Empty if it passed.
+---@field phase? string
+---@field isolate? boolean
+---@field tally? gpumem.scenario.Tally
+---@field fault_was_reached? boolean
+---@field excused? string The error on which it stopped after the injected failure.
+---@field observed? any
+
+---@param device string|gpumem.Device
+---@param seed integer
+---@return gpumem.Device? device A handle of the run's own.
+---@return string? message
+---@return gpumem.Kind? kind
+local function open_device(device, seed)
+  if type(device) ~= "string" then
+    return internal.duplicate(device)
+  elseif device == "sim" then
+    return gpumem.simulator { seed = seed }
+  end
+  return gpumem.device(device)
+end
+
+---@param device gpumem.Device
+---@param fault gpumem.scenario.Fault
+---@return (fun(): boolean)? was_reached
+---@return string? message
+---@return gpumem.Kind? kind
+local function inject(device, fault)
+  local function uses()
+    return assert(device:calls())[fault.call] or 0
+  end
+  if not pcall(device.inject, device, faults.injection(fault)) then
+    return definition.fail("InvalidArgument", "gpumem makes no driver call named '%s'", fault.call)
+  end
+  local before = uses()
+  return function()
+    return uses() - before >= fault.use
+  end
+end
+
+---@param device gpumem.Device
+---@param first integer Those before it are not this run's.
+---@param account gpumem.scenario.Account
+---@return table[]
+local function findings_of(device, first, account)
+  local all = device:findings()
+  local findings = table.move(all, first, #all, 1, {})
+  for _, finding in ipairs(findings) do
+    local phase = account.found_in[finding.message]
+    finding.phase = phase == nil and account.phase or phase or nil
+    finding.expected = account.expected[finding.kind] == true
+  end
+  return findings
+end
+
+---@param verdict gpumem.scenario.Verdict
+---@param findings table[]
+local function judge_findings(verdict, findings)
+  local problems, count = verdict.problems, 0
+  for _, finding in ipairs(findings) do
+    count = count + (finding.expected and 0 or 1)
+    if not finding.expected and count <= FINDINGS_SHOWN then
+      if #problems == 0 then
+        verdict.phase = finding.phase
+      end
+      local elsewhere = finding.phase ~= verdict.phase and finding.phase
+      table.insert(problems,
+        finding.message .. (elsewhere and (" (in phase '%s')"):format(elsewhere) or ""))
+    end
+  end
+  if count > FINDINGS_SHOWN then
+    table.insert(problems, ("and %d more findings"):format(count - FINDINGS_SHOWN))
+  end
+end
+
+---@param problems string[]
+---@param findings table[]
+---@param expected table<string, boolean>
+local function miss_findings(problems, findings, expected)
+  local seen = {}
+  for _, finding in ipairs(findings) do
+    seen[finding.kind] = true
+  end
+  for _, kind in ipairs(definition.sorted_keys(expected)) do
+    if not seen[kind] then
+      table.insert(problems, ("expected a finding of kind %s, but there was none"):format(kind))
+    end
+  end
+end
+
+---@param account gpumem.scenario.Account
+---@param findings table[]
+---@param fault_was_reached? boolean
+---@return gpumem.scenario.Verdict
+local function judge(account, findings, fault_was_reached)
+  local failure = account.error
+  -- No failed call can excuse these two.
+  local is_excused = fault_was_reached and failure
+    and not (failure:find("wrong counter") or failure:find("wrong contents"))
+  local verdict = {
+    problems = { not is_excused and failure or nil },
+    phase = account.phase,
+    isolate = account.isolate,
+    tally = account.tally,
+    fault_was_reached = fault_was_reached,
+    excused = is_excused and failure or nil,
+  }
+  judge_findings(verdict, findings)
+  table.move(account.problems, 1, #account.problems, #verdict.problems + 1, verdict.problems)
+  if not failure and not fault_was_reached then
+    miss_findings(verdict.problems, findings, account.expected)
+  end
+  return verdict
+end
+
+---With the scenario's Lua state gone, a failed call on the way must not have lost device memory.
+---@param problems string[]
+---@param device gpumem.Device
+local function check_card_is_empty(problems, device)
+  local info = device:info() or device:info()
+  if info and info.free_bytes < info.total_bytes then
+    table.insert(problems, ("leak: %s of the card was never given back to the driver"):format(
+      internal.format_size(info.total_bytes - info.free_bytes)))
+  end
+end
+
+---@param order gpumem.scenario.Order
+---@param play fun(device: gpumem.Device, sink: gpumem.Sink?): gpumem.scenario.Account?, any, any
+---@param ends_state boolean Whether `play` leaves nothing of the scenario alive.
+---@return gpumem.scenario.Verdict? verdict
+---@return string? message
+---@return gpumem.Kind? kind
+local function conduct(order, play, ends_state)
+  local device <close>, message, kind = open_device(order.device, order.seed)
+  local was_reached, account
+  if device and order.fault then
+    was_reached, message, kind = inject(device, order.fault)
+  end
+  if not device or message then
+    return nil, message, kind
+  end
+  local first_finding = #device:findings() + 1
+  local sink <close> = order.observer and assert(gpumem.sink.memory()) or nil
+  account, message, kind = play(device, sink)
+  if not account then
+    return nil, message, kind
+  end
+  if account.tally then
+    faults.book(account.tally, "(cleanup)", assert(device:calls()))
+  end
+  local findings = findings_of(device, first_finding, account)
+  local verdict = judge(account, findings, was_reached and was_reached())
+  if order.fault and ends_state then
+    check_card_is_empty(verdict.problems, device)
+  end
+  if sink and (order.observe_pass or #verdict.problems > 0) then
+    verdict.observed = require(order.observer) {
+      sink = sink, phases = account.phases, findings = findings, problems = verdict.problems,
+      phase = verdict.phase, seed = order.seed,
+    }
+  end
+  return verdict
+end
+
+local attempt = {}
+
+---Runs it in this Lua state.
+---@param order gpumem.scenario.Order
+---@param tell gpumem.scenario.Listener
+---@return gpumem.scenario.Verdict? verdict Nil if it could not be started.
+---@return string? message
+---@return gpumem.Kind? kind
+function attempt.here(order, tell)
+  return conduct(order, function(device, sink)
+    return require "gpumem.scenario.run"(order, device, sink, tell)
+  end, false)
+end
+
+local function play_in_new_state(order, device, sink)
+  _G.pairs = require "gpumem.scenario.ordered_pairs"
+  return require "gpumem.scenario.run"(order, device, sink, require("gpumem")._internal.notify)
+end
+
+---Runs it in a Lua state of its own. Only a worker may call this.
+---@param order gpumem.scenario.Order
+---@return gpumem.scenario.Verdict? verdict
+---@return string? message
+---@return gpumem.Kind? kind
+function attempt.in_new_state(order)
+  return conduct(order, function(device, sink)
+    return select(2, assert(internal.in_new_state(play_in_new_state, order, device, sink)))
+  end, true)
+end
+
+return attempt

@@ -1,0 +1,196 @@
+-- All the runs that one request asks for: each seed, and under each the driver calls to fail.
+
+local definition = require "gpumem.scenario.definition"
+local faults = require "gpumem.scenario.faults"
+local gpumem = require "gpumem"
+local venue = require "gpumem.scenario.venue"
+
+local clock = gpumem._internal.clock
+
+-- With a failed call, a run that takes this much longer than without is taken to hang.
+local SLACK_SECONDS, SLACK_FACTOR = 10, 20
+
+---@class gpumem.scenario.Hooks What the command line needs beyond the public options.
+---@field progress? fun(share: number, so_far: gpumem.scenario.Result) Called after each run.
+---@field observer? string See gpumem.scenario.Order.
+
+---@class gpumem.scenario.Sweep
+---@field source any
+---@field options gpumem.scenario.Options
+---@field hooks gpumem.scenario.Hooks
+---@field venue gpumem.scenario.Venue
+---@field result gpumem.scenario.Result
+---@field observed any
+local Sweep = {}
+Sweep.__index = Sweep
+
+---@param word string
+---@return string
+local function shell_quote(word)
+  return word:find("^[%w_./:=+,@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+---@param seed integer
+---@param fault? gpumem.scenario.Fault
+---@param timeout? number
+---@return string? command Nil for a scenario that is no file.
+function Sweep:command(seed, fault, timeout)
+  if type(self.source) ~= "string" then
+    return nil
+  end
+  local path = self.source:gsub("^%-", "./-")
+  local device = venue.device_name(self.venue.device)
+  local words = { "gpumem run", shell_quote(path), "--device " .. device }
+  table.insert(words, (seed < 0 and "--seed=%d" or "--seed %d"):format(seed))
+  words[#words + 1] = fault and "--fail " .. faults.format(fault)
+  words[#words + 1] = timeout and ("--timeout %g"):format(timeout)
+  local settings = self.options.params or {}
+  for _, key in ipairs(definition.sorted_keys(settings)) do
+    local value = settings[key]
+    local text = math.type(value) == "float" and ("%.17g"):format(value) or tostring(value)
+    table.insert(words, "--set " .. shell_quote(key .. "=" .. text))
+  end
+  return table.concat(words, " ")
+end
+
+---Makes one run and adds it to the result.
+---@param seed integer
+---@param fault? gpumem.scenario.Fault
+---@param timeout? number
+---@return gpumem.scenario.Verdict? verdict
+---@return string? message
+---@return gpumem.Kind? kind
+function Sweep:run(seed, fault, timeout)
+  local result = self.result
+  local verdict, message, kind = self.venue:run({
+    seed = seed,
+    settings = self.options.params or {},
+    fault = fault,
+    count_calls = self.options.fail_each and not fault,
+    observer = result.passed and self.hooks.observer or nil,
+    observe_pass = result.runs == 0,
+  }, timeout)
+  if not verdict then
+    return nil, message, kind
+  end
+  result.runs = result.runs + 1
+  self.observed = verdict.observed or self.observed
+  if self.options.fail and verdict.fault_was_reached == false then
+    table.insert(verdict.problems, ("the run never came to %s"):format(self.options.fail))
+  end
+  if #verdict.problems > 0 then
+    result.passed = false
+    table.insert(result.failures, {
+      seed = seed,
+      phase = verdict.phase,
+      fail = fault and faults.format(fault),
+      message = table.concat(verdict.problems, "\n")
+        .. (verdict.excused and "\nIt had stopped on: " .. verdict.excused or ""),
+      command = self:command(seed, fault, kind == "Timeout" and timeout or nil),
+    })
+  end
+  return verdict
+end
+
+---@param share number
+function Sweep:show_progress(share)
+  if self.hooks.progress then
+    self.hooks.progress(share, self.result)
+  end
+end
+
+---@param seed integer
+---@param fault gpumem.scenario.Fault
+---@param verdict gpumem.scenario.Verdict
+function Sweep:count_fault(seed, fault, verdict)
+  local summary = assert(self.result.fail_each)
+  local field = verdict.fault_was_reached == false and "unreached" or "injected"
+  summary[field] = summary[field] + 1
+  if verdict.excused and not verdict.excused:find(fault.call, 1, true) then
+    table.insert(summary.other_errors, {
+      seed = seed,
+      fail = faults.format(fault),
+      message = verdict.excused:match("[^\n]*"),
+      command = self:command(seed, fault),
+    })
+  end
+end
+
+---@param seed integer
+---@param index integer From 0.
+---@param seeds integer
+---@return any done, string? message, gpumem.Kind? kind
+function Sweep:run_seed(seed, index, seeds)
+  local options, started = self.options, clock()
+  local verdict, message, kind =
+    self:run(seed, options.fail and faults.parse(options.fail), options.timeout)
+  if not verdict or not verdict.tally or #verdict.problems > 0 then
+    return verdict, message, kind
+  end
+  local timeout = options.timeout or SLACK_SECONDS + math.ceil(SLACK_FACTOR * (clock() - started))
+  local chosen, skipped = faults.choose(verdict.tally)
+  for _, entry in ipairs(skipped) do
+    entry.seed = seed
+    table.insert(self.result.fail_each.skipped, entry)
+  end
+  for i, fault in ipairs(chosen) do
+    verdict, message, kind = self:run(seed, fault, timeout)
+    if not verdict then
+      return nil, message, kind
+    end
+    self:count_fault(seed, fault, verdict)
+    self:show_progress((index + i / #chosen) / seeds)
+  end
+  return true
+end
+
+---@param options gpumem.scenario.Options
+---@return string? why
+local function contradiction(options)
+  if options.seed and options.seeds then
+    return "give one seed or a count of seeds, not both"
+  elseif options.seeds and options.seeds < 1 then
+    return ("the count of seeds must be at least 1, not %d"):format(options.seeds)
+  elseif options.timeout and (options.timeout <= 0 or options.timeout ~= options.timeout) then
+    return "the timeout must be more than 0 seconds"
+  elseif options.fail and options.fail_each then
+    return "fail one driver call or each, not both"
+  elseif options.fail and not faults.parse(options.fail) then
+    return ("give the call to fail as CALL:N, such as cuMemMap:3, not '%s'"):format(options.fail)
+  elseif (options.fail or options.fail_each) and (options.device or "sim") ~= "sim" then
+    return "failing driver calls needs a fresh simulator for each run; use the device 'sim'"
+  end
+end
+
+---@param source string|function|gpumem.Scenario
+---@param options gpumem.scenario.Options Of the right types.
+---@param hooks? gpumem.scenario.Hooks
+---@return gpumem.scenario.Result? result
+---@return any observed_or_message What the observer made of the first failed run, or the first.
+---@return gpumem.Kind? kind
+return function(source, options, hooks)
+  if contradiction(options) then
+    return definition.fail("InvalidArgument", "%s", contradiction(options))
+  end
+  local place <close>, message, kind = venue.open(source, options.device or "sim", options.log)
+  if not place then
+    return nil, message, kind
+  end
+  local result = { passed = true, runs = 0, failures = {} }
+  if options.fail_each then
+    result.fail_each = { injected = 0, unreached = 0, skipped = {}, other_errors = {} }
+  end
+  local sweep = setmetatable(
+    { source = source, options = options, hooks = hooks or {}, venue = place, result = result },
+    Sweep)
+  local seeds = options.seeds or 1
+  for index = 0, seeds - 1 do
+    local done
+    done, message, kind = sweep:run_seed(options.seed or index, index, seeds)
+    if not done then
+      return nil, message, kind
+    end
+    sweep:show_progress((index + 1) / seeds)
+  end
+  return result, sweep.observed
+end

@@ -1,0 +1,110 @@
+-- Where the runs of a scenario take place: in a worker if it can travel, else in this Lua state.
+
+local attempt = require "gpumem.scenario.attempt"
+local builtins = require "gpumem.scenario.builtins"
+local definition = require "gpumem.scenario.definition"
+local gpumem = require "gpumem"
+
+---@class gpumem.scenario.Venue
+---@field device string|gpumem.Device
+---@field private source? string|gpumem.Scenario
+---@field private packed? table
+---@field private log? fun(line: string)
+---@field private is_remote boolean
+---@field private worker? gpumem.Worker
+---@field private timeout? number The worker's.
+local Venue = {}
+Venue.__index = Venue
+
+function Venue:__close()
+  if self.worker then
+    self.worker:close()
+    self.worker = nil
+  end
+end
+
+local function attempt_in_worker(order)
+  return require("gpumem.scenario.attempt").in_new_state(order)
+end
+
+---@private
+---@param order gpumem.scenario.Order
+---@param timeout? number
+---@param tell gpumem.scenario.Listener
+---@return boolean? answered, any ... As worker:call gives.
+function Venue:call_worker(order, timeout, tell)
+  if not self.worker or self.timeout ~= timeout then
+    self:__close()
+    local worker, message, kind = gpumem.worker { timeout = timeout }
+    if not worker then
+      return true, nil, message, kind
+    end
+    self.worker, self.timeout = worker, timeout
+  end
+  return gpumem._internal.call_listening(self.worker, tell, attempt_in_worker, order)
+end
+
+---@param order table A gpumem.scenario.Order, but for its scenario and device.
+---@param timeout? number
+---@return gpumem.scenario.Verdict? verdict Nil if it could not be started.
+---@return string? message
+---@return gpumem.Kind? kind Beside a verdict, why the worker gave none.
+function Venue:run(order, timeout)
+  order.source, order.packed, order.device = self.source, self.packed, self.device
+  local phase
+  local function tell(what, text)
+    phase = what == "phase" and text or phase
+    if self.log then
+      self.log(what == "phase" and "== " .. text or text)
+    end
+  end
+  if not self.is_remote then
+    return attempt.here(order, tell)
+  end
+  local answered, verdict, message, kind = self:call_worker(order, timeout, tell)
+  if not answered then
+    return { problems = { verdict }, phase = phase }, nil, message
+  elseif verdict and verdict.isolate then
+    self:__close()
+  end
+  return verdict, message, kind
+end
+
+local venue = {}
+
+---@param device string|gpumem.Device
+---@return string
+function venue.device_name(device)
+  local text = tostring(device)
+  return type(device) == "string" and text or text:match(": (cuda:%d+)") or text:match(": (%a+)")
+end
+
+---@param source string|function|gpumem.Scenario
+---@param device string|gpumem.Device
+---@param log? fun(line: string)
+---@return gpumem.scenario.Venue? venue
+---@return string? message
+---@return gpumem.Kind? kind
+function venue.open(source, device, log)
+  local self = setmetatable({ source = source, device = device, log = log }, Venue)
+  if type(source) == "string" then
+    local path, message, kind = builtins.resolve(source)
+    if not path then
+      return nil, message, kind
+    end
+    self.source, self.is_remote = path, type(device) == "string"
+  end
+  if self.is_remote then
+    return self
+  end
+  local loaded, message, kind = definition.load(self.source)
+  if loaded and loaded.isolate then
+    self.is_remote, self.device = true, venue.device_name(device)
+    if type(source) ~= "string" then
+      self.source, self.packed = nil, definition.pack(loaded)
+    end
+  end
+  return loaded and self, message, kind
+end
+
+return venue
