@@ -49,7 +49,7 @@ describe("an installation", function()
     for _, command in ipairs { prefix .. "/bin/gpumem", link } do
       local interpreter = support.sanitized and support.interpreter or "env"
       assert_succeeds(support.shell("cd / && unset LUA_PATH_5_4 LUA_CPATH_5_4 && "
-        .. support.command(interpreter, command, "replay", trace)))
+        .. support.command(interpreter, command, "replay", trace, "--report", prefix .. "/r.html")))
     end
   end)
 

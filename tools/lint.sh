@@ -29,7 +29,7 @@ check_lua_types() {
 }
 
 run_lint() {
-  need_build_packages libsqlite3-dev clang-format clang-tidy lua-check shellcheck
+  need_build_packages libsqlite3-dev clang-format clang-tidy lua-check shellcheck eslint
   need_cuda_toolkit
   need_python
   build_for_developers
@@ -45,6 +45,9 @@ run_lint() {
   luacheck --quiet . || failed+=(luacheck)
   heading shellcheck
   shellcheck --external-sources run .ci/run tools/*.sh || failed+=(shellcheck)
+  heading eslint
+  # A Node.js that is not Debian's does not look among Debian's modules.
+  NODE_PATH=/usr/share/nodejs eslint --format unix lua || failed+=(eslint)
   heading ruff
   ruff check || failed+=(ruff)
   ruff format --diff || failed+=("ruff format")

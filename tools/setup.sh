@@ -38,6 +38,7 @@ is_present() {
   libjansson-dev) has_header jansson.h ;;
   libxxhash-dev) has_header xxhash.h ;;
   libsqlite3-dev) has_header sqlite3.h ;;
+  fonts-dejavu-core) [[ $(find /usr/share/fonts -name '*.[ot]tf' -print -quit 2>/dev/null) ]] ;;
   lua-argparse) has_lua_module argparse ;;
   lua-busted) has_lua_module busted.core ;;
   lua-dkjson) has_lua_module dkjson ;;

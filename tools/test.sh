@@ -86,10 +86,19 @@ run_test() {
     specs dev lua5.4
     # Again on other devices, once with the incremental collector. These folders choose their own.
     local portable
-    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/(cache|sim|trace)/' | sort)
+    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/(cache|sim|trace|report)/' | sort)
     GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host" "${portable[@]}"
     specs_on_standin "${portable[@]}"
   fi
+  end_tally
+}
+
+run_browser() {
+  need_test_packages
+  need_packages chromium fonts-dejavu-core
+  start_tally
+  build_for_developers
+  specs dev lua5.4 spec/report/in_browser.lua "$@"
   end_tally
 }
 

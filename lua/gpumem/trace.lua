@@ -1,4 +1,5 @@
 --- Loads recorded allocations, and replays them through any resource.
+local history = require "gpumem.report.history"
 local internal = require("gpumem")._internal
 
 ---@class gpumem.TraceEvent
@@ -63,14 +64,13 @@ local internal = require("gpumem")._internal
 ---@field recorded_oom? gpumem.RecordedOom
 ---@field notes string[] what was odd about the file
 ---@field smallest_memory_bytes? integer only from `gpumem replay --fit`
+---@field report? string only from `gpumem replay --report`
 
 local M = {}
 
 --- Reads a PyTorch snapshot, a gpumem or RMM log, or an interval file, told apart by content.
 ---@type fun(path: string, options?: gpumem.TraceOptions): gpumem.Trace?, string?, gpumem.Kind?
 M.load = internal.load_trace
-
-local replay = internal.replay_trace
 
 --- Runs the trace through the resource and frees all that it allocated. A trace that does not fit
 --- is a result, with `completed` false.
@@ -80,11 +80,7 @@ local replay = internal.replay_trace
 ---@return string? message
 ---@return gpumem.Kind? kind
 function M.replay(trace, resource)
-  local result, message, kind = replay(trace, resource)
-  if not result then
-    return nil, message, kind
-  end
-  return result
+  return history.replay(trace, resource)
 end
 
 return M

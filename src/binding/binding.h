@@ -26,6 +26,7 @@ typedef enum {
     GM_LUA_THREAD,
     GM_LUA_WORKER,
     GM_LUA_TRACE,
+    GM_LUA_LAYOUT,
     GM_LUA_JSON,
     GM_LUA_CACHE_FILE,
     GM_LUA_CACHE,
@@ -218,6 +219,7 @@ void gm_lua_open_worker(lua_State *L);
 void gm_lua_open_worker_process(lua_State *L);
 void gm_lua_open_pacer(lua_State *L);
 void gm_lua_open_trace(lua_State *L);
+void gm_lua_open_report(lua_State *L);
 void gm_lua_open_json(lua_State *L);
 void gm_lua_open_cache_file(lua_State *L);
 void gm_lua_open_cache(lua_State *L);

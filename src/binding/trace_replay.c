@@ -11,6 +11,7 @@ enum {
     TRACE = 1,
     RESOURCE,
     PROGRESS,
+    LAYOUT,
     OWN_TRACE,
     PAUSE
 };
@@ -106,7 +107,7 @@ static void push_failure(lua_State *L, const gm_trace *trace, const outcome *run
     }
 }
 
-static void set_trace_fields(lua_State *L, const gm_trace *trace) {
+void gm_lua_set_trace_fields(lua_State *L, const gm_trace *trace) {
     gm_lua_set_string(L, "format", trace->format);
     if (trace->gpu >= 0) {
         gm_lua_set_integer(L, "gpu", (uint64_t)trace->gpu);
@@ -134,7 +135,7 @@ static void set_trace_fields(lua_State *L, const gm_trace *trace) {
 static void push_result(lua_State *L, const gm_trace *trace, const outcome *run) {
     bool completed = run->result.refusal.kind == GM_OK;
     lua_newtable(L);
-    set_trace_fields(L, trace);
+    gm_lua_set_trace_fields(L, trace);
     gm_lua_set_boolean(L, "completed", completed);
     gm_lua_set_integer(L, "peak_reserved_bytes", run->result.peak_reserved_bytes);
     gm_lua_set_integer(L, "capacity_bytes", run->capacity);
@@ -184,7 +185,12 @@ static bool injects_failures(const gm_resource *resource) {
 int gm_lua_replay_trace(lua_State *L) {
     gm_lua_handle(L, TRACE, GM_LUA_TRACE);
     gm_lua_handle(L, RESOURCE, GM_LUA_RESOURCE);
-    lua_settop(L, PROGRESS);
+    lua_settop(L, LAYOUT);
+    gm_layout *layout = NULL;
+    if (lua_toboolean(L, LAYOUT)) {
+        layout = gm_lua_new_layout(L);
+        lua_replace(L, LAYOUT);
+    }
     gm_handle *own = gm_lua_new(L, GM_LUA_TRACE, sizeof *own, 0);
     lua_toclose(L, OWN_TRACE);
     push_pause(L);
@@ -200,8 +206,8 @@ int gm_lua_replay_trace(lua_State *L) {
         .injects_failures = injects_failures(resource),
     };
     gm_error error;
-    gm_kind kind =
-        gm_replay(trace, resource, &(gm_replay_observer){keep_going, L}, &run.result, &error);
+    gm_replay_observer observer = {keep_going, L, layout};
+    gm_kind kind = gm_replay(trace, resource, &observer, &run.result, &error);
     gm_resource_release(resource);
 
     if (lua_gettop(L) > PAUSE) {
@@ -211,5 +217,9 @@ int gm_lua_replay_trace(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     push_result(L, trace, &run);
-    return 1;
+    if (layout == NULL) {
+        return 1;
+    }
+    lua_pushvalue(L, LAYOUT);
+    return 2;
 }

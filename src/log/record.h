@@ -25,6 +25,10 @@ typedef struct {
     uint64_t ptr;
     uint64_t bytes;
     uint64_t generation;
+    /* For a report, and in no file or table: the stack's reserved bytes after the operation, and a
+     * number that tells stacks apart, or 0 if only the driver knows those bytes. */
+    uint64_t reserved_bytes;
+    uint64_t stack;
     gm_text tag;
     gm_text message;
     uint32_t thread_id;

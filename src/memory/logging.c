@@ -28,6 +28,8 @@ static gm_kind emit(gm_resource *base, gm_record *record, gm_kind kind, const gm
     logging_resource *self = (logging_resource *)base;
     char message[GM_MESSAGE_CAPACITY];
     record->result = kind;
+    record->reserved_bytes = base->stack->reserved_bytes;
+    record->stack = base->stack->leaf->type->refresh_reserved ? 0 : (uintptr_t)base->stack;
     if (kind != GM_OK) {
         size_t length = strlen(error->message);
         memcpy(message, error->message, length + 1);

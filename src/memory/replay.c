@@ -27,9 +27,21 @@ static void count_operation(replay *self) {
     }
 }
 
-static void sample_reserved_bytes(replay *self) {
-    uint64_t *peak = &self->result->peak_reserved_bytes;
-    *peak = gm_max(*peak, gm_resource_stats(self->resource).reserved_bytes);
+static uint64_t sample_reserved_bytes(replay *self) {
+    uint64_t reserved = gm_resource_stats(self->resource).reserved_bytes;
+    self->result->peak_reserved_bytes = gm_max(self->result->peak_reserved_bytes, reserved);
+    return reserved;
+}
+
+/* `made` is the block of an allocation, or NULL after a free. */
+static gm_kind observe(replay *self, uint32_t index, const gm_block *made, gm_error *error) {
+    gm_layout *layout = self->observer ? self->observer->layout : NULL;
+    uint64_t reserved = made || layout ? sample_reserved_bytes(self) : 0;
+    if (layout == NULL) {
+        return GM_OK;
+    }
+    GM_TRY(gm_steps_add(&layout->reserved, self->result->events_done + 1, reserved, error));
+    return made ? gm_layout_place(layout, index, made->ptr, error) : GM_OK;
 }
 
 static gm_kind allocate(replay *self, uint32_t index, gm_error *error) {
@@ -42,7 +54,6 @@ static gm_kind allocate(replay *self, uint32_t index, gm_error *error) {
     gm_block *made;
     GM_TRY(gm_resource_allocate(self->resource, &request, &made, error));
     self->blocks[index] = made;
-    sample_reserved_bytes(self);
     return GM_OK;
 }
 
@@ -66,6 +77,7 @@ static gm_kind run_events(replay *self, gm_error *error) {
         gm_trace_event event = trace->events.items[*done];
         GM_TRY(event.is_free ? deallocate(self, event.block, error)
                              : allocate(self, event.block, error));
+        GM_TRY(observe(self, event.block, self->blocks[event.block], error));
         /* A program that makes a stream for each task must not cost as many at once. */
         uint32_t stream = trace->blocks.items[event.block].stream;
         if (trace->streams.items[stream].last_event == *done) {

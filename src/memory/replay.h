@@ -9,6 +9,7 @@
 typedef struct {
     bool (*keep_going)(void *context, size_t events_done);
     void *context;
+    gm_layout *layout; /* gets the resource's addresses and reserved bytes; may be NULL */
 } gm_replay_observer;
 
 typedef struct {

@@ -252,7 +252,7 @@ gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorde
     uint32_t block;
     GM_TRY(gm_builder_allocate(builder, request, &block, error));
     entry->number = ADDRESS_OF_BLOCK + (uint64_t)block;
-    return GM_OK;
+    return gm_layout_place(&builder->trace->recorded, block, address, error);
 }
 
 gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
@@ -285,9 +285,30 @@ gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
     return gm_builder_deallocate(builder, index, error);
 }
 
+gm_kind gm_builder_note_failure(gm_builder *builder, gm_recorded_request request, gm_kind kind,
+                                bool is_free, gm_error *error) {
+    gm_trace *trace = builder->trace;
+    gm_trace_failure made = {trace->events.count, gm_min(request.bytes, GM_SIZE_MAX), request.tag,
+                             kind, is_free};
+    if (trace->failures.count > 0) {
+        /* Nested loggers each record the same failure. */
+        const gm_trace_failure *last = &trace->failures.items[trace->failures.count - 1];
+        if (last->event == made.event && last->bytes == made.bytes && last->tag == made.tag &&
+            last->kind == made.kind) {
+            return GM_OK;
+        }
+    }
+    if (trace->failures.count == GM_TRACE_FAILURES_KEPT) {
+        trace->failures.count--;
+        trace->failures_omitted++;
+    }
+    return GM_ARRAY_PUSH(&trace->failures, made) ? GM_OK : gm_fail_host_memory(error);
+}
+
 gm_kind gm_builder_refuse(gm_builder *builder, gm_recorded_request request, bool replayed,
                           gm_error *error) {
     gm_trace *trace = builder->trace;
+    GM_TRY(gm_builder_note_failure(builder, request, GM_OUT_OF_MEMORY, false, error));
     trace->refusal = (gm_trace_refusal){
         .count = trace->refusal.count + 1,
         /* A negative size that became unsigned is a real way to run out of memory. */

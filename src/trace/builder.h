@@ -70,6 +70,10 @@ gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorde
 gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
                                  const gm_recorded_request *claimed, gm_error *error);
 
+/* Notes that an operation failed here. It adds no event. */
+gm_kind gm_builder_note_failure(gm_builder *builder, gm_recorded_request request, gm_kind kind,
+                                bool is_free, gm_error *error);
+
 /* A request that found no memory. If `replayed`, it also becomes a block that is freed at once. */
 gm_kind gm_builder_refuse(gm_builder *builder, gm_recorded_request request, bool replayed,
                           gm_error *error);

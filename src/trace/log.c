@@ -39,6 +39,7 @@ typedef struct gm_log_entry {
     uint64_t gpu;
     size_t line;
     outcome outcome;
+    gm_kind result;
     bool has_generation;
     bool describes_block; /* a free that gives the size and the stream */
 
@@ -59,9 +60,7 @@ static gm_kind read_result(gm_text text, gm_kind *result, gm_error *error) {
                    GM_EXCERPT(text));
 }
 
-static gm_kind read_outcome(const gm_log_row *row, outcome *out, gm_error *error) {
-    gm_kind result;
-    GM_TRY(read_result(gm_text_trim(row->result), &result, error));
+static gm_kind read_outcome(const gm_log_row *row, gm_kind result, outcome *out, gm_error *error) {
     gm_text action = gm_text_trim(row->action);
     if (gm_text_equals_folded(action, "allocate")) {
         *out = result == GM_OK              ? ALLOCATED
@@ -111,14 +110,15 @@ gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error) {
         .has_generation = row->has[GM_LOG_GENERATION],
         .describes_block = row->has[GM_LOG_BYTES] && row->has[GM_LOG_STREAM_ID],
     };
-    GM_TRY(read_outcome(row, &made.outcome, error));
+    GM_TRY(read_result(gm_text_trim(row->result), &made.result, error));
+    GM_TRY(read_outcome(row, made.result, &made.outcome, error));
     if (made.outcome == NOTHING) {
         return GM_OK;
     }
     GM_TRY(check_fields(log, row, made.outcome, error));
     log->numbered = row->has[GM_LOG_ORDER_COUNTER];
     log->names_gpus |= row->has[GM_LOG_DEVICE_ORDINAL];
-    if (made.outcome != FREED && row->tag.data != NULL) {
+    if ((made.outcome != FREED || made.result != GM_OK) && row->tag.data != NULL) {
         GM_TRY(gm_builder_tag(log->builder, row->tag, &made.request.tag, error));
     }
     gm_map_entry *records = gm_map_insert(&log->activity, made.gpu);
@@ -297,6 +297,21 @@ static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) 
     return GM_OK;
 }
 
+static gm_kind add_entry(gm_log *log, const entry *record, gm_error *error) {
+    gm_trace *trace = log->builder->trace;
+    bool is_free = record->outcome == FREED || record->outcome == REFUSED_FREE;
+    if (record->result != GM_OK && (is_free || record->outcome == REFUSED_REQUEST)) {
+        GM_TRY(
+            gm_builder_note_failure(log->builder, record->request, record->result, is_free, error));
+    }
+    GM_TRY(apply(log->builder, record, error));
+    if (log->keeps_orders && trace->orders.count < trace->events.count &&
+        !GM_ARRAY_PUSH(&trace->orders, record->order)) {
+        return gm_fail_host_memory(error);
+    }
+    return GM_OK;
+}
+
 /* Refusals have no generation to tell their copies by, so each is taken to have as many. */
 static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *error) {
     uint64_t *counts[] = {
@@ -333,7 +348,7 @@ gm_kind gm_log_finish(gm_log *log, gm_error *error) {
 
     for (size_t i = 0; i < log->entries.count; i++) {
         const entry *record = &log->entries.items[i];
-        GM_TRY(gm_at_line(apply(builder, record, error), record->line, error));
+        GM_TRY(gm_at_line(add_entry(log, record, error), record->line, error));
     }
     return matches.depth > 1 ? discount_copies(builder, matches.depth, error) : GM_OK;
 }

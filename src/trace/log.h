@@ -26,9 +26,10 @@ typedef struct {
     bool has[GM_LOG_NUMBER_COUNT];
 } gm_log_row;
 
-/* Set `builder` and zero the rest. */
+/* Set the first two and zero the rest. */
 typedef struct {
     gm_builder *builder;
+    bool keeps_orders; /* whether to fill the trace's `orders` */
     GM_ARRAY(struct gm_log_entry) entries;
     gm_map activity; /* a GPU, to its number of records */
     bool names_gpus; /* whether any record has a device_ordinal */

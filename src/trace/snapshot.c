@@ -145,12 +145,21 @@ static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *err
     return GM_OK;
 }
 
+static gm_kind note_reserved_bytes(reader *self, gm_error *error) {
+    gm_trace *trace = self->builder->trace;
+    return self->knows_reserved_bytes ? gm_steps_add(&trace->recorded.reserved, trace->events.count,
+                                                     self->reserved_bytes, error)
+                                      : GM_OK;
+}
+
 static gm_kind add_events(reader *self, gm_error *error) {
     GM_TRY(rewind_reserved_bytes(self, error));
+    GM_TRY(note_reserved_bytes(self, error));
     GM_TRY(allocate_early_blocks(self, error));
     for (size_t i = 0; i < self->data.events.count; i++) {
         const gm_snapshot_event *event = &self->data.events.items[i];
         GM_TRY(at_event(apply(self, event, error), event, error));
+        GM_TRY(note_reserved_bytes(self, error));
     }
     if (self->data.events.count == 0) {
         return gm_builder_note(self->builder, error,

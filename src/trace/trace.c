@@ -19,12 +19,28 @@ void gm_trace_release(gm_trace *trace) {
     free(trace->notes.items);
     free(trace->tag_ends.items);
     free(trace->tag_text.items);
+    gm_layout_free(&trace->recorded);
+    free(trace->failures.items);
+    free(trace->orders.items);
     free(trace);
 }
 
 gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag) {
     size_t start = tag == 0 ? 0 : trace->tag_ends.items[tag - 1];
     return (gm_text){trace->tag_text.items + start, trace->tag_ends.items[tag] - start};
+}
+
+size_t gm_trace_events_until(const gm_trace *trace, uint64_t order) {
+    size_t low = 0;
+    for (size_t high = trace->orders.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (trace->orders.items[middle] <= order) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
 }
 
 /* Ties go by the tag's text, so that the order does not depend on the order of a file's rows. */

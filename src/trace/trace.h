@@ -11,6 +11,7 @@
 #include "base/refcount.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "trace/layout.h"
 
 typedef struct {
     uint64_t bytes;
@@ -42,6 +43,19 @@ typedef struct {
     uint64_t device_free_bytes;
 } gm_trace_refusal;
 
+/* An operation that failed when it was recorded. */
+typedef struct {
+    size_t event; /* how many events came before it */
+    uint64_t bytes;
+    uint32_t tag;
+    gm_kind kind;
+    bool is_free;
+} gm_trace_failure;
+
+enum {
+    GM_TRACE_FAILURES_KEPT = 1000
+};
+
 typedef struct {
     char text[200];
 } gm_trace_note;
@@ -65,6 +79,11 @@ typedef struct gm_trace {
     uint64_t recorded_peak_live_bytes;
     uint64_t recorded_peak_reserved_bytes;
     gm_trace_refusal refusal;
+    gm_layout recorded;                  /* its addresses may be mere names, such as 1, 2, 3 */
+    GM_ARRAY(gm_trace_failure) failures; /* the first that are kept, and the last */
+    uint64_t failures_omitted;
+
+    GM_ARRAY(uint64_t) orders; /* each event's order_counter, only in a trace made from records */
 } gm_trace;
 
 enum {
@@ -82,6 +101,9 @@ void gm_trace_retain(gm_trace *trace);
 void gm_trace_release(gm_trace *trace);
 
 gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag);
+
+/* How many events have an order_counter of `order` or less. */
+size_t gm_trace_events_until(const gm_trace *trace, uint64_t order);
 
 typedef struct {
     gm_text tag; /* the trace's */

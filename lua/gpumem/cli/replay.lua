@@ -1,7 +1,9 @@
 --- `gpumem replay`: runs a recorded trace through one of our resources.
 local gpumem = require "gpumem"
 local fit = require "gpumem.cli.replay_fit"
+local history = require "gpumem.report.history"
 local progress_line = require "gpumem.cli.progress"
+local report = require "gpumem.cli.report"
 local text = require "gpumem.cli.replay_text"
 local trace = require "gpumem.trace"
 
@@ -42,6 +44,7 @@ local function configure(command)
     :option("--gpu", "Which GPU of the trace; by default the one with the most events.")
     :argname("<n>")
     :convert(parse_gpu)
+  report.add(command)
 end
 
 local function open_device(name, memory)
@@ -66,7 +69,7 @@ end
 --- Closes what it opens: the collector cannot feel a card's memory, and a search makes many cards.
 ---@return gpumem.ReplayResult? result
 ---@return string? message
-local function replay_on(loaded, device_name, resource_name, memory, label)
+local function replay_on(loaded, device_name, resource_name, memory, label, replay)
   local device <close>, device_message = open_device(device_name, memory)
   if not device then
     return nil, device_message
@@ -77,7 +80,7 @@ local function replay_on(loaded, device_name, resource_name, memory, label)
     return nil, resource_message
   end
   local progress, _ <close> = progress_line(label)
-  return internal.replay_trace(loaded, resource, progress)
+  return (replay or internal.replay_trace)(loaded, resource, progress)
 end
 
 local function find_smallest_card(loaded, resource_name, peak_live_bytes)
@@ -95,23 +98,30 @@ end
 
 local function run(args)
   local path = args.trace == "-" and "/dev/stdin" or args.trace
+  local objection = report.check(args.report, path)
+  if objection then
+    return nil, objection
+  end
   local loaded <close>, load_message = trace.load(path, { gpu = args.gpu })
   if not loaded then
     return nil, load_message
   end
-  local result, message = replay_on(loaded, args.device, args.resource, args.memory, "Replaying")
+  local result, message = replay_on(loaded, args.device, args.resource, args.memory, "Replaying",
+    args.report and history.replay)
   if not result then
     return nil, message
   end
+  local passed = result.completed
   if args.fit then
     local bytes, reason = find_smallest_card(loaded, args.resource, result.peak_live_bytes)
     result.smallest_memory_bytes = bytes
     if not bytes then
       table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
-      return result, false
+      passed = false
     end
   end
-  return result, result.completed
+  local title = args.trace == "-" and "Standard input" or args.trace:match "[^/]*$"
+  return result, report.write(args.report, result, title) and passed
 end
 
 return {

@@ -1,30 +1,17 @@
 --- The result of `gpumem replay` in words. What the recording allocator did and what our resource
 --- did are in sections of their own, so that neither is taken for the other.
 local size = require("gpumem")._internal.format_size
+local words = require "gpumem.report.words"
+
+local FORMATS, count, percent = words.FORMATS, words.count, words.percent
 
 local M = {}
 
 local MOST_HOLDERS = 8
 local LONGEST_TAG = 60
 
-local FORMATS = {
-  gpumem = { title = "gpumem log", recorder = "the logged resource" },
-  pytorch = { title = "PyTorch snapshot", recorder = "PyTorch" },
-  rmm = { title = "RMM log", recorder = "RMM" },
-  intervals = { title = "interval file" },
-}
-
 local function add(lines, format, ...)
   lines[#lines + 1] = format:format(...)
-end
-
-local function count(number, noun)
-  local digits = tostring(number):reverse():gsub("%d%d%d", "%0,"):reverse():gsub("^,", "")
-  return ("%s %s%s"):format(digits, noun, number == 1 and "" or "s")
-end
-
-local function percent(part, whole)
-  return ("%.1f%%"):format(part / whole * 100)
 end
 
 local function escape(bytes)
@@ -205,6 +192,9 @@ function M.show(result, args)
   add_replay(lines, result, args)
   if result.smallest_memory_bytes then
     add_fit(lines, result, args)
+  end
+  if result.report then
+    add(lines, "\nReport: %s", result.report)
   end
   return table.concat(lines, "\n")
 end

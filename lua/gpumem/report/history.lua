@@ -1,0 +1,39 @@
+-- What a replay went through, for a report of its result. A result holds plain data only, so this
+-- is kept beside it, for as long as it lives.
+
+---@class gpumem.report.Replay
+---@field trace gpumem.Trace A handle of its own.
+---@field layout userdata The addresses and reserved bytes that the resource gave the trace.
+---@field resource string Such as "pool".
+
+local internal = require("gpumem")._internal
+
+---@type table<gpumem.ReplayResult, gpumem.report.Replay>
+local replays = setmetatable({}, { __mode = "k" })
+
+local history = {}
+
+---Replays as trace.replay does, and keeps what happened.
+---@param trace gpumem.Trace
+---@param resource gpumem.Resource
+---@param progress? fun(events_done: integer, events: integer)
+---@return gpumem.ReplayResult? result, string? message, gpumem.Kind? kind
+function history.replay(trace, resource, progress)
+  local name = tostring(resource):match("^gpumem%.resource: (%a+)")
+  local result, layout, kind = internal.replay_trace(trace, resource, progress, true)
+  if not result then
+    return nil, layout, kind
+  end
+  -- A callback sink may have closed the trace meanwhile.
+  local open, own = pcall(internal.duplicate, trace)
+  replays[result] = open and { trace = own, layout = layout, resource = name } or nil
+  return result
+end
+
+---@param result gpumem.ReplayResult
+---@return gpumem.report.Replay?
+function history.of(result)
+  return replays[result]
+end
+
+return history

@@ -1,0 +1,28 @@
+#include "trace/layout.h"
+
+#include <stdlib.h>
+
+gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *error) {
+    if (steps->count > 0 && steps->items[steps->count - 1].moment == moment) {
+        steps->count--;
+    }
+    if (steps->count > 0 && steps->items[steps->count - 1].bytes == bytes) {
+        return GM_OK;
+    }
+    return GM_ARRAY_PUSH(steps, (gm_step){moment, bytes}) ? GM_OK : gm_fail_host_memory(error);
+}
+
+gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error) {
+    while (layout->addresses.count <= block) {
+        if (!GM_ARRAY_PUSH(&layout->addresses, 0)) {
+            return gm_fail_host_memory(error);
+        }
+    }
+    layout->addresses.items[block] = address;
+    return GM_OK;
+}
+
+void gm_layout_free(gm_layout *layout) {
+    free(layout->addresses.items);
+    free(layout->reserved.items);
+}

@@ -1,0 +1,33 @@
+/* What one allocator made of a trace: where it put each block, and how much it had reserved.
+ * All zeros is an empty layout. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/status.h"
+
+typedef struct {
+    size_t moment; /* how many events have happened */
+    uint64_t bytes;
+} gm_step;
+
+/* A quantity over time. Each step holds until the next; moments rise. */
+typedef GM_ARRAY(gm_step) gm_steps;
+
+typedef struct {
+    GM_ARRAY(uint64_t) addresses; /* by block; 0, or past the end, for one that has none */
+    gm_steps reserved;            /* empty if that is unknown */
+} gm_layout;
+
+/* Adds a step unless the value stays. A second value for one moment replaces the first. */
+gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *error);
+
+/* Blocks come in rising order. */
+gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error);
+
+static inline uint64_t gm_layout_address(const gm_layout *layout, size_t block) {
+    return block < layout->addresses.count ? layout->addresses.items[block] : 0;
+}
+
+void gm_layout_free(gm_layout *layout);

@@ -1,0 +1,27 @@
+/* A trace and its layouts as the bytes that a report carries. lua/gpumem/report/unpack.js reads
+ * them, from the same file, so the format may change freely.
+ *
+ * Every number is unsigned LEB128. A moment is a count of events; a block is live from the moment
+ * after its allocation to the one before its free has happened.
+ *
+ *   whole   events, count, count * stream id, count, count * block, steps (live), layout...
+ *   block   moments since the last block began, moments that it lives, bytes, stream, tag
+ *   tag     its number in order of first use; the first use is followed by a length and the bytes
+ *   steps   count, count * (moments since the last step, bytes)
+ *   layout  steps (reserved), count, count * (address, length), and if there is any such region,
+ *           for each block 1 + its offset in the regions laid end to end, or 0 if it has none
+ *
+ * Regions are the ranges of addresses that were ever used. The live steps are there only if blocks
+ * were left out: otherwise they follow from the blocks. */
+#pragma once
+
+#include "trace/trace.h"
+
+/* Appends the bytes, in base64. Of more than `most_blocks` blocks it keeps those live at the peak,
+ * then the largest in bytes times lifetime, and thins the steps while keeping their maxima. */
+gm_kind gm_trace_pack(const gm_trace *trace, const gm_layout *const *layouts, size_t layout_count,
+                      size_t most_blocks, gm_buffer *out, gm_error *error);
+
+/* False if there are no addresses, or if they are mere names: too close together for the blocks
+ * that were live at the peak. */
+bool gm_layout_has_addresses(const gm_layout *layout, const gm_trace *trace);
