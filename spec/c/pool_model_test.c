@@ -229,7 +229,7 @@ static void tear_down(void) {
     }
     check_counters();
     CHECK(free_bytes == model.device->total_bytes);
-    CHECK(model.device->findings.list.count == 0);
+    CHECK(model.device->findings->list.count == 0);
     gm_resource_release(model.pool);
     for (size_t i = 1; i < STREAMS; i++) {
         gm_stream_release(model.streams[i]);

@@ -94,8 +94,8 @@ static void shrinks_a_pool_at_each_synchronize_by_default(void) {
 /* Checks that there is one finding, of this kind, and clears it. */
 static void check_found(gm_finding_kind kind) {
     gm_sim_settle(device->sim);
-    CHECK(device->findings.list.count == 1 && device->findings.list.items[0]->kind == kind);
-    gm_findings_clear(&device->findings);
+    CHECK(device->findings->list.count == 1 && device->findings->list.items[0]->kind == kind);
+    gm_findings_clear(device->findings);
 }
 
 static void finds_the_use_of_a_destroyed_handle(void) {
@@ -103,7 +103,7 @@ static void finds_the_use_of_a_destroyed_handle(void) {
     CHECK(cuda->cuEventCreate(&event, 0) == GM_CU_SUCCESS);
     CHECK(cuda->cuEventQuery(event) == GM_CU_SUCCESS);
     CHECK(cuda->cuEventDestroy(event) == GM_CU_SUCCESS);
-    CHECK(device->findings.list.count == 0);
+    CHECK(device->findings->list.count == 0);
     CHECK(cuda->cuEventQuery(event) == GM_CU_INVALID_HANDLE);
     check_found(GM_FOUND_DRIVER_MISUSE);
 }

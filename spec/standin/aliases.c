@@ -19,3 +19,7 @@ gm_cu_result standin_cuEventElapsedTime_v2(float *milliseconds, gm_cu_event star
 gm_cu_result standin_cuModuleLoadData(gm_cu_module *module, const void *image) {
     return gm_sim_driver.cuModuleLoadDataEx(module, image, 0, NULL, NULL);
 }
+
+gm_cu_result standin_cuMemAllocHost_v2(void **host, size_t bytes) {
+    return gm_sim_driver.cuMemHostAlloc(host, bytes, 0);
+}

@@ -71,10 +71,7 @@ enum {
       (float *milliseconds, gm_cu_event start, gm_cu_event end), (milliseconds, start, end)) \
     X(cuModuleLoadData, cuModuleLoadData, 2000, \
       (gm_cu_module *module, const void *image), (module, image)) \
-    X(cuMemHostAlloc, cuMemHostAlloc, 2020, \
-      (void **host, size_t bytes, unsigned flags), (host, bytes, flags)) \
     X(cuMemAllocHost, cuMemAllocHost_v2, 3020, (void **host, size_t bytes), (host, bytes)) \
-    X(cuMemFreeHost, cuMemFreeHost, 2000, (void *host), (host)) \
     X(cuMemcpyHtoD, cuMemcpyHtoD_v2, 3020, \
       (gm_cu_ptr to, const void *from, size_t bytes), (to, from, bytes)) \
     X(cuMemcpyDtoH, cuMemcpyDtoH_v2, 3020, \

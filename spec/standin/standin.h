@@ -41,7 +41,3 @@ gm_cu_result standin_cuCtxSetCurrent(gm_cu_context context);
 
 /* Success if the thread has a context that works. It does not wait for the device. */
 gm_cu_result standin_context_health(void);
-
-/* host_memory.c */
-
-bool standin_is_pinned(const void *host);

@@ -6,7 +6,8 @@
 gm_cu_result standin_cuMemcpyHtoD_v2(gm_cu_ptr to, const void *from, size_t bytes) {
     STANDIN_TRY(gm_sim_driver.cuStreamSynchronize(NULL));
     STANDIN_TRY(gm_sim_driver.cuMemcpyHtoDAsync(to, from, bytes, NULL));
-    return standin_is_pinned(from) ? gm_sim_driver.cuStreamSynchronize(NULL) : GM_CU_SUCCESS;
+    return gm_sim_has_locked(standin_gpu(), from) ? gm_sim_driver.cuStreamSynchronize(NULL)
+                                                  : GM_CU_SUCCESS;
 }
 
 gm_cu_result standin_cuMemcpyDtoH_v2(void *to, gm_cu_ptr from, size_t bytes) {

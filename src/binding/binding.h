@@ -22,6 +22,9 @@ typedef enum {
     GM_LUA_KERNEL,
     GM_LUA_RESOURCE,
     GM_LUA_BLOCK,
+    GM_LUA_EXECUTOR,
+    GM_LUA_STORAGE,
+    GM_LUA_PLAN,
     GM_LUA_SINK,
     GM_LUA_THREAD,
     GM_LUA_WORKER,
@@ -81,6 +84,9 @@ static inline gm_lua_state *gm_lua_state_of(lua_State *L) {
 
 void gm_lua_define(lua_State *L, const gm_lua_type *type);
 
+/* Adds methods to a type that is defined. */
+void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const luaL_Reg *methods);
+
 /* Adds functions to the table on top. Callback sinks get their records as each one returns. */
 void gm_lua_set_functions(lua_State *L, const luaL_Reg *functions);
 
@@ -114,6 +120,17 @@ bool gm_lua_is_ours(const gm_handle *handle);
 /* Pushes a function that has the state as its upvalue. The module must be loaded. */
 void gm_lua_push_function(lua_State *L, lua_CFunction function);
 
+/* device.c */
+
+/* The device at `index` as it is now, after any recovery. Raises as gm_lua_object does. */
+gm_device *gm_lua_device(lua_State *L, int index);
+
+/* resource.c */
+
+/* Collects garbage if the failure is a shortage, and says whether that released memory which could
+ * cure it. */
+bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, const gm_error *failure);
+
 /* simulator.c */
 
 /* Tells a simulator which line of Lua the calls that follow come from. Allocates nothing. */
@@ -133,6 +150,7 @@ int gm_lua_load_ptx(lua_State *L);
 int gm_lua_compile(lua_State *L);
 int gm_lua_new_kernel(lua_State *L);
 int gm_lua_stream_launch(lua_State *L);
+int gm_lua_executor_launch(lua_State *L);
 
 /* callback.c */
 
@@ -213,6 +231,9 @@ void gm_lua_open_kernel(lua_State *L);
 void gm_lua_open_resource(lua_State *L);
 void gm_lua_open_constructors(lua_State *L);
 void gm_lua_open_block(lua_State *L);
+void gm_lua_open_executor(lua_State *L);
+void gm_lua_open_storage(lua_State *L);
+void gm_lua_open_plan(lua_State *L);
 void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_worker(lua_State *L);

@@ -61,12 +61,12 @@ gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream
     if (range->block == NULL) {
         return refuse(L, index, "has been freed", error);
     }
-    if (stream && stream->device != range->block->stream->device) {
-        return gm_fail(error, GM_STREAM_MISUSE,
-                       "block '%.*s' and the stream are on different devices",
-                       GM_TEXT_ARGS(range->block->tag));
+    if (stream == NULL) {
+        return GM_OK;
     }
-    return GM_OK;
+    return gm_device_check_same(
+        stream->device, range->block->stream->device, error, GM_STREAM_MISUSE,
+        "block '%.*s' and the stream are on different devices", GM_TEXT_ARGS(range->block->tag));
 }
 
 gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,

@@ -14,13 +14,12 @@ enum {
 };
 
 int gm_lua_load_ptx(lua_State *L) {
-    gm_lua_object(L, DEVICE, GM_LUA_DEVICE);
+    gm_lua_device(L, DEVICE);
     gm_text ptx = gm_lua_text(L, TEXT);
     gm_handle *handle = gm_lua_new(L, GM_LUA_CODE, sizeof *handle, 0);
     gm_error error;
     gm_module *module = NULL;
-    gm_kind kind =
-        gm_module_load_ptx(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), ptx, &module, &error);
+    gm_kind kind = gm_module_load_ptx(gm_lua_device(L, DEVICE), ptx, &module, &error);
     handle->object = module;
     return gm_lua_top_or_failure(L, kind, &error);
 }
@@ -166,7 +165,7 @@ static int failure_with_log(lua_State *L, const gm_error *error, gm_buffer log) 
 
 int gm_lua_compile(lua_State *L) {
     static const char *const keys[] = {"defines", "include_dirs", "options", "cache", NULL};
-    gm_lua_object(L, DEVICE, GM_LUA_DEVICE);
+    gm_lua_device(L, DEVICE);
     gm_source source = {.text = gm_lua_text(L, TEXT)};
     gm_lua_check_options(L, OPTIONS, keys);
     lua_settop(L, OPTIONS);
@@ -180,7 +179,7 @@ int gm_lua_compile(lua_State *L) {
     gm_error error;
     gm_module *module = NULL;
     gm_buffer log = {0};
-    gm_kind kind = gm_module_compile(gm_lua_object(L, DEVICE, GM_LUA_DEVICE), &source,
+    gm_kind kind = gm_module_compile(gm_lua_device(L, DEVICE), &source,
                                      cache ? cache->object : NULL, &module, &log, &error);
     log_owner->object = log.items;
     handle->object = module;

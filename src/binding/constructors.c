@@ -14,7 +14,7 @@ static gm_handle *new_handle(lua_State *L) {
 }
 
 static gm_device *device_of(lua_State *L) {
-    return gm_lua_object(L, 1, GM_LUA_DEVICE);
+    return gm_lua_device(L, 1);
 }
 
 static gm_resource *inner_of(lua_State *L) {

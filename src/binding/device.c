@@ -3,9 +3,14 @@
 
 #include "base/size.h"
 #include "binding/block.h"
+#include "device/pools.h"
+
+gm_device *gm_lua_device(lua_State *L, int index) {
+    return gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
+}
 
 static gm_device *self(lua_State *L) {
-    return gm_lua_object(L, 1, GM_LUA_DEVICE);
+    return gm_lua_device(L, 1);
 }
 
 static gm_kind open_named(gm_handle *handle, const char *name, gm_error *error) {
@@ -62,7 +67,7 @@ static int list_devices(lua_State *L) {
     for (int i = 0; i < gpus + 2; i++) {
         /* One card that is full, poisoned or someone else's must not hide the others. */
         if (open_listed(handle, i, gpus, &error) != GM_OK ||
-            push_info(L, handle->object, &error) != GM_OK) {
+            push_info(L, gm_device_latest(handle->object), &error) != GM_OK) {
             lua_createtable(L, 0, 3);
             gm_lua_set_string(L, "backend", i < gpus ? "cuda" : i == gpus ? "cpu" : "sim");
             gm_lua_set_integer(L, "ordinal", i < gpus ? (uint64_t)i : 0);
@@ -92,6 +97,35 @@ static int health(lua_State *L) {
     lua_pushstring(L, gm_error_detail(&error));
     lua_pushstring(L, gm_call_name(call));
     return 3;
+}
+
+static int pools(lua_State *L) {
+    gm_device *device = self(L);
+    if (gm_pools_count(device).has_sentinel) {
+        gm_error ignored; /* poison is noted on the way, and nothing else is asked for */
+        gm_device_hide(device);
+        gm_device_synchronize(device, &ignored);
+        gm_device_unhide(device);
+    }
+    gm_pool_counts counts = gm_pools_count(device);
+    bool is_poisoned = atomic_load(&device->poisoned);
+    lua_createtable(L, 0, 3);
+    if (counts.has_sentinel) {
+        gm_lua_set_string(L, "sentinel", is_poisoned ? "poisoned" : "healthy");
+    } else {
+        gm_lua_set_boolean(L, "sentinel", false);
+    }
+    gm_lua_set_integer(L, "contexts", counts.contexts);
+    gm_lua_set_integer(L, "streams", counts.streams);
+    return 1;
+}
+
+static int same_device(lua_State *L) {
+    const gm_handle *left = gm_lua_test(L, 1, GM_LUA_DEVICE);
+    const gm_handle *right = gm_lua_test(L, 2, GM_LUA_DEVICE);
+    lua_pushboolean(L, left && right && left->object && right->object &&
+                           gm_device_latest(left->object) == gm_device_latest(right->object));
+    return 1;
 }
 
 /* Whether some call has already been told so. It asks the driver nothing. */
@@ -163,7 +197,7 @@ static gm_findings *settled_findings(lua_State *L) {
     if (device->sim) {
         gm_sim_settle(device->sim);
     }
-    return &device->findings;
+    return device->findings;
 }
 
 static int findings(lua_State *L) {
@@ -172,7 +206,7 @@ static int findings(lua_State *L) {
     gm_handle *copy = gm_lua_own(L);
     lua_createtable(L, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
-        copy->object = gm_findings_copy(&self(L)->findings, i);
+        copy->object = gm_findings_copy(self(L)->findings, i);
         if (copy->object == NULL) {
             omitted += count - i;
             break;
@@ -211,6 +245,8 @@ void gm_lua_open_device(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"info", info},
         {"health", health},
+        {"pools", pools},
+        {"__eq", same_device},
         {"synchronize", synchronize},
         {"stream", new_stream},
         {"wrap", wrap},

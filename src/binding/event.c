@@ -11,7 +11,7 @@ gm_kind gm_lua_record_event(gm_handle *handle, gm_stream *stream, bool timing, g
     if (event == NULL) {
         return gm_fail_host_memory(error);
     }
-    *event = (gm_lua_event){stream->device, {.timing = timing}, stream->id};
+    *event = (gm_lua_event){stream->device, {.timing = timing}, stream->id, NULL};
     gm_kind kind = gm_event_record(&event->event, stream, error);
     if (kind != GM_OK) {
         free(event);
@@ -22,11 +22,29 @@ gm_kind gm_lua_record_event(gm_handle *handle, gm_stream *stream, bool timing, g
     return GM_OK;
 }
 
+gm_kind gm_lua_batch_event(gm_handle *handle, const gm_stream *stream, gm_batch *batch,
+                           gm_error *error) {
+    const gm_event *end = NULL;
+    gm_kind kind = gm_batch_event(batch, &end, error);
+    gm_lua_event *event = kind == GM_OK ? malloc(sizeof *event) : NULL;
+    if (event == NULL) {
+        gm_batch_release(batch);
+        return kind == GM_OK ? gm_fail_host_memory(error) : kind;
+    }
+    *event = (gm_lua_event){stream->device, *end, stream->id, batch};
+    handle->object = event;
+    return GM_OK;
+}
+
 static int query(lua_State *L) {
     const gm_lua_event *event = gm_lua_object(L, 1, GM_LUA_EVENT);
     gm_error error;
-    bool done;
-    gm_kind kind = gm_event_query(event->device, &event->event, &done, &error);
+    bool done = false;
+    gm_kind kind = gm_device_check_poison(event->device, &error);
+    if (kind == GM_OK) {
+        kind = event->batch ? gm_batch_query(event->batch, &done, &error)
+                            : gm_event_query(event->device, &event->event, &done, &error);
+    }
     lua_pushboolean(L, done);
     return gm_lua_top_or_failure(L, kind, &error);
 }
@@ -34,7 +52,12 @@ static int query(lua_State *L) {
 static int synchronize(lua_State *L) {
     const gm_lua_event *event = gm_lua_object(L, 1, GM_LUA_EVENT);
     gm_error error;
-    return gm_lua_result(L, gm_event_synchronize(event->device, &event->event, &error), &error);
+    gm_kind kind = gm_device_check_poison(event->device, &error);
+    if (kind == GM_OK) {
+        kind = event->batch ? gm_batch_wait(event->batch, &error)
+                            : gm_event_synchronize(event->device, &event->event, &error);
+    }
+    return gm_lua_result(L, kind, &error);
 }
 
 static int elapsed_since(lua_State *L) {
@@ -42,10 +65,11 @@ static int elapsed_since(lua_State *L) {
     const gm_lua_event *start = gm_lua_object(L, 2, GM_LUA_EVENT);
     gm_error error;
     float milliseconds = 0;
-    gm_kind kind =
-        start->device == end->device
-            ? gm_event_elapsed(end->device, &start->event, &end->event, &milliseconds, &error)
-            : gm_fail(&error, GM_STREAM_MISUSE, "the events belong to different devices");
+    gm_kind kind = gm_device_check_same(start->device, end->device, &error, GM_STREAM_MISUSE,
+                                        "the events belong to different devices");
+    if (kind == GM_OK) {
+        kind = gm_event_elapsed(end->device, &start->event, &end->event, &milliseconds, &error);
+    }
     lua_pushnumber(L, milliseconds);
     return gm_lua_top_or_failure(L, kind, &error);
 }
@@ -58,8 +82,12 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 
 static void release(void *object) {
     gm_lua_event *event = object;
-    gm_event_clear(event->device, &event->event);
-    gm_device_release(event->device);
+    if (event->batch) {
+        gm_batch_release(event->batch);
+    } else {
+        gm_event_clear(event->device, &event->event);
+        gm_device_release(event->device);
+    }
     free(event);
 }
 

@@ -201,6 +201,18 @@ void gm_lua_define(lua_State *L, const gm_lua_type *type) {
     state->types[type->id].reference = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
+void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const luaL_Reg *methods) {
+    const gm_lua_state *state = gm_lua_state_of(L);
+    int top = lua_gettop(L);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->types[id].reference);
+    if (lua_getfield(L, -1, "__index") == LUA_TFUNCTION) {
+        lua_getupvalue(L, -1, METHODS);
+        lua_remove(L, -2);
+    }
+    set_methods(L, methods, state->types[id].type);
+    lua_settop(L, top);
+}
+
 gm_handle *gm_lua_own(lua_State *L) {
     return gm_lua_new(L, GM_LUA_SCRATCH, sizeof(gm_handle), 0);
 }

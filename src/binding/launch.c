@@ -1,12 +1,14 @@
-/* stream:launch. All that can raise comes first, so that nothing raises while C memory is held. */
+/* stream:launch and exec:launch. All that can raise comes first, so that nothing raises while C
+ * memory is held. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "binding/block.h"
-#include "device/launch.h"
+#include "binding/storage.h"
+#include "exec/operation.h"
 
 enum {
-    STREAM = 1,
+    SELF = 1,
     KERNEL,
     SHAPE,
     FIRST_ARGUMENT
@@ -73,7 +75,7 @@ static gm_kind read_shape(lua_State *L, gm_launch_shape *shape, gm_error *error)
     return error->kind;
 }
 
-static void check_type(lua_State *L, const gm_kernel *kernel, int position) {
+static void check_type(lua_State *L, const gm_kernel *kernel, int position, gm_lua_type_id buffer) {
     int index = FIRST_ARGUMENT + position;
     const gm_parameter *parameter = &kernel->parameters[position];
     const char *wanted = NULL;
@@ -81,8 +83,10 @@ static void check_type(lua_State *L, const gm_kernel *kernel, int position) {
         wanted = lua_type(L, index) == LUA_TNUMBER ? NULL : "a number";
     } else if (parameter->kind == GM_PARAMETER_STRUCT) {
         wanted = lua_type(L, index) == LUA_TSTRING ? NULL : "a string of bytes";
-    } else if (!lua_isnil(L, index) && gm_lua_test(L, index, GM_LUA_BLOCK) == NULL) {
-        wanted = "a block or nil";
+    } else if (!lua_isnil(L, index) && gm_lua_test(L, index, buffer) == NULL) {
+        wanted = buffer == GM_LUA_BLOCK ? "a block or nil" : "storage or nil";
+    } else if (!lua_isnil(L, index) && buffer == GM_LUA_STORAGE) {
+        gm_lua_tensor(L, index);
     }
     if (wanted) {
         const gm_lua_type *ours = gm_lua_type_at(L, index);
@@ -92,66 +96,109 @@ static void check_type(lua_State *L, const gm_kernel *kernel, int position) {
     }
 }
 
-/* The value's type has been checked. */
-static gm_kind read_argument(lua_State *L, int index, gm_stream *stream, gm_argument *argument,
-                             gm_error *error) {
-    if (lua_isinteger(L, index)) {
-        *argument = (gm_argument){GM_ARGUMENT_INTEGER, .integer = lua_tointeger(L, index)};
-    } else if (lua_type(L, index) == LUA_TNUMBER) {
-        *argument = (gm_argument){GM_ARGUMENT_REAL, .real = lua_tonumber(L, index)};
-    } else if (lua_type(L, index) == LUA_TSTRING) {
-        *argument = (gm_argument){GM_ARGUMENT_STRUCT, .bytes = gm_lua_text(L, index)};
-    } else if (lua_isnil(L, index)) {
-        *argument = (gm_argument){GM_ARGUMENT_BUFFER, .ptr = 0};
-    } else {
-        gm_range range;
-        GM_TRY(gm_lua_range(L, index, stream, &range, error));
-        GM_TRY(gm_block_name(range.block, stream, error));
-        *argument =
-            (gm_argument){GM_ARGUMENT_BUFFER, .ptr = range.ptr, .is_empty = range.bytes == 0};
+/* All of the call that can raise. The handles are open when it returns. */
+static gm_kind check_call(lua_State *L, gm_lua_type_id self, gm_lua_type_id buffer,
+                          gm_launch_shape *shape, gm_error *error) {
+    gm_lua_object(L, SELF, self);
+    gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
+    GM_TRY(read_shape(L, shape, error));
+    /* Again, since the shape's metamethods could have closed either. */
+    gm_lua_object(L, SELF, self);
+    const gm_kernel *kernel = gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
+    int count = lua_gettop(L) - SHAPE;
+    GM_TRY(gm_launch_check_count(kernel, (size_t)count, error));
+    for (int position = 0; position < count; position++) {
+        check_type(L, kernel, position, buffer);
     }
     return GM_OK;
 }
 
-static gm_kind prepare(lua_State *L, gm_stream *stream, gm_kernel *kernel,
-                       const gm_launch_shape *shape, gm_launch **launch, gm_error *error) {
-    size_t count = kernel->declaration->parameter_count;
-    gm_argument *arguments = malloc((count + 1) * sizeof *arguments);
-    if (arguments == NULL) {
-        return gm_fail_host_memory(error);
+/* A buffer comes out as a null pointer. */
+static gm_argument plain_argument(lua_State *L, int index) {
+    if (lua_isinteger(L, index)) {
+        return (gm_argument){GM_ARGUMENT_INTEGER, .integer = lua_tointeger(L, index)};
     }
-    gm_kind kind = GM_OK;
-    for (size_t i = 0; i < count && kind == GM_OK; i++) {
-        kind = read_argument(L, FIRST_ARGUMENT + (int)i, stream, &arguments[i], error);
+    if (lua_type(L, index) == LUA_TNUMBER) {
+        return (gm_argument){GM_ARGUMENT_REAL, .real = lua_tonumber(L, index)};
     }
-    kind = kind == GM_OK ? gm_launch_create(kernel, shape, arguments, count, launch, error) : kind;
-    free(arguments);
-    return kind;
+    if (lua_type(L, index) == LUA_TSTRING) {
+        return (gm_argument){GM_ARGUMENT_STRUCT, .bytes = gm_lua_text(L, index)};
+    }
+    return (gm_argument){GM_ARGUMENT_BUFFER, .ptr = 0};
 }
 
-static gm_kind queue_launch(lua_State *L, gm_error *error) {
-    gm_lua_object(L, STREAM, GM_LUA_STREAM);
-    gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
-    gm_launch_shape shape;
-    GM_TRY(read_shape(L, &shape, error));
-    /* Again, since the shape's metamethods could have closed either. */
-    gm_stream *stream = gm_lua_object(L, STREAM, GM_LUA_STREAM);
-    gm_kernel *kernel = gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
-    int count = lua_gettop(L) - SHAPE;
-    GM_TRY(gm_launch_check_count(kernel, (size_t)count, error));
-    for (int position = 0; position < count; position++) {
-        check_type(L, kernel, position);
-    }
+static gm_kind launch_on_blocks(lua_State *L, const gm_launch_shape *shape, gm_argument *arguments,
+                                size_t count, gm_error *error) {
+    gm_stream *stream = gm_lua_object(L, SELF, GM_LUA_STREAM);
     GM_TRY(gm_device_check_deferred(stream->device, error));
+    for (size_t i = 0; i < count; i++) {
+        int index = FIRST_ARGUMENT + (int)i;
+        if (lua_isuserdata(L, index)) {
+            gm_range range;
+            GM_TRY(gm_lua_range(L, index, stream, &range, error));
+            GM_TRY(gm_block_name(range.block, stream, error));
+            arguments[i].ptr = range.ptr;
+            arguments[i].is_empty = range.bytes == 0;
+        }
+    }
     gm_launch *launch = NULL;
-    GM_TRY(prepare(L, stream, kernel, &shape, &launch, error));
+    GM_TRY(gm_launch_create(gm_lua_object(L, KERNEL, GM_LUA_KERNEL), shape, arguments, count,
+                            &launch, error));
     gm_lua_note_origin(L, stream->device);
     gm_kind kind = gm_launch_submit(launch, stream, error);
     gm_launch_free(launch);
     return kind;
 }
 
+static gm_kind launch_on_storage(lua_State *L, const gm_launch_shape *shape, gm_argument *arguments,
+                                 size_t count, gm_error *error) {
+    gm_kernel *kernel = gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
+    gm_operand *operands = calloc(count + 1, sizeof *operands);
+    if (operands == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        int index = FIRST_ARGUMENT + (int)i;
+        if (lua_isuserdata(L, index)) {
+            const gm_parameter *parameter = &kernel->parameters[i];
+            operands[i].tensor = gm_lua_tensor(L, index);
+            operands[i].access = !parameter->writes ? GM_ACCESS_READ
+                                 : parameter->reads ? GM_ACCESS_READ_WRITE
+                                                    : GM_ACCESS_WRITE;
+            arguments[i].ptr = gm_tensor_ptr(operands[i].tensor);
+            arguments[i].is_empty = operands[i].tensor->bytes == 0;
+        }
+    }
+    gm_kind kind = gm_executor_launch(gm_lua_executor(L, SELF), kernel, shape, arguments, operands,
+                                      count, error);
+    free(operands);
+    return kind;
+}
+
+static gm_kind launch(lua_State *L, gm_lua_type_id self, gm_error *error) {
+    bool on_blocks = self == GM_LUA_STREAM;
+    gm_launch_shape shape;
+    GM_TRY(check_call(L, self, on_blocks ? GM_LUA_BLOCK : GM_LUA_STORAGE, &shape, error));
+    size_t count = (size_t)(lua_gettop(L) - SHAPE);
+    gm_argument *arguments = malloc((count + 1) * sizeof *arguments);
+    if (arguments == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        arguments[i] = plain_argument(L, FIRST_ARGUMENT + (int)i);
+    }
+    gm_kind kind =
+        (on_blocks ? launch_on_blocks : launch_on_storage)(L, &shape, arguments, count, error);
+    free(arguments);
+    return kind;
+}
+
 int gm_lua_stream_launch(lua_State *L) {
     gm_error error;
-    return gm_lua_result(L, queue_launch(L, &error), &error);
+    return gm_lua_result(L, launch(L, GM_LUA_STREAM, &error), &error);
+}
+
+int gm_lua_executor_launch(lua_State *L) {
+    gm_error error;
+    return gm_lua_result(L, launch(L, GM_LUA_EXECUTOR, &error), &error);
 }

@@ -53,6 +53,9 @@ static int build_module(lua_State *L) {
     gm_lua_open_resource(L);
     gm_lua_open_constructors(L);
     gm_lua_open_block(L);
+    gm_lua_open_executor(L);
+    gm_lua_open_storage(L);
+    gm_lua_open_plan(L);
     gm_lua_open_sink(L);
     gm_lua_open_thread(L);
     gm_lua_open_worker(L);

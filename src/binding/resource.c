@@ -29,13 +29,17 @@ static uint64_t collections(gm_resource *resource, const gm_error *failure) {
 }
 
 /* The collector cannot feel device memory, so garbage may be holding any amount of it. */
-static bool collecting_helped(lua_State *L, const gm_error *failure) {
+bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, const gm_error *failure) {
     if (failure->kind != GM_OUT_OF_MEMORY && failure->kind != GM_OUT_OF_BUDGET) {
         return false;
     }
-    uint64_t before = collections(self(L), failure);
+    /* A finalizer may close the caller's handle. A collection does not raise. */
+    gm_resource_retain(resource);
+    uint64_t before = collections(resource, failure);
     lua_gc(L, LUA_GCCOLLECT);
-    return collections(self(L), failure) != before;
+    bool helped = collections(resource, failure) != before;
+    gm_resource_release(resource);
+    return helped;
 }
 
 static int allocate_block(lua_State *L, bool may_collect) {
@@ -54,7 +58,7 @@ static int allocate_block(lua_State *L, bool may_collect) {
 
     gm_error error;
     gm_kind kind = attempt(L, &request, handle, &error);
-    if (kind != GM_OK && may_collect && collecting_helped(L, &error)) {
+    if (kind != GM_OK && may_collect && gm_lua_collecting_helped(L, self(L), &error)) {
         kind = attempt(L, &request, handle, &error);
     }
     return gm_lua_top_or_failure(L, kind, &error);

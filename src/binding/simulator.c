@@ -52,7 +52,7 @@ void gm_lua_note_origin(lua_State *L, const gm_device *device) {
 }
 
 static gm_kind find_simulator(lua_State *L, gm_sim **sim, gm_error *error) {
-    const gm_device *device = gm_lua_object(L, 1, GM_LUA_DEVICE);
+    const gm_device *device = gm_lua_device(L, 1);
     if (device->backend != GM_BACKEND_SIM) {
         return gm_fail(error, GM_UNSUPPORTED, "only a simulator can do this, and the device is %s",
                        gm_backend_name(device->backend));
@@ -100,7 +100,7 @@ static gm_sim_injection injection_at(lua_State *L) {
 }
 
 int gm_lua_inject(lua_State *L) {
-    gm_lua_object(L, 1, GM_LUA_DEVICE);
+    gm_lua_device(L, 1);
     gm_sim_injection injection = injection_at(L);
     gm_error error;
     gm_sim *sim = NULL;

@@ -24,5 +24,8 @@ void gm_lua_open_tensor(gm_tensor *tensor);
 /* Closes the storage at `index`, such as an output whose operation was refused. */
 void gm_lua_close_storage(lua_State *L, int index);
 
+/* exec:capture, from plan.c. */
+int gm_lua_capture(lua_State *L);
+
 /* Adds methods to gpumem.executor, from a gm_lua_open_ function that runs after the executor's. */
 void gm_lua_add_executor_methods(lua_State *L, const luaL_Reg *methods);

@@ -48,9 +48,9 @@ static int wait_for_event(lua_State *L) {
     gm_stream *stream = self(L);
     const gm_lua_event *event = gm_lua_object(L, 2, GM_LUA_EVENT);
     gm_error error;
-    gm_kind kind = event->device == stream->device
-                       ? gm_stream_wait(stream, &event->event, &error)
-                       : gm_fail(&error, GM_STREAM_MISUSE, "the event belongs to another device");
+    gm_kind kind = gm_device_check_same(event->device, stream->device, &error, GM_STREAM_MISUSE,
+                                        "the event belongs to another device");
+    kind = kind == GM_OK ? gm_stream_wait(stream, &event->event, &error) : kind;
     return gm_lua_result(L, kind, &error);
 }
 

@@ -4,6 +4,12 @@
 /* What was current before the call in progress. Calls do not nest. */
 static _Thread_local gm_cu_context host_context;
 
+static _Thread_local uint64_t calls_made;
+
+uint64_t gm_device_calls_made(void) {
+    return calls_made;
+}
+
 gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error) {
     if (code == GM_CU_SUCCESS) {
         return GM_OK;
@@ -17,6 +23,7 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
     }
     pthread_mutex_lock(&device->lock);
     if (!atomic_load(&device->poisoned)) {
+        gm_suspects_blame(&device->suspects, error);
         device->poison = *error;
         device->poison_call = call;
         atomic_store(&device->poisoned, true);
@@ -26,7 +33,7 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
     return gm_device_check_poison(device, error);
 }
 
-bool gm_device_enter(gm_device *device, gm_error *error) {
+static bool make_current(gm_device *device, gm_error *error) {
     gm_cu_result code = device->driver->cuCtxGetCurrent(&host_context);
     if (gm_device_outcome(device, GM_CALL_cuCtxGetCurrent, code, error) != GM_OK) {
         return false;
@@ -38,12 +45,50 @@ bool gm_device_enter(gm_device *device, gm_error *error) {
     return gm_device_outcome(device, GM_CALL_cuCtxSetCurrent, code, error) == GM_OK;
 }
 
+/* Recovery sets `retired` and then waits until no pin is left. */
+gm_kind gm_device_pin(gm_device *device, gm_error *error) {
+    atomic_fetch_add(&device->pins, 1);
+    if (atomic_load(&device->retired)) {
+        gm_device_unpin(device);
+        *error = device->poison;
+        return GM_POISONED;
+    }
+    return GM_OK;
+}
+
+void gm_device_unpin(gm_device *device) {
+    atomic_fetch_sub(&device->pins, 1);
+}
+
+bool gm_device_enter(gm_device *device, gm_error *error) {
+    if (gm_device_pin(device, error) != GM_OK) {
+        return false;
+    }
+    if (!make_current(device, error)) {
+        gm_device_unpin(device);
+        return false;
+    }
+    return true;
+}
+
 gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_error *error) {
     if (host_context != device->context) {
         /* The call's own outcome must stand: its caller may now own something. */
         device->driver->cuCtxSetCurrent(host_context);
     }
+    gm_device_unpin(device);
+    calls_made++;
     return gm_device_outcome(device, call, code, error);
+}
+
+bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error) {
+    if (left->findings != right->findings) {
+        return false;
+    }
+    if (gm_device_check_poison(left, error) == GM_OK) {
+        gm_device_check_poison(right, error);
+    }
+    return true;
 }
 
 void gm_device_defer(gm_device *device, const gm_error *error) {

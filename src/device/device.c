@@ -3,44 +3,100 @@
 
 #include <stdlib.h>
 
+#include "base/size.h"
+#include "device/builtin.h"
+#include "device/staging.h"
+
 /* A call that needs no context. */
 #define ASK(device, error, name, ...)                                                              \
     gm_device_outcome((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error))
 
-static gm_device *new_device(gm_backend backend, const gm_driver *driver) {
+static gm_device *new_life(gm_backend backend, const gm_driver *driver, gm_findings *findings) {
     gm_device *device = calloc(1, sizeof *device);
     if (device) {
         gm_refcount_init(&device->refs);
         pthread_mutex_init(&device->lock, NULL);
-        gm_findings_init(&device->findings);
+        pthread_mutex_init(&device->setup_lock, NULL);
+        device->findings = findings;
         device->backend = backend;
         device->driver = driver;
         device->stream.device = device;
+        device->reader.device = device;
     }
     return device;
 }
 
-void gm_device_release(gm_device *device) {
-    if (!gm_refcount_release(&device->refs)) {
-        return;
+static gm_device *new_device(gm_backend backend, const gm_driver *driver) {
+    gm_findings *findings = calloc(1, sizeof *findings);
+    gm_device *device = findings ? new_life(backend, driver, findings) : NULL;
+    if (device == NULL) {
+        free(findings);
+        return NULL;
     }
-    gm_error ignored; /* nobody is left to tell */
-    for (size_t i = 0; i < device->spare_events.count; i++) {
-        (void)GM_CALL(device, &ignored, cuEventDestroy, device->spare_events.items[i]);
+    gm_findings_init(findings);
+    return device;
+}
+
+gm_kind gm_device_hold(gm_device *device, gm_error *error) {
+    gm_cu_context context = NULL;
+    GM_TRY(ASK(device, error, cuDevicePrimaryCtxRetain, &context, device->handle));
+    if (device->holds++ == 0) {
+        device->context = context;
     }
-    if (device->stream.handle) {
-        (void)GM_CALL(device, &ignored, cuStreamDestroy, device->stream.handle);
-    }
-    if (device->context) {
+    return GM_OK;
+}
+
+void gm_device_drop_holds(gm_device *device) {
+    for (; device->holds > 0; device->holds--) {
         device->driver->cuDevicePrimaryCtxRelease(device->handle);
     }
-    if (device->sim) {
-        gm_sim_destroy(device->sim);
+    device->idle_holds = 0;
+    device->has_sentinel = false;
+}
+
+static void destroy_stream(gm_device *device, gm_cu_stream handle) {
+    gm_error ignored; /* nobody is left to tell */
+    if (handle) {
+        (void)GM_CALL(device, &ignored, cuStreamDestroy, handle);
     }
-    free(device->spare_events.items);
-    gm_findings_destroy(&device->findings);
-    pthread_mutex_destroy(&device->lock);
-    free(device);
+}
+
+void gm_device_discard(gm_device *candidate) {
+    gm_builtins_unload(candidate);
+    gm_staging_free(candidate);
+    gm_error ignored;
+    for (size_t i = 0; i < candidate->spare_events.count; i++) {
+        (void)GM_CALL(candidate, &ignored, cuEventDestroy, candidate->spare_events.items[i]);
+    }
+    for (size_t i = 0; i < candidate->pooled_streams.count; i++) {
+        destroy_stream(candidate, candidate->pooled_streams.items[i].handle);
+    }
+    destroy_stream(candidate, candidate->reader.handle);
+    destroy_stream(candidate, candidate->stream.handle);
+    gm_device_drop_holds(candidate);
+    free(candidate->spare_events.items);
+    free(candidate->pooled_streams.items);
+    free(candidate->leftovers.items);
+    pthread_mutex_destroy(&candidate->setup_lock);
+    pthread_mutex_destroy(&candidate->lock);
+    free(candidate);
+}
+
+void gm_device_release(gm_device *device) {
+    while (device && gm_refcount_release(&device->refs)) {
+        gm_device *heir = atomic_load(&device->heir);
+        gm_sim *sim = device->sim;
+        gm_findings *findings = device->findings;
+        gm_device_discard(device);
+        if (heir == NULL) {
+            if (sim) {
+                gm_sim_destroy(sim);
+            }
+            gm_findings_destroy(findings);
+            free(findings);
+        }
+        device = heir;
+    }
 }
 
 static gm_kind has(gm_device *device, gm_cu_device_attribute attribute, bool *answer,
@@ -60,9 +116,9 @@ static gm_kind start(gm_device *device, int driver_ordinal, gm_error *error) {
                &device->has_virtual_memory, error));
     GM_TRY(has(device, GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &device->has_memory_pools,
                error));
-    gm_cu_context context;
-    GM_TRY(ASK(device, error, cuDevicePrimaryCtxRetain, &context, device->handle));
-    device->context = context;
+    GM_TRY(ASK(device, error, cuDeviceGetAttribute, &device->multiprocessors,
+               GM_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->handle));
+    GM_TRY(gm_device_hold(device, error));
     gm_cu_stream stream = NULL;
     GM_TRY(GM_CALL(device, error, cuStreamCreate, &stream, GM_CU_STREAM_NON_BLOCKING));
     device->stream.handle = stream;
@@ -95,10 +151,28 @@ gm_kind gm_device_open_software(const gm_sim_options *options, gm_device **out, 
     if (device == NULL) {
         return gm_fail_host_memory(error);
     }
-    device->sim = gm_sim_create(options, &device->findings);
+    device->sim = gm_sim_create(options, device->findings);
     gm_kind kind = device->sim ? start(device, gm_sim_ordinal(device->sim), error)
                                : gm_fail_host_memory(error);
     return finish_opening(device, kind, out);
+}
+
+gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error) {
+    gm_device *device = new_life(retired->backend, retired->driver, retired->findings);
+    if (device == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    device->sim = retired->sim;
+    device->ordinal = retired->ordinal;
+    atomic_store(&device->streams_made, atomic_load(&retired->streams_made));
+    gm_kind kind =
+        start(device, device->sim ? gm_sim_ordinal(device->sim) : device->ordinal, error);
+    if (kind == GM_OK) {
+        *out = device;
+    } else {
+        gm_device_discard(device);
+    }
+    return kind;
 }
 
 const char *gm_backend_name(gm_backend backend) {
@@ -112,5 +186,11 @@ gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error
 }
 
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error) {
-    return GM_CALL(device, error, cuCtxSynchronize, );
+    uint64_t tick = atomic_load(&device->ticks);
+    GM_TRY(GM_CALL(device, error, cuCtxSynchronize, ));
+    pthread_mutex_lock(&device->lock);
+    atomic_store(&device->finished, gm_max(tick, atomic_load(&device->finished)));
+    gm_suspects_clear(&device->suspects, GM_EVERY_STREAM, tick);
+    pthread_mutex_unlock(&device->lock);
+    return GM_OK;
 }

@@ -1,9 +1,14 @@
 /* A device: a driver, the primary context on one of its GPUs, and a stream of its own.
- * It is reference counted and any thread may use it. Named devices last as long as the process. */
+ * It is reference counted and any thread may use it. Named devices last as long as the process.
+ *
+ * A gm_device stands for one life of the context. Recovery from poison retires it and makes an
+ * heir, so all that points to the old one stays dead, though the driver hands out the same handles
+ * again. Only a script's device handle moves on, through gm_device_latest. */
 #pragma once
 
 #include "base/findings.h"
 #include "base/refcount.h"
+#include "device/suspects.h"
 #include "driver/driver.h"
 #include "sim/sim.h"
 
@@ -20,8 +25,24 @@ typedef struct {
     gm_refcount refs;
     gm_device *device;
     gm_cu_stream handle;
-    uint64_t id; /* 0 for the device's own, then rising and never reused */
+    uint64_t id;                   /* 0 for the device's own, then rising; one for each handle */
+    bool is_borrowed;              /* the handle is the device's, lent to an executor */
+    atomic_uint_fast64_t finished; /* its work up to this tick is known to be over */
 } gm_stream;
+
+/* A stream that is waiting for the next executor, or that one has now. */
+typedef struct {
+    gm_cu_stream handle;
+    uint64_t id;
+    bool is_idle;
+} gm_pooled_stream;
+
+/* A release that poison prevented, of something that outlives its context. */
+typedef struct {
+    gm_call call; /* cuMemUnmap, cuMemRelease, cuMemAddressFree, cuMemFree or cuMemPoolDestroy */
+    uint64_t handle;
+    uint64_t bytes;
+} gm_leftover;
 
 struct gm_device {
     gm_refcount refs;
@@ -38,14 +59,31 @@ struct gm_device {
     uint64_t total_bytes;
     bool has_virtual_memory;
     bool has_memory_pools;
+    int multiprocessors;
 
-    gm_findings findings;
+    gm_findings *findings; /* like `sim`, shared with the heirs, and ended by the last of them */
+    _Atomic(gm_device *) heir;
+    atomic_bool retired; /* the context has been let go, so no call may reach the driver */
+    atomic_uint pins;
+    atomic_uint_fast64_t ticks;    /* one for each launch and each batch of an executor */
+    atomic_uint_fast64_t finished; /* all work up to this tick is known to be over */
     atomic_uint_fast64_t streams_made;
     atomic_uint_fast64_t collections; /* times that a collector gave memory back */
     atomic_bool poisoned;             /* once set, `poison` and `poison_call` are fixed */
     atomic_bool has_deferred;
 
+    pthread_mutex_t setup_lock; /* guards the next group; driver calls are made under it */
+    unsigned holds;             /* our retains of the primary context */
+    unsigned idle_holds;        /* of those, the ones waiting for an executor */
+    bool has_sentinel;
+    gm_stream reader; /* for copies to the host that must not queue behind anything */
+    GM_ARRAY(gm_pooled_stream) pooled_streams;
+    GM_ARRAY(gm_leftover) leftovers;
+    struct gm_loaded_builtin *builtins;
+    struct gm_staging_buffer *staging;
+
     pthread_mutex_t lock; /* guards the rest; no other is taken under it */
+    gm_suspects suspects;
     gm_error poison;
     gm_call poison_call;
     gm_error deferred;
@@ -82,6 +120,27 @@ static inline void gm_device_retain(gm_device *device) {
 
 void gm_device_release(gm_device *device);
 
+/* The device as it is now: itself, unless it has been recovered. `device` keeps it alive. */
+static inline gm_device *gm_device_latest(gm_device *device) {
+    for (gm_device *heir; (heir = atomic_load_explicit(&device->heir, memory_order_acquire));) {
+        device = heir;
+    }
+    return device;
+}
+
+/* Opens another life of a retired device. The caller makes it the heir, or discards it. */
+gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error);
+void gm_device_discard(gm_device *candidate);
+
+/* Takes one more hold on the context; lets go of all. The caller has the setup lock. */
+gm_kind gm_device_hold(gm_device *device, gm_error *error);
+void gm_device_drop_holds(gm_device *device);
+
+/* A new tick, for work that has just been queued. */
+static inline uint64_t gm_device_tick(gm_device *device) {
+    return atomic_fetch_add(&device->ticks, 1) + 1;
+}
+
 const char *gm_backend_name(gm_backend backend);
 gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error);
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error);
@@ -109,8 +168,15 @@ static inline void gm_device_unhide(const gm_device *device) {
          ? gm_device_leave((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error)) \
          : (error)->kind)
 
+/* Between these two the context is not let go. Poisoned if it has been. */
+gm_kind gm_device_pin(gm_device *device, gm_error *error);
+void gm_device_unpin(gm_device *device);
+
 bool gm_device_enter(gm_device *device, gm_error *error);
 gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
+
+/* How many driver calls this thread has made with a context current, on any device. */
+uint64_t gm_device_calls_made(void);
 
 /* Turns a driver's answer into a status, and remembers the first sticky one. */
 gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
@@ -122,6 +188,16 @@ static inline gm_kind gm_device_check_poison(gm_device *device, gm_error *error)
     }
     return GM_OK;
 }
+
+/* Whether these two are lives of one device. If so, `error` gets the poison that ended the older.
+ */
+bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error);
+
+/* For two things that must be on one device. One from before a recovery is Poisoned. */
+#define gm_device_check_same(left, right, error, kind, ...)                                        \
+    ((left) == (right)                             ? GM_OK                                         \
+     : gm_device_are_kin((left), (right), (error)) ? GM_POISONED                                   \
+                                                   : gm_fail((error), (kind), __VA_ARGS__))
 
 /* Keeps a failure that had no caller to go to, such as a finalizer's. The first one wins. */
 void gm_device_defer(gm_device *device, const gm_error *error);

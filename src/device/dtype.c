@@ -59,6 +59,12 @@ const char *gm_dtype_encode_integer(const gm_dtype *dtype, int64_t value, uint64
 
 const char *gm_dtype_encode_real(const gm_dtype *dtype, double value, uint64_t *bits) {
     if (dtype->type_class == GM_DTYPE_FLOAT) {
+        float single = (float)value;
+        if (dtype->bytes == sizeof single && isfinite(single)) {
+            *bits = 0;
+            memcpy(bits, &single, sizeof single);
+            return NULL;
+        }
         if (dtype->bytes < sizeof value) {
             return encode_narrow_float(dtype, value, bits);
         }
@@ -75,4 +81,36 @@ const char *gm_dtype_encode_real(const gm_dtype *dtype, double value, uint64_t *
     }
     *bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
     return NULL;
+}
+
+int64_t gm_dtype_decode_integer(const gm_dtype *dtype, uint64_t bits) {
+    uint64_t sign =
+        dtype->type_class == GM_DTYPE_SIGNED ? UINT64_C(1) << (dtype->bytes * 8 - 1) : 0;
+    return (int64_t)((bits ^ sign) - sign);
+}
+
+static double decode_half(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    double fraction = (double)(bits & 1023);
+    double magnitude = exponent == 0 ? ldexp(fraction, -24) : ldexp(1024 + fraction, exponent - 25);
+    if (exponent == 31) {
+        magnitude = fraction == 0 ? INFINITY : NAN;
+    }
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double gm_dtype_decode_real(const gm_dtype *dtype, uint64_t bits) {
+    if (dtype->bytes == sizeof(double)) {
+        double value;
+        memcpy(&value, &bits, sizeof value);
+        return value;
+    }
+    if (dtype->exponent_bits == 5) {
+        return decode_half(bits);
+    }
+    /* A bf16 is the top half of a float. */
+    uint32_t word = (uint32_t)bits << (32 - dtype->bytes * 8);
+    float value;
+    memcpy(&value, &word, sizeof value);
+    return value;
 }

@@ -26,3 +26,7 @@ const gm_dtype *gm_dtype_named(gm_text name);
  * 64 bits, since that is how Lua holds those above 2^63. */
 const char *gm_dtype_encode_integer(const gm_dtype *dtype, int64_t value, uint64_t *bits);
 const char *gm_dtype_encode_real(const gm_dtype *dtype, double value, uint64_t *bits);
+
+/* The reverse, for an integer type and for a float. `bits` is zero above the type's width. */
+int64_t gm_dtype_decode_integer(const gm_dtype *dtype, uint64_t bits);
+double gm_dtype_decode_real(const gm_dtype *dtype, uint64_t bits);

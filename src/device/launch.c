@@ -184,11 +184,9 @@ static gm_kind opt_in(gm_kernel *kernel, uint64_t shared_bytes, gm_error *error)
 gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *error) {
     gm_kernel *kernel = launch->kernel;
     gm_device *device = stream->device;
-    if (device != kernel->module->device) {
-        return gm_fail(error, GM_STREAM_MISUSE,
-                       "kernel '%.200s' and the stream are on different devices",
-                       kernel->declaration->name);
-    }
+    GM_TRY(gm_device_check_same(device, kernel->module->device, error, GM_STREAM_MISUSE,
+                                "kernel '%.200s' and the stream are on different devices",
+                                kernel->declaration->name));
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(opt_in(kernel, launch->shared_bytes, error));
     atomic_store_explicit(&kernel->module->launched, true, memory_order_relaxed);
@@ -196,9 +194,14 @@ gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *e
         gm_sim_note_buffers(launch->buffers);
     }
     void **values = kernel->declaration->parameter_count > 0 ? (void **)launch->values : NULL;
-    return GM_CALL(device, error, cuLaunchKernel, kernel->handle, launch->grid[0], launch->grid[1],
+    GM_TRY(GM_CALL(device, error, cuLaunchKernel, kernel->handle, launch->grid[0], launch->grid[1],
                    launch->grid[2], launch->block[0], launch->block[1], launch->block[2],
-                   launch->shared_bytes, stream->handle, values, NULL);
+                   launch->shared_bytes, stream->handle, values, NULL));
+    pthread_mutex_lock(&device->lock);
+    gm_suspects_add(&device->suspects, kernel->declaration->name, stream->id,
+                    gm_device_tick(device));
+    pthread_mutex_unlock(&device->lock);
+    return GM_OK;
 }
 
 void gm_launch_free(gm_launch *launch) {

@@ -3,36 +3,51 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/size.h"
 
 enum {
     MOST_SPARE_EVENTS = 256
 };
+
+gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_t *id,
+                                gm_error *error) {
+    gm_cu_stream made = NULL;
+    GM_TRY(GM_CALL(device, error, cuStreamCreate, &made, GM_CU_STREAM_NON_BLOCKING));
+    *handle = made;
+    *id = atomic_fetch_add(&device->streams_made, 1) + 1;
+    if (device->sim) {
+        gm_sim_name_stream(device->sim, made, *id);
+    }
+    return GM_OK;
+}
+
+void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, uint64_t id) {
+    *stream = (gm_stream){.device = device, .handle = handle, .id = id};
+    gm_refcount_init(&stream->refs);
+    gm_device_retain(device);
+}
 
 gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error) {
     gm_stream *stream = malloc(sizeof *stream);
     if (stream == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_kind kind =
-        GM_CALL(device, error, cuStreamCreate, &stream->handle, GM_CU_STREAM_NON_BLOCKING);
+    gm_cu_stream handle = NULL;
+    uint64_t id = 0;
+    gm_kind kind = gm_stream_create_handle(device, &handle, &id, error);
     if (kind != GM_OK) {
         free(stream);
         return kind;
     }
-    gm_refcount_init(&stream->refs);
-    gm_device_retain(device);
-    stream->device = device;
-    stream->id = atomic_fetch_add(&device->streams_made, 1) + 1;
-    if (device->sim) {
-        gm_sim_name_stream(device->sim, stream->handle, stream->id);
-    }
+    gm_stream_init(stream, device, handle, id);
     *out = stream;
     return GM_OK;
 }
 
 void gm_stream_destroy(gm_stream *stream) {
     gm_error error;
-    if (GM_CALL(stream->device, &error, cuStreamDestroy, stream->handle) != GM_OK) {
+    if (!stream->is_borrowed &&
+        GM_CALL(stream->device, &error, cuStreamDestroy, stream->handle) != GM_OK) {
         gm_device_defer(stream->device, &error);
     }
     gm_device_release(stream->device);
@@ -45,8 +60,25 @@ static gm_kind answer(gm_kind kind, const gm_error *error, bool *done) {
     return kind != GM_OK && error->driver_code == GM_CU_NOT_READY ? GM_OK : kind;
 }
 
+void gm_stream_note_finished(gm_stream *stream, uint64_t tick) {
+    if (gm_stream_has_finished(stream, tick)) {
+        return;
+    }
+    pthread_mutex_lock(&stream->device->lock);
+    atomic_store(&stream->finished, gm_max(tick, atomic_load(&stream->finished)));
+    gm_suspects_clear(&stream->device->suspects, stream->id, tick);
+    pthread_mutex_unlock(&stream->device->lock);
+}
+
+bool gm_stream_has_finished(const gm_stream *stream, uint64_t tick) {
+    return tick <= atomic_load(&stream->finished) || tick <= atomic_load(&stream->device->finished);
+}
+
 gm_kind gm_stream_synchronize(gm_stream *stream, gm_error *error) {
-    return GM_CALL(stream->device, error, cuStreamSynchronize, stream->handle);
+    uint64_t tick = atomic_load(&stream->device->ticks);
+    GM_TRY(GM_CALL(stream->device, error, cuStreamSynchronize, stream->handle));
+    gm_stream_note_finished(stream, tick);
+    return GM_OK;
 }
 
 gm_kind gm_stream_query(gm_stream *stream, bool *idle, gm_error *error) {

@@ -7,6 +7,11 @@
 gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error);
 void gm_stream_destroy(gm_stream *stream);
 
+/* The two halves of gm_stream_create: a driver's stream with its id, and an object for one. */
+gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_t *id,
+                                gm_error *error);
+void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, uint64_t id);
+
 /* The device's own stream lives in the device, so its owners are the device's. */
 static inline void gm_stream_retain(gm_stream *stream) {
     gm_refcount_retain(stream->id == 0 ? &stream->device->refs : &stream->refs);
@@ -19,6 +24,10 @@ static inline void gm_stream_release(gm_stream *stream) {
         gm_stream_destroy(stream);
     }
 }
+
+/* Notes that the stream's work up to that tick is over, so that a later fault is not laid to it. */
+void gm_stream_note_finished(gm_stream *stream, uint64_t tick);
+bool gm_stream_has_finished(const gm_stream *stream, uint64_t tick);
 
 gm_kind gm_stream_synchronize(gm_stream *stream, gm_error *error);
 gm_kind gm_stream_query(gm_stream *stream, bool *idle, gm_error *error);

@@ -35,6 +35,9 @@
       (free_bytes, total_bytes)) \
     X(cuMemAlloc, cuMemAlloc_v2, 3020, (gm_cu_ptr *ptr, size_t bytes), (ptr, bytes)) \
     X(cuMemFree, cuMemFree_v2, 3020, (gm_cu_ptr ptr), (ptr)) \
+    X(cuMemHostAlloc, cuMemHostAlloc, 2020, \
+      (void **host, size_t bytes, unsigned flags), (host, bytes, flags)) \
+    X(cuMemFreeHost, cuMemFreeHost, 2000, (void *host), (host)) \
     X(cuMemPoolCreate, cuMemPoolCreate, 11020, \
       (gm_cu_pool *pool, const gm_cu_pool_properties *properties), (pool, properties)) \
     X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, (gm_cu_pool pool), (pool)) \

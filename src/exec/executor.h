@@ -2,11 +2,11 @@
  * storage and its plans belong to one thread. */
 #pragma once
 
+#include "exec/batch.h"
 #include "exec/storage.h"
 #include "memory/resource.h"
 
 typedef struct gm_executor gm_executor;
-typedef struct gm_batch gm_batch;
 
 /* A NULL resource makes a pool. If the device is poisoned, this tries to recover it. */
 gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor **out,
@@ -19,19 +19,23 @@ gm_kind gm_executor_close(gm_executor *executor, gm_error *error);
 gm_device *gm_executor_device(const gm_executor *executor);
 gm_resource *gm_executor_resource(const gm_executor *executor);
 gm_stream *gm_executor_stream(const gm_executor *executor);
+size_t gm_executor_recorded(const gm_executor *executor);
 
 /* Each gives a described tensor its storage, for the caller to release: uninitialized, ready with
- * the tensor->bytes of `data`, or ready over part of a block. */
+ * the tensor->bytes of `data`, or ready over the start of the `room` bytes at `ptr` in a block. */
 gm_kind gm_executor_allocate(gm_executor *executor, gm_tensor *tensor, gm_text tag,
                              gm_error *error);
 gm_kind gm_executor_upload(gm_executor *executor, gm_tensor *tensor, const void *data, gm_text tag,
                            gm_error *error);
 gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *block, uint64_t ptr,
-                          gm_error *error);
+                          uint64_t room, gm_error *error);
 
 /* Submits what is recorded. If `batch` is not NULL it gets the end of that work, to release. */
 gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error);
 gm_kind gm_executor_synchronize(gm_executor *executor, gm_error *error);
 
+/* Submits the queue, even inside a capture. The queue is empty afterwards, whatever the result. */
+gm_kind gm_executor_drain(gm_executor *executor, gm_error *error);
+
 /* Flushes if that lets go of storage which only recorded work holds, and says whether it did. */
-bool gm_executor_shed(gm_executor *executor);
+gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);

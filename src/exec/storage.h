@@ -38,6 +38,9 @@ gm_kind gm_tensor_view(const gm_tensor *whole, uint64_t offset, gm_tensor *view,
 
 /* readiness.c */
 
+/* The state as far as it is known without asking the device. */
+gm_storage_state gm_storage_peek(const gm_storage *storage);
+
 /* Asks the device about submitted work, and does not wait. */
 gm_storage_state gm_storage_observe(gm_storage *storage);
 const char *gm_storage_state_name(gm_storage_state state);

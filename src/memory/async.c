@@ -4,6 +4,7 @@
  * A freed block stays pending until it is reaped. So that a program that never reaps holds flat
  * host memory, pending blocks of one owner and stream are merged into one descriptor. */
 #include "base/size.h"
+#include "device/recovery.h"
 #include "memory/layer.h"
 
 enum {
@@ -171,8 +172,16 @@ static void finish(gm_resource *base) {
     async_resource *self = (async_resource *)base;
     gm_device *device = base->stack->device;
     gm_error error;
-    if (self->pool && GM_CALL(device, &error, cuMemPoolDestroy, self->pool) != GM_OK) {
-        gm_device_defer(device, &error);
+    if (self->pool == NULL || GM_CALL(device, &error, cuMemPoolDestroy, self->pool) == GM_OK) {
+        return;
+    }
+    gm_device_defer(device, &error);
+    if (error.kind == GM_POISONED) {
+        for (const gm_block *block = base->stack->stranded; block; block = block->next) {
+            gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemFree, block->ptr, 0});
+        }
+        gm_device_leave_over(device,
+                             (gm_leftover){GM_CALL_cuMemPoolDestroy, (uintptr_t)self->pool, 0});
     }
 }
 

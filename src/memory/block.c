@@ -27,6 +27,10 @@ gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block 
 }
 
 void gm_block_unwrap(gm_block *block) {
+    if (block->sharers > 0) {
+        block->sharers--;
+        return;
+    }
     gm_block_forget_uses(block);
     gm_stream_release(block->stream);
     free(block->uses.items);

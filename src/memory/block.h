@@ -45,6 +45,10 @@ typedef struct gm_block {
     GM_ARRAY(gm_use) uses;
     gm_event allocated; /* recorded when another stream first needs it */
 
+    uint32_t sharers;           /* owners beyond the first: a free only drops one, until the last */
+    bool backs_storage;         /* so a free is never too early, and the collector's is no leak */
+    struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
+
     gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
     void *detail;       /* the maker's */
     struct gm_block *next;
@@ -85,6 +89,13 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
 
 /* Marks the present end of `stream` as the end of a use. */
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
+
+/* Counts all work queued so far, on its own stream and on those that named it, as a finished write.
+ */
+gm_kind gm_block_finish_all(gm_block *block, gm_error *error);
+
+/* Makes the host wait for the finished writes. */
+gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error);
 
 /* Call before queueing work that names the block, so that a collector can wait for it. */
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);

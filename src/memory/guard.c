@@ -93,7 +93,7 @@ static void report(const gm_block *block, gm_finding_kind kind, damage found, gm
                           .stream_count = 1,
                           .generation = block->generation};
     /* A simulator will have seen the write itself, and said more about it. */
-    gm_findings *findings = &block->stream->device->findings;
+    gm_findings *findings = block->stream->device->findings;
     if (!gm_findings_has(findings, kind, block->generation)) {
         gm_findings_add(findings, finding, "%s", gm_error_detail(words));
     }
@@ -201,6 +201,7 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     guard_resource *self = (guard_resource *)base;
     gm_block *casing = block->detail;
     casing->collected = block->collected;
+    casing->backs_storage = block->backs_storage;
     gm_block_park(casing);
 
     gm_kind kind = gm_block_order_free(block, error);

@@ -49,6 +49,7 @@ gm_block *gm_block_new(gm_resource *maker, const gm_request *request) {
     block->stream = request->stream;
     block->maker = maker;
     block->collected = false;
+    block->backs_storage = false;
     /* The stack holds the device, and with it the device's own stream. */
     if (block->stream->id != 0) {
         gm_stream_retain(block->stream);
@@ -73,7 +74,7 @@ void gm_block_park(gm_block *block) {
         layer->stats.live_bytes -= block->bytes;
         layer->stats.live_blocks--;
         layer->stats.pending_bytes += block->bytes;
-        layer->stats.collected_blocks += block->collected;
+        layer->stats.collected_blocks += block->collected && !block->backs_storage;
     }
     block->state = GM_BLOCK_PENDING;
 }

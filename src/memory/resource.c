@@ -103,9 +103,8 @@ void gm_resource_release(gm_resource *resource) {
 
 static gm_kind check_request(const gm_resource *maker, const gm_request *request, gm_error *error) {
     gm_device *device = maker->stack->device;
-    if (request->stream->device != device) {
-        return gm_fail(error, GM_STREAM_MISUSE, "the stream belongs to another device");
-    }
+    GM_TRY(gm_device_check_same(request->stream->device, device, error, GM_STREAM_MISUSE,
+                                "the stream belongs to another device"));
     if (request->bytes == 0) {
         return gm_fail(error, GM_DRIVER, "cannot allocate 0 bytes");
     }
@@ -247,6 +246,10 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
 }
 
 static gm_kind end_block(gm_block *block, bool heard, bool collected, gm_error *error) {
+    if (block->sharers > 0) {
+        block->sharers--;
+        return GM_OK;
+    }
     gm_resource *owner = block->owner;
     gm_stack *stack = owner->stack;
     gm_layer_lock(owner);

@@ -91,6 +91,24 @@ gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm
     return GM_OK;
 }
 
+gm_kind gm_block_finish_all(gm_block *block, gm_error *error) {
+    for (size_t i = 0; i < block->uses.count; i++) {
+        gm_use *use = &block->uses.items[i];
+        if (use->named) {
+            GM_TRY(gm_event_record(&use->written, use->stream, error));
+            use->named = false;
+        }
+    }
+    return gm_block_finish(block, block->stream, GM_ACCESS_WRITE, error);
+}
+
+gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error) {
+    for (size_t i = 0; i < block->uses.count; i++) {
+        GM_TRY(gm_event_synchronize(block->stream->device, &block->uses.items[i].written, error));
+    }
+    return GM_OK;
+}
+
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error) {
     if (stream != block->stream) {
         gm_use *use = use_by(block, stream);
@@ -103,7 +121,7 @@ gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error) {
 }
 
 gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
-    for (size_t i = 0; i < block->uses.count && block->collected; i++) {
+    for (size_t i = 0; i < block->uses.count && (block->collected || block->backs_storage); i++) {
         gm_use *use = &block->uses.items[i];
         if (use->named) {
             GM_TRY(gm_event_record(&use->read, use->stream, error));

@@ -70,3 +70,13 @@ gm_region *gm_region_accessible(const gm_sim *gpu, uint64_t ptr, uint64_t bytes)
     }
     return region;
 }
+
+void *gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_region *region = gm_region_accessible(gpu, ptr, bytes);
+    void *address = region && region->backing.plain
+                        ? gm_backing_touch(&region->backing, ptr - region->node.key, &bytes)
+                        : NULL;
+    pthread_mutex_unlock(&gpu->lock);
+    return address;
+}

@@ -63,10 +63,14 @@ void gm_sim_end_context(gm_sim *gpu) {
     gpu->poison = GM_CU_CONTEXT_IS_DESTROYED;
     gm_sim_drain(gpu);
     gpu->poison = gpu->options.recoverable ? GM_CU_SUCCESS : poison;
+    if (gpu->poison == GM_CU_SUCCESS) {
+        gpu->poison_cause[0] = '\0';
+    }
 
     gm_sim_end_modules(gpu);
     gm_sim_end_streams(gpu);
     gm_sim_end_events(gpu);
+    gm_sim_end_host_memory(gpu);
     gm_region *region = gm_tree_ceiling(&gpu->regions, 0);
     while (region) {
         uint64_t next = region->node.key + 1;

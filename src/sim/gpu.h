@@ -38,6 +38,7 @@ struct gm_sim {
     gm_map functions;
     uint64_t streams_made;
 
+    gm_tree host_memory;
     gm_tree regions;
     uint64_t next_address;
     uint64_t used_bytes;
@@ -132,6 +133,11 @@ void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stre
 
 /* Frees a region of any kind, and what it holds. */
 void gm_sim_free_region(gm_sim *gpu, gm_region *region);
+
+/* host_memory.c */
+
+bool gm_sim_is_page_locked(const gm_sim *gpu, const void *host, uint64_t bytes);
+void gm_sim_end_host_memory(gm_sim *gpu);
 
 /* ordered_memory.c */
 

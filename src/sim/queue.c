@@ -12,7 +12,7 @@ enum {
 #define MOST_QUEUED_BYTES (64 * GM_MIB)
 
 static _Thread_local unsigned hidden_depth;
-static _Thread_local char thread_origin[sizeof((gm_actor){0}).origin];
+static _Thread_local gm_sim_origin thread_origin;
 
 void gm_sim_hide(void) {
     hidden_depth++;
@@ -29,14 +29,24 @@ bool gm_sim_is_hidden(void) {
 void gm_sim_set_origin(const char *file, int line) {
     /* The end of a long path says the most. */
     size_t length = strlen(file);
-    size_t room = sizeof thread_origin - sizeof ":2147483647";
-    snprintf(thread_origin, sizeof thread_origin, line > 0 ? "%s:%d" : "%s",
+    size_t room = sizeof thread_origin.text - sizeof ":2147483647";
+    snprintf(thread_origin.text, sizeof thread_origin.text, line > 0 ? "%s:%d" : "%s",
              file + (length > room ? length - room : 0), line);
+}
+
+gm_sim_origin gm_sim_get_origin(void) {
+    return thread_origin;
+}
+
+void gm_sim_swap_origin(gm_sim_origin *origin) {
+    gm_sim_origin other = thread_origin;
+    thread_origin = *origin;
+    *origin = other;
 }
 
 gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream) {
     gm_actor actor = {.serial = ++gpu->schedule.serial, .stream_id = stream ? stream->id : 0};
-    memcpy(actor.origin, thread_origin, sizeof actor.origin);
+    memcpy(actor.origin, thread_origin.text, sizeof actor.origin);
     return actor;
 }
 

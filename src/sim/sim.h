@@ -45,6 +45,13 @@ void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]);
 /* Holds a stream up in the simulator's own time, so that nobody really sleeps. */
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
 
+/* Where the host can reach that memory of the cpu device, until it is freed. NULL if it is not all
+ * the device's, or the host is out of memory. */
+void *gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes);
+
+/* Whether that byte of the host is from cuMemHostAlloc. */
+bool gm_sim_has_locked(gm_sim *gpu, const void *host);
+
 /* Runs all queued work and brings the findings up to date. To the checks it is not a wait. */
 void gm_sim_settle(gm_sim *gpu);
 
@@ -76,6 +83,14 @@ void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id);
 
 /* Where in the program this thread's next calls come from. A line of 0 is left out. */
 void gm_sim_set_origin(const char *file, int line);
+
+/* For work that is issued now and queued later. Swapping twice leaves the thread's as it was. */
+typedef struct {
+    char text[80];
+} gm_sim_origin;
+
+gm_sim_origin gm_sim_get_origin(void);
+void gm_sim_swap_origin(gm_sim_origin *origin);
 
 /* Between these two, which nest, this thread's work is not checked and its waits excuse no race. */
 void gm_sim_hide(void);

@@ -155,7 +155,8 @@ static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, const char *name,
     }
     what.work = self->work;
     *self = what;
-    if (run == run_write && gpu->options.simulated && !take_host_bytes(self)) {
+    if (run == run_write && gpu->options.simulated &&
+        !gm_sim_is_page_locked(gpu, what.host_source, what.bytes) && !take_host_bytes(self)) {
         gm_work_release(&self->work);
         return GM_CU_OUT_OF_MEMORY;
     }

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     uint64_t serial;
     uint64_t stream_id;
-    char origin[80]; /* "file.lua:12", or empty */
+    char origin[sizeof(gm_sim_origin)]; /* "file.lua:12", or empty */
 } gm_actor;
 
 /* The first member of each kind's own struct. It outlives its run while the checks refer to it. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/bits.h"
+#include "device/recovery.h"
 #include "memory/pool/pool.h"
 
 /* Address space is cheap, but each page of it has a table entry in the host. */
@@ -253,4 +254,25 @@ gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error) {
         }
     }
     return GM_OK;
+}
+
+void gm_pool_leave_pages_over(gm_pool *pool) {
+    gm_device *device = pool->device;
+    for (const gm_arena *arena = pool->arenas; arena; arena = arena->next) {
+        for (uint64_t page = 0; page < arena->bytes >> pool->page_shift; page++) {
+            if (gm_bit(arena->mapped, page)) {
+                gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemUnmap,
+                                                           address_of(pool, arena, page),
+                                                           pool->page_bytes});
+                gm_device_leave_over(device,
+                                     (gm_leftover){GM_CALL_cuMemRelease, arena->physical[page], 0});
+            }
+        }
+        gm_device_leave_over(device,
+                             (gm_leftover){GM_CALL_cuMemAddressFree, arena->base, arena->bytes});
+    }
+    for (size_t i = 0; i < pool->loose_pages.count; i++) {
+        gm_device_leave_over(device,
+                             (gm_leftover){GM_CALL_cuMemRelease, pool->loose_pages.items[i], 0});
+    }
 }

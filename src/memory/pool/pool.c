@@ -169,6 +169,9 @@ static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
 static void finish(gm_resource *base) {
     gm_pool *pool = (gm_pool *)base;
     gm_pool_free_lanes(pool);
+    if (pool->device->has_virtual_memory && atomic_load(&pool->device->poisoned)) {
+        gm_pool_leave_pages_over(pool);
+    }
     while (pool->arenas) {
         gm_arena *arena = pool->arenas;
         pool->arenas = arena->next;

@@ -174,6 +174,9 @@ uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place);
 /* Releases every idle page, and the arenas that hold no block. */
 gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error);
 
+/* At the end of a poisoned pool: its pages outlive the context, so a recovery must release them. */
+void gm_pool_leave_pages_over(gm_pool *pool);
+
 /* segments.c */
 
 gm_kind gm_pool_add_segment(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error);

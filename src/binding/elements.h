@@ -1,0 +1,34 @@
+/* Between a script's numbers, shapes and dtypes and a tensor's. A wrong type raises, and a wrong
+ * value is InvalidArgument. Indices are absolute. */
+#pragma once
+
+#include "binding/binding.h"
+#include "exec/tensor.h"
+
+/* The dtype named at `index`. For nil it is `fallback`, or f32 if that is NULL. */
+gm_kind gm_lua_dtype(lua_State *L, int index, const gm_dtype *fallback, const gm_dtype **out,
+                     gm_error *error);
+
+/* Describes a tensor whose shape, a count or a list, is at `index`. */
+gm_kind gm_lua_shape(lua_State *L, int index, const gm_dtype *dtype, gm_tensor *tensor,
+                     gm_error *error);
+
+/* Describes a tensor from the options `dtype` and `shape`. Without a shape it is a row: as long as
+ * the list at `list` if that is not 0, or else of `bytes`. */
+gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int list, uint64_t bytes,
+                      gm_tensor *tensor, gm_error *error);
+
+void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor);
+
+/* Raises unless the value is a list or a string. */
+void gm_lua_check_data(lua_State *L, int index);
+
+/* The list or string at `index` as exactly the tensor's bytes. It may push what holds them. */
+gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
+                      gm_error *error);
+
+/* The number at `index` as one element. */
+gm_kind gm_lua_encode_element(lua_State *L, int index, const gm_dtype *dtype, uint64_t *bits,
+                              gm_error *error);
+
+void gm_lua_push_elements(lua_State *L, const gm_dtype *dtype, const char *data, uint64_t count);

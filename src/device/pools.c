@@ -1,0 +1,103 @@
+#include "device/pools.h"
+
+#include <stdlib.h>
+
+#include "device/recovery.h"
+
+static gm_kind post_sentinel(gm_device *device, gm_error *error) {
+    if (device->reader.handle == NULL) {
+        GM_TRY(gm_stream_create_handle(device, &device->reader.handle, &device->reader.id, error));
+    }
+    if (!device->has_sentinel) {
+        GM_TRY(gm_device_hold(device, error));
+        device->has_sentinel = true;
+    }
+    return GM_OK;
+}
+
+static gm_kind find_idle_stream(gm_device *device, gm_pooled_stream **out, gm_error *error) {
+    for (size_t i = 0; i < device->pooled_streams.count; i++) {
+        if (device->pooled_streams.items[i].is_idle) {
+            *out = &device->pooled_streams.items[i];
+            return GM_OK;
+        }
+    }
+    if (!GM_ARRAY_RESERVE(&device->pooled_streams, 1)) {
+        return gm_fail_host_memory(error);
+    }
+    *out = &device->pooled_streams.items[device->pooled_streams.count];
+    GM_TRY(gm_stream_create_handle(device, &(*out)->handle, &(*out)->id, error));
+    (*out)->is_idle = true;
+    device->pooled_streams.count++;
+    return GM_OK;
+}
+
+static gm_kind lend(gm_device *device, gm_stream *stream, gm_error *error) {
+    /* Another thread may have retired it since the sentinel was checked. */
+    GM_TRY(gm_device_check_poison(device, error));
+    GM_TRY(post_sentinel(device, error));
+    if (device->idle_holds == 0) {
+        GM_TRY(gm_device_hold(device, error));
+        device->idle_holds++;
+    }
+    gm_pooled_stream *pooled = NULL;
+    GM_TRY(find_idle_stream(device, &pooled, error));
+    device->idle_holds--;
+    pooled->is_idle = false;
+    gm_stream_init(stream, device, pooled->handle, pooled->id);
+    stream->is_borrowed = true;
+    return GM_OK;
+}
+
+gm_kind gm_pools_take(gm_device *device, gm_stream **out, gm_error *error) {
+    device = gm_device_latest(device);
+    /* No script may count on this wait. */
+    gm_device_hide(device);
+    gm_kind kind = gm_device_synchronize(device, error);
+    gm_device_unhide(device);
+    if (atomic_load(&device->poisoned)) {
+        kind = gm_device_recover(device, error);
+        device = gm_device_latest(device);
+    }
+    GM_TRY(kind);
+    gm_stream *stream = malloc(sizeof *stream);
+    if (stream == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    pthread_mutex_lock(&device->setup_lock);
+    kind = lend(device, stream, error);
+    pthread_mutex_unlock(&device->setup_lock);
+    if (kind == GM_OK) {
+        *out = stream;
+    } else {
+        free(stream);
+    }
+    return kind;
+}
+
+void gm_pools_return(const gm_stream *stream) {
+    gm_device *device = stream->device;
+    pthread_mutex_lock(&device->setup_lock);
+    if (!atomic_load(&device->poisoned)) {
+        device->idle_holds++;
+        for (size_t i = 0; i < device->pooled_streams.count; i++) {
+            device->pooled_streams.items[i].is_idle |=
+                device->pooled_streams.items[i].id == stream->id;
+        }
+    }
+    pthread_mutex_unlock(&device->setup_lock);
+}
+
+/* What waited in the pools when the device was poisoned will never be reused. */
+gm_pool_counts gm_pools_count(gm_device *device) {
+    pthread_mutex_lock(&device->setup_lock);
+    gm_pool_counts counts = {.has_sentinel = device->has_sentinel};
+    if (!atomic_load(&device->poisoned)) {
+        counts.contexts = device->idle_holds;
+        for (size_t i = 0; i < device->pooled_streams.count; i++) {
+            counts.streams += device->pooled_streams.items[i].is_idle;
+        }
+    }
+    pthread_mutex_unlock(&device->setup_lock);
+    return counts;
+}

@@ -1,0 +1,21 @@
+/* What a device lends to each executor: a hold on the primary context, and a stream. The first
+ * executor also posts the sentinel, a hold that is never lent. Any thread may call these. */
+#pragma once
+
+#include "device/stream.h"
+
+typedef struct {
+    bool has_sentinel;
+    size_t contexts; /* waiting for reuse */
+    size_t streams;
+} gm_pool_counts;
+
+/* Gives a stream that stands for both. It is on gm_device_latest, after a recovery if the sentinel
+ * was poisoned. The check waits for the device's work. */
+gm_kind gm_pools_take(gm_device *device, gm_stream **out, gm_error *error);
+
+/* Offers them to the next executor, unless the device is poisoned. The caller's reference to the
+ * stream stays good. */
+void gm_pools_return(const gm_stream *stream);
+
+gm_pool_counts gm_pools_count(gm_device *device);

@@ -1,0 +1,90 @@
+/* The way between the two levels: storage over a script's block, and the block under storage. */
+#include "exec/inside.h"
+
+/* Storage has one state, so the same bytes must never be in two. */
+static gm_kind find_holder(const gm_block *block, uint64_t ptr, uint64_t bytes, gm_storage **holder,
+                           gm_error *error) {
+    for (gm_storage *other = block->storage; other; other = other->next_on_block) {
+        if (ptr >= other->ptr && ptr + bytes <= other->ptr + other->bytes) {
+            *holder = other;
+            return GM_OK;
+        }
+        if (ptr < other->ptr + other->bytes && other->ptr < ptr + bytes) {
+            return gm_fail(error, GM_INVALID_ARGUMENT,
+                           "part of that memory of block '%.*s' is storage already; adopt all of "
+                           "it first, and take views",
+                           GM_TEXT_ARGS(block->tag));
+        }
+    }
+    return GM_OK;
+}
+
+gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *block, uint64_t ptr,
+                          uint64_t room, gm_error *error) {
+    gm_device *device = executor->stream->device;
+    GM_TRY(gm_device_check_same(block->stream->device, device, error, GM_INVALID_ARGUMENT,
+                                "block '%.*s' is another device's", GM_TEXT_ARGS(block->tag)));
+    GM_TRY(gm_device_check_poison(device, error));
+    GM_TRY(gm_tensor_check_place(tensor, ptr, 0, room, "block", error));
+    if (tensor->bytes == 0) {
+        return gm_storage_create(executor, NULL, 0, 0, &tensor->storage, error);
+    }
+    gm_storage *storage = NULL;
+    GM_TRY(find_holder(block, ptr, tensor->bytes, &storage, error));
+    GM_TRY(gm_block_finish_all(block, error));
+    if (storage) {
+        gm_storage_retain(storage);
+    } else {
+        GM_TRY(gm_storage_create(executor, block, ptr, tensor->bytes, &storage, error));
+        block->sharers++;
+    }
+    tensor->storage = storage;
+    tensor->offset = ptr - storage->ptr;
+    storage->shares_block = true;
+    if (gm_tensor_is_whole(tensor) && !storage->is_initialized) {
+        storage->is_initialized = true;
+        storage->counts_as_ready = true;
+    }
+    gm_storage_renew_version(storage);
+    return GM_OK;
+}
+
+static gm_kind finish_for(gm_block *block, const gm_batch *batch, gm_access access,
+                          gm_error *error) {
+    bool is_queued = batch && !batch->is_over && batch->open_in == NULL;
+    return is_queued ? gm_block_finish(block, batch->stream, access, error) : GM_OK;
+}
+
+/* Work that is still recorded will finish the block itself. */
+static gm_kind begin_sharing(gm_storage *storage, gm_error *error) {
+    GM_TRY(finish_for(storage->block, storage->writer, GM_ACCESS_WRITE, error));
+    for (size_t i = 0; i < storage->readers.count; i++) {
+        GM_TRY(finish_for(storage->block, storage->readers.items[i], GM_ACCESS_READ, error));
+    }
+    storage->shares_block = true;
+    return GM_OK;
+}
+
+gm_kind gm_tensor_block(const gm_tensor *tensor, gm_block **block, gm_error *error) {
+    gm_storage *storage = tensor->storage;
+    if (storage->block == NULL) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "empty storage has no block");
+    }
+    GM_TRY(gm_device_check_poison(gm_storage_device(storage), error));
+    if (!gm_claim_is_allowed((gm_claim){storage, .writes = true}, NULL, false)) {
+        return gm_storage_refuse(storage, "the storage", error);
+    }
+    if (storage->writer && storage->writer->open_in) {
+        GM_TRY(gm_executor_flush(storage->writer->open_in, NULL, error));
+    }
+    /* Whoever is told `ready` may use the memory on any stream. */
+    if (storage->writer && storage->counts_as_ready) {
+        GM_TRY(gm_batch_wait(storage->writer, error));
+    }
+    if (!storage->shares_block) {
+        GM_TRY(begin_sharing(storage, error));
+    }
+    storage->block->sharers++;
+    *block = storage->block;
+    return GM_OK;
+}

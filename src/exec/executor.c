@@ -1,0 +1,194 @@
+/* The executor's life, and its queue. */
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "device/pools.h"
+#include "exec/inside.h"
+
+/* Beyond either, the queue is submitted: the device should not idle while the host records, nor
+ * dead results pile up. */
+enum {
+    LONGEST_QUEUE = 256
+};
+#define MOST_QUEUED_BYTES GM_GIB
+
+static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resource **out,
+                               gm_error *error) {
+    if (given == NULL) {
+        return gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, out, error);
+    }
+    if (gm_resource_device(given) != device) {
+        gm_device_are_kin(gm_resource_device(given), device, error);
+        gm_error cause = *error;
+        return gm_fail(error, GM_POISONED,
+                       "the device has recovered, but the resource is from before; make a new one. "
+                       "The first cause: %s",
+                       gm_error_detail(&cause));
+    }
+    gm_resource_retain(given);
+    *out = given;
+    return GM_OK;
+}
+
+gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor **out,
+                           gm_error *error) {
+    if (resource && gm_device_latest(gm_resource_device(resource)) != gm_device_latest(device)) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "the resource is another device's");
+    }
+    gm_executor *executor = calloc(1, sizeof *executor);
+    if (executor == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    executor->owners = 1;
+    gm_kind kind = gm_pools_take(device, &executor->stream, error);
+    if (kind != GM_OK) {
+        free(executor);
+        return kind;
+    }
+    kind = choose_resource(executor->stream->device, resource, &executor->resource, error);
+    if (kind != GM_OK) {
+        gm_pools_return(executor->stream);
+        gm_executor_release(executor);
+        return kind;
+    }
+    *out = executor;
+    return GM_OK;
+}
+
+void gm_executor_release(gm_executor *executor) {
+    if (--executor->owners == 0) {
+        gm_stream_release(executor->stream);
+        free(executor);
+    }
+}
+
+gm_kind gm_executor_close(gm_executor *executor, gm_error *error) {
+    gm_error later;
+    gm_kind drained = gm_executor_drain(executor, error);
+    gm_kind kind = gm_stream_synchronize(executor->stream, drained == GM_OK ? error : &later);
+    /* A wait that failed without poison says nothing against the stream, which keeps its order. */
+    gm_pools_return(executor->stream);
+    gm_resource_release(executor->resource);
+    executor->resource = NULL;
+    gm_executor_release(executor);
+    kind = drained == GM_OK ? kind : drained;
+    return kind == GM_POISONED ? GM_OK : kind;
+}
+
+gm_device *gm_executor_device(const gm_executor *executor) {
+    return executor->stream->device;
+}
+
+gm_resource *gm_executor_resource(const gm_executor *executor) {
+    return executor->resource;
+}
+
+gm_stream *gm_executor_stream(const gm_executor *executor) {
+    return executor->stream;
+}
+
+size_t gm_executor_recorded(const gm_executor *executor) {
+    return executor->queue.count;
+}
+
+gm_kind gm_executor_drain(gm_executor *executor, gm_error *error) {
+    gm_batch *batch = executor->open;
+    if (batch == NULL) {
+        return GM_OK;
+    }
+    gm_operation *operation = executor->queue.first;
+    executor->queue = (gm_operations){0};
+    executor->queued_bytes = 0;
+    executor->open = NULL;
+    gm_kind kind = gm_batch_submit(batch, operation, error);
+    /* From here on the order of the streams keeps the memory from its next owner. */
+    for (gm_operation *next; operation; operation = next) {
+        next = operation->next;
+        for (size_t i = 0; i < operation->claim_count; i++) {
+            operation->claims[i].storage->queued_owners--;
+        }
+        gm_operation_free(operation);
+    }
+    gm_batch_release(batch);
+    return kind;
+}
+
+static gm_kind make_way(gm_executor *executor, const gm_operation *operation, gm_error *error) {
+    if (executor->queue.count >= LONGEST_QUEUE || executor->queued_bytes >= MOST_QUEUED_BYTES) {
+        GM_TRY(gm_executor_drain(executor, error));
+    }
+    GM_TRY(gm_claims_order(operation->claims, operation->claim_count, executor, true, error));
+    if (executor->open == NULL) {
+        executor->open = gm_batch_new(executor->stream);
+        if (executor->open == NULL) {
+            return gm_fail_host_memory(error);
+        }
+        executor->open->open_in = executor;
+    }
+    return GM_OK;
+}
+
+gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_error *error) {
+    gm_plan *plan = gm_open_capture();
+    if (plan && plan->executor == executor) {
+        return gm_plan_add(plan, operation, error);
+    }
+    gm_kind kind = make_way(executor, operation, error);
+    if (kind != GM_OK) {
+        gm_operation_free(operation);
+        return kind;
+    }
+    for (size_t i = 0; i < operation->claim_count; i++) {
+        gm_storage *storage = operation->claims[i].storage;
+        executor->queued_bytes +=
+            storage->queued_owners++ == 0 && !storage->is_initialized ? storage->bytes : 0;
+    }
+    gm_claims_commit(operation->claims, operation->claim_count, executor->open);
+    gm_operations_append(&executor->queue, operation);
+    return GM_OK;
+}
+
+gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error) {
+    GM_TRY(gm_check_no_capture("flushed", error));
+    gm_batch *open = executor->open;
+    if (open == NULL) {
+        GM_TRY(gm_device_check_poison(executor->stream->device, error));
+        if (batch == NULL) {
+            return GM_OK;
+        }
+        GM_TRY(gm_batch_begin(executor, NULL, 0, &open, error));
+        return gm_batch_finish(open, NULL, batch, error);
+    }
+    gm_batch_retain(open);
+    gm_kind kind = gm_executor_drain(executor, error);
+    if (kind == GM_OK && batch) {
+        *batch = open;
+    } else {
+        gm_batch_release(open);
+    }
+    return kind;
+}
+
+gm_kind gm_executor_synchronize(gm_executor *executor, gm_error *error) {
+    GM_TRY(gm_executor_flush(executor, NULL, error));
+    GM_TRY(gm_stream_synchronize(executor->stream, error));
+    return gm_device_check_deferred(executor->stream->device, error);
+}
+
+static bool holds_orphans(const gm_executor *executor) {
+    for (const gm_operation *operation = executor->queue.first; operation;
+         operation = operation->next) {
+        for (size_t i = 0; i < operation->claim_count; i++) {
+            const gm_storage *storage = operation->claims[i].storage;
+            if (storage->owners == storage->queued_owners) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error) {
+    *did = holds_orphans(executor);
+    return *did ? gm_executor_drain(executor, error) : GM_OK;
+}
