@@ -35,6 +35,7 @@ struct gm_storage {
     gm_plan *plan; /* not yet submitted, and writes it; the state below waits underneath */
     char *cause;   /* of the failure, if the host had room for it */
     bool has_failed;
+    bool is_abandoned; /* it failed with its plan, which work recorded before then ignores */
     bool is_initialized;
     bool counts_as_ready; /* the writer is an upload, which only gpumem has to wait for */
     bool shares_block;    /* a script may have the block, so work prepares and finishes it */

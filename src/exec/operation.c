@@ -115,12 +115,16 @@ static gm_kind attempt(const gm_operation *operation, gm_stream *stream, gm_erro
     return kind == GM_OK ? step_shared_blocks(operation, gm_block_finish, stream, error) : kind;
 }
 
+static bool is_spoiled(const gm_storage *storage) {
+    return storage->has_failed && !storage->is_abandoned;
+}
+
 gm_kind gm_operation_run(const gm_operation *operation, gm_stream *stream, gm_error *error) {
     const gm_claim *end = operation->claims + operation->claim_count;
     const char *cause = NULL;
     gm_kind kind = GM_OK;
     for (const gm_claim *claim = operation->claims; claim < end && cause == NULL; claim++) {
-        if (claim->needs_contents && claim->storage->has_failed) {
+        if (claim->needs_contents && is_spoiled(claim->storage)) {
             cause = gm_storage_cause(claim->storage);
             kind = gm_storage_refuse(claim->storage, "an operation's input", error);
         }
@@ -132,7 +136,7 @@ gm_kind gm_operation_run(const gm_operation *operation, gm_stream *stream, gm_er
     for (const gm_claim *claim = operation->claims; claim < end; claim++) {
         if (claim->writes && kind != GM_OK) {
             gm_storage_fail(claim->storage, cause);
-        } else if (claim->writes && claim->storage->has_failed) {
+        } else if (claim->writes && is_spoiled(claim->storage)) {
             gm_storage_heal(claim->storage);
         }
     }

@@ -22,6 +22,10 @@ gm_kind gm_claims_order(const gm_claim *claims, size_t count, gm_executor *execu
                         bool joins_queue, gm_error *error) {
     for (const gm_claim *claim = claims; claim < claims + count; claim++) {
         gm_storage *storage = claim->storage;
+        if (storage->writer == NULL && storage->block->stream->id != executor->stream->id) {
+            /* The memory's last owner may still be at work on the stream of the allocation. */
+            GM_TRY(gm_block_prepare(storage->block, executor->stream, GM_ACCESS_WRITE, error));
+        }
         GM_TRY(follow(storage->writer, executor, joins_queue, error));
         for (size_t i = 0; claim->writes && i < storage->readers.count; i++) {
             GM_TRY(follow(storage->readers.items[i], executor, joins_queue, error));
@@ -56,6 +60,9 @@ static void commit_write(gm_storage *storage, gm_batch *batch) {
     storage->writer = batch;
     while (storage->readers.count > 0) {
         gm_batch_release(storage->readers.items[--storage->readers.count]);
+    }
+    if (storage->is_abandoned) {
+        gm_storage_heal(storage);
     }
     storage->plan = NULL;
     storage->is_initialized = true;

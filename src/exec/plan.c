@@ -110,8 +110,10 @@ void gm_plan_free(gm_plan *plan, const char *cause, bool collected) {
         storage->collected |= collected;
     }
     for (size_t i = 0; i < plan->made.count; i++) {
-        gm_storage_fail(plan->made.items[i], cause);
-        plan->made.items[i]->collected |= collected;
+        gm_storage *storage = plan->made.items[i];
+        storage->is_abandoned |= !storage->has_failed;
+        storage->collected |= collected;
+        gm_storage_fail(storage, cause);
     }
     forget_made(plan);
     for (gm_operation *operation = plan->operations.first, *next; operation; operation = next) {

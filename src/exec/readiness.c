@@ -63,6 +63,7 @@ void gm_storage_heal(gm_storage *storage) {
     free(storage->cause);
     storage->cause = NULL;
     storage->has_failed = false;
+    storage->is_abandoned = false;
 }
 
 static gm_kind explain(const gm_storage *storage, gm_kind kind, const char *subject,

@@ -66,6 +66,12 @@ function gpumem.devices() end
 ---@return gpumem.Device? device, string? message, gpumem.Kind? kind
 function gpumem.simulator(options) end
 
+---Records work on storage and runs it in order. On a poisoned device it first tries to recover.
+---@param device gpumem.Device
+---@param options? { resource: gpumem.Resource? } A new pool by default.
+---@return gpumem.Executor? executor, string? message, gpumem.Kind? kind
+function gpumem.executor(device, options) end
+
 ---An append-only file that processes share. A bad path is no failure: see `valid`.
 ---@param path string
 ---@param options? { lock_timeout: number? }
