@@ -34,6 +34,7 @@ typedef enum {
     GM_LUA_CACHE_FILE,
     GM_LUA_CACHE,
     GM_LUA_STAGED_FILE,
+    GM_LUA_SAFETENSORS,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -244,6 +245,7 @@ void gm_lua_open_report(lua_State *L);
 void gm_lua_open_json(lua_State *L);
 void gm_lua_open_cache_file(lua_State *L);
 void gm_lua_open_cache(lua_State *L);
+void gm_lua_open_safetensors(lua_State *L);
 void gm_lua_open_files(lua_State *L);
 void gm_lua_open_utilities(lua_State *L);
 

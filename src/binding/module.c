@@ -66,6 +66,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_json(L);
     gm_lua_open_cache_file(L);
     gm_lua_open_cache(L);
+    gm_lua_open_safetensors(L);
     gm_lua_open_files(L);
     gm_lua_open_utilities(L);
     lua_setfield(L, GM_LUA_MODULE, "_internal");
