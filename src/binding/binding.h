@@ -235,6 +235,7 @@ void gm_lua_open_block(lua_State *L);
 void gm_lua_open_executor(lua_State *L);
 void gm_lua_open_storage(lua_State *L);
 void gm_lua_open_plan(lua_State *L);
+void gm_lua_open_operations(lua_State *L);
 void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_worker(lua_State *L);

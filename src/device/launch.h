@@ -22,13 +22,13 @@ typedef enum {
 
 typedef struct {
     gm_argument_kind kind;
+    bool is_empty; /* of a buffer */
     union {
         int64_t integer;
         double real;
         uint64_t ptr;
         gm_text bytes;
     };
-    bool is_empty; /* of a buffer */
 } gm_argument;
 
 typedef struct gm_launch gm_launch;

@@ -1,0 +1,289 @@
+-- SiLU and attention against float64, on every device, and on cpu with each set of instructions.
+
+local gpumem = require "gpumem"
+local reference = require "spec.ops.reference"
+local support = require "spec.support"
+
+local DTYPES = { "f32", "f16", "bf16" }
+local SIMD_LEVELS = { "portable", "avx2", "avx512" }
+local INFINITY, NAN = math.huge, 0 / 0
+
+local device, exec
+
+setup(function()
+  device = support.device(7)
+end)
+
+before_each(function()
+  math.randomseed(5)
+  exec = assert(gpumem.executor(device))
+end)
+
+after_each(function()
+  gpumem._internal.limit_simd()
+  exec:close()
+  assert.same({}, device:findings())
+end)
+
+local function count_of(shape)
+  local count = 1
+  for _, size in ipairs(shape) do
+    count = count * size
+  end
+  return count
+end
+
+local function random_list(count, spread)
+  local list = {}
+  for i = 1, count do
+    list[i] = (math.random() * 2 - 1) * spread
+  end
+  return list
+end
+
+-- With `skip`, a view that starts so many elements into NaNs and has more after it, so that a read
+-- outside it spoils the result.
+local function upload(list, dtype, shape, skip)
+  if not skip then
+    return assert(exec:upload(list, { dtype = dtype, shape = shape }))
+  end
+  local padded = {}
+  for i = 1, #list + skip + 8 do
+    padded[i] = list[i - skip] or NAN
+  end
+  local whole = assert(exec:upload(padded, { dtype = dtype }))
+  return assert(whole:view { shape = shape, offset = skip * (whole.byte_len // #padded) })
+end
+
+local function assert_near(expected, absolute, relative, like, operation)
+  for _, level in ipairs(device:info().backend == "cpu" and SIMD_LEVELS or { "portable" }) do
+    if gpumem._internal.limit_simd(level) == level then
+      local output <close> = assert(operation())
+      assert.same({ like.dtype, like.shape }, { output.dtype, output.shape })
+      local near, why = reference.compare(expected, assert(output:read()), like.dtype, absolute,
+        relative)
+      assert.is_true(near, ("%s [%s], %s: %s"):format(like.dtype, table.concat(like.shape, ", "),
+        level, why))
+    end
+  end
+end
+
+describe("SiLU", function()
+  local function check(x)
+    assert_near(reference.silu(assert(x:read())), 2e-36, 6e-7, x, function()
+      return exec:silu(x)
+    end)
+  end
+
+  it("gives the known values", function()
+    local y = assert(exec:silu(assert(exec:upload { 0.5, -0.5, 1, -1 })))
+    assert.equal("recorded", y:state())
+    assert.equal("0.311 -0.189 0.731 -0.269",
+      ("%.3f %.3f %.3f %.3f"):format(table.unpack(y:read())))
+  end)
+
+  for _, dtype in ipairs(DTYPES) do
+    it("takes any shape of " .. dtype, function()
+      for _, shape in ipairs { { 1 }, { 3, 5 }, { 2047 }, { 4096 }, { 3, 1, 1367 } } do
+        check(upload(random_list(count_of(shape), 12), dtype, shape))
+      end
+    end)
+
+    it("takes unaligned views of " .. dtype, function()
+      for _, skip in ipairs { 1, 2, 4 } do
+        check(upload(random_list(4099, 12), dtype, { 4099 }, skip))
+      end
+    end)
+  end
+
+  it("takes huge, tiny and infinite values", function()
+    local x = random_list(2500, 110)
+    table.move({ 0, 1e-30, -1e-30, 3e38, -3e38, -87, -89, INFINITY, -INFINITY, NAN }, 1, 10, 1, x)
+    check(upload(x, "f32", { #x }))
+  end)
+
+  for _, dtype in ipairs { "f16", "bf16" } do
+    it("rounds its result to the nearest for every " .. dtype, function()
+      local patterns = {}
+      for bits = 0, 0xFFFF do
+        patterns[bits + 1] = string.pack("I2", bits)
+      end
+      check(assert(exec:upload(table.concat(patterns), { dtype = dtype })))
+    end)
+  end
+
+  it("gives the same in every part of an input larger than the host's cache", function()
+    if device:info().backend ~= "cpu" then
+      pending("only the native twin treats a large input differently")
+    end
+    local period = upload(random_list(1021, 12), "f32", { 1021 })
+    local x = assert(exec:upload(period:read_bytes():rep(4200)))
+    for _, level in ipairs(SIMD_LEVELS) do
+      gpumem._internal.limit_simd(level)
+      local y <close> = assert(exec:silu(x))
+      assert.is_true(y:read_bytes() == exec:silu(period):read_bytes():rep(4200), level)
+    end
+  end)
+end)
+
+describe("attention", function()
+  -- `case` has the options, and may have a dtype, a `skip` for each input, a `change` to make to
+  -- their random lists, and a `tolerance`.
+  local function check(shape, case)
+    local lists, inputs = {}, {}
+    for i = 1, 3 do
+      lists[i] = random_list(count_of(shape), 2)
+    end
+    if case.change then
+      case.change(table.unpack(lists))
+    end
+    for i = 1, 3 do
+      inputs[i] = upload(lists[i], case.dtype or "f32", shape, case.skip and case.skip[i])
+      lists[i] = assert(inputs[i]:read())
+    end
+    local options = { scale = case.scale, causal = case.causal }
+    local expected = reference.attention(lists[1], lists[2], lists[3], shape, options)
+    assert_near(expected, case.tolerance or 4e-6, 0, inputs[1], function()
+      return exec:flash_attention(inputs[1], inputs[2], inputs[3], options)
+    end)
+    return expected
+  end
+
+  for _, causal in ipairs { false, true } do
+    describe(causal and "that is causal" or "over all keys", function()
+      for _, shape in ipairs {
+        { 4, 32 }, { 1, 1 }, { 1, 256 }, { 3, 5, 7 }, { 64, 8 }, { 128, 4 }, { 2, 129, 3 },
+        { 261, 5 }, { 16, 64 }, { 67, 33 }, { 2, 35, 64 }, { 19, 65 }, { 66, 128 }, { 37, 256 },
+      } do
+        it("is right at " .. table.concat(shape, " x "), function()
+          check(shape, { causal = causal })
+        end)
+      end
+
+      for _, dtype in ipairs(DTYPES) do
+        it("takes " .. dtype .. ", aligned or not", function()
+          check({ 2, 70, 8 }, { causal = causal, dtype = dtype, skip = { 4, 4, 4 } })
+          check({ 13, 20 }, { causal = causal, dtype = dtype, skip = { nil, nil, 1 } })
+          check({ 11, 80 }, { causal = causal, dtype = dtype, skip = { 2 } })
+          check({ 5, 131 }, { causal = causal, dtype = dtype, skip = { 3, 1, 2 } })
+        end)
+      end
+
+      it("takes any scale", function()
+        for _, scale in ipairs { 0, -0.7, 1 } do
+          check({ 21, 6 }, { causal = causal, scale = scale })
+        end
+      end)
+
+      -- Whole numbers make the products exact in f32, so that near ties do not blur the result.
+      it("does not overflow on large logits", function()
+        local function to_whole_numbers(q, k)
+          for i = 1, #q do
+            q[i], k[i] = math.floor(q[i] * 3), math.floor(k[i] * 3)
+          end
+        end
+        for _, scale in ipairs { 8, -1e12, 1e30 } do
+          check({ 140, 4 },
+            { causal = causal, scale = scale, change = to_whole_numbers, tolerance = 1e-5 })
+        end
+      end)
+
+      it("gives no weight to logits of minus infinity, even to whole tiles of them", function()
+        local expected = check({ 150, 1 }, {
+          causal = causal,
+          change = function(q, k)
+            for i = 1, #q do
+              q[i], k[i] = 1 + math.abs(q[i]), i <= 135 and -INFINITY or k[i]
+            end
+          end,
+        })
+        assert.is_true(math.abs(expected[150]) < 2)
+      end)
+
+      it("keeps an infinity or a NaN to the results that depend on it", function()
+        local expected = check({ 2, 90, 2 }, {
+          causal = causal,
+          change = function(q, k, v)
+            q[7], v[2 * 30], v[2 * 83 - 1], k[180 + 2 * 70] = NAN, INFINITY, -INFINITY, NAN
+          end,
+        })
+        assert.equal(causal, math.abs(expected[2 * 29]) < 2)
+      end)
+    end)
+  end
+
+  it("carries its softmax across tiles of keys in wide heads too", function()
+    for _, head_dim in ipairs { 33, 65, 129 } do
+      check({ 131, head_dim }, { causal = true })
+    end
+  end)
+
+  it("takes one storage as all three inputs, and no options", function()
+    local x = upload(random_list(40, 2), "f32", { 5, 8 })
+    local list = assert(x:read())
+    assert_near(reference.attention(list, list, list, x.shape, {}), 4e-6, 0, x, function()
+      return exec:flash_attention(x, x, x)
+    end)
+  end)
+end)
+
+describe("an operation", function()
+  local function zeros(shape, dtype)
+    local storage = assert(exec:storage(shape, dtype))
+    assert(storage:fill(0))
+    return storage
+  end
+
+  local function assert_refuses(kind, text, method, ...)
+    local allocations = exec.resource:stats().allocations
+    assert.matches(text, support.fails(kind, exec[method](exec, ...)), 1, true)
+    assert.equal(allocations, exec.resource:stats().allocations)
+    assert.equal("healthy", device:health())
+  end
+
+  it("refuses wrong dtypes, shapes and sizes before it allocates", function()
+    local function refuses(text, ...)
+      assert_refuses("InvalidArgument", text, ...)
+    end
+    local function refuses_three(text, x, options)
+      refuses(text, "flash_attention", x, x, x, options)
+    end
+    local q = zeros { 4, 32 }
+    refuses("takes f32, f16 or bf16, but x is i32", "silu", zeros(4, "i32"))
+    refuses("no size of zero, but x is [0]", "silu", zeros(0))
+    refuses("k is f32 [32, 4]", "flash_attention", q, zeros { 32, 4 }, q)
+    refuses("k is f32 [1, 4, 32]", "flash_attention", q, zeros { 1, 4, 32 }, q)
+    refuses("q is f32 [4, 32] and v is f16 [4, 32]", "flash_attention", q, q,
+      zeros({ 4, 32 }, "f16"))
+    refuses_three("but q is f64", zeros({ 4, 32 }, "f64"))
+    refuses_three("[heads, seq_len, head_dim], but q is [128]", zeros(128))
+    refuses_three("but q is [1, 1, 4, 32]", zeros { 1, 1, 4, 32 })
+    refuses_three("no size of zero, but q is [0, 32]", zeros { 0, 32 })
+    refuses_three("head_dim from 1 to 256, not 257", zeros { 2, 257 })
+    for _, scale in ipairs { INFINITY, NAN, -1e39 } do
+      refuses_three("takes a scale from", q, { scale = scale })
+    end
+  end)
+
+  it("refuses an input that is uninitialized or on another device", function()
+    local q, blank = zeros { 4, 32 }, assert(exec:storage { 4, 32 })
+    local other <close> = assert(gpumem.executor(assert(gpumem.simulator())))
+    local foreign = assert(other:upload(random_list(128, 1), { shape = { 4, 32 } }))
+    assert_refuses("FailedPrecondition", "uninitialized", "silu", blank)
+    assert_refuses("FailedPrecondition", "uninitialized", "flash_attention", q, q, blank)
+    assert_refuses("InvalidArgument", "device", "silu", foreign)
+    assert_refuses("InvalidArgument", "device", "flash_attention", q, foreign, q)
+  end)
+
+  it("raises on misuse", function()
+    local q = zeros { 4, 32 }
+    support.raises("gpumem.storage", exec.silu, exec, { 1 })
+    support.raises("too many arguments", exec.silu, exec, q, q)
+    support.raises("gpumem.storage", exec.flash_attention, exec, q, q)
+    support.raises("casual", exec.flash_attention, exec, q, q, q, { casual = true })
+    support.raises("causal", exec.flash_attention, exec, q, q, q, { causal = 1 })
+    support.raises("scale must be a number", exec.flash_attention, exec, q, q, q, { scale = "1" })
+    q:close()
+    support.raises("closed", exec.silu, exec, q)
+  end)
+end)
