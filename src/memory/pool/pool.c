@@ -90,6 +90,17 @@ static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_erro
     return GM_OUT_OF_MEMORY;
 }
 
+/* The driver may refuse with most of the card free, and then its own words are the only clue. */
+static gm_kind explain_refusal(const gm_pool *pool, uint64_t bytes, gm_error *error) {
+    gm_error cause = *error;
+    bool by_card = cause.driver_code != GM_AT_POOL_LIMIT;
+    refuse(pool, bytes, by_card, error);
+    if (by_card) {
+        gm_error_append(error, ": %s", gm_error_detail(&cause));
+    }
+    return GM_OUT_OF_MEMORY;
+}
+
 static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *place,
                           gm_error *error) {
     uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
@@ -104,7 +115,7 @@ static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *pl
     if (hole == NULL || !gm_pool_is_usable(pool, *place)) {
         gm_kind kind = grow(pool, place, error);
         if (kind == GM_OUT_OF_MEMORY && error->driver_code != 0) {
-            return refuse(pool, request->bytes, error->driver_code != GM_AT_POOL_LIMIT, error);
+            return explain_refusal(pool, request->bytes, error);
         }
         GM_TRY(kind);
     }
