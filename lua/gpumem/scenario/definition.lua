@@ -73,7 +73,8 @@ end
 ---@param packed { code: string, params: table? }
 ---@return gpumem.Scenario
 function definition.unpack(packed)
-  return { run = assert(load(packed.code, "scenario", "b")), params = packed.params }
+  local run = assert(load(packed.code, "scenario", "b"))
+  return { run = run, params = packed.params, isolate = true }
 end
 
 ---@param source string|function|gpumem.Scenario

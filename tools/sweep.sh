@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Fails each driver call in turn, under every built-in scenario and every resource.
+
+SWEPT_RESOURCES=(pool async direct budget logging guard faulty guard/async guard/direct)
+
+# A sweep runs a scenario hundreds of times, and a shorter one makes the same kinds of calls.
+sweep_settings() {
+  case $1 in
+  churn) echo --set operations=250 --set limit=8MiB ;;
+  cross_stream) echo --set rounds=10 ;;
+  fragmentation) echo --set rounds=1 --set limit=32MiB ;;
+  out_of_memory) echo --set pieces=8 --set limit=8MiB ;;
+  threads) echo --set threads=2 --set steps=16 ;;
+  esac
+}
+
+# Prints the arguments of each sweep on a line.
+list_sweeps() {
+  local name kind resource
+  while read -r name kind; do
+    [[ $kind == allocates ]] || echo "$name"
+    for resource in "${SWEPT_RESOURCES[@]}"; do
+      [[ $kind != allocates ]] || echo "$name --set resource=$resource $(sweep_settings "$name")"
+    done
+  done < <(lua5.4 -e 'for _, scenario in ipairs(require("gpumem.scenario").list()) do
+    print(scenario.name, (scenario.params or {}).resource and "allocates" or "") end')
+  printf '%s\n' spec/scenario/swept/*.lua
+}
+
+sweep_one() {
+  local output status=0
+  output=$(lua5.4 build/dev/bin/gpumem run --fail-each "$@" 2>&1) || status=$?
+  if ((status == 0)); then
+    echo "$*: $(grep -o '^Made [0-9]* driver calls\? fail' <<<"$output")"
+  else
+    echo "$output"
+  fi
+  tally "$status" $((status == 0)) 0 0
+}
+
+run_sweep() {
+  need_build_packages
+  start_tally
+  build_for_developers
+  use_build dev
+  heading "Failing each driver call"
+  local sweeps sweep words
+  mapfile -t sweeps < <(list_sweeps)
+  for sweep in "${sweeps[@]}"; do
+    (($(jobs -rp | wc -l) < $(nproc))) || wait -n || true
+    read -ra words <<<"$sweep"
+    sweep_one "${words[@]}" "$@" &
+  done
+  wait
+  end_tally
+}
