@@ -182,6 +182,7 @@ void gm_module_release(gm_module *module) {
     gm_error error;
     if (module->handle && unload(module, &error) != GM_OK) {
         gm_device_defer(module->device, &error);
+        (void)unload(module, &error); /* the last chance for its variables' memory */
     }
     if (module->signatures) {
         gm_ptx_free(module->signatures);

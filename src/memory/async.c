@@ -176,7 +176,8 @@ static void finish(gm_resource *base) {
         return;
     }
     gm_device_defer(device, &error);
-    if (error.kind == GM_POISONED) {
+    /* This is the last chance, so a failure gets a second try. */
+    if (GM_CALL(device, &error, cuMemPoolDestroy, self->pool) == GM_POISONED) {
         for (const gm_block *block = base->stack->stranded; block; block = block->next) {
             gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemFree, block->ptr, 0});
         }
