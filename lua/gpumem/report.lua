@@ -2,6 +2,7 @@
 
 local files = require "gpumem.internal.files"
 local page = require "gpumem.report.page"
+local read_run = require "gpumem.report.run"
 local sources = require "gpumem.report.sources"
 local values = require "gpumem.internal.values"
 
@@ -55,6 +56,8 @@ local function reader_for(source)
     return nil
   elseif source.completed ~= nil then
     return sources.replay
+  elseif math.type(source.runs) == "integer" and type(source.failures) == "table" then
+    return read_run
   end
   return (source[1] ~= nil or next(source) == nil) and sources.records or nil
 end

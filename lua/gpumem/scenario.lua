@@ -12,6 +12,7 @@ local sweep = require "gpumem.scenario.sweep"
 ---@field fail_each? boolean Run again and again, each time failing one driver call.
 ---@field fail? string Fail this one, such as "cuMemMap:3".
 ---@field timeout? number Seconds for each run that is made in a worker.
+---@field records? integer How many of a run's first records to keep for a report. Default 50000.
 ---@field log? fun(line: string) Gets phases and run:log lines. By default they are dropped.
 
 ---@class gpumem.scenario.Failure
@@ -32,6 +33,7 @@ local sweep = require "gpumem.scenario.sweep"
 ---@field runs integer
 ---@field failures gpumem.scenario.Failure[]
 ---@field fail_each? gpumem.scenario.FailEach
+---@field report? string Only from `gpumem run --report`.
 
 local OPTION_TYPES = {
   device = { string = true, userdata = true },
@@ -41,6 +43,7 @@ local OPTION_TYPES = {
   fail_each = { boolean = true },
   fail = { string = true },
   timeout = { integer = true, float = true },
+  records = { integer = true },
   log = { ["function"] = true },
 }
 
@@ -72,11 +75,7 @@ local scenario = { list = builtins.list }
 function scenario.run(source, options)
   options = options or {}
   check_options(options)
-  local result, message, kind = sweep(source, options)
-  if not result then
-    return nil, message, kind
-  end
-  return result
+  return sweep(source, options)
 end
 
 return scenario

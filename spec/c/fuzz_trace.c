@@ -1,10 +1,10 @@
 /* Whatever the bytes, loading gives a failure that names a place, or a trace that keeps the
- * promises of trace.h. */
+ * promises of trace.h and can be packed for a report. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/size.h"
-#include "trace/trace.h"
+#include "trace/pack.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -50,6 +50,15 @@ static void check_summary(const gm_trace *trace) {
     require(trace->refusal.event <= trace->events.count);
 }
 
+static void check_packing(const gm_trace *trace, size_t most_blocks) {
+    gm_buffer packed = {0};
+    gm_error error;
+    const gm_layout *layout = &trace->recorded;
+    require(gm_trace_pack(trace, &layout, 1, most_blocks, &packed, &error) == GM_OK);
+    require(packed.count > 0 && packed.count % 4 == 0);
+    free(packed.items);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     gm_trace *trace;
     gm_error error;
@@ -61,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     check_events(trace);
     check_summary(trace);
+    check_packing(trace, 1 + size % 8);
     gm_trace_release(trace);
     return 0;
 }

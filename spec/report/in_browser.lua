@@ -6,6 +6,7 @@ local gpumem = require "gpumem"
 local helpers = require "spec.support.trace_helpers"
 local pickle = require "spec.support.trace_pickle"
 local reports = require "spec.report.support"
+local scenario = require "gpumem.scenario"
 local sources = require "gpumem.report.sources"
 local trace = require "gpumem.trace"
 local words = require "gpumem.report.words"
@@ -191,6 +192,19 @@ describe("a report in a browser", function()
     end
     shows("#assertions", spelled .. " 7.5 5 violated")
     assert.equal(0, browser:evaluate "document.images.length")
+  end)
+
+  it("marks a run's phases, and goes to its failure", function()
+    browser:open(reports.write(scenario.run(reports.racy_scenario())))
+    shows("header", "racy.lua", "Failed", "1 run on sim, with seed 0")
+    shows("#failures", "Seed 0, in phase 'race <b>'", "gpumem run ", "--seed 0")
+    shows("#findings", "Race in weights")
+    hover("#timeline", 0.3)
+    shows("#tip", "Event 1, in load")
+    hover("#timeline", 0.55)
+    shows("#tip", "Event 2, in race <b>", "scratch 2 MiB")
+    click("#failures button")
+    shows("#holders", "Held after event 3: 1 MiB")
   end)
 
   it("has no charts if nothing was allocated", function()

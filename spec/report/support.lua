@@ -22,6 +22,24 @@ function M.logged(limit)
   return gpumem.resource.logging(gpumem.resource.budget(pool, limit or "1GiB"), sink), sink
 end
 
+-- The path of a scenario of four events, which races on even seeds.
+function M.racy_scenario()
+  return support.temp_file("racy.lua", [[
+    return function(run)
+      local memory = run:watch(require("gpumem").resource.pool(run.device))
+      run:phase "load"
+      local weights <close> = memory:allocate("1MiB", nil, "weights")
+      run:phase "race <b>"
+      memory:allocate("2MiB", nil, "scratch"):free()
+      run.device:synchronize()
+      for byte = 1, 2 - run.seed % 2 do
+        run.device:stream():fill(weights, byte)
+      end
+      run.device:synchronize()
+      run:phase "end"
+    end]])
+end
+
 local function element(path, id)
   return support.read_file(path):match('<script id="' .. id .. '"[^>]*>(.-)</script>')
 end

@@ -135,29 +135,6 @@ describe("a run", function()
     assert.matches("scenario.lua:7", failure.message)
     assert.matches("scenario.lua:8", failure.message)
   end)
-
-  it("gives an observer the records and phases of the first failure", function()
-    local observer = support.temp_file("observer.lua", [[
-      return function(recording)
-        local records = recording.sink:snapshot()
-        return { recording.seed, #records, recording.phases[1].name,
-          recording.phases[1].order_counter < records[2].order_counter
-            and recording.phases[1].order_counter >= records[1].order_counter }
-      end
-    ]])
-    local path = package.path
-    finally(function() package.path = path end)
-    package.path = observer:gsub("observer", "?") .. ";" .. path
-    local _, observed = require "gpumem.scenario.sweep"(file [[
-      return function(run)
-        local block = run:watch(R.budget(run:watch(R.pool(run.device)), 100)):allocate(1)
-        run:phase("free")
-        block:free()
-        assert(run.seed == 0)
-      end
-    ]], { seeds = 3 }, { observer = "observer" })
-    assert.same({ 1, 3, "free", true }, observed)
-  end)
 end)
 
 describe("an isolated scenario", function()

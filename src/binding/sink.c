@@ -113,6 +113,11 @@ static int new_ring(lua_State *L) {
     return open_memory(L, (gm_memory_sink_options){.capacity = (uint64_t)count});
 }
 
+static int new_prefix_sink(lua_State *L) {
+    uint64_t count = (uint64_t)gm_lua_integer(L, 1, "count", 1, LUA_MAXINTEGER);
+    return open_memory(L, (gm_memory_sink_options){.capacity = count, .keeps_oldest = true});
+}
+
 static int new_collected_sink(lua_State *L) {
     return open_memory(L, (gm_memory_sink_options){.collected_only = true});
 }
@@ -180,7 +185,8 @@ void gm_lua_open_sink(lua_State *L) {
         {"csv", new_csv},       {"jsonl", new_jsonl}, {"callback", gm_lua_new_callback_sink},
         {NULL, NULL},
     };
-    static const luaL_Reg internal[] = {{"collected_sink", new_collected_sink}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {
+        {"collected_sink", new_collected_sink}, {"prefix_sink", new_prefix_sink}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, "sink", functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);

@@ -22,7 +22,10 @@ static void keep(gm_sink *base, const gm_record *record, gm_drops *drops) {
     gm_record *unwanted = NULL;
     bool kept = copy != NULL;
     pthread_mutex_lock(&sink->lock);
-    if (kept && sink->options.capacity > 0 && sink->records.count == sink->options.capacity) {
+    bool is_full = sink->options.capacity > 0 && sink->records.count == sink->options.capacity;
+    if (is_full && sink->options.keeps_oldest) {
+        unwanted = copy;
+    } else if (kept && is_full) {
         unwanted = sink->records.items[sink->oldest];
         sink->records.items[sink->oldest] = copy;
         sink->oldest = (sink->oldest + 1) % sink->records.count;

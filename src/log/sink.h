@@ -48,6 +48,7 @@ gm_kind gm_null_sink_create(gm_sink **out, gm_error *error);
 
 typedef struct {
     uint64_t capacity;   /* keep the newest this many; 0 keeps all */
+    bool keeps_oldest;   /* at capacity, ignore new records instead */
     bool collected_only; /* keep only the frees that a collector made */
 } gm_memory_sink_options;
 

@@ -54,16 +54,16 @@ static gm_kind add_reserved_bytes(gm_trace *trace, stacks *seen, const gm_record
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         const gm_record *record = &records[i];
-        if (record->device_ordinal != trace->gpu) {
+        /* What is no event, such as a trim, shows at the next one. */
+        size_t moment = gm_trace_events_until(trace, record->order_counter - 1) + 1;
+        if (record->device_ordinal != trace->gpu || moment > trace->events.count) {
             continue;
         }
         uint64_t *reserved = &gm_map_find(&seen->reserved, record->stack)->number;
         total += record->reserved_bytes - *reserved;
         *reserved = record->reserved_bytes;
-        /* What follows an event with no other between, such as a trim, shows at the next. */
-        size_t moment = gm_trace_events_until(trace, record->order_counter - 1) + 1;
-        GM_TRY(gm_steps_add(&trace->recorded.reserved, gm_min(moment, trace->events.count), total,
-                            error));
+        GM_TRY(gm_steps_add(&trace->recorded.reserved, moment, total, error));
+        trace->recorded_peak_reserved_bytes = gm_max(trace->recorded_peak_reserved_bytes, total);
         total -= gm_map_find(&seen->last, record->stack)->number == i ? *reserved : 0;
     }
     return GM_OK;

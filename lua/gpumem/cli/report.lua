@@ -30,7 +30,7 @@ end
 ---A report that is lost must not cost the result too, so this only complains.
 ---@param path string?
 ---@param result table
----@param title string
+---@param title? string
 ---@return boolean ok
 function option.write(path, result, title)
   if not path then

@@ -2,8 +2,12 @@
 
 local builtins = require "gpumem.scenario.builtins"
 local progress_line = require "gpumem.cli.progress"
+local report = require "gpumem.cli.report"
 local sweep = require "gpumem.scenario.sweep"
 local text = require "gpumem.cli.run_text"
+
+-- Enough for all the blocks that a report holds. They take some 300 MB while the run lasts.
+local RECORDS_FOR_A_REPORT = 2000000
 
 ---@param flag string
 ---@param wanted string
@@ -29,6 +33,7 @@ local function configure(command)
   command:option("--timeout", "Fail a run that takes longer."):argname("<seconds>")
     :convert(number_for("--timeout", "a number of seconds", tonumber))
   command:option("--set", "Set one of the scenario's parameters."):argname("KEY=VALUE"):count("*")
+  report.add(command)
 end
 
 ---@param args table
@@ -42,6 +47,7 @@ local function options_of(args)
     fail_each = args.fail_each,
     fail = args.fail,
     timeout = args.timeout,
+    records = args.report and RECORDS_FOR_A_REPORT or 0,
     params = {},
     log = not args.fail_each and (args.seeds or 1) == 1 and print or nil,
   }
@@ -58,11 +64,10 @@ end
 ---Sweeps while showing progress. A Ctrl-C does not lose the failures found until then.
 ---@param args table
 ---@param options gpumem.scenario.Options
----@param hooks gpumem.scenario.Hooks
 ---@return gpumem.scenario.Result? result
----@return any observed_or_message
-local function sweep_in_view(args, options, hooks)
-  local latest
+---@return string? message
+local function sweep_in_view(args, options)
+  local hooks, latest = {}, nil
   local _ <close> = setmetatable({}, {
     __close = function(_, interruption)
       if interruption and latest and not latest.passed then
@@ -77,8 +82,8 @@ local function sweep_in_view(args, options, hooks)
       update(share, 1, not so_far.passed and #so_far.failures .. " failed" or nil)
     end
   end
-  local result, observed = sweep(args.scenario, options, hooks)
-  return result, observed
+  local result, message = sweep(args.scenario, options, hooks)
+  return result, message
 end
 
 ---@param args table
@@ -92,14 +97,15 @@ local function run(args)
       :format(table.concat(builtins.names(), ", "))
   end
   local options, message = options_of(args)
-  if not options then
+  message = message or report.check(args.report, args.scenario)
+  if not options or message then
     return nil, message
   end
-  local result, observed = sweep_in_view(args, options, {})
+  local result, why = sweep_in_view(args, options)
   if not result then
-    return nil, observed
+    return nil, why
   end
-  return result, result.passed
+  return result, report.write(args.report, result) and result.passed
 end
 
 ---@type gpumem.cli.Command

@@ -108,6 +108,7 @@ function text.show(result, args)
   elseif result.runs > 1 then
     table.insert(lines, ("FAILED %d of %d runs"):format(#result.failures, result.runs))
   end
+  lines[#lines + 1] = result.report and "Report: " .. result.report
   return table.concat(lines, "\n")
 end
 

@@ -40,6 +40,17 @@ function Facts.new(title)
   }, Facts)
 end
 
+---A copy whose lists can grow without changing the original's.
+---@param facts gpumem.report.Facts
+---@return gpumem.report.Facts
+function Facts.copy(facts)
+  local copy = {}
+  for key, value in pairs(facts) do
+    copy[key] = type(value) == "table" and table.move(value, 1, #value, 1, {}) or value
+  end
+  return setmetatable(copy, Facts)
+end
+
 ---@param label string
 ---@param value string
 ---@param detail? string

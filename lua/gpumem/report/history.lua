@@ -1,15 +1,23 @@
--- What a replay went through, for a report of its result. A result holds plain data only, so this
--- is kept beside it, for as long as it lives.
+-- What a replay or a run went through, for a report of its result. A result is what --json prints,
+-- so this is kept beside it, for as long as it lives.
 
 ---@class gpumem.report.Replay
 ---@field trace gpumem.Trace A handle of its own.
 ---@field layout userdata The addresses and reserved bytes that the resource gave the trace.
 ---@field resource string Such as "pool".
 
+---@class gpumem.report.Run
+---@field name? string
+---@field device? string
+---@field observed? gpumem.report.Observation
+
 local internal = require("gpumem")._internal
 
 ---@type table<gpumem.ReplayResult, gpumem.report.Replay>
 local replays = setmetatable({}, { __mode = "k" })
+
+---@type table<gpumem.scenario.Result, gpumem.report.Run>
+local runs = setmetatable({}, { __mode = "k" })
 
 local history = {}
 
@@ -32,8 +40,20 @@ end
 
 ---@param result gpumem.ReplayResult
 ---@return gpumem.report.Replay?
-function history.of(result)
+function history.of_replay(result)
   return replays[result]
+end
+
+---@param result gpumem.scenario.Result
+---@param run gpumem.report.Run
+function history.keep_run(result, run)
+  runs[result] = run
+end
+
+---@param result gpumem.scenario.Result
+---@return gpumem.report.Run?
+function history.of_run(result)
+  return runs[result]
 end
 
 return history

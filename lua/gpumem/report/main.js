@@ -6,7 +6,7 @@
 function readTheme() {
   const style = getComputedStyle(document.body);
   const theme = { font: style.fontFamily };
-  for (const name of ["card", "ink", "faint", "rule", "bad", "accent", "other"]) {
+  for (const name of ["ink", "faint", "rule", "bad", "accent", "other"]) {
     theme[name] = style.getPropertyValue(`--${name}`).trim();
   }
   return theme;

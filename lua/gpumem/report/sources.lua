@@ -48,7 +48,7 @@ local function place(trace, peak)
   local card <close> = gpumem.simulator { memory = (1 << 30) + 2 * math.min(peak, 1 << 45) }
   local pool <close> = card and gpumem.resource.pool(card)
   local result = pool and history.replay(trace, pool)
-  return result and result.completed and history.of(result) or nil
+  return result and result.completed and history.of_replay(result) or nil
 end
 
 ---@param given gpumem.Trace
@@ -73,6 +73,17 @@ function sources.trace(given)
   return pack(facts, trace, about, layout)
 end
 
+---Adds a trace that was made from records to the facts.
+---@param facts gpumem.report.Facts
+---@param trace gpumem.Trace
+---@return gpumem.report.Facts? facts, string packed_or_message, gpumem.Kind? kind
+function sources.chart(facts, trace)
+  local about = internal.describe_trace(trace)
+  facts.subtitle = describe(about)
+  facts:add_trace(about)
+  return pack(facts, trace, about)
+end
+
 ---@param records gpumem.Sink|gpumem.Record[]
 ---@return gpumem.report.Facts? facts, string packed_or_message, gpumem.Kind? kind
 function sources.records(records)
@@ -80,16 +91,13 @@ function sources.records(records)
   if not trace then
     return nil, message, kind
   end
-  local about, facts = internal.describe_trace(trace), Facts.new("Records")
-  facts.subtitle = describe(about)
-  facts:add_trace(about)
-  return pack(facts, trace, about)
+  return sources.chart(Facts.new("Records"), trace)
 end
 
 ---@param result gpumem.ReplayResult
 ---@return gpumem.report.Facts? facts, string packed_or_message, gpumem.Kind? kind
 function sources.replay(result)
-  local replay = history.of(result)
+  local replay = history.of_replay(result)
   if not replay then
     error("a replay's result must be the very table that trace.replay returned, not a copy", 3)
   end

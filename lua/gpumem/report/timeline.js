@@ -95,12 +95,9 @@ class Timeline extends Plot {
     const { context, state: { peak, theme } } = this;
     const [x, y] = [this.x(peak.moment + 0.5), this.y(peak.bytes)];
     const text = `peak ${formatSize(peak.bytes)}`;
-    const width = context.measureText(text).width + 8;
-    const left = x - width - 7 < this.left ? x + 7 : x - width - 7;
+    const onLeft = x > this.left + this.width / 2;
     if (x >= this.left && x <= this.left + this.width) {
-      context.fillStyle = theme.card;
-      context.fillRect(left, y - 7, width, 14);
-      this.label(text, left + 4, y, "left", theme.ink);
+      this.label(text, x + (onLeft ? -6 : 6), this.top + 5, onLeft ? "right" : "left", theme.ink);
       context.beginPath();
       context.arc(x, y, 3, 0, 2 * Math.PI);
       context.fill();
@@ -128,7 +125,7 @@ class Timeline extends Plot {
     this.sample();
     this.stack();
     const most = Math.max(1, ...this.columns.map(at => Math.max(at.bytes, ...at.reserved)));
-    this.drawAxes(0, 1.06 * (facts.capacity <= most * 1.5 ? Math.max(most, facts.capacity) : most));
+    this.drawAxes(0, 1.08 * (facts.capacity <= most * 1.5 ? Math.max(most, facts.capacity) : most));
     this.clipped(() => {
       this.drawLayers();
       this.drawCurves();

@@ -18,14 +18,15 @@ local FINDINGS_SHOWN = 10
 ---@field settings table<string, any>
 ---@field fault? gpumem.scenario.Fault
 ---@field count_calls? boolean
----@field observer? string A module that is a function of a gpumem.scenario.Recording. It is called
----in the run's process, if the run fails or `observe_pass` is set, and gives plain data.
+---@field records? integer Keep this many records. If the run fails or `observe_pass` is set, they
+---are packed for a report.
 ---@field observe_pass? boolean
 
 ---@class gpumem.scenario.Recording
 ---@field sink gpumem.Sink A memory sink with the records of every watched resource.
+---@field is_cut boolean Whether the sink filled up.
 ---@field phases { name: string, order_counter: integer }[] Each follows the record of that counter.
----@field findings gpumem.Finding[] Each also has `expected`, and `phase` if it was found in one.
+---@field findings table[] Each also has `expected`, and `phase` if it was found in one.
 ---@field problems string[] Empty if it passed.
 ---@field phase? string Where it failed.
 ---@field seed integer
@@ -37,7 +38,7 @@ local FINDINGS_SHOWN = 10
 ---@field tally? gpumem.scenario.Tally
 ---@field fault_was_reached? boolean
 ---@field excused? string The error on which it stopped after the injected failure.
----@field observed? any
+---@field observed? gpumem.report.Observation
 
 ---@param device string|gpumem.Device
 ---@param seed integer
@@ -173,7 +174,7 @@ local function conduct(order, play, ends_state)
     return nil, message, kind
   end
   local first_finding = #device:findings() + 1
-  local sink <close> = order.observer and assert(gpumem.sink.memory()) or nil
+  local sink <close> = order.records and assert(internal.prefix_sink(order.records)) or nil
   account, message, kind = play(device, sink)
   if not account then
     return nil, message, kind
@@ -187,9 +188,9 @@ local function conduct(order, play, ends_state)
     check_card_is_empty(verdict.problems, device)
   end
   if sink and (order.observe_pass or #verdict.problems > 0) then
-    verdict.observed = require(order.observer) {
+    verdict.observed = require "gpumem.report.observer" {
       sink = sink, phases = account.phases, findings = findings, problems = verdict.problems,
-      phase = verdict.phase, seed = order.seed,
+      phase = verdict.phase, seed = order.seed, is_cut = #sink == order.records,
     }
   end
   return verdict

@@ -3,6 +3,7 @@
 local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
+local history = require "gpumem.report.history"
 local venue = require "gpumem.scenario.venue"
 
 local clock = gpumem._internal.clock
@@ -10,9 +11,11 @@ local clock = gpumem._internal.clock
 -- With a failed call, a run that takes this much longer than without is taken to hang.
 local SLACK_SECONDS, SLACK_FACTOR = 10, 20
 
+-- Enough for a report of most runs, in under 10 MB however long a run is.
+local DEFAULT_RECORDS = 50000
+
 ---@class gpumem.scenario.Hooks What the command line needs beyond the public options.
 ---@field progress? fun(share: number, so_far: gpumem.scenario.Result) Called after each run.
----@field observer? string See gpumem.scenario.Order.
 
 ---@class gpumem.scenario.Sweep
 ---@field source any
@@ -20,7 +23,7 @@ local SLACK_SECONDS, SLACK_FACTOR = 10, 20
 ---@field hooks gpumem.scenario.Hooks
 ---@field venue gpumem.scenario.Venue
 ---@field result gpumem.scenario.Result
----@field observed any
+---@field observed? gpumem.report.Observation Of the first run that failed, or else of the first.
 local Sweep = {}
 Sweep.__index = Sweep
 
@@ -61,13 +64,13 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 function Sweep:run(seed, fault, timeout)
-  local result = self.result
+  local result, records = self.result, self.options.records or DEFAULT_RECORDS
   local verdict, message, kind = self.venue:run({
     seed = seed,
     settings = self.options.params or {},
     fault = fault,
     count_calls = self.options.fail_each and not fault,
-    observer = result.passed and self.hooks.observer or nil,
+    records = result.passed and records > 0 and records or nil,
     observe_pass = result.runs == 0,
   }, timeout)
   if not verdict then
@@ -151,6 +154,8 @@ local function contradiction(options)
     return "give one seed or a count of seeds, not both"
   elseif options.seeds and options.seeds < 1 then
     return ("the count of seeds must be at least 1, not %d"):format(options.seeds)
+  elseif options.records and options.records < 0 then
+    return ("the count of records cannot be %d"):format(options.records)
   elseif options.timeout and (options.timeout <= 0 or options.timeout ~= options.timeout) then
     return "the timeout must be more than 0 seconds"
   elseif options.fail and options.fail_each then
@@ -166,7 +171,7 @@ end
 ---@param options gpumem.scenario.Options Of the right types.
 ---@param hooks? gpumem.scenario.Hooks
 ---@return gpumem.scenario.Result? result
----@return any observed_or_message What the observer made of the first failed run, or the first.
+---@return string? message
 ---@return gpumem.Kind? kind
 return function(source, options, hooks)
   if contradiction(options) then
@@ -192,5 +197,10 @@ return function(source, options, hooks)
     end
     sweep:show_progress((index + 1) / seeds)
   end
-  return result, sweep.observed
+  history.keep_run(result, {
+    name = type(source) == "string" and source:match("[^/]*$") or nil,
+    device = venue.device_name(place.device),
+    observed = sweep.observed,
+  })
+  return result
 end
