@@ -14,17 +14,29 @@ sweep_settings() {
   esac
 }
 
+# Prints each built-in scenario, then each of the specs' own, and whether it takes a resource.
+list_swept() {
+  lua5.4 - spec/scenario/swept/*.lua <<'END'
+local function show(name, scenario)
+  print(name, type(scenario) == "table" and (scenario.params or {}).resource and "allocates" or "")
+end
+for _, builtin in ipairs(require("gpumem.scenario").list()) do show(builtin.name, builtin) end
+for _, path in ipairs(arg) do show(path, dofile(path)) end
+END
+}
+
 # Prints the arguments of each sweep on a line.
 list_sweeps() {
   local name kind resource
   while read -r name kind; do
-    [[ $kind == allocates ]] || echo "$name"
-    for resource in "${SWEPT_RESOURCES[@]}"; do
-      [[ $kind != allocates ]] || echo "$name --set resource=$resource $(sweep_settings "$name")"
-    done
-  done < <(lua5.4 -e 'for _, scenario in ipairs(require("gpumem.scenario").list()) do
-    print(scenario.name, (scenario.params or {}).resource and "allocates" or "") end')
-  printf '%s\n' spec/scenario/swept/*.lua
+    if [[ $kind == allocates ]]; then
+      for resource in "${SWEPT_RESOURCES[@]}"; do
+        echo "$name --set resource=$resource $(sweep_settings "$name")"
+      done
+    else
+      echo "$name $(sweep_settings "$name")"
+    fi
+  done <<<"$1"
 }
 
 sweep_one() {
@@ -44,8 +56,9 @@ run_sweep() {
   build_for_developers
   use_build dev
   heading "Failing each driver call"
-  local sweeps sweep words
-  mapfile -t sweeps < <(list_sweeps)
+  local swept sweeps sweep words
+  swept=$(list_swept)
+  mapfile -t sweeps < <(list_sweeps "$swept")
   for sweep in "${sweeps[@]}"; do
     (($(jobs -rp | wc -l) < $(nproc))) || wait -n || true
     read -ra words <<<"$sweep"

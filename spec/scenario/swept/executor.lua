@@ -1,0 +1,62 @@
+-- For ./run sweep: an executor that tries again after a failure must still get right answers.
+
+local gpumem = require "gpumem"
+local stack = require "gpumem.scenarios.support.stack"
+
+local function silu(x)
+  return x / (1 + math.exp(-x))
+end
+
+-- One driver call fails in a run, and a faulty resource may refuse once more.
+local function insist(step)
+  local finished, why
+  for _ = 1, 4 do
+    finished, why = pcall(step)
+    if finished then
+      return why
+    end
+    assert(why:find("CUDA_ERROR") or why:find("on purpose"), "wrong contents or error: " .. why)
+  end
+  error("wrong contents: it never recovered from " .. why)
+end
+
+local function check(storage, expected)
+  local actual = assert(storage:read())
+  assert(math.abs(actual[#actual] - expected) < 1e-5, "wrong contents")
+end
+
+local function executor(run)
+  local memory <close> = run:watch(stack.build(stack.layers(run.params.resource, 8 << 20),
+    run.device))
+  local function open()
+    return assert(gpumem.executor(run.device, { resource = memory }))
+  end
+  local first <close> = insist(open)
+  local second <close> = insist(open)
+
+  run:phase("operate")
+  for x = 1, 2 do
+    insist(function()
+      local input <close> = assert(first:upload { 0, x })
+      local output <close> = assert(first:silu(input))
+      local again <close> = assert(second:silu(output))
+      check(again, silu(silu(x)))
+    end)
+  end
+
+  run:phase("replay a plan")
+  local input <close> = insist(function() return assert(first:upload { 0, 0 }) end)
+  local plan, output = table.unpack(insist(function()
+    return { assert(first:capture(function() return assert(first:silu(input)) end)) }
+  end))
+  for x = 1, 3 do
+    insist(function()
+      assert(input:fill(-x))
+      assert(input:write { 0, x })
+      assert(plan:submit())
+      check(output, silu(x))
+    end)
+  end
+end
+
+return { run = executor, params = { resource = "pool" } }
