@@ -117,6 +117,23 @@ static void finds_a_free_that_does_not_wait_and_a_copy_that_overlaps(void) {
     check_found(GM_FOUND_USE_AFTER_FREE);
 }
 
+static void finds_a_free_on_another_stream_than_was_noted(void) {
+    gm_cu_pool_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    gm_cu_pool pool;
+    gm_cu_stream other;
+    gm_cu_ptr ptr;
+    CHECK(cuda->cuMemPoolCreate(&pool, &properties) == GM_CU_SUCCESS);
+    CHECK(cuda->cuStreamCreate(&other, GM_CU_STREAM_NON_BLOCKING) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemAllocFromPoolAsync(&ptr, 8, pool, device->stream.handle) == GM_CU_SUCCESS);
+    CHECK(touch(ptr, 8) == GM_CU_SUCCESS);
+    gm_sim_note_free(device->sim, ptr, device->stream.handle, false);
+    CHECK(cuda->cuMemFreeAsync(ptr, other) == GM_CU_SUCCESS);
+    check_found(GM_FOUND_DRIVER_MISUSE);
+    CHECK(cuda->cuStreamDestroy(other) == GM_CU_SUCCESS);
+    CHECK(cuda->cuMemPoolDestroy(pool) == GM_CU_SUCCESS);
+}
+
 static void orders_the_default_stream_with_blocking_streams_only(void) {
     gm_cu_stream blocking;
     gm_cu_ptr ptr;
@@ -177,6 +194,7 @@ int main(void) {
     shrinks_a_pool_at_each_synchronize_by_default();
     finds_the_use_of_a_destroyed_handle();
     finds_a_free_that_does_not_wait_and_a_copy_that_overlaps();
+    finds_a_free_on_another_stream_than_was_noted();
     orders_the_default_stream_with_blocking_streams_only();
     refuses_launches_over_the_limits();
     CHECK(cuda->cuCtxSetCurrent(NULL) == GM_CU_SUCCESS);

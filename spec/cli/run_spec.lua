@@ -110,7 +110,9 @@ describe("a scenario", function()
       memory:allocate(20, nil, "dropped")
     end)
     assert.equal("leak: 1 block tagged 'kept', 2 KiB, still live at the end\n"
-      .. "leak: 2 blocks tagged 'dropped', 30 B, left to the garbage collector", failure.message)
+      .. "leak: 2 blocks tagged 'dropped', 30 B, left to the garbage collector; free a block on "
+      .. "every path, early returns and errors too, as 'local block <close> = ...' does",
+      failure.message)
     assert(kept:free())
   end)
 

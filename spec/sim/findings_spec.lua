@@ -41,6 +41,14 @@ describe("reusing a block that another stream still writes", function()
   end)
 end)
 
+describe("a finding's line", function()
+  it("keeps whole names from the end of a long path", function()
+    local path = ("folder/"):rep(50) .. "bug.lua"
+    local body = load("local memory = ...; memory:allocate(8):read()", "@" .. path)
+    assert.matches("%(%.%.%./folder/[%a/]*bug.lua:1%)", finds({}, { seeds = 1 }, body))
+  end)
+end)
+
 describe("a race", function()
   it("names both operations, the block and the first byte that they share", function()
     local message = finds({ kind = "Race", tag = "shared", offset = 40, streams = { 1, 2 } }, {},

@@ -1,4 +1,5 @@
 /* Which block had which address, and when. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,6 +100,21 @@ void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collec
     forget_last_uses(block);
     gm_tree_remove(&gpu->checks.blocks, &block->node);
     bury(gpu, block);
+}
+
+void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream) {
+    const gm_checks *checks = &gpu->checks;
+    if (!checks->active || checks->burials == 0) {
+        return;
+    }
+    const gm_sim_block *block = checks->graves[(checks->burials - 1) % GM_GRAVES].block;
+    if (block->node.key == ptr && gm_sim_catch_up(gpu, stream) &&
+        !gm_moment_follows(stream->now, block->freed_at, GM_REAL)) {
+        gm_sim_misuse(gpu,
+                      "cuMemFreeAsync on stream %" PRIu64 " does not wait for stream %" PRIu64
+                      ", on which block '%.*s' was freed",
+                      stream->id, block->freer.stream_id, (int)block->tag_length, block->tag);
+    }
 }
 
 gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) {

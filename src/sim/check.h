@@ -100,6 +100,10 @@ static inline bool gm_extent_holds(gm_extent extent, uint64_t ptr) {
 gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_stream *stream);
 void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collected);
 
+/* A block's work is held to the free that was noted. This holds the driver's own free, which comes
+ * straight after, to that note. */
+void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream);
+
 /* The block that had the address when the work was submitted, or else the last that had it before.
  * NULL if none is remembered. */
 gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work);

@@ -168,6 +168,7 @@ gm_cu_result gm_sim_cuMemFreeAsync(gm_sim *gpu, gm_cu_ptr ptr, gm_cu_stream stre
         return GM_CU_INVALID_VALUE;
     }
     gm_sim_imply_free(gpu, region, queue);
+    gm_check_follows_noted_free(gpu, ptr, queue);
     gm_sim_return_to_pool(gpu, region);
     region->freed_at = ++gpu->schedule.serial;
     *(gpu->first_dying ? &gpu->last_dying->next_dying : &gpu->first_dying) = region;

@@ -30,8 +30,15 @@ void gm_sim_set_origin(const char *file, int line) {
     /* The end of a long path says the most. */
     size_t length = strlen(file);
     size_t room = sizeof thread_origin.text - sizeof ":2147483647";
-    snprintf(thread_origin.text, sizeof thread_origin.text, line > 0 ? "%s:%d" : "%s",
-             file + (length > room ? length - room : 0), line);
+    const char *cut = "";
+    if (length > room) {
+        cut = "...";
+        file += length - room + strlen(cut);
+        const char *slash = strchr(file, '/');
+        file = slash ? slash : file;
+    }
+    snprintf(thread_origin.text, sizeof thread_origin.text, line > 0 ? "%s%s:%d" : "%s%s", cut,
+             file, line);
 }
 
 gm_sim_origin gm_sim_get_origin(void) {

@@ -72,7 +72,8 @@ static const char *cure_for_race(const gm_sim_block *first, const gm_sim_block *
     }
     return first->is_variable
                ? "make the second stream wait for an event"
-               : "put both in stream:use, or make the second stream wait for an event";
+               : "put both in stream:use, or make the second stream wait for an event, as in "
+                 "second:wait(first:record())";
 }
 
 void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
@@ -100,8 +101,8 @@ void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const c
     gm_finding finding = finding_of(GM_FOUND_USE_AFTER_FREE, touch, ptr, &block->freer);
     phrase freer = name_actor(block->collected ? "collector's free" : "free", &block->freer, "");
     if (block->freer.serial < touch.work->actor.serial) {
-        gm_findings_add(gpu->findings, finding, "%s %s after %s", name_work(touch, place).text,
-                        name_deed(touch, ptr).text, freer.text);
+        gm_findings_add(gpu->findings, finding, "%s %s after %s; free it after its last use",
+                        name_work(touch, place).text, name_deed(touch, ptr).text, freer.text);
         return;
     }
     /* No place: that is known only on the seeds where the free came first. */
@@ -122,8 +123,9 @@ void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
     gm_text source_tag = source ? tag_of(source) : GM_TEXT("");
     gm_findings_add(
         gpu->findings, finding_of(GM_FOUND_UNINITIALIZED_READ, touch, ptr, &touch.block->allocator),
-        "%s %s, which nothing has written since %s%s%.*s%s", name_work(touch, place).text,
-        name_deed(touch, ptr).text, name_allocation(touch.block).text,
+        "%s %s, which nothing has written since %s%s%.*s%s; new memory is not cleared, so fill "
+        "or write it first",
+        name_work(touch, place).text, name_deed(touch, ptr).text, name_allocation(touch.block).text,
         source ? ", except perhaps a copy of unwritten bytes from block '" : "",
         GM_TEXT_ARGS(source_tag), source ? "'" : "");
 }
@@ -137,8 +139,9 @@ void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
                         name_work(touch, place).text, name_deed(touch, ptr).text);
         return;
     }
-    gm_findings_add(gpu->findings, finding, "%s %s, %s %s", name_work(touch, place).text,
-                    name_deed(touch, ptr).text,
+    gm_findings_add(gpu->findings, finding,
+                    "%s %s, %s %s; check the index against the block's size",
+                    name_work(touch, place).text, name_deed(touch, ptr).text,
                     ptr < block->node.key ? "before the start of" : "past the end of",
                     name_allocation(block).text);
 }

@@ -36,7 +36,7 @@ end
 ---@param lines string[]
 ---@param blocks { tag: string?, bytes: integer? }[]
 ---@param fate string
-local function describe(lines, blocks, fate)
+function leaks.describe(lines, blocks, fate)
   local groups, by_tag = {}, {}
   for _, block in ipairs(blocks) do
     local group = by_tag[block.tag]
@@ -88,8 +88,13 @@ function Watch:finish(problems, insist)
   for _, block in ipairs(live) do
     leaked[#leaked + 1] = not self.earlier[block.generation] and block or nil
   end
-  describe(problems, leaked, "still live at the end")
-  describe(problems, assert(sink:snapshot()), "left to the garbage collector")
+  local earlier_problems = #problems
+  leaks.describe(problems, leaked, "still live at the end")
+  leaks.describe(problems, assert(sink:snapshot()), "left to the garbage collector")
+  if #problems > earlier_problems then
+    problems[#problems] = problems[#problems] .. "; free a block on every path, early returns and "
+      .. "errors too, as 'local block <close> = ...' does"
+  end
   local unlogged = resource:stats().collected_blocks - self.collected_before - #sink
   if unlogged > 0 then
     problems[#problems + 1] = ("leak: %d left to the garbage collector; allocate from the "
