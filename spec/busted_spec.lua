@@ -1,0 +1,105 @@
+require "gpumem.busted"
+local gpumem = require "gpumem"
+local support = require "spec.support"
+
+local R = gpumem.resource
+
+local function message_of(assertion)
+  local passed, failure = pcall(assertion)
+  assert.is_false(passed)
+  return type(failure) == "table" and failure.message or failure
+end
+
+describe("gpumem.busted:", function()
+  local sim, pool
+
+  before_each(function()
+    sim = gpumem.simulator()
+    pool = R.pool(sim)
+  end)
+
+  describe("assert.no_leaks", function()
+    it("passes over freed blocks, pending or not", function()
+      for _, memory in ipairs { pool, R.async(sim), R.guard(pool) } do
+        assert(memory:allocate(100)):free()
+        assert.no_leaks(memory)
+      end
+      assert.matches("Expected a leak", message_of(function() assert.is_not.no_leaks(pool) end))
+    end)
+
+    it("names live blocks and dropped ones by tag, at the caller's line", function()
+      collectgarbage("stop")
+      finally(function() collectgarbage("restart") end)
+      local kept <close> = pool:allocate("1KiB", nil, "100% kept")
+      pool:allocate(10, nil, "dropped")
+      local message = message_of(function() assert.no_leaks(pool) end)
+      assert.matches("busted_spec.lua:%d+: leak: 1 block tagged '100%% kept', 1 KiB, still live\n"
+        .. "leak: 1 block tagged 'dropped', 10 B, left to the garbage collector", message)
+      assert.equal("live", kept.state)
+    end)
+
+    it("counts a block that was collected earlier", function()
+      pool:allocate(10)
+      collectgarbage()
+      assert.matches("leak: 1 block left to the garbage collector",
+        message_of(function() assert.no_leaks(pool) end))
+    end)
+  end)
+
+  it("assert.no_findings shows the first findings and counts the rest", function()
+    assert.no_findings(sim)
+    for _ = 1, 12 do
+      local block <close> = pool:allocate(8, nil, "blank")
+      block:read()
+    end
+    assert.is_not.no_findings(sim)
+    assert.matches("UninitializedRead: .* 'blank' .*\nand 2 more findings$",
+      message_of(function() assert.no_findings(sim) end))
+  end)
+
+  describe("assert.fails_with", function()
+    it("gives the message of a failure of that kind", function()
+      assert.equal("Driver: cannot allocate 0 bytes", assert.fails_with("Driver", pool:allocate(0)))
+      assert.is_not.fails_with("OutOfMemory", pool:allocate(0))
+    end)
+
+    it("says what happened instead", function()
+      assert.matches("Expected Io, but the call failed with Driver: cannot allocate 0 bytes",
+        message_of(function() assert.fails_with("Io", pool:allocate(0)) end))
+      assert.matches("Expected Io, but the call gave true",
+        message_of(function() assert.fails_with("Io", pool:trim()) end))
+      assert.matches("must be the last argument",
+        message_of(function() assert.fails_with("Driver", pool:allocate(0), "a note") end))
+    end)
+  end)
+
+  it("assert.matches_golden shows the first difference, and fails without a baseline", function()
+    local sink = gpumem.sink.memory()
+    assert(R.logging(pool, sink):allocate(5)):free()
+    local function compare(path)
+      return message_of(function() assert.matches_golden(sink:snapshot(), path) end)
+    end
+    if os.getenv("GPUMEM_UPDATE_GOLDEN") then
+      return pending("it would replace the baseline")
+    end
+    assert.matches("at record 1: ", compare("examples/spec/golden/upload.json"))
+    assert.matches("GPUMEM_UPDATE_GOLDEN", compare(support.temp_path("none.json")))
+  end)
+
+  it("refuses wrong arguments, negated or not", function()
+    for text, misuse in pairs {
+      ["needs a resource, not nil"] = function() assert.is_not.no_leaks(nil) end,
+      ["needs a resource, not gpumem.device"] = function() assert.no_leaks(sim) end,
+      ["needs a device, not gpumem.resource"] = function() assert.no_findings(pool) end,
+      ["needs a kind and then a call"] = function() assert.fails_with(pool:allocate(0)) end,
+    } do
+      assert.matches("busted_spec.lua:%d+: assert%.[%a_]+ " .. text, message_of(misuse))
+    end
+  end)
+
+  it("the example of a user's spec passes", function()
+    local run = support.shell("cd examples/spec && " .. support.command(support.interpreter,
+      support.root .. "/spec/runner.lua", "-o", "plainTerminal", "staging_spec.lua"))
+    assert.matches("4 successes / 0 failures / 0 errors / 0 pending", run.stdout .. run.stderr)
+  end)
+end)
