@@ -42,6 +42,20 @@ local function put_and_get(writer, path, steps, seed)
   end
 end
 
+---Runs on each thread. A function can only be passed to one as its dump.
+---@param writer integer
+---@param in_process boolean
+---@param code string
+---@param ... any
+local function write(writer, in_process, code, ...)
+  local fn = assert(load(code))
+  if not in_process then
+    return fn(writer, ...)
+  end
+  local worker <close> = assert(require("gpumem").worker())
+  assert(worker:call(fn, writer, ...))
+end
+
 ---@param folder string
 ---@return { path: string } scratch Closing it removes the file.
 local function scratch_file(folder)
@@ -58,11 +72,11 @@ end
 ---@param run gpumem.Run
 local function cache_contention(run)
   params.check(run.params)
-  local writers, steps = run.params.writers, run.params.steps
+  local writers, steps, processes = run.params.writers, run.params.steps, run.params.processes
 
   run:phase("append")
   local lines <close> = scratch_file(run.params.folder)
-  together(writers, count_on, lines.path, steps)
+  together(writers, write, processes, string.dump(count_on), lines.path, steps)
   local count = 0
   for line in io.lines(lines.path) do
     count = count + 1
@@ -72,7 +86,7 @@ local function cache_contention(run)
 
   run:phase("put, get and compact")
   local entries <close> = scratch_file(run.params.folder)
-  together(writers, put_and_get, entries.path, steps, run.seed)
+  together(writers, write, processes, string.dump(put_and_get), entries.path, steps, run.seed)
   local cache <close> = gpumem.cache(entries.path)
   for writer = 1, writers do
     for step = 1, steps do
@@ -83,4 +97,7 @@ local function cache_contention(run)
   run:log(("%d lines and %d keys from %d writers"):format(count, #cache, writers))
 end
 
-return { run = cache_contention, params = { writers = 4, steps = 200, folder = "" } }
+return {
+  run = cache_contention,
+  params = { writers = 4, steps = 1000, processes = true, folder = "" },
+}

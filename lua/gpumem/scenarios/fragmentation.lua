@@ -1,7 +1,7 @@
 -- Frees every other block of a full resource, and finds the largest block that then fits.
 --
 -- No hole is larger than a piece, so a pool must move the pages of the holes under the new block,
--- while work on them is still queued.
+-- while work on them is still queued. Every third round trims first, so that it needs new ones.
 
 local workbench = require "gpumem.scenarios.support.workbench"
 
@@ -18,13 +18,35 @@ local function largest_block(run, bench, room)
     if bytes < room * run.params.usable then
       break
     end
+    local reserved = bench:reserved_bytes()
     block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
     if block then
       return block
     end
+    assert(bench:reserved_bytes() <= reserved, "wrong counter: a refusal kept memory reserved")
   end
   error(("with %s free, no block of %g of that fits: %s"):format(
     size(room), run.params.usable, refusal))
+end
+
+---Fills what is left, at the edges of pages, with crumbs. Then each gives way to two smaller ones
+---on other streams.
+---@param bench gpumem.Workbench
+---@param bytes integer
+---@param kept gpumem.Block[] Gets the new blocks.
+local function crumble(bench, bytes, kept)
+  local streams, crumbs = bench.streams, {}
+  repeat
+    local crumb = bench:allocate(bytes, streams[1], "crumb")
+    crumbs[#crumbs + 1] = crumb
+  until not crumb
+  for i = #crumbs, 1, -1 do
+    bench:fill(crumbs[i], streams[1])
+    bench:free(crumbs[i])
+    for turn = 1, 2 do
+      kept[#kept + 1] = bench:allocate(bytes // 3 + 1, streams[turn % #streams + 1], "small crumb")
+    end
+  end
 end
 
 ---@param run gpumem.Run
@@ -55,12 +77,18 @@ local function fragmentation(run)
     end
 
     run:phase("allocate across the holes")
+    if round % 3 == 0 then
+      assert(bench.memory:trim())
+    end
     local large = largest_block(run, bench, room)
     run:log(("%s fits in %d holes of %s"):format(
       size(large.bytes), #pieces - #kept, size(piece_bytes)))
+    table.insert(kept, large)
+
+    run:phase("crumble")
+    crumble(bench, piece_bytes // 16 + 1, kept)
 
     run:phase("check")
-    table.insert(kept, large)
     for _, block in ipairs(kept) do
       bench:check(block)
       bench:free(block)
@@ -76,7 +104,7 @@ return {
     limit = "64MiB",
     streams = 3,
     pieces = 8,
-    rounds = 2,
+    rounds = 3,
     usable = 0.5,
     delay = 1.0,
   },

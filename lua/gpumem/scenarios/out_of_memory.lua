@@ -19,16 +19,12 @@ local function check_refusal(bench, bytes)
     assert(after[name] == before[name],
       ("wrong counter: after a refusal %s is %d, not %d"):format(name, after[name], before[name]))
   end
-  assert(bench.leaf == "async" or after.reserved_bytes <= before.reserved_bytes,
-    "wrong counter: a refusal made reserved_bytes grow")
 end
 
 ---@param run gpumem.Run
 local function out_of_memory(run)
   local bench <close> = workbench.open(run)
-  local largest = math.max(2 * bench.limit // run.params.pieces, 2)
-  -- A pool rounds its limit up to a page.
-  local ceiling = bench.limit + (bench.limit < 4 << 30 and 2 << 20 or 8 << 20)
+  local largest = math.max(bench.limit // run.params.pieces, 1)
 
   run:phase("fill")
   local blocks, live = {}, 0
@@ -36,7 +32,8 @@ local function out_of_memory(run)
     local block, refusal = bench:allocate(math.random(largest), bench:any_stream(), "filler")
     blocks[#blocks + 1] = block
     live = live + (block and block.bytes or 0)
-    assert(live < ceiling, ("%s is live under a limit of %s"):format(size(live), size(bench.limit)))
+    assert(live <= bench.limit,
+      ("%s is live under a limit of %s"):format(size(live), size(bench.limit)))
     if refusal then
       run:log(refusal)
       assert(live + largest >= bench.limit // 2, "refused while half empty: " .. refusal)
@@ -44,7 +41,7 @@ local function out_of_memory(run)
   until refusal
 
   run:phase("be refused")
-  check_refusal(bench, ceiling - live)
+  check_refusal(bench, bench.limit - live + 1)
   check_refusal(bench, 2 * assert(run.device:info()).total_bytes)
 
   -- Nothing is reaped or waited for: the resource must find the freed memory by itself.
@@ -67,5 +64,5 @@ end
 
 return {
   run = out_of_memory,
-  params = { resource = "pool", limit = "32MiB", streams = 3, pieces = 32 },
+  params = { resource = "pool", limit = "32MiB", streams = 3, pieces = 16 },
 }

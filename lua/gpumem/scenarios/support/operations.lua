@@ -6,7 +6,7 @@
 local workbench = require "gpumem.scenarios.support.workbench"
 
 ---@class gpumem.churn.Operation
----@field name string
+---@field name string The player's method.
 ---@field slot integer
 ---@field other integer A second slot.
 ---@field stream integer
@@ -52,10 +52,8 @@ function Player:say_use(stream, blocks, call)
   end
 end
 
----@type table<string, fun(self: gpumem.churn.Player, operation: gpumem.churn.Operation)>
-local steps = {}
-
-function steps.allocate(self, operation)
+---@param operation gpumem.churn.Operation
+function Player:allocate(operation)
   local slot, bytes, stream = operation.slot, operation.bytes or 1, operation.stream
   if self.blocks[slot] then
     return
@@ -74,7 +72,8 @@ function steps.allocate(self, operation)
   end
 end
 
-function steps.free(self, operation)
+---@param operation gpumem.churn.Operation
+function Player:free(operation)
   local block = self.blocks[operation.slot]
   if block then
     self:say("assert(block[%d]:free())", operation.slot)
@@ -83,7 +82,8 @@ function steps.free(self, operation)
   end
 end
 
-function steps.fill(self, operation)
+---@param operation gpumem.churn.Operation
+function Player:fill(operation)
   local block, stream = self.blocks[operation.slot], self.bench.streams[operation.stream]
   if self:can_use(stream, block) then
     if self.lines then
@@ -94,7 +94,8 @@ function steps.fill(self, operation)
   end
 end
 
-function steps.copy(self, operation)
+---@param operation gpumem.churn.Operation
+function Player:copy(operation)
   local to, from = self.blocks[operation.slot], self.blocks[operation.other]
   local stream = self.bench.streams[operation.stream]
   if to ~= from and self:can_use(stream, to) and self:can_use(stream, from)
@@ -109,7 +110,8 @@ function steps.copy(self, operation)
   end
 end
 
-function steps.check(self, operation)
+---@param operation gpumem.churn.Operation
+function Player:check(operation)
   local block = self.blocks[operation.slot]
   local byte = block and self.bench:byte_of(block)
   if byte then
@@ -124,7 +126,7 @@ function steps.check(self, operation)
   end
 end
 
-function steps.count(self)
+function Player:count()
   self:say('assert(memory:stats().live_bytes == %d, "wrong counter")', self.live_bytes)
   local counted = self.bench.memory:stats().live_bytes
   if counted ~= self.live_bytes then
@@ -132,13 +134,21 @@ function steps.count(self)
   end
 end
 
-function steps.delay(self, operation)
+---Looking makes a simulator run its queued work, so it is part of the sequence.
+function Player:look()
+  self:say("device:findings()")
+  self.bench.device:findings()
+end
+
+---@param operation gpumem.churn.Operation
+function Player:delay(operation)
   self:say("assert(stream[%d]:delay(0.2))", operation.stream)
   assert(self.bench.streams[operation.stream]:delay(0.2))
 end
 
--- Its blocks and its queued work outlive the handle.
-function steps.replace_stream(self, operation)
+---Its blocks and its queued work outlive the handle.
+---@param operation gpumem.churn.Operation
+function Player:replace_stream(operation)
   local streams, index = self.bench.streams, operation.stream
   self:say("assert(stream[%d]:close())", index)
   assert(streams[index]:close())
@@ -146,19 +156,19 @@ function steps.replace_stream(self, operation)
   streams[index] = assert(self.bench.device:stream())
 end
 
-function steps.reap(self)
+function Player:reap()
   self:say("assert(memory:reap_pending())")
   assert(self.bench.memory:reap_pending())
 end
 
-function steps.trim(self)
+function Player:trim()
   self:say("assert(memory:trim())")
   assert(self.bench.memory:trim())
 end
 
 ---@param operation gpumem.churn.Operation
 function Player:play(operation)
-  steps[operation.name](self, operation)
+  self[operation.name](self, operation)
 end
 
 ---@param bench gpumem.Workbench

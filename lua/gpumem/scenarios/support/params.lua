@@ -27,4 +27,13 @@ function params.size(given, name)
   return bytes
 end
 
+---The parameter `limit`, rounded up as a pool would, so that it is exact for every resource.
+---@param given table<string, any>
+---@return integer
+function params.limit(given)
+  local limit = params.size(given, "limit")
+  local page = limit <= 2 << 30 and 2 << 20 or 8 << 20
+  return (limit + page - 1) // page * page
+end
+
 return params

@@ -8,7 +8,7 @@ local stack = require "gpumem.scenarios.support.stack"
 local workbench = require "gpumem.scenarios.support.workbench"
 
 -- Shrinking stops where it is after playing this many operations.
-local EFFORT = 1000000
+local EFFORT = 5000000
 
 local PLAIN_VALUES = {
   { field = "bytes", values = { 256, 512, 4096, 1 << 16, 1 << 20, 2 << 20, 4 << 20, 8 << 20 } },
@@ -32,6 +32,18 @@ local function sort_of(failure)
   return failure and failure:gsub("^.-%.lua:%d+: ", ""):match("^[^:]*")
 end
 
+---As pcall, but Ctrl-C is no failure to shrink.
+---@param fn function
+---@param ... any
+---@return boolean, any
+local function try(fn, ...)
+  local returned, result = pcall(fn, ...)
+  if not returned and tostring(result):find("interrupted!$") then
+    error(result, 0)
+  end
+  return returned, result
+end
+
 ---@class gpumem.churn.Stage Where sequences are tried.
 ---@field run gpumem.Run
 ---@field info gpumem.DeviceInfo
@@ -51,7 +63,7 @@ local function attempt(stage, operations, lines)
   local memory = stack.build(stage.layers, device)
   local bench <close> = workbench.on(device, memory, stage.run.params.streams)
   local player = new_player(bench, lines)
-  local played, failure = pcall(function()
+  local played, failure = try(function()
     for _, operation in ipairs(operations) do
       player:play(operation)
     end
@@ -92,14 +104,17 @@ end
 ---@param operations gpumem.churn.Operation[]
 ---@param failure string
 ---@return string? report Nil if the operations alone do not repeat the failure.
-local function reproduce(run, info, operations, failure)
-  local layers = stack.layers(run.params.resource, params.size(run.params, "limit"))
+local function shorten(run, info, operations, failure)
+  local layers = stack.layers(run.params.resource, params.limit(run.params))
   local stage = { run = run, info = info, layers = layers }
   local effort = 0
   local function still_fails(candidate)
     effort = effort + #candidate
+    if effort > EFFORT then
+      return false
+    end
     collectgarbage("step", 16 + #candidate // 4)
-    return effort <= EFFORT and sort_of(attempt(stage, candidate)) == sort_of(failure)
+    return sort_of(attempt(stage, candidate)) == sort_of(failure)
   end
   if not still_fails(operations) then
     return nil
@@ -108,8 +123,9 @@ local function reproduce(run, info, operations, failure)
   renumber(operations)
   local lines = {}
   local small_failure = attempt(stage, operations, lines) or failure
-  return ("%s\n-- This script repeats it in %d operations. Save it and run it with lua5.4.\n%s\n"
-    .. "-- End of the script."):format(small_failure, #operations, script_of(stage, lines))
+  return ("%s\n-- This script repeats it in %d operations%s. Save it and run it with lua5.4.\n%s\n"
+    .. "-- End of the script."):format(small_failure, #operations,
+    effort > EFFORT and ", perhaps not the fewest" or "", script_of(stage, lines))
 end
 
 ---@param run gpumem.Run
@@ -117,9 +133,11 @@ end
 ---@param operations gpumem.churn.Operation[] The latest, up to the failure.
 ---@param failure string
 ---@return string report The failure, with a script if one can be found.
-return function(run, info, operations, failure)
+local function report_on(run, info, operations, failure)
   -- It raises where nothing can be tried any more, as on a poisoned GPU.
-  local tried, report = pcall(reproduce, run, info, operations, failure)
+  local tried, report = try(shorten, run, info, operations, failure)
   return tried and report or ("%s\nThere is no script for it: the last %d operations could not "
     .. "repeat it on a new resource."):format(failure, #operations)
 end
+
+return { try = try, report = report_on }

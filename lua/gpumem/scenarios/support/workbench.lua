@@ -13,7 +13,8 @@ local SAMPLE_BYTES = 4096
 ---@field memory gpumem.Resource
 ---@field streams gpumem.Stream[]
 ---@field limit integer What the resource can hold at most.
----@field leaf string The kind of resource at the bottom.
+---@field package leaf string The kind of resource at the bottom.
+---@field package is_pool_limited boolean
 ---@field private held table<gpumem.Block, gpumem.Stream> Each live block's own stream.
 ---@field private contents table<gpumem.Block, integer> The byte that each is full of, if any.
 ---@field private fills integer
@@ -47,12 +48,13 @@ end
 ---@return gpumem.Workbench
 function workbench.open(run)
   params.check(run.params)
-  local limit = params.size(run.params, "limit")
+  local limit = params.limit(run.params)
   local layers, leaf = stack.layers(run.params.resource, limit)
   local memory <close> = stack.build(layers, run.device)
   local total_bytes = assert(run.device:info()).total_bytes
   local self = workbench.on(run.device, run:watch(memory), run.params.streams or 0)
   self.limit, self.leaf = math.min(limit, total_bytes), leaf
+  self.is_pool_limited = layers[1]:find("limit") ~= nil
   return self
 end
 
@@ -198,12 +200,22 @@ function Workbench:free(block)
   assert(block:free())
 end
 
----Once every block is freed, raises unless the resource can give all its memory back.
+---Always 0 over `async`, where what stays reserved is the driver's affair.
+---@return integer
+function Workbench:reserved_bytes()
+  return self.leaf == "async" and 0 or self.memory:stats().reserved_bytes
+end
+
+---Once every block is freed, raises unless the resource kept to its limit and can give all its
+---memory back.
 function Workbench:check_empty()
   assert(self.memory:trim())
   local stats = self.memory:stats()
-  -- How much its own pool keeps after a trim is the driver's affair.
-  stats.reserved_bytes = self.leaf ~= "async" and stats.reserved_bytes or 0
+  stats.reserved_bytes = self:reserved_bytes()
+  local peak = self.is_pool_limited and stats.peak_reserved_bytes or stats.peak_live_bytes
+  if peak > self.limit then
+    error(("wrong counter: a peak of %d bytes under a limit of %d"):format(peak, self.limit), 2)
+  end
   for _, name in ipairs { "live_blocks", "live_bytes", "pending_bytes", "reserved_bytes" } do
     if stats[name] ~= 0 then
       error(("wrong counter: %s is %d with every block freed and the resource trimmed"):format(
