@@ -74,7 +74,8 @@ describe("an executor", function()
   end)
 
   it("finds room that only garbage and its own queue were holding", function()
-    local exec <close> = assert(gpumem.executor(device, { resource = R.budget(R.pool(device), 12) }))
+    local memory = R.budget(R.pool(device), 12)
+    local exec <close> = assert(gpumem.executor(device, { resource = memory }))
     collectgarbage("stop")
     finally(function() collectgarbage("restart") end)
     local value = words(exec, { 0 })
@@ -112,7 +113,7 @@ describe("an executor", function()
     fails("InvalidArgument", "takes 4 arguments, not 3", exec:launch(kernel, {}, 1, 1, y))
     fails("InvalidArgument", "block's x", exec:launch(kernel, { block = 2048 }, 1, 1, nil, y))
     fails("InvalidArgument", "grid's x", exec:launch(kernel, { grid = 0 }, 1, 1, nil, y))
-    fails("InvalidArgument", "shared memory", exec:launch(kernel, { shared = "1MiB" }, 1, 1, nil, y))
+    fails("InvalidArgument", "shared", exec:launch(kernel, { shared = "1MiB" }, 1, 1, nil, y))
     fails("InvalidArgument", "out of range", exec:launch(kernel, {}, -1, 1, nil, y))
     fails("InvalidArgument", "argument 3 of 'shift' is another device's storage",
       exec:launch(kernel, {}, 1, 1, words(elsewhere, { 1 }), y))
@@ -145,7 +146,8 @@ describe("an executor", function()
     local first = assert(gpumem.executor(device))
     local id, during = first.stream.id, device:pools()
     first:close()
-    assert.same({ sentinel = "healthy", contexts = during.contexts + 1, streams = during.streams + 1 },
+    assert.same(
+      { sentinel = "healthy", contexts = during.contexts + 1, streams = during.streams + 1 },
       device:pools())
     local second <close> = assert(gpumem.executor(device))
     assert.same({ id, during }, { second.stream.id, device:pools() })

@@ -31,12 +31,16 @@ static bool is_empty(gm_device *device, const staging_buffer *buffer) {
 
 static staging_buffer *new_buffer(gm_device *device) {
     gm_error ignored; /* the write goes the slow way, and reports any poison itself */
+    void *host = NULL;
     staging_buffer *buffer = calloc(1, sizeof *buffer);
-    if (buffer &&
-        GM_CALL(device, &ignored, cuMemHostAlloc, &buffer->host, BUFFER_BYTES, 0) != GM_OK) {
+    if (buffer) {
+        (void)GM_CALL(device, &ignored, cuMemHostAlloc, &host, BUFFER_BYTES, 0);
+    }
+    if (host == NULL) {
         free(buffer);
         return NULL;
     }
+    buffer->host = host;
     return buffer;
 }
 

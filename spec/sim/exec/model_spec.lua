@@ -88,8 +88,8 @@ end
 function World:write()
   local step = { to = any(self.cells), amount = math.random(99) }
   local storage, filling = step.to.storage, math.random(2) == 1
-  if expect(allows(step.to, false, true, self.capturing),
-    storage[filling and "fill" or "write"](storage, filling and step.amount or { step.amount })) then
+  local put, value = filling and "fill" or "write", filling and step.amount or { step.amount }
+  if expect(allows(step.to, false, true, self.capturing), storage[put](storage, value)) then
     self:issue(step)
   end
 end
@@ -204,9 +204,9 @@ function World:replace_executor()
   self.executors[i] = assert(gpumem.executor(self.sim, { resource = self.memory }))
 end
 
-local ACTIONS = { "make", "make", "launch", "launch", "launch", "launch", "launch", "write", "write",
-  "read", "read", "observe", "observe", "reuse", "flush", "capture", "submit", "submit", "drop",
-  "fail_a_launch", "fail_an_event", "replace_executor" }
+local ACTIONS = { "make", "make", "launch", "launch", "launch", "launch", "launch", "write",
+  "write", "read", "read", "observe", "observe", "reuse", "flush", "capture", "submit", "submit",
+  "drop", "fail_a_launch", "fail_an_event", "replace_executor" }
 
 local function play(seed)
   math.randomseed(seed)

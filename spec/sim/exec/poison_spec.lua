@@ -47,7 +47,7 @@ describe("after a sticky fault", function()
       assert.is_true(exec:fault(kind))
       local message = support.fails("Poisoned", exec:synchronize())
       assert.matches(("(%d)"):format(code), message, 1, true)
-      assert.matches("kernels that could be to blame: 'fault_" .. kind .. "' on stream %d+$", message)
+      assert.matches("could be to blame: 'fault_" .. kind .. "' on stream %d+$", message)
     end)
   end
 
@@ -153,7 +153,7 @@ describe("after a sticky fault", function()
   end)
 
   for name, make in pairs { pool = R.pool, async = R.async, direct = R.direct } do
-    it("a recovery gets back the memory of a dead " .. name .. ", closed before or after", function()
+    it("recovery gets back the memory of a dead " .. name .. ", closed before or after", function()
       local sim <close> = assert(gpumem.simulator { recoverable = true, memory = "64MiB" })
       local memories = { make(sim), make(sim) }
       local blocks = { memories[1]:allocate("20MiB"), (memories[2]:allocate("20MiB")) }
