@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "binding/block.h"
+#include "device/builtin.h"
 #include "device/pools.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
@@ -132,6 +133,12 @@ static int same_device(lua_State *L) {
 static int known_poisoned(lua_State *L) {
     lua_pushboolean(L, atomic_load(&self(L)->poisoned));
     return 1;
+}
+
+/* For a check that the card is empty, once nothing else uses the device. */
+static int unload_builtins(lua_State *L) {
+    gm_builtins_unload(self(L));
+    return 0;
 }
 
 static int synchronize(lua_State *L) {
@@ -266,7 +273,8 @@ void gm_lua_open_device(lua_State *L) {
                                      .describe = describe};
     static const luaL_Reg functions[] = {
         {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {{"known_poisoned", known_poisoned}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {
+        {"known_poisoned", known_poisoned}, {"unload_builtins", unload_builtins}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

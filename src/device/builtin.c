@@ -81,7 +81,6 @@ gm_kind gm_builtin_kernel(gm_device *device, const gm_builtin *builtin, gm_kerne
 }
 
 void gm_builtins_unload(gm_device *device) {
-    gm_device_retain(device); /* so that no module's release is the last once more */
     while (device->builtins) {
         loaded_builtin *entry = device->builtins;
         device->builtins = entry->next;

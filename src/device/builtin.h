@@ -10,9 +10,9 @@ typedef struct {
     const char *signature; /* entries as gm_parameter_named takes them: "out in u64 f32" */
 } gm_builtin;
 
-/* The kernel lasts as long as the device. Any thread may call this. */
+/* The kernel lasts until gm_builtins_unload. Any thread may call this. */
 gm_kind gm_builtin_kernel(gm_device *device, const gm_builtin *builtin, gm_kernel **out,
                           gm_error *error);
 
-/* For the device's end, when it has no owner left. */
+/* The caller holds the device, and no other thread is using it. */
 void gm_builtins_unload(gm_device *device);

@@ -62,6 +62,7 @@ static void destroy_stream(gm_device *device, gm_cu_stream handle) {
 }
 
 void gm_device_discard(gm_device *candidate) {
+    gm_device_retain(candidate); /* so that no module's release is the last once more */
     gm_builtins_unload(candidate);
     gm_staging_free(candidate);
     gm_error ignored;

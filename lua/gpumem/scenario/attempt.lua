@@ -151,6 +151,7 @@ end
 ---@param problems string[]
 ---@param device gpumem.Device
 local function check_card_is_empty(problems, device)
+  internal.unload_builtins(device)
   local info = device:info() or device:info()
   if info and info.free_bytes < info.total_bytes then
     table.insert(problems, ("leak: %s of the card was never given back to the driver"):format(

@@ -7,6 +7,9 @@ local gpumem = require "gpumem"
 
 local INPUT = { 0.5, -0.5, 1, -1 }
 
+---@type table<string, boolean> Messages that have been logged in full.
+local said = {}
+
 ---Logs a call's result, and asserts that it is "ok", or a failure of the kind that is expected.
 ---@generic T
 ---@param run gpumem.Run
@@ -17,7 +20,9 @@ local INPUT = { 0.5, -0.5, 1, -1 }
 ---@param kind? gpumem.Kind
 ---@return T
 local function step(run, what, expected, value, message, kind)
-  run:log(("%-22s %s"):format(what, value and "ok" or message))
+  local shown = value and "ok" or said[message] and kind .. ", as above" or message
+  said[message or ""] = true
+  run:log(("%-22s %s"):format(what, shown))
   if (value and "ok" or kind) ~= expected then
     error(("%s: expected %s, but got %s"):format(what, expected, value and "ok" or message), 2)
   end
@@ -30,7 +35,7 @@ end
 local function check_health(run, device, expected)
   local health, cause = device:health()
   run:log(("%-22s %s"):format("health", health or cause))
-  assert(health == expected, cause or "the device should be " .. expected)
+  assert(health == expected, cause or ("the device should be " .. expected))
 end
 
 ---@param run gpumem.Run
