@@ -6,7 +6,7 @@ local report = require "gpumem.cli.report"
 local sweep = require "gpumem.scenario.sweep"
 local text = require "gpumem.cli.run_text"
 
--- Enough for all the blocks that a report holds. They take some 300 MB while the run lasts.
+-- Enough for all the blocks that a report holds. More would only cost host memory.
 local RECORDS_FOR_A_REPORT = 2000000
 
 ---@param flag string

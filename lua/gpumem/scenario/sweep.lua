@@ -11,7 +11,7 @@ local clock = gpumem._internal.clock
 -- With a failed call, a run that takes this much longer than without is taken to hang.
 local SLACK_SECONDS, SLACK_FACTOR = 10, 20
 
--- Enough for a report of most runs, in under 10 MB however long a run is.
+-- Enough for a report of most runs, while host memory stays flat however long a run is.
 local DEFAULT_RECORDS = 50000
 
 ---@class gpumem.scenario.Hooks What the command line needs beyond the public options.
