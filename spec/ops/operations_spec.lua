@@ -113,15 +113,13 @@ describe("SiLU", function()
   end
 
   it("gives the same in every part of an input larger than the host's cache", function()
-    if device:info().backend ~= "cpu" then
-      pending("only the native twin treats a large input differently")
-    end
-    local period = upload(random_list(1021, 12), "f32", { 1021 })
-    local x = assert(exec:upload(period:read_bytes():rep(4200)))
+    local host <close> = assert(gpumem.executor(assert(gpumem.device "cpu")))
+    local period = assert(host:upload(random_list(1021, 12)))
+    local x = assert(host:upload(period:read_bytes():rep(4200)))
     for _, level in ipairs(SIMD_LEVELS) do
       gpumem._internal.limit_simd(level)
-      local y <close> = assert(exec:silu(x))
-      assert.is_true(y:read_bytes() == exec:silu(period):read_bytes():rep(4200), level)
+      local y <close> = assert(host:silu(x))
+      assert.is_true(y:read_bytes() == host:silu(period):read_bytes():rep(4200), level)
     end
   end)
 end)
