@@ -12,8 +12,8 @@ local function run_far_block(path, registers, count, launch)
   local sim = assert(gpumem.simulator())
   local ptx = support.read_file(path):gsub("%%n?ctaid%.[xy]", registers)
   local memory, stream = gpumem.resource.direct(sim), assert(sim:stream())
-  local input <close> = assert(memory:allocate(4 * (FAR + 2048), stream))
-  local output <close> = assert(memory:allocate(4 * (FAR + 2048), stream))
+  local input <close> = assert(memory:allocate(4 * (FAR + count), stream))
+  local output <close> = assert(memory:allocate(4 * (FAR + count), stream))
   local x, format = {}, ("f"):rep(count)
   for i = 1, count do
     x[i] = (i * 37 % 64 - 32) / 16

@@ -29,6 +29,8 @@ static uint64_t find_room(const gm_sim *gpu, uint64_t from, uint64_t bytes, uint
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
     uint64_t asked_bytes = bytes;
     bytes = gm_sim_footprint(bytes);
+    /* A kernel reaches memory by aligned 4 KiB, which must not straddle two windows of the host. */
+    alignment = bytes > GM_GIB ? gm_max(alignment, 4 * GM_KIB) : alignment;
     uint64_t base = find_room(gpu, gpu->next_address, bytes, alignment);
     if (base == 0) {
         base = find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
