@@ -22,6 +22,10 @@ has_header() {
   return 1
 }
 
+has_library() {
+  [[ $(PATH=$PATH:/sbin:/usr/sbin ldconfig -p) == *"$1 "* ]]
+}
+
 has_lua_module() {
   lua5.4 -e "require '$1'" 2>/dev/null
 }
@@ -44,6 +48,7 @@ is_present() {
   lua-dkjson) has_lua_module dkjson ;;
   lua-yaml) has_lua_module lyaml ;;
   lua-check) has_command luacheck ;;
+  libopenblas0-pthread) has_library libopenblas.so.0 ;;
   libclang-rt-dev) has_clang_runtime ;;
   python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
   *) has_command "$1" ;;

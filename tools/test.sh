@@ -72,7 +72,7 @@ specs_on_standin() {
 }
 
 need_test_packages() {
-  need_build_packages lua-busted lua-dkjson
+  need_build_packages lua-busted lua-dkjson libopenblas0-pthread
 }
 
 run_test() {

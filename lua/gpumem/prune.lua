@@ -1,6 +1,8 @@
 --- Prunes weights: schedules, configs, single layers, and a pruner that follows a schedule.
 
 local config = require "gpumem.prune.config"
+local layer = require "gpumem.prune.layer"
+local new_pruner = require "gpumem.prune.pruner"
 local read_config_file = require "gpumem.prune.config_file"
 local schedule = require "gpumem.prune.schedule"
 local values = require "gpumem.internal.values"
@@ -33,6 +35,45 @@ function prune.load_config(path)
     warn(("gpumem: %s: %s"):format(path, note))
   end
   return made
+end
+
+---Prunes an [out, in] weight in place, to the config's target whatever its schedule. A refusal
+---leaves the weight as it was.
+---@param exec gpumem.Executor
+---@param weight gpumem.Storage
+---@param fields? gpumem.ConfigFields|gpumem.Config
+---@param options? gpumem.LayerOptions
+---@return gpumem.PruneReport? report, string? message, gpumem.Kind? kind
+function prune.layer(exec, weight, fields, options)
+  options = options == nil and {} or options --[[@as gpumem.LayerOptions]]
+  local why = layer.wrong_type(exec, "executor", "the executor")
+    or layer.wrong_type(weight, "storage", "the weight") or layer.wrong_options(options, "options")
+  if why then
+    error(why, 2)
+  end
+  return layer.prune(exec, weight, prune.config(fields), options)
+end
+
+---Follows the config's schedule over the weights.
+---@param exec gpumem.Executor
+---@param weights table<string, gpumem.Storage>
+---@param fields? gpumem.ConfigFields|gpumem.Config
+---@return gpumem.Pruner? pruner, string? message, gpumem.Kind? kind
+function prune.pruner(exec, weights, fields)
+  local why = layer.wrong_type(exec, "executor", "the executor")
+    or layer.wrong_type(weights, "table", "the weights")
+  for name, weight in pairs(why and {} or weights) do
+    why = why or layer.wrong_type(weight, "storage", "the weight " .. values.show(name))
+  end
+  if why then
+    error(why, 2)
+  end
+  local made = prune.config(fields)
+  local valid, message, kind = made:validate()
+  if not valid then
+    return nil, message, kind
+  end
+  return new_pruner(exec, weights, made)
 end
 
 return prune

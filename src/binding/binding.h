@@ -241,6 +241,7 @@ void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_worker(lua_State *L);
 void gm_lua_open_worker_process(lua_State *L);
 void gm_lua_open_pacer(lua_State *L);
+void gm_lua_open_prune(lua_State *L);
 void gm_lua_open_trace(lua_State *L);
 void gm_lua_open_report(lua_State *L);
 void gm_lua_open_json(lua_State *L);

@@ -62,6 +62,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_worker(L);
     gm_lua_open_worker_process(L);
     gm_lua_open_pacer(L);
+    gm_lua_open_prune(L);
     gm_lua_open_trace(L);
     gm_lua_open_report(L);
     gm_lua_open_json(L);

@@ -116,11 +116,25 @@ static gm_kind reap(async_resource *self, gm_error *error) {
     return GM_OK;
 }
 
+static void read_attribute(async_resource *self, gm_cu_pool_attribute attribute, uint64_t *value) {
+    gm_error ignored; /* the last known figure stands */
+    uint64_t answer = 0;
+    if (GM_CALL(self->base.stack->device, &ignored, cuMemPoolGetAttribute, self->pool, attribute,
+                &answer) == GM_OK) {
+        *value = answer;
+    }
+}
+
 static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
     async_resource *self = (async_resource *)base;
     GM_TRY(reap(self, error));
     if (depth == GM_RECLAIM_TRIM && self->pool) {
-        return GM_CALL(base->stack->device, error, cuMemPoolTrimTo, self->pool, 0);
+        gm_stack *stack = base->stack;
+        read_attribute(self, GM_CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &stack->reserved_bytes);
+        uint64_t before = stack->reserved_bytes;
+        GM_TRY(GM_CALL(stack->device, error, cuMemPoolTrimTo, self->pool, 0));
+        read_attribute(self, GM_CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &stack->reserved_bytes);
+        stack->returned_bytes += before - gm_min(before, stack->reserved_bytes);
     }
     return GM_OK;
 }
@@ -151,15 +165,6 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     block->ptr = ptr;
     *out = block;
     return GM_OK;
-}
-
-static void read_attribute(async_resource *self, gm_cu_pool_attribute attribute, uint64_t *value) {
-    gm_error ignored; /* the last known figure stands */
-    uint64_t answer = 0;
-    if (GM_CALL(self->base.stack->device, &ignored, cuMemPoolGetAttribute, self->pool, attribute,
-                &answer) == GM_OK) {
-        *value = answer;
-    }
 }
 
 static void refresh_reserved(gm_resource *base) {

@@ -33,6 +33,7 @@ static gm_kind deallocate(gm_resource *self, gm_block *block, gm_error *error) {
     /* Under the lock, so that the counters never show an address twice. */
     GM_TRY(GM_CALL(self->stack->device, error, cuMemFree, block->ptr));
     self->stack->reserved_bytes -= block->bytes;
+    self->stack->returned_bytes += block->bytes;
     gm_block_retire(block);
     return GM_OK;
 }

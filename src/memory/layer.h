@@ -54,8 +54,9 @@ typedef struct {
     gm_lock lock;
     gm_device *device;
     gm_resource *leaf;
-    uint64_t reserved_bytes; /* the leaf keeps these two */
+    uint64_t reserved_bytes; /* the leaf keeps these three */
     uint64_t peak_reserved_bytes;
+    uint64_t returned_bytes; /* all that it has given back to the driver */
     uint64_t collections;
     gm_block *spare_blocks;
     gm_block *stranded; /* pending because their release failed */

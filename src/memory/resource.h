@@ -25,6 +25,7 @@ typedef struct {
     uint64_t reserved_bytes;
     uint64_t peak_live_bytes;
     uint64_t peak_reserved_bytes;
+    uint64_t taken_bytes; /* all that were ever reserved */
     uint64_t allocations;
     uint64_t failures;
     uint64_t collected_blocks;

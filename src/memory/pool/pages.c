@@ -119,6 +119,7 @@ static gm_kind release_loose_pages(gm_pool *pool, gm_error *error) {
         GM_TRY(GM_CALL(pool->device, error, cuMemRelease, page));
         pool->loose_pages.count--;
         pool->base.stack->reserved_bytes -= pool->page_bytes;
+        pool->base.stack->returned_bytes += pool->page_bytes;
     }
     return GM_OK;
 }

@@ -51,6 +51,7 @@ gm_kind gm_pool_trim_segments(gm_pool *pool, gm_error *error) {
             GM_TRY(gm_pool_wait_for(pool, whole, NULL, error));
             GM_TRY(GM_CALL(pool->device, error, cuMemFree, arena->base));
             pool->base.stack->reserved_bytes -= arena->bytes;
+            pool->base.stack->returned_bytes += arena->bytes;
             gm_pool_remove_arena(pool, arena);
         }
     }

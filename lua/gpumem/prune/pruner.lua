@@ -1,0 +1,109 @@
+-- Follows a config's schedule over named weights.
+
+local layer = require "gpumem.prune.layer"
+local roles = require "gpumem.prune.roles"
+local values = require "gpumem.internal.values"
+
+local STEP_OPTIONS = { calibration = "table", clock = "function" }
+
+---@class gpumem.StepOptions
+---@field calibration? table<string, gpumem.LayerOptions> By the weight's name.
+---@field clock? fun(): number Seconds, for the latencies.
+
+---@class gpumem.StepReport: gpumem.PruneReport
+---@field layers table<string, gpumem.PruneReport>
+---@field skipped string[] Embeddings and the output head.
+
+---@class gpumem.Pruner
+---@field package exec gpumem.Executor
+---@field package config gpumem.Config
+---@field package weights table<string, gpumem.Storage>
+---@field package names string[] Of those that it prunes, sorted.
+---@field package skipped string[]
+---@field package reached number The highest sparsity so far.
+local Pruner = { __name = "gpumem.pruner" }
+Pruner.__index = Pruner
+
+local Jobs = {
+  __close = function(jobs)
+    for _, job in ipairs(jobs) do
+      job:close()
+    end
+  end,
+}
+
+---@param self gpumem.Pruner
+---@param name string
+---@param options gpumem.StepOptions
+---@return gpumem.prune.Job
+local function prepare(self, name, options)
+  local own = options.calibration and options.calibration[name] or {}
+  return layer.prepare(self.exec, self.weights[name], self.config,
+    setmetatable({ clock = own.clock or options.clock }, { __index = own }))
+end
+
+---Every layer is checked before the first is pruned.
+---@param self gpumem.Pruner
+---@param sparsity number
+---@param options gpumem.StepOptions
+---@return gpumem.StepReport
+local function prune_all(self, sparsity, options)
+  local jobs <close> = setmetatable({}, Jobs)
+  for i, name in ipairs(self.names) do
+    jobs[i] = values.check_about(name, values.attempt(prepare, self, name, options))
+  end
+  local sums, layers, meters = { pruned = 0, total = 0, zeros = 0 }, {}, {}
+  for i, name in ipairs(self.names) do
+    local report = values.check_about(name, values.attempt(jobs[i].prune, jobs[i], sparsity, true))
+    for key, sum in pairs(sums) do
+      sums[key] = sum + report[key]
+    end
+    layers[name], meters[i] = report, jobs[i].meter
+  end
+  self.reached = sparsity
+  local report = layer.report(sums, self.exec, meters) --[[@as gpumem.StepReport]]
+  report.layers, report.skipped = layers, table.move(self.skipped, 1, #self.skipped, 1, {})
+  return report
+end
+
+---@param step integer
+---@param options? gpumem.StepOptions
+---@return gpumem.StepReport|false|nil report False on a step that does not prune.
+---@return string? message, gpumem.Kind? kind
+function Pruner:step(step, options)
+  values.expect(step, "number", "the step")
+  options = options == nil and {} or options --[[@as gpumem.StepOptions]]
+  local why = layer.wrong_options(options, "options", STEP_OPTIONS)
+  for name, own in pairs(not why and options.calibration or {}) do
+    why = why or layer.wrong_options(own, ("calibration[%s]"):format(values.show(name)))
+  end
+  if why then
+    error(why, 2)
+  end
+  local schedule = self.config.schedule
+  if not schedule:should_prune_at_step(step) then
+    return false
+  end
+  local sparsity = schedule.type == "one_shot" and self.config.target_sparsity
+    or schedule:sparsity_at_step(step)
+  return values.attempt(prune_all, self, math.max(sparsity, self.reached), options)
+end
+
+function Pruner:__tostring()
+  return ("gpumem.pruner: %d weights, %s, at %g%%"):format(#self.names, self.config.method,
+    100 * self.reached)
+end
+
+---@param exec gpumem.Executor
+---@param weights table<string, gpumem.Storage>
+---@param config gpumem.Config Valid.
+---@return gpumem.Pruner
+return function(exec, weights, config)
+  local self = { exec = exec, config = config, weights = {}, names = {}, skipped = {}, reached = 0 }
+  for _, name in ipairs(values.sorted_keys(weights)) do
+    local is_skipped = config.skip_embed_layers and roles.is_embedding_or_head(tostring(name))
+    table.insert(is_skipped and self.skipped or self.names, name)
+    self.weights[name] = weights[name]
+  end
+  return setmetatable(self, Pruner)
+end

@@ -1,0 +1,23 @@
+/* How many of `total` things a sparsity prunes. The product is taken as the decimals meant it:
+ * 0.29 of 100 is 29, though the doubles give a little less. */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+static inline double gm_share_tolerance(double share) {
+    return 1e-9 + share * 1e-15;
+}
+
+static inline uint64_t gm_share_floor(double sparsity, uint64_t total) {
+    double share = sparsity * (double)total;
+    return (uint64_t)(share + gm_share_tolerance(share));
+}
+
+/* Halves go to the even number. */
+static inline uint64_t gm_share_round(double sparsity, uint64_t total) {
+    double share = sparsity * (double)total;
+    uint64_t whole = (uint64_t)share;
+    double excess = share - (double)whole - 0.5;
+    return whole + (fabs(excess) <= gm_share_tolerance(share) ? whole % 2 : excess > 0);
+}

@@ -1,0 +1,23 @@
+/* SparseGPT's damped Hessian H and its factor, on the host. */
+#pragma once
+
+#include "ops/prune/blas.h"
+#include "ops/prune/matrix.h"
+
+/* One allocation, for free(). */
+typedef struct {
+    size_t size;
+    double scale;     /* of the activations: a power of two that keeps their squares within f32 */
+    bool *is_dead;    /* for each input, whether calibration never moved it; set by factoring */
+    gm_blas_matrix h; /* the upper triangle of H times scale^2; then of R, where H = R R^T */
+} gm_hessian;
+
+/* All zeros. Unsupported without OpenBLAS. */
+gm_kind gm_hessian_create(size_t size, double scale, gm_hessian **out, gm_error *error);
+
+/* Adds X^T X. It may overwrite the samples. */
+gm_kind gm_hessian_add_samples(gm_hessian *hessian, const gm_matrix *samples, gm_error *error);
+
+/* Damps it and factors it. InvalidArgument if it is no Gram
+ * matrix. */
+gm_kind gm_hessian_factor(gm_hessian *hessian, gm_error *error);

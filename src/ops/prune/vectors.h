@@ -1,0 +1,40 @@
+/* The inner loops of the native twins, once in plain C and once for AVX2. The two give the same
+ * bits. Callers feed them spans that fit the processor's first cache. */
+#pragma once
+
+#include "ops/prune/matrix.h"
+
+enum {
+    GM_SPAN = 2048,    /* keys that a twin handles at a time */
+    GM_SWEEP_ROWS = 32 /* rows of the weight that SparseGPT updates together */
+};
+
+typedef struct {
+    /* The keys of |value| * norm, or of |value| where `norms` is NULL. */
+    void (*make_keys)(gm_float_format format, const void *values, const float *norms, size_t count,
+                      uint32_t *keys);
+
+    size_t (*count_below)(const uint32_t *keys, size_t count, uint32_t pivot);
+
+    /* Copies the keys in [low, high), in order, and gives their number. `out` may be `keys`. */
+    size_t (*collect)(const uint32_t *keys, size_t count, uint32_t low, uint32_t high,
+                      uint32_t *out);
+
+    /* Replaces each key by its rank in its run of `length`, at most 8; ties rank by index. */
+    void (*rank)(uint32_t *keys, size_t count, size_t length);
+
+    /* Writes +0.0 over each value whose key is below the pivot; gives how many were not zero. */
+    size_t (*clear_below)(gm_float_format format, void *values, const uint32_t *keys, size_t count,
+                          uint32_t pivot);
+
+    /* Adds the square of each key's score to its sum. */
+    void (*add_squares)(const uint32_t *keys, size_t count, double *sums);
+
+    /* columns[j][i] -= factors[j] * errors[i], for `count` columns of GM_SWEEP_ROWS. */
+    void (*subtract_outer)(float *columns, const float *factors, size_t count, const float *errors);
+} gm_prune_vectors;
+
+extern const gm_prune_vectors gm_prune_portable;
+
+/* The fastest that this processor runs. */
+const gm_prune_vectors *gm_prune_best_vectors(void);
