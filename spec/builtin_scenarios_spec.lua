@@ -35,6 +35,16 @@ for name, params in pairs(QUICK) do
   end)
 end
 
+describe("the built-in scenario fragmentation", function()
+  it("fails when holes under a page leave too little in one block, unless that is asked", function()
+    local params = { limit = "8MiB", pieces = 16, rounds = 1, delay = 0 }
+    assert.matches("is free, but the largest block that fits is 508 KiB",
+      run("fragmentation", params).failures[1].message)
+    params.usable = 0
+    assert.same({}, run("fragmentation", params).failures)
+  end)
+end)
+
 describe("the built-in scenario cache_contention", function()
   for writers, processes in pairs { processes = true, threads = false } do
     it(("passes with %s, and leaves nothing in its folder"):format(writers), function()

@@ -3,6 +3,8 @@
 local shrink = require "gpumem.scenarios.support.shrink"
 local support = require "spec.support"
 
+local CHURN = 'return require "gpumem.scenarios.churn"'
+
 -- Lua that replaces a method of all streams. `real` is the method as it was.
 local function sabotage(method, replacement)
   return ([[
@@ -18,7 +20,7 @@ local function sabotage(method, replacement)
 end
 
 local function churn_with(fault, ...)
-  local path = support.temp_file("churn.lua", fault .. 'return require "gpumem.scenarios.churn"')
+  local path = support.temp_file("churn.lua", fault .. CHURN)
   local run = support.cli("run", path, ...)
   assert.equal(1, run.status, run.stdout .. run.stderr)
   return run.stdout
@@ -51,6 +53,13 @@ describe("churn", function()
         "--device", case[1], "--set", "resource=" .. case[2])
     end)
   end
+
+  it("stops at Ctrl-C, and does not take that for a failure to shrink", function()
+    local interrupt = sabotage("fill", 'function() error("interrupted!") end')
+    local run = support.cli("run", support.temp_file("churn.lua", interrupt .. CHURN))
+    assert.matches("interrupted", (run.stdout .. run.stderr):lower())
+    assert.not_matches("shrinking", run.stdout)
+  end)
 
   it("gives the failure as it is when the operations alone do not repeat it", function()
     local once = "local calls = 0\n" .. sabotage("fill", [[function(...)

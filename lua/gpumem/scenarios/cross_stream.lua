@@ -40,13 +40,13 @@ local function cross_stream(run)
   local copies = {}
   for round = 1, run.params.rounds do
     hand_around(bench, math.random(largest), run.params.delay, copies)
-    if round % ROUNDS_BETWEEN_CHECKS == 0 or round == run.params.rounds then
+    local is_crowded = (#copies + #bench.streams + 1) * largest > bench.limit // 2
+    if is_crowded or round % ROUNDS_BETWEEN_CHECKS == 0 or round == run.params.rounds then
       for _, copy in ipairs(copies) do
         bench:check(copy)
         bench:free(copy)
       end
       copies = {}
-      collectgarbage("step", 64)
     end
   end
 

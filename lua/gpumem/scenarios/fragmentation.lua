@@ -7,26 +7,26 @@ local workbench = require "gpumem.scenarios.support.workbench"
 
 local size = workbench.format_size
 
----@param run gpumem.Run
 ---@param bench gpumem.Workbench
 ---@param room integer
+---@param piece_bytes integer
 ---@return gpumem.Block
-local function largest_block(run, bench, room)
+local function largest_block(bench, room, piece_bytes)
   local block, refusal
-  for sixteenths = 16, 1, -1 do
-    local bytes = math.max(room * sixteenths // 16, 1)
-    if bytes < room * run.params.usable then
-      break
-    end
+  for sixteenths = 16, 0, -1 do
+    local bytes = math.max(room * sixteenths // 16, piece_bytes)
     local reserved = bench:reserved_bytes()
     block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
+    -- If the driver would not take pages back, the next try must use them or release them.
+    if not block and bench:reserved_bytes() > reserved then
+      block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
+    end
     if block then
       return block
     end
     assert(bench:reserved_bytes() <= reserved, "wrong counter: a refusal kept memory reserved")
   end
-  error(("with %s free, no block of %g of that fits: %s"):format(
-    size(room), run.params.usable, refusal))
+  error("not even a piece fits where one was freed: " .. refusal)
 end
 
 ---Fills what is left, at the edges of pages, with crumbs. Then each gives way to two smaller ones
@@ -80,10 +80,13 @@ local function fragmentation(run)
     if round % 3 == 0 then
       assert(bench.memory:trim())
     end
-    local large = largest_block(run, bench, room)
+    local large = largest_block(bench, room, piece_bytes)
     run:log(("%s fits in %d holes of %s"):format(
       size(large.bytes), #pieces - #kept, size(piece_bytes)))
     table.insert(kept, large)
+    assert(large.bytes >= room * run.params.usable,
+      ("%s is free, but the largest block that fits is %s; parameter 'usable' asks for %g of it")
+        :format(size(room), size(large.bytes), run.params.usable))
 
     run:phase("crumble")
     crumble(bench, piece_bytes // 16 + 1, kept)
