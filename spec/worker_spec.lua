@@ -16,14 +16,14 @@ local function is_running(pid)
   return file ~= nil and (file:read("a") or ""):find("%) [^ZX] ") ~= nil
 end
 
-local function assert_ends(pid)
+local function eventually(holds)
   for _ = 1, 3000 do
-    if not is_running(pid) then
+    if holds() then
       return
     end
     os.execute("sleep 0.02")
   end
-  error(("process %d is still running"):format(pid))
+  error("it did not happen in a minute", 2)
 end
 
 describe("a worker", function()
@@ -78,7 +78,7 @@ describe("a worker", function()
       worker:call(function() os.execute("kill -9 $PPID") end)))
     local pid = pid_of(worker)
     os.execute("kill -9 " .. pid)
-    assert_ends(pid)
+    eventually(function() return tostring(worker):find("no process") end)
     assert.not_equal(pid, pid_of(worker))
   end)
 
@@ -135,8 +135,7 @@ describe("a worker", function()
       ]]):format(signal), "exec")
       local worker, sleeper = run.stdout:match("^(%d+) (%d+)\n$")
       assert.not_equal(124, run.status)
-      assert_ends(tonumber(worker))
-      assert_ends(tonumber(sleeper))
+      eventually(function() return not is_running(worker) and not is_running(sleeper) end)
     end)
   end
 
