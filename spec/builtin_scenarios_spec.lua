@@ -71,7 +71,8 @@ describe("a built-in scenario", function()
     ["'largest': it must be at least 1 byte"] = { largest = "0" },
   } do
     it("says: parameter " .. text, function()
-      assert.matches("parameter " .. text, run("churn", params).failures[1].message, 1, true)
+      local message = support.fails("InvalidArgument", scenario.run("churn", { params = params }))
+      assert.matches("parameter " .. text, message, 1, true)
     end)
   end
 end)

@@ -25,7 +25,7 @@ local sweep = require "gpumem.scenario.sweep"
 ---@class gpumem.scenario.FailEach
 ---@field injected integer
 ---@field unreached integer Runs that took another path and never came to their call.
----@field skipped { seed: integer, phase: string, call: string, uses: integer, skipped: integer }[]
+---@field skipped gpumem.scenario.Skipped[]
 ---@field other_errors gpumem.scenario.Failure[] Errors that do not name the call that was failed.
 
 ---@class gpumem.scenario.Result

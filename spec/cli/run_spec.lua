@@ -84,6 +84,7 @@ describe("gpumem run", function()
       { "unknown field 'parms'", file "return { run = print, parms = {} }" },
       { "no parameter 'm'; it has n", good, "--set", "m=1" },
       { "'n' must be a whole number, not '1.5'", good, "--set", "n=1.5" },
+      { "parameter 'resource' cannot be 'x'", "churn", "--set", "resource=x" },
       { "KEY=VALUE", good, "--set", "n" },
       { "--seed needs a whole number", good, "--seed", "x" },
       { "no device is named 'tpu'", good, "--device", "tpu" },

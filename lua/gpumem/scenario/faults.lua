@@ -24,6 +24,13 @@ local TAKES_MEMORY = { "Alloc$", "AllocFrom", "Create$", "Reserve$", "MemMap$", 
 ---@field uses gpumem.scenario.Uses[] In order of first appearance.
 ---@field index table<string, gpumem.scenario.Uses>
 
+---@class gpumem.scenario.Skipped
+---@field seed? integer
+---@field phase string
+---@field call string
+---@field uses integer
+---@field skipped integer
+
 local faults = {}
 
 ---@param text string
@@ -95,7 +102,7 @@ end
 
 ---@param tally gpumem.scenario.Tally
 ---@return gpumem.scenario.Fault[] chosen
----@return { phase: string, call: string, uses: integer, skipped: integer }[] skipped
+---@return gpumem.scenario.Skipped[] skipped
 function faults.choose(tally)
   local chosen, skipped = {}, {}
   for _, uses in ipairs(tally.uses) do

@@ -176,8 +176,7 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 local function prepare(order)
-  local loaded, message, kind =
-    definition.load(order.packed and definition.unpack(order.packed) or order.source)
+  local loaded, message, kind = definition.load(order.source or definition.unpack(order.packed))
   if not loaded then
     return nil, message, kind
   end
@@ -215,6 +214,10 @@ return function(order, device, sink, tell)
   local finished, failure = xpcall(scenario.run, with_traceback, run)
   if not finished and failure:find("^[^\n]*interrupted!\n") then
     error("interrupted!", 0)
+  end
+  local refusal = not finished and not account.phase and failure:match("^parameter '[^\n]*")
+  if refusal then
+    return definition.fail("InvalidArgument", "%s", refusal)
   end
   account.error = not finished and failure or nil
   end_phase(state)

@@ -7,10 +7,10 @@ local gpumem = require "gpumem"
 
 ---@class gpumem.scenario.Venue
 ---@field device string|gpumem.Device
----@field private source? string|gpumem.Scenario
----@field private packed? table
+---@field package source? string|gpumem.Scenario
+---@field package packed? table
 ---@field private log? fun(line: string)
----@field private is_remote boolean
+---@field package is_remote boolean
 ---@field private worker? gpumem.Worker
 ---@field private timeout? number The worker's.
 local Venue = {}
