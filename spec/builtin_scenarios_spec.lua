@@ -9,6 +9,7 @@ local QUICK = {
   fragmentation = { limit = "32MiB", pieces = 4, rounds = 1, usable = 0.25, delay = 0.1 },
   out_of_memory = { limit = "4MiB" },
   cross_stream = { rounds = 9, delay = 0.05 },
+  pruning = { schedule = "oneshot_1000", size = 8 },
   threads = { steps = 30, largest = "64KiB" },
 }
 

@@ -8,19 +8,25 @@ local internal = gpumem._internal
 ---@class gpumem.cli.Command
 ---@field name string
 ---@field summary string
+---@field prefers_gpu? boolean It runs on gpumem.device()'s choice by default, and not on sim.
 ---@field configure fun(command: table) Adds its arguments to an argparse command.
----@field run fun(args: table): table?, (boolean|string)? The result and whether it passed, or nil
----and what was wrong with the usage or the input.
+---@field run fun(args: table): table?, (boolean|string)?, boolean? The result and whether it
+---passed. Or nil, what was wrong, and true if that was not the usage or the input.
 ---@field show fun(result: table, args: table): string
 
 local PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 ---@type gpumem.cli.Command[]
-local commands = { (require "gpumem.cli.run"), (require "gpumem.cli.replay") }
+local commands = {
+  (require "gpumem.cli.run"),
+  (require "gpumem.cli.replay"),
+  (require "gpumem.cli.prune"),
+}
 
 ---@return table parser
 local function build_parser()
-  local parser = argparse("gpumem", "GPU memory for Lua: run stress scenarios and replay traces.")
+  local parser = argparse("gpumem",
+    "GPU memory for Lua: run stress scenarios, replay traces and prune models.")
   parser:command_target("command")
   parser:flag("--version", "Show the version and exit."):action(function()
     print("gpumem " .. gpumem.version)
@@ -29,7 +35,11 @@ local function build_parser()
   for _, command in ipairs(commands) do
     local subparser = parser:command(command.name, command.summary)
     command.configure(subparser)
-    subparser:option("--device", "cuda, cuda:N, cpu or sim.", "sim")
+    if command.prefers_gpu then
+      subparser:option("--device", "cuda, cuda:N, cpu or sim. Default: the first GPU, or else cpu.")
+    else
+      subparser:option("--device", "cuda, cuda:N, cpu or sim.", "sim")
+    end
     subparser:flag("--json", "Print one JSON object and nothing else on standard output.")
   end
   return parser
@@ -94,9 +104,10 @@ local function dispatch(argv)
     return refuse(("%s; see 'gpumem %s--help'"):format(args, topic))
   end
   local command = assert(command_named(args.command))
-  local result, passed = command.run(args)
+  local result, passed, input_was_good = command.run(args)
   if not result then
-    return refuse(tostring(passed))
+    local status = refuse(tostring(passed))
+    return input_was_good and FAILED or status
   end
   local written, why = write(json and internal.json.encode(result) or command.show(result, args))
   if not written then

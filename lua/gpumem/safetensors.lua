@@ -112,9 +112,10 @@ function safetensors.open(path)
   for _, entry in ipairs(layout.entries) do
     entries[entry.name] = entry
   end
-  return setmetatable({
+  local file = setmetatable({
     _path = path, _handle = handle, _entries = entries, _metadata = layout.metadata,
   }, File)
+  return file
 end
 
 ---@alias gpumem.safetensors.Maker fun(): gpumem.Storage?, string?, gpumem.Kind?

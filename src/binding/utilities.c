@@ -1,5 +1,4 @@
 /* Small things under gpumem._internal that the Lua modules need and Lua lacks. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -49,26 +48,6 @@ static int stands_on(lua_State *L) {
     return 1;
 }
 
-/* The names in a folder, each followed by a slash, which no name can hold. */
-static int list_folder(lua_State *L) {
-    const char *path = gm_lua_path(L, 1);
-    gm_handle *owner = gm_lua_own(L);
-    DIR *folder = opendir(path);
-    if (folder == NULL) {
-        return luaL_fileresult(L, false, path);
-    }
-    gm_buffer names = {0};
-    bool fits = true;
-    for (const struct dirent *entry; fits && (entry = readdir(folder));) {
-        gm_text name = gm_text_of(entry->d_name);
-        fits = gm_buffer_append(&names, name.data, name.length) && gm_buffer_append(&names, "/", 1);
-    }
-    closedir(folder);
-    owner->object = names.items;
-    lua_pushlstring(L, names.items, names.count);
-    return fits ? 1 : luaL_error(L, "not enough memory");
-}
-
 static int stderr_is_terminal(lua_State *L) {
     lua_pushboolean(L, isatty(STDERR_FILENO));
     return 1;
@@ -109,7 +88,6 @@ void gm_lua_open_utilities(lua_State *L) {
         {"clock", read_clock},
         {"last_order_counter", last_order_counter},
         {"stands_on", stands_on},
-        {"list_folder", list_folder},
         {"stderr_is_terminal", stderr_is_terminal},
         {"divert_stdout", divert_stdout},
         {"write_descriptor", write_descriptor},

@@ -14,21 +14,8 @@ local function add(lines, format, ...)
   lines[#lines + 1] = format:format(...)
 end
 
-local function escape(bytes)
-  return (bytes:gsub(".", function(byte)
-    return ("\\x%02x"):format(byte:byte())
-  end))
-end
-
---- A tag is any bytes from a file, and must not steer the terminal.
 local function printable(tag)
-  if tag == "" then
-    return '""'
-  end
-  tag = tag:gsub(utf8.len(tag) and "\xC2[\x80-\x9F]" or "[\x80-\xFF]", escape)
-  tag = tag:gsub("[\0-\31\127]", escape)
-  local cut = utf8.len(tag) > LONGEST_TAG and utf8.offset(tag, LONGEST_TAG)
-  return cut and tag:sub(1, cut - 1) .. "…" or tag
+  return tag == "" and '""' or words.printable(tag, LONGEST_TAG)
 end
 
 ---@param holders gpumem.Holder[]

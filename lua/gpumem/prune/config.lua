@@ -204,7 +204,7 @@ function config.from_fields(given)
     self.target_sparsity = type(self.schedule) == "table" and self.schedule.final_sparsity
       or DEFAULT_TARGET
   end
-  return setmetatable(self, Config)
+  return setmetatable(self, Config), nil
 end
 
 return config

@@ -111,7 +111,7 @@ local schedule = {}
 ---@return gpumem.Schedule? schedule, string? unknown_field
 function schedule.from_fields(given)
   if not FIELDS[given.type] then
-    return setmetatable({ type = given.type }, Schedule)
+    return setmetatable({ type = given.type }, Schedule), nil
   end
   local taken, unknown = fields.take(FIELDS[given.type], given, "schedule.")
   return taken and setmetatable(taken, Schedule), unknown

@@ -30,4 +30,23 @@ function words.percent(part, whole)
   return ("%.1f%%"):format(part / whole * 100)
 end
 
+---@param bytes string
+---@return string
+local function escape(bytes)
+  return (bytes:gsub(".", function(byte)
+    return ("\\x%02x"):format(byte:byte())
+  end))
+end
+
+---A name from a file is any bytes, and must not steer the terminal.
+---@param text string
+---@param longest? integer In characters.
+---@return string
+function words.printable(text, longest)
+  text = text:gsub(utf8.len(text) and "\xC2[\x80-\x9F]" or "[\x80-\xFF]", escape)
+  text = text:gsub("[\0-\31\127]", escape)
+  local cut = longest and utf8.len(text) > longest and utf8.offset(text, longest)
+  return cut and text:sub(1, cut - 1) .. "…" or text
+end
+
 return words

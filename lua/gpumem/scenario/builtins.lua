@@ -11,7 +11,7 @@ local builtins = {}
 ---@return string[] names In order.
 function builtins.names()
   local names = {}
-  for entry in (gpumem._internal.list_folder(FOLDER) or ""):gmatch("[^/]+") do
+  for _, entry in ipairs(gpumem._internal.files.list(FOLDER) or {}) do
     names[#names + 1] = entry:match("^([%w_]+)%.lua$")
   end
   table.sort(names)

@@ -1,0 +1,101 @@
+-- Writes the model again with its planned tensors pruned, one at a time. Each header is copied as
+-- it is, and so is every other tensor, which never reaches the device.
+
+local prune = require "gpumem.prune"
+local system = require("gpumem")._internal.safetensors
+local values = require "gpumem.internal.values"
+
+local check = values.check
+
+-- Every other measurement is of the slowest layer, or already covers all the executor's work.
+local SUMMED, LATEST = { calibration_syscall_budget = true }, {
+  detect_redundant_computation = true, detect_memory_thrashing = true,
+}
+
+---@class gpumem.cli.PrunedTensor
+---@field name string
+---@field dtype string
+---@field shape integer[]
+---@field layout "out-in"|"in-out"
+---@field pruned integer
+---@field total integer
+---@field sparsity number
+
+---@class gpumem.cli.Rewrite
+---@field exec gpumem.Executor
+---@field config gpumem.Config
+---@field tasks table<string, gpumem.cli.Task>
+---@field calibration? gpumem.SafetensorsFile
+---@field progress? fun(done: number, total: number, remark: string?)
+
+---@param totals table<string, number>
+---@param measurements table<string, number>
+local function accumulate(totals, measurements)
+  for name, value in pairs(measurements) do
+    local before = totals[name] or 0
+    totals[name] = SUMMED[name] and before + value or LATEST[name] and value
+      or math.max(before, value)
+  end
+end
+
+---@param job gpumem.cli.Rewrite
+---@param task gpumem.cli.Task
+---@param shard gpumem.cli.Shard
+---@param file table
+---@return gpumem.PruneReport
+local function prune_tensor(job, task, shard, file)
+  local entry, options = task.entry, { transposed = task.transposed }
+  local subject = ("tensor '%s'"):format(entry.name)
+  local weight <close> = values.check_about(subject,
+    system.load(shard.handle, job.exec, entry, entry.offset))
+  local calibration <close> = task.calibration
+    and check(job.calibration:load(job.exec, entry.name .. "." .. task.calibration))
+  if calibration then
+    options[task.calibration] = calibration
+  end
+  local report = values.check_about(subject, prune.layer(job.exec, weight, job.config, options))
+  check(system.append(file, weight))
+  return report
+end
+
+---@param tasks table<string, gpumem.cli.Task>
+---@return integer
+local function planned_bytes(tasks)
+  local bytes = 0
+  for _, task in pairs(tasks) do
+    bytes = bytes + task.entry.bytes
+  end
+  return bytes
+end
+
+---@param job gpumem.cli.Rewrite
+---@param model gpumem.cli.Model
+---@param output gpumem.cli.Output
+---@return gpumem.cli.PrunedTensor[] tensors
+---@return table<string, number> measurements
+return function(job, model, output)
+  local tensors, measurements, done, total = {}, {}, 0, planned_bytes(job.tasks)
+  for _, shard in ipairs(model.shards) do
+    local file = output:add(shard.name)
+    check(system.copy(file, shard.handle, 0, shard.data_start))
+    for _, entry in ipairs(shard.entries) do
+      local task = job.tasks[entry.name]
+      if job.progress then
+        job.progress(done, total, entry.name)
+      end
+      if task then
+        local report = prune_tensor(job, task, shard, file)
+        accumulate(measurements, report.measurements)
+        table.insert(tensors, {
+          name = entry.name, dtype = entry.dtype, shape = entry.shape,
+          layout = task.transposed and "in-out" or "out-in",
+          pruned = report.pruned, total = report.total, sparsity = report.sparsity,
+        })
+        done = done + entry.bytes
+      else
+        check(system.copy(file, shard.handle, entry.offset, entry.bytes))
+      end
+    end
+  end
+  return tensors, measurements
+end
