@@ -1,8 +1,8 @@
 -- Runs stress scenarios. docs/scenarios.md is the manual.
 
 local builtins = require "gpumem.scenario.builtins"
-local definition = require "gpumem.scenario.definition"
 local sweep = require "gpumem.scenario.sweep"
+local values = require "gpumem.internal.values"
 
 ---@class gpumem.scenario.Options
 ---@field device? string|gpumem.Device Default "sim": a fresh simulator with each run's seed.
@@ -55,7 +55,7 @@ local function check_options(options)
   for key, value in pairs(options) do
     local given = math.type(value) or type(value)
     if not OPTION_TYPES[key] then
-      local known = table.concat(definition.sorted_keys(OPTION_TYPES), ", ")
+      local known = table.concat(values.sorted_keys(OPTION_TYPES), ", ")
       error(("unknown option '%s'; the options are %s"):format(key, known), 3)
     elseif not OPTION_TYPES[key][given] then
       error(("option '%s' cannot be a %s"):format(key, given), 3)

@@ -1,6 +1,6 @@
 -- What `gpumem run` prints for a person.
 
-local definition = require "gpumem.scenario.definition"
+local values = require "gpumem.internal.values"
 
 local REPEATS_SHOWN = 5
 
@@ -63,7 +63,7 @@ local function add_skipped(lines, skipped)
     or "Skipped the uses between the first and the last 8 of a phase:")
   for _, phase in ipairs(phases) do
     local parts = {}
-    for i, call in ipairs(definition.sorted_keys(by_name[phase])) do
+    for i, call in ipairs(values.sorted_keys(by_name[phase])) do
       parts[i] = ("%d %s"):format(by_name[phase][call], call)
     end
     table.insert(lines, ("  %s: %s"):format(phase, table.concat(parts, ", ")))
@@ -118,7 +118,7 @@ function text.list(scenarios)
   local lines = {}
   for _, scenario in ipairs(scenarios) do
     local settings = {}
-    for i, key in ipairs(definition.sorted_keys(scenario.params or {})) do
+    for i, key in ipairs(values.sorted_keys(scenario.params or {})) do
       settings[i] = ("%s=%s"):format(key, scenario.params[key])
     end
     table.insert(lines, scenario.name .. "\n  " .. scenario.summary)

@@ -1,8 +1,8 @@
 -- One run of a scenario, from opening its device to the verdict.
 
-local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
+local values = require "gpumem.internal.values"
 
 local internal = gpumem._internal
 
@@ -64,7 +64,7 @@ local function inject(device, fault)
     return assert(device:calls())[fault.call] or 0
   end
   if not pcall(device.inject, device, faults.injection(fault)) then
-    return definition.fail("InvalidArgument", "gpumem makes no driver call named '%s'", fault.call)
+    return values.fail("InvalidArgument", "gpumem makes no driver call named '%s'", fault.call)
   end
   local before = uses()
   return function()
@@ -115,7 +115,7 @@ local function miss_findings(problems, findings, expected)
   for _, finding in ipairs(findings) do
     seen[finding.kind] = true
   end
-  for _, kind in ipairs(definition.sorted_keys(expected)) do
+  for _, kind in ipairs(values.sorted_keys(expected)) do
     if not seen[kind] then
       table.insert(problems, ("expected a finding of kind %s, but there was none"):format(kind))
     end

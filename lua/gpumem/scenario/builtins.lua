@@ -2,6 +2,7 @@
 
 local definition = require "gpumem.scenario.definition"
 local gpumem = require "gpumem"
+local values = require "gpumem.internal.values"
 
 local FOLDER = debug.getinfo(1, "S").source:gsub("^@", ""):gsub("scenario/builtins%.lua$",
   "scenarios/")
@@ -38,7 +39,7 @@ function builtins.resolve(source)
   elseif first_line(source) then
     return source
   end
-  return definition.fail("Io", "cannot open %s: it is no file, and the built-in scenarios are %s",
+  return values.fail("Io", "cannot open %s: it is no file, and the built-in scenarios are %s",
     source, table.concat(builtins.names(), ", "))
 end
 

@@ -1,33 +1,15 @@
 -- Loads a scenario and settles its parameters.
 
+local values = require "gpumem.internal.values"
+
+local fail = values.fail
+
 ---@class gpumem.Scenario
 ---@field run fun(run: gpumem.Run)
 ---@field params? table<string, any> Each parameter's default.
 ---@field isolate? boolean
 
 local definition = {}
-
----@param kind gpumem.Kind
----@param format string
----@param ... any
----@return nil, string, gpumem.Kind
-local function fail(kind, format, ...)
-  return nil, kind .. ": " .. format:format(...), kind
-end
-definition.fail = fail
-
----@param map table
----@return string[]
-function definition.sorted_keys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, function(a, b)
-    return tostring(a) < tostring(b)
-  end)
-  return keys
-end
 
 local FIELD_TYPES = { run = "function", params = "table", isolate = "boolean" }
 
@@ -143,10 +125,10 @@ function definition.params(defaults, settings)
   for key, default in pairs(defaults) do
     params[key] = default
   end
-  for _, key in ipairs(definition.sorted_keys(settings)) do
+  for _, key in ipairs(values.sorted_keys(settings)) do
     local default = defaults[key]
     if default == nil then
-      local known = table.concat(definition.sorted_keys(defaults), ", ")
+      local known = table.concat(values.sorted_keys(defaults), ", ")
       return fail("InvalidArgument", "the scenario has no parameter '%s'; it has %s", key,
         known ~= "" and known or "none")
     end

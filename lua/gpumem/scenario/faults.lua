@@ -1,6 +1,6 @@
 -- Which driver calls to fail. A fault is "CALL:N", the Nth use of a call since the run began.
 
-local definition = require "gpumem.scenario.definition"
+local values = require "gpumem.internal.values"
 
 local KEPT_AT_EACH_END = 8
 
@@ -86,7 +86,7 @@ end
 ---@param phase string
 ---@param calls table<string, integer>
 function faults.book(tally, phase, calls)
-  for _, call in ipairs(definition.sorted_keys(calls)) do
+  for _, call in ipairs(values.sorted_keys(calls)) do
     local start, counted = tally.start[call] or 0, tally.counted[call] or 0
     if calls[call] > counted then
       local key = call .. " " .. phase

@@ -5,6 +5,7 @@ local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local leaks = require "gpumem.scenario.leaks"
+local values = require "gpumem.internal.values"
 
 local internal = gpumem._internal
 
@@ -217,7 +218,7 @@ return function(order, device, sink, tell)
   end
   local refusal = not finished and not account.phase and failure:match("^parameter '[^\n]*")
   if refusal then
-    return definition.fail("InvalidArgument", "%s", refusal)
+    return values.fail("InvalidArgument", "%s", refusal)
   end
   account.error = not finished and failure or nil
   end_phase(state)

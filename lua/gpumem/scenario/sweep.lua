@@ -1,9 +1,9 @@
 -- All the runs that one request asks for: each seed, and under each the driver calls to fail.
 
-local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local history = require "gpumem.report.history"
+local values = require "gpumem.internal.values"
 local venue = require "gpumem.scenario.venue"
 
 local clock = gpumem._internal.clock
@@ -48,7 +48,7 @@ function Sweep:command(seed, fault, timeout)
   words[#words + 1] = fault and "--fail " .. faults.format(fault)
   words[#words + 1] = timeout and ("--timeout %g"):format(timeout)
   local settings = self.options.params or {}
-  for _, key in ipairs(definition.sorted_keys(settings)) do
+  for _, key in ipairs(values.sorted_keys(settings)) do
     local value = settings[key]
     local text = math.type(value) == "float" and ("%.17g"):format(value) or tostring(value)
     table.insert(words, "--set " .. shell_quote(key .. "=" .. text))
@@ -175,7 +175,7 @@ end
 ---@return gpumem.Kind? kind
 return function(source, options, hooks)
   if contradiction(options) then
-    return definition.fail("InvalidArgument", "%s", contradiction(options))
+    return values.fail("InvalidArgument", "%s", contradiction(options))
   end
   local place <close>, message, kind = venue.open(source, options.device or "sim", options.log)
   if not place then
