@@ -88,6 +88,43 @@ describe("between blocks and storage,", function()
     assert.same({ 4 }, x:read())
   end)
 
+  it("a write to the block of storage does not overtake its recorded readers", function()
+    local x, y = words(exec, { 1 }), blank(exec, 1)
+    assert(shift(exec, x, y, 1))
+    assert(x:block():write(string.pack("I4", 100)))
+    assert.same({ { 100 }, { 2 } }, { x:read(), y:read() })
+  end)
+
+  it("storage that was dropped has no say in adopting its block", function()
+    local block = assert(memory:allocate(8))
+    assert(block:write(string.pack("I4I4", 1, 2)))
+    for _, leave_garbage in ipairs {
+      function() assert(exec:adopt(block:slice(0, 4))) end,
+      function() assert(exec:adopt(block):reuse()) end,
+      function() assert(exec:capture(function() assert(exec:adopt(block)) end)):close() end,
+      function()
+        local x = assert(exec:adopt(block))
+        assert(exec:capture(function() assert(x:fill(0)) end))
+      end,
+    } do
+      for count = 1, 2 do
+        leave_garbage()
+        assert.same({ 1 }, assert(exec:adopt(block, { dtype = "u32", shape = count })):read(1))
+        collectgarbage()
+      end
+    end
+  end)
+
+  it("wrapped memory that is freed under recorded work fails it, on cpu too", function()
+    local cpu = assert(gpumem.device "cpu")
+    local native <close> = assert(gpumem.executor(cpu))
+    local owned = assert(gpumem.resource.direct(cpu):allocate "4MiB")
+    local y = assert(native:silu(assert(native:adopt(cpu:wrap(owned.ptr, 64)))))
+    assert(owned:free())
+    fails("InvalidArgument", "not in the device's memory", y:read())
+    assert.equal("failed", y:state())
+  end)
+
   it("the host's own memory stays the host's", function()
     local owned <close> = assert(memory:allocate(4))
     local x = assert(exec:adopt(device:wrap(owned.ptr, 4), U32))

@@ -26,6 +26,23 @@ describe("storage", function()
     assert.is_false(x:belongs_to(gpumem.simulator()))
   end)
 
+  it("takes no offset where a block would", function()
+    local x = words(exec, { 1 })
+    local firsts = { read = 1, read_bytes = 4, write = { 2 }, reuse = { 2 }, fill = 2 }
+    for method, first in pairs(firsts) do
+      support.raises("for an offset, take a view", x[method], x, first, 4)
+    end
+    assert.same({ 1 }, x:read())
+  end)
+
+  it("that is dropped is collected long before it fills the device", function()
+    local small <close> = assert(gpumem.executor(gpumem.simulator { memory = "1GiB" }))
+    for _ = 1, 40 do
+      assert(small:storage(16 << 20, "u8"))
+    end
+    assert.is_true(small.resource:stats().peak_live_bytes <= 96 << 20)
+  end)
+
   for dtype, values in pairs {
     i8 = { -128, 127 }, u8 = { 0, 255 }, i16 = { -32768, 32767 }, u16 = { 1, 65535 },
     i32 = { -2 ^ 31 // 1 | 0, 2 ^ 31 // 1 - 1 | 0 }, u32 = { 7, 0xffffffff },

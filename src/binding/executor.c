@@ -42,9 +42,20 @@ static gm_kind attempt(lua_State *L, int index, gm_tensor *tensor, const void *d
     return GM_OK;
 }
 
+/* The collector cannot feel device memory. Left alone, dropped storage would fill the device, which
+ * for `cpu` is all the memory of the host. */
+static void pace_collector(lua_State *L, int index) {
+    if (gm_executor_wants_collection(gm_lua_object(L, index, GM_LUA_EXECUTOR)) &&
+        lua_gc(L, LUA_GCISRUNNING) > 0) {
+        lua_gc(L, LUA_GCCOLLECT);
+        gm_executor_note_collection(gm_lua_object(L, index, GM_LUA_EXECUTOR));
+    }
+}
+
 gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *description, const void *data,
                             gm_text tag, gm_error *error) {
     gm_tensor *tensor = gm_lua_new_storage(L, description);
+    pace_collector(L, index);
     gm_kind kind = attempt(L, index, tensor, data, tag, error);
     if (kind != GM_OUT_OF_MEMORY && kind != GM_OUT_OF_BUDGET) {
         return kind;
@@ -108,6 +119,12 @@ static gm_kind push_adopted(lua_State *L, gm_error *error) {
     gm_tensor *tensor = gm_lua_new_storage(L, &description);
     gm_range range;
     GM_TRY(gm_lua_range(L, 2, NULL, &range, error));
+    /* The answer must not depend on whether dropped storage has been collected yet. */
+    if (tensor->bytes <= range.bytes &&
+        gm_adoption_is_hindered(range.block, range.ptr, tensor->bytes)) {
+        lua_gc(L, LUA_GCCOLLECT);
+        GM_TRY(gm_lua_range(L, 2, NULL, &range, error));
+    }
     GM_TRY(gm_executor_adopt(gm_lua_executor(L, 1), tensor, range.block, range.ptr, range.bytes,
                              error));
     gm_lua_open_tensor(tensor);

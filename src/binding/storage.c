@@ -81,6 +81,11 @@ static int belongs_to(lua_State *L) {
     return 1;
 }
 
+/* A block's methods take an offset there, which must not seem to work here. */
+static void refuse_offset(lua_State *L) {
+    luaL_argcheck(L, lua_isnoneornil(L, 3), 3, "too many arguments; for an offset, take a view");
+}
+
 /* Leaves the prefix in the buffer. `asked` and `all` count units of `unit` bytes. */
 static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t unit,
                            luaL_Buffer *buffer, gm_error *error) {
@@ -95,6 +100,7 @@ static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t 
 
 static int read_elements(lua_State *L) {
     const gm_tensor *tensor = self(L);
+    refuse_offset(L);
     uint64_t count = lua_isnoneornil(L, 2)
                          ? tensor->count
                          : (uint64_t)gm_lua_integer(L, 2, "count", 0, LUA_MAXINTEGER);
@@ -109,6 +115,7 @@ static int read_elements(lua_State *L) {
 
 static int read_bytes(lua_State *L) {
     const gm_tensor *tensor = self(L);
+    refuse_offset(L);
     uint64_t length = lua_isnoneornil(L, 2) ? tensor->bytes : gm_lua_size(L, 2, "length");
     luaL_Buffer buffer;
     gm_error error;
@@ -122,6 +129,7 @@ static int read_bytes(lua_State *L) {
 static int give_data(lua_State *L, gm_kind (*take)(const gm_tensor *, const void *, gm_error *)) {
     gm_lua_tensor(L, 1);
     gm_lua_check_data(L, 2);
+    refuse_offset(L);
     const void *data = NULL;
     gm_error error;
     gm_kind kind = gm_lua_encode(L, 2, gm_lua_tensor(L, 1), &data, &error);
@@ -142,6 +150,7 @@ static int reuse(lua_State *L) {
 
 static int fill(lua_State *L) {
     const gm_tensor *tensor = self(L);
+    refuse_offset(L);
     uint64_t element = 0;
     gm_error error;
     gm_kind kind = gm_lua_encode_element(L, 2, tensor->dtype, &element, &error);

@@ -19,6 +19,16 @@ static gm_kind find_holder(const gm_block *block, uint64_t ptr, uint64_t bytes, 
     return GM_OK;
 }
 
+bool gm_adoption_is_hindered(const gm_block *block, uint64_t ptr, uint64_t bytes) {
+    gm_storage *holder = NULL;
+    gm_error overlap;
+    if (find_holder(block, ptr, bytes, &holder, &overlap) != GM_OK) {
+        return true;
+    }
+    return holder && (holder->has_failed || holder->plan ||
+                      (!holder->is_initialized && bytes < holder->bytes));
+}
+
 gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *block, uint64_t ptr,
                           uint64_t room, gm_error *error) {
     gm_device *device = executor->stream->device;
@@ -51,17 +61,28 @@ gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *bl
 
 static gm_kind finish_for(gm_block *block, const gm_batch *batch, gm_access access,
                           gm_error *error) {
-    bool is_queued = batch && !batch->is_over && batch->open_in == NULL;
-    return is_queued ? gm_block_finish(block, batch->stream, access, error) : GM_OK;
+    return batch && !batch->is_over ? gm_block_finish(block, batch->stream, access, error) : GM_OK;
 }
 
-/* Work that is still recorded will finish the block itself. */
 static gm_kind begin_sharing(gm_storage *storage, gm_error *error) {
     GM_TRY(finish_for(storage->block, storage->writer, GM_ACCESS_WRITE, error));
     for (size_t i = 0; i < storage->readers.count; i++) {
         GM_TRY(finish_for(storage->block, storage->readers.items[i], GM_ACCESS_READ, error));
     }
     storage->shares_block = true;
+    return GM_OK;
+}
+
+static gm_kind flush_if_open(const gm_batch *batch, gm_error *error) {
+    return batch && batch->open_in ? gm_executor_flush(batch->open_in, NULL, error) : GM_OK;
+}
+
+/* Readers too, or a write to the block would overtake them. */
+static gm_kind flush_users(const gm_storage *storage, gm_error *error) {
+    GM_TRY(flush_if_open(storage->writer, error));
+    for (size_t i = 0; i < storage->readers.count; i++) {
+        GM_TRY(flush_if_open(storage->readers.items[i], error));
+    }
     return GM_OK;
 }
 
@@ -74,9 +95,7 @@ gm_kind gm_tensor_block(const gm_tensor *tensor, gm_block **block, gm_error *err
     if (!gm_claim_is_allowed((gm_claim){storage, .writes = true}, NULL, false)) {
         return gm_storage_refuse(storage, "the storage", error);
     }
-    if (storage->writer && storage->writer->open_in) {
-        GM_TRY(gm_executor_flush(storage->writer->open_in, NULL, error));
-    }
+    GM_TRY(flush_users(storage, error));
     /* Whoever is told `ready` may use the memory on any stream. */
     if (storage->writer && storage->counts_as_ready) {
         GM_TRY(gm_batch_wait(storage->writer, error));

@@ -12,6 +12,11 @@ enum {
 };
 #define MOST_QUEUED_BYTES GM_GIB
 
+/* Storage may grow by this part of the device between collections. */
+enum {
+    GARBAGE_SHARE = 16
+};
+
 static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resource **out,
                                gm_error *error) {
     if (given == NULL) {
@@ -191,4 +196,13 @@ static bool holds_orphans(const gm_executor *executor) {
 gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error) {
     *did = holds_orphans(executor);
     return *did ? gm_executor_drain(executor, error) : GM_OK;
+}
+
+bool gm_executor_wants_collection(const gm_executor *executor) {
+    uint64_t allowance = executor->stream->device->total_bytes / GARBAGE_SHARE;
+    return executor->storage_bytes > executor->storage_bytes_collected + allowance;
+}
+
+void gm_executor_note_collection(gm_executor *executor) {
+    executor->storage_bytes_collected = executor->storage_bytes;
 }

@@ -30,6 +30,9 @@ gm_kind gm_executor_upload(gm_executor *executor, gm_tensor *tensor, const void 
 gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *block, uint64_t ptr,
                           uint64_t room, gm_error *error);
 
+/* Whether storage over the block keeps those bytes from being adopted as ready storage. */
+bool gm_adoption_is_hindered(const gm_block *block, uint64_t ptr, uint64_t bytes);
+
 /* Submits what is recorded. If `batch` is not NULL it gets the end of that work, to release. */
 gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error);
 gm_kind gm_executor_synchronize(gm_executor *executor, gm_error *error);
@@ -39,3 +42,8 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error);
 
 /* Flushes if that lets go of storage which only recorded work holds, and says whether it did. */
 gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);
+
+/* Whether its storage has grown so much since the last collection that another is worth its cost.
+ * A script that closes what it drops pays only while it climbs to its peak. */
+bool gm_executor_wants_collection(const gm_executor *executor);
+void gm_executor_note_collection(gm_executor *executor);

@@ -58,11 +58,18 @@ typedef struct {
     uint32_t element_bytes;
 } gm_step;
 
+typedef struct {
+    uint64_t ptr;
+    uint64_t bytes;
+} gm_twin_operand;
+
 typedef struct gm_operation {
     struct gm_operation *next;
     const gm_operation_type *twin; /* runs in place of the steps */
-    void **addresses;
-    void *payload; /* the twin's parameters, or the data of a captured write */
+    gm_twin_operand *twin_operands;
+    size_t twin_operand_count;
+    void **addresses; /* room for those of the twin's operands */
+    void *payload;    /* the twin's parameters, or the data of a captured write */
     GM_ARRAY(gm_step) steps;
     gm_sim_origin origin;
     size_t claim_count;
@@ -82,6 +89,8 @@ struct gm_executor {
     gm_operations queue;
     uint64_t queued_bytes;
     gm_batch *open; /* of the queue; NULL while that is empty */
+    uint64_t storage_bytes;
+    uint64_t storage_bytes_collected; /* as it was after the last collection */
 };
 
 struct gm_plan {
@@ -133,6 +142,9 @@ gm_kind gm_batch_finish(gm_batch *batch, const gm_operation *first, gm_batch **o
 gm_operation *gm_operation_new(const gm_device *device, const gm_operand *operands, size_t count);
 void gm_operation_free(gm_operation *operation);
 gm_kind gm_operation_run(const gm_operation *operation, gm_stream *stream, gm_error *error);
+
+/* Finds the host address of each of a twin's operands. */
+gm_kind gm_operation_locate(const gm_operation *operation, gm_device *device, gm_error *error);
 
 void gm_operations_append(gm_operations *list, gm_operation *operation);
 

@@ -37,6 +37,7 @@ void gm_operation_free(gm_operation *operation) {
         gm_storage_release(operation->claims[i].storage);
     }
     free(operation->steps.items);
+    free(operation->twin_operands);
     free(operation->addresses);
     free(operation->payload);
     free(operation);
@@ -67,9 +68,27 @@ static gm_kind fill(const gm_step *step, gm_stream *stream, gm_error *error) {
     return GM_OK;
 }
 
+gm_kind gm_operation_locate(const gm_operation *operation, gm_device *device, gm_error *error) {
+    for (size_t i = 0; i < operation->twin_operand_count; i++) {
+        gm_twin_operand operand = operation->twin_operands[i];
+        if (operand.bytes > 0) {
+            operation->addresses[i] = gm_sim_host_address(device->sim, operand.ptr, operand.bytes);
+            if (operation->addresses[i] == NULL) {
+                return gm_fail(error, GM_INVALID_ARGUMENT,
+                               "an operand of %s is not in the device's memory, or the host has no "
+                               "room for it",
+                               operation->twin->name);
+            }
+        }
+    }
+    return GM_OK;
+}
+
 static gm_kind run_steps(const gm_operation *operation, gm_stream *stream, gm_error *error) {
     if (operation->twin) {
         GM_TRY(gm_device_check_poison(stream->device, error));
+        /* The owner of wrapped memory may have freed it since this was recorded. */
+        GM_TRY(gm_operation_locate(operation, stream->device, error));
         return operation->twin->native(operation->payload, operation->addresses, error);
     }
     for (size_t i = 0; i < operation->steps.count; i++) {

@@ -74,7 +74,9 @@ static gm_kind freeze_twin(gm_launcher *launcher, const void *parameters, size_t
     gm_operation *operation = launcher->operation;
     operation->payload = malloc(parameter_bytes + 1);
     operation->addresses = calloc(count + 1, sizeof(void *));
-    if (operation->payload == NULL || operation->addresses == NULL) {
+    operation->twin_operands = calloc(count + 1, sizeof *operation->twin_operands);
+    if (operation->payload == NULL || operation->addresses == NULL ||
+        operation->twin_operands == NULL) {
         return gm_fail_host_memory(error);
     }
     if (parameter_bytes > 0) {
@@ -82,18 +84,12 @@ static gm_kind freeze_twin(gm_launcher *launcher, const void *parameters, size_t
     }
     for (size_t i = 0; i < count; i++) {
         const gm_tensor *tensor = operands[i].tensor;
-        if (tensor && tensor->bytes > 0) {
-            operation->addresses[i] =
-                gm_sim_host_address(launcher->device->sim, gm_tensor_ptr(tensor), tensor->bytes);
-            if (operation->addresses[i] == NULL) {
-                return gm_fail(error, GM_INVALID_ARGUMENT,
-                               "an operand of %s is not in the device's memory, or the host has no "
-                               "room for it",
-                               operation->twin->name);
-            }
+        if (tensor) {
+            operation->twin_operands[i] = (gm_twin_operand){gm_tensor_ptr(tensor), tensor->bytes};
         }
     }
-    return GM_OK;
+    operation->twin_operand_count = count;
+    return gm_operation_locate(operation, launcher->device, error);
 }
 
 static gm_kind freeze_kernels(gm_launcher *launcher, const gm_operation_type *type,

@@ -28,6 +28,7 @@ gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint
                             .bytes = bytes,
                             .is_initialized = block == NULL};
     home->owners++;
+    home->storage_bytes += bytes;
     gm_storage_renew_version(storage);
     if (block) {
         block->backs_storage = true;
@@ -112,6 +113,7 @@ void gm_storage_release(gm_storage *storage) {
     if (storage->block) {
         end_block(storage);
     }
+    storage->home->storage_bytes -= storage->bytes;
     gm_executor_release(storage->home);
     free(storage->readers.items);
     free(storage->cause);
