@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # The build folders under build/.
 
-# build NAME [CMAKE_OPTION...]: quiet unless it fails.
+# build NAME [CMAKE_OPTION...]: quiet unless it fails. BUILD_TARGET names less than everything.
 build() {
   local folder=build/$1
   shift
   mkdir -p "$folder"
   heading "Building in $folder"
-  if ! { cmake -S . -B "$folder" "$@" && cmake --build "$folder" -j "$(nproc)"; } \
+  if ! { cmake -S . -B "$folder" "$@" &&
+    cmake --build "$folder" -j "$(nproc)" --target "${BUILD_TARGET:-all}"; } \
     >"$folder/build.log" 2>&1; then
     grep -Ev '^\[ *[0-9/%]+\]' "$folder/build.log" >&2
     die "the build failed"

@@ -6,13 +6,13 @@ c_files() {
 }
 
 ruff() {
-  "$PYTHON" -m ruff "$@" --quiet --no-cache --config spec/peers/pyproject.toml spec examples
+  "$PYTHON" -m ruff "$@" --quiet --no-cache --config spec/peers/pyproject.toml spec examples bench
 }
 
 run_format() {
   need_packages clang-format
   need_python
-  c_files 'c|h|cu|cuh' | xargs -0 clang-format -i
+  c_files 'c|h|cpp|cu|cuh' | xargs -0 clang-format -i
   ruff format
 }
 
@@ -35,7 +35,7 @@ run_lint() {
   build_for_developers
   local failed=()
   heading clang-format
-  c_files 'c|h|cu|cuh' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
+  c_files 'c|h|cpp|cu|cuh' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
   heading clang-tidy
   # One file a process: version 14 carries the state of its va_list check from file to file.
   c_files c | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \

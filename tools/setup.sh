@@ -105,17 +105,22 @@ need_conda() {
 
 PYTHON=$PWD/.tools/python/bin/python
 
-# The pinned Python packages, in a virtual environment that is remade when the pins change.
-need_python() {
-  local prefix=.tools/python pins=spec/peers/requirements.txt
-  [[ -x $PYTHON ]] && cmp -s $pins $prefix/requirements.txt && return
+# need_environment FOLDER PINS: a virtual environment that is remade when the pins change.
+need_environment() {
+  local prefix=$1 pins=$2
+  [[ -x $prefix/bin/python ]] && cmp -s "$pins" "$prefix/requirements.txt" && return
   need_packages python3 python3-venv
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     die "this needs Python 3.11 or later as python3"
   heading "Installing from PyPI: $pins"
-  python3 -m venv --clear $prefix
-  "$PYTHON" -m pip install --quiet --disable-pip-version-check --only-binary :all: -r $pins
-  cp $pins $prefix/requirements.txt
+  python3 -m venv --clear "$prefix"
+  "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+    -r "$pins" || die "could not install $pins from PyPI"
+  cp "$pins" "$prefix/requirements.txt"
+}
+
+need_python() {
+  need_environment .tools/python spec/peers/requirements.txt
 }
 
 first_file() {

@@ -1,0 +1,41 @@
+--- Allocating from Lua, and loading a trace.
+local gpumem = require "gpumem"
+local support = require "bench_support"
+
+local M = {}
+
+--- The time includes collecting every userdata that the loop made.
+local function allocate_and_free(memory, with)
+  collectgarbage(with.collector)
+  local function time()
+    local start = support.now()
+    for _ = 1, with.pairs do
+      memory:allocate(4096):free()
+    end
+    collectgarbage()
+    collectgarbage()
+    return support.now() - start
+  end
+  return { time = time, units = with.pairs }
+end
+
+function M.pool(with)
+  local pool = assert(gpumem.resource.pool(assert(gpumem.device "cpu")))
+  return allocate_and_free(pool, with)
+end
+
+function M.empty(with)
+  return allocate_and_free(support.empty(), with)
+end
+
+function M.load_trace(with)
+  local trace = require "gpumem.trace"
+  local function time()
+    local start = support.now()
+    local _ <close> = assert(trace.load(with.path))
+    return support.now() - start
+  end
+  return { time = time }
+end
+
+return M
