@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "ops/prune/operations.h"
+#include "ops/prune/vectors.h"
 
 enum {
     SLAB_BYTES = 1 << 22,
@@ -65,10 +66,26 @@ typedef struct {
     double *sums;
 } diagonal;
 
+/* A Gram matrix is large, so its rows are first checked by vectors. */
+static bool is_known_finite(const slab *part, size_t row) {
+    const gm_prune_vectors *vectors = gm_prune_best_vectors();
+    gm_matrix values = {part->data, part->format, part->rows, part->columns, NULL};
+    uint32_t keys[GM_SPAN];
+    size_t finite = 0;
+    for (size_t at = 0; !part->is_f64 && at < part->columns; at += GM_SPAN) {
+        size_t count = gm_min(GM_SPAN, part->columns - at);
+        vectors->make_keys(part->format, gm_matrix_at(&values, row * part->columns + at), NULL, count, keys);
+        finite += vectors->count_below(keys, count, GM_KEY_INFINITY);
+    }
+    return finite == part->columns;
+}
+
 static gm_kind add_to_diagonal(void *context, const slab *part, gm_error *error) {
     const diagonal *self = context;
     for (size_t row = 0; row < part->rows; row++) {
-        for (size_t column = 0; column < part->columns; column++) {
+        bool skips = self->is_gram && is_known_finite(part, row);
+        size_t first = skips ? part->first_row + row : 0;
+        for (size_t column = first; column < (skips ? first + 1 : part->columns); column++) {
             double value = slab_value(part, row, column);
             if (!isfinite(value)) {
                 return gm_fail(error, GM_INVALID_ARGUMENT,

@@ -24,6 +24,13 @@ static inline void *gm_matrix_at(const gm_matrix *matrix, size_t index) {
     return (char *)matrix->data + index * GM_FORMAT_BYTES(matrix->format);
 }
 
+/* For walks across rows, which the processor does not foresee. Any address will do. */
+static inline void gm_prefetch(uintptr_t address, size_t bytes) {
+    for (size_t offset = 0; offset < bytes; offset += 64) {
+        __builtin_prefetch((const void *)(address + offset));
+    }
+}
+
 static inline float gm_float_of(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

@@ -149,7 +149,7 @@ typedef struct {
 } transposition;
 
 /* Through a buffer, so that memory sees whole lines: rows a power of two apart evict each other. */
-static inline void transpose_tile(const transposition *self, size_t row, size_t column,
+__attribute__((always_inline)) static inline void transpose_tile(const transposition *self, size_t row, size_t column,
                                   size_t bytes) {
     enum {
         SIDE = GM_PRUNE_TILE_SIDE
@@ -160,12 +160,19 @@ static inline void transpose_tile(const transposition *self, size_t row, size_t 
     char tile[SIDE][SIDE * sizeof(float)];
     for (size_t i = 0; i < height; i++) {
         const char *line = gm_matrix_at(from, (row + i) * from->columns + column);
+        gm_prefetch((uintptr_t)line + SIDE * from->columns * bytes, width * bytes);
         for (size_t j = 0; j < width; j++) {
             memcpy(&tile[j][i * bytes], line + j * bytes, bytes);
         }
     }
     for (size_t j = 0; j < width; j++) {
-        memcpy(self->to + ((column + j) * from->rows + row) * bytes, tile[j], height * bytes);
+        char *line = self->to + ((column + j) * from->rows + row) * bytes;
+        gm_prefetch((uintptr_t)line + SIDE * bytes, SIDE * bytes);
+        if (height == SIDE) { /* a constant length is copied inline */
+            memcpy(line, tile[j], SIDE * bytes);
+        } else {
+            memcpy(line, tile[j], height * bytes);
+        }
     }
 }
 

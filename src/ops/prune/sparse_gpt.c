@@ -79,9 +79,11 @@ static void load_tile(const solver *self, size_t tile) {
     float *original = self->original + tile * self->width * ROWS;
     float *current = self->current + tile * self->width * ROWS;
     size_t rows = gm_min(ROWS, weights.rows - tile * ROWS);
+    size_t row_bytes = weights.columns * GM_FORMAT_BYTES(weights.format);
     memset(original, 0, self->width * ROWS * sizeof *original);
     for (size_t i = 0; i < rows; i++) {
         const void *row = gm_matrix_at(&weights, (tile * ROWS + i) * weights.columns + self->first);
+        gm_prefetch((uintptr_t)row + 4 * row_bytes, self->width * GM_FORMAT_BYTES(weights.format));
         for (size_t j = 0; j < self->width; j++) {
             original[j * ROWS + i] = gm_format_load(weights.format, row, j);
         }
@@ -91,6 +93,7 @@ static void load_tile(const solver *self, size_t tile) {
             memset(original + j * ROWS, 0, ROWS * sizeof *original);
         }
         float sums[ROWS];
+        gm_prefetch((uintptr_t)changes_of(self, tile, j) + sizeof sums, sizeof sums);
         memcpy(sums, changes_of(self, tile, j), sizeof sums);
         for (size_t i = 0; i < ROWS; i++) {
             sums[i] += original[j * ROWS + i];

@@ -3,6 +3,7 @@
 #include "ops/prune/vectors.h"
 
 #include "base/simd.h"
+#include "base/size.h"
 
 #if GM_SIMD_X86
 
@@ -75,28 +76,49 @@ GM_TARGET_AVX2 static size_t count_below(const uint32_t *keys, size_t count, uin
     return i == count ? total : total + gm_prune_portable.count_below(keys + i, count - i, pivot);
 }
 
-/* Few keys match, so it finds them 64 at a time and then visits only those. */
+GM_TARGET_AVX2 static inline uint64_t match_64(const uint32_t *keys, uint32_t low, uint32_t high) {
+    uint64_t matches = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 64; i += LANES) {
+        __m256i some = load(keys + i);
+        __m256i inside = _mm256_andnot_si256(_mm256_cmpgt_epi32(repeat(low), some),
+                                             _mm256_cmpgt_epi32(repeat(high), some));
+        matches |= (uint64_t)_mm256_movemask_ps(_mm256_castsi256_ps(inside)) << i;
+    }
+    return matches;
+}
+
+/* Few keys match, so it first lists their places. It lists GROUP at a time, needed or not, which
+ * costs less than a mispredicted end of the loop. */
 GM_TARGET_AVX2 static size_t collect(const uint32_t *keys, size_t count, uint32_t low,
                                      uint32_t high, uint32_t *out) {
-    __m256i lows = repeat(low);
-    __m256i highs = repeat(high);
+    enum {
+        GROUP = 6
+    };
+    uint16_t places[GM_SPAN + GROUP];
     size_t found = 0;
-    size_t i = 0;
-    for (; i + 64 <= count; i += 64) {
-        uint64_t matches = 0;
-#pragma GCC unroll 8
-        for (size_t part = 0; part < 64; part += LANES) {
-            __m256i some = load(keys + i + part);
-            __m256i inside = _mm256_andnot_si256(_mm256_cmpgt_epi32(lows, some),
-                                                 _mm256_cmpgt_epi32(highs, some));
-            matches |= (uint64_t)_mm256_movemask_ps(_mm256_castsi256_ps(inside)) << part;
+    while (count >= 64) {
+        size_t span = gm_min(gm_round_down(count, 64), GM_SPAN);
+        size_t listed = 0;
+        for (size_t first = 0; first < span; first += 64) {
+            uint64_t matches = match_64(keys + first, low, high);
+            uint16_t *next = places + listed;
+            listed += (size_t)__builtin_popcountll(matches);
+            do {
+#pragma GCC unroll 6
+                for (size_t i = 0; i < GROUP; i++, matches &= matches - 1) {
+                    *next++ = (uint16_t)(first + _tzcnt_u64(matches));
+                }
+            } while (matches != 0);
         }
-        for (; matches != 0; matches &= matches - 1) {
-            out[found++] = keys[i + (size_t)__builtin_ctzll(matches)];
+        for (size_t i = 0; i < listed; i++) {
+            out[found++] = keys[places[i]];
         }
+        keys += span;
+        count -= span;
     }
     _mm256_zeroupper();
-    return found + gm_prune_portable.collect(keys + i, count - i, low, high, out + found);
+    return found + gm_prune_portable.collect(keys, count, low, high, out + found);
 }
 
 /* Lane i meets lane i ^ distance, for each distance within the run. A rival that comes earlier has
