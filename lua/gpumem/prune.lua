@@ -73,7 +73,7 @@ function prune.pruner(exec, weights, fields)
   if not valid then
     return nil, message, kind
   end
-  return new_pruner(exec, weights, made)
+  return (new_pruner(exec, weights, made))
 end
 
 return prune

@@ -20,7 +20,7 @@ function Calibration:close()
   self.norms:close()
 end
 
----@return userdata hessian Factored; to <close>.
+---@return gpumem.Handle hessian Factored; to <close>.
 ---@return integer name
 function Calibration:factored_hessian()
   local name = self.meter:note("hessian", self.data)

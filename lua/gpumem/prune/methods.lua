@@ -74,7 +74,7 @@ local function by_groups(task)
 end
 
 ---@param task gpumem.prune.Task
----@return userdata hessian, integer name
+---@return gpumem.Handle hessian, integer name
 local function factor(task)
   local _ <close> = task.meter:timing("importance")
   return task.calibration:factored_hessian()
@@ -96,7 +96,7 @@ end
 ---Gives the function that prunes; it gives the count pruned, the zeros, and whether any changed.
 ---@param config gpumem.Config
 ---@return gpumem.prune.Method
-return function(config)
+local function method_of(config)
   if config.method == "sparse_gpt" then
     return by_sparse_gpt
   elseif config.pattern.type == "unstructured" then
@@ -104,3 +104,5 @@ return function(config)
   end
   return config.pattern.type == "nm" and by_runs or by_groups
 end
+
+return method_of

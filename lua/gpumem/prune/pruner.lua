@@ -98,7 +98,7 @@ end
 ---@param weights table<string, gpumem.Storage>
 ---@param config gpumem.Config Valid.
 ---@return gpumem.Pruner
-return function(exec, weights, config)
+local function new_pruner(exec, weights, config)
   local self = { exec = exec, config = config, weights = {}, names = {}, skipped = {}, reached = 0 }
   for _, name in ipairs(values.sorted_keys(weights)) do
     local is_skipped = config.skip_embed_layers and roles.is_embedding_or_head(tostring(name))
@@ -107,3 +107,5 @@ return function(exec, weights, config)
   end
   return setmetatable(self, Pruner)
 end
+
+return new_pruner

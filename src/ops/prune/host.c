@@ -74,7 +74,8 @@ static bool is_known_finite(const slab *part, size_t row) {
     size_t finite = 0;
     for (size_t at = 0; !part->is_f64 && at < part->columns; at += GM_SPAN) {
         size_t count = gm_min(GM_SPAN, part->columns - at);
-        vectors->make_keys(part->format, gm_matrix_at(&values, row * part->columns + at), NULL, count, keys);
+        vectors->make_keys(part->format, gm_matrix_at(&values, row * part->columns + at), NULL,
+                           count, keys);
         finite += vectors->count_below(keys, count, GM_KEY_INFINITY);
     }
     return finite == part->columns;

@@ -149,8 +149,8 @@ typedef struct {
 } transposition;
 
 /* Through a buffer, so that memory sees whole lines: rows a power of two apart evict each other. */
-__attribute__((always_inline)) static inline void transpose_tile(const transposition *self, size_t row, size_t column,
-                                  size_t bytes) {
+__attribute__((always_inline)) static inline void
+transpose_tile(const transposition *self, size_t row, size_t column, size_t bytes) {
     enum {
         SIDE = GM_PRUNE_TILE_SIDE
     };
