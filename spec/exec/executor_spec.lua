@@ -142,6 +142,15 @@ describe("an executor", function()
     end
   end)
 
+  it("does not pile up when it is dropped unclosed", function()
+    local sim = gpumem.simulator()
+    for _ = 1, 40 do
+      assert(gpumem.executor(sim):storage(1))
+    end
+    collectgarbage()
+    assert.is_true(sim:pools().streams <= 8)
+  end)
+
   it("hands its context and its stream to the next", function()
     local first = assert(gpumem.executor(device))
     local id, during = first.stream.id, device:pools()

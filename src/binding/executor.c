@@ -24,6 +24,10 @@ static int new_executor(lua_State *L) {
     if (has_resource && gm_lua_test(L, 3, GM_LUA_RESOURCE) == NULL) {
         return luaL_error(L, "resource must be a gpumem.resource, not a %s", luaL_typename(L, 3));
     }
+    /* Each that was dropped still holds a stream, and perhaps the pages of its own pool. */
+    if (gm_executors_want_collection(gm_lua_device(L, 1)) && lua_gc(L, LUA_GCISRUNNING) > 0) {
+        lua_gc(L, LUA_GCCOLLECT);
+    }
     gm_handle *handle = gm_lua_new(L, GM_LUA_EXECUTOR, sizeof *handle, 0);
     gm_resource *resource = has_resource ? gm_lua_object(L, 3, GM_LUA_RESOURCE) : NULL;
     gm_executor *executor = NULL;

@@ -12,9 +12,9 @@ enum {
 };
 #define MOST_QUEUED_BYTES GM_GIB
 
-/* Storage may grow by this part of the device between collections. */
 enum {
-    GARBAGE_SHARE = 16
+    GARBAGE_SHARE = 16, /* storage may grow by this part of the device between collections */
+    FEW_EXECUTORS = 8
 };
 
 static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resource **out,
@@ -205,4 +205,12 @@ bool gm_executor_wants_collection(const gm_executor *executor) {
 
 void gm_executor_note_collection(gm_executor *executor) {
     executor->storage_bytes_collected = executor->storage_bytes;
+}
+
+bool gm_executors_want_collection(gm_device *device) {
+    device = gm_device_latest(device);
+    pthread_mutex_lock(&device->setup_lock);
+    size_t open = device->idle_holds == 0 ? device->pooled_streams.count : 0;
+    pthread_mutex_unlock(&device->setup_lock);
+    return open >= FEW_EXECUTORS && (open & (open - 1)) == 0;
 }

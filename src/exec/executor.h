@@ -47,3 +47,6 @@ gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);
  * A script that closes what it drops pays only while it climbs to its peak. */
 bool gm_executor_wants_collection(const gm_executor *executor);
 void gm_executor_note_collection(gm_executor *executor);
+
+/* Likewise before making an executor: whether the most that were ever open has doubled. */
+bool gm_executors_want_collection(gm_device *device);
