@@ -177,7 +177,12 @@ static gm_kind write_now(lua_State *L, uint64_t offset, gm_text data, gm_error *
     gm_stream *stream = part.block->stream;
     GM_TRY(gm_block_prepare(part.block, stream, GM_ACCESS_WRITE, error));
     GM_TRY(gm_stream_write(stream, part.ptr, data.data, data.length, error));
-    return gm_stream_synchronize(stream, error);
+    gm_kind kind = gm_stream_synchronize(stream, error);
+    if (kind != GM_OK) {
+        gm_error ignored; /* the write may still be queued, so later uses should follow it */
+        gm_block_finish(part.block, stream, GM_ACCESS_WRITE, &ignored);
+    }
+    return kind;
 }
 
 static int write_block(lua_State *L) {

@@ -29,16 +29,23 @@ gm_kind gm_batch_event(gm_batch *batch, const gm_event **event, gm_error *error)
     return batch->event.handle ? GM_OK : gm_event_record(&batch->event, batch->stream, error);
 }
 
+static gm_kind end_here(gm_batch *batch, gm_error *error) {
+    batch->open_in = NULL;
+    batch->tick = gm_device_tick(batch->stream->device);
+    return gm_event_record(&batch->event, batch->stream, error);
+}
+
 gm_kind gm_batch_submit(gm_batch *batch, const gm_operation *first, gm_error *error) {
     gm_kind result = GM_OK;
     gm_error later;
     for (const gm_operation *operation = first; operation; operation = operation->next) {
         gm_kind kind = gm_operation_run(operation, batch->stream, result == GM_OK ? error : &later);
         result = result == GM_OK ? kind : result;
+        if (operation->ends) {
+            end_here(operation->ends, &later); /* its waiter tries again, and reports */
+        }
     }
-    batch->open_in = NULL;
-    batch->tick = gm_device_tick(batch->stream->device);
-    gm_kind kind = gm_event_record(&batch->event, batch->stream, result == GM_OK ? error : &later);
+    gm_kind kind = end_here(batch, result == GM_OK ? error : &later);
     return result == GM_OK ? kind : result;
 }
 

@@ -118,6 +118,30 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error) {
     return kind;
 }
 
+static bool writes(const gm_operation *operation, const gm_storage *storage) {
+    for (size_t i = 0; i < operation->claim_count; i++) {
+        if (operation->claims[i].storage == storage && operation->claims[i].writes) {
+            return true;
+        }
+    }
+    return false;
+}
+
+gm_kind gm_storage_flush_producer(gm_storage *storage, gm_error *error) {
+    gm_executor *executor = storage->writer->open_in;
+    gm_operation *producer = executor->queue.last;
+    for (gm_operation *operation = executor->queue.first; operation; operation = operation->next) {
+        producer = writes(operation, storage) ? operation : producer;
+    }
+    gm_batch *early = producer->next ? gm_batch_new(executor->stream) : NULL;
+    if (early) {
+        gm_batch_release(storage->writer);
+        storage->writer = early;
+        producer->ends = early;
+    }
+    return gm_executor_drain(executor, error);
+}
+
 static gm_kind make_way(gm_executor *executor, const gm_operation *operation, gm_error *error) {
     if (executor->queue.count >= LONGEST_QUEUE || executor->queued_bytes >= MOST_QUEUED_BYTES) {
         GM_TRY(gm_executor_drain(executor, error));

@@ -71,6 +71,7 @@ typedef struct gm_operation {
     void **addresses; /* room for those of the twin's operands */
     void *payload;    /* the twin's parameters, or the data of a captured write */
     GM_ARRAY(gm_step) steps;
+    gm_batch *ends; /* a batch of its own that ends right after it, inside the queue's */
     gm_sim_origin origin;
     size_t claim_count;
     gm_claim claims[]; /* each with a reference */
@@ -104,6 +105,9 @@ struct gm_plan {
 /* executor.c */
 
 void gm_executor_release(gm_executor *executor);
+
+/* Drains the queue that holds the storage's producer, with an event right after that operation. */
+gm_kind gm_storage_flush_producer(gm_storage *storage, gm_error *error);
 
 /* Takes a checked operation, whatever the result, for the queue or for the executor's capture. */
 gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_error *error);

@@ -14,7 +14,7 @@ gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_e
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(gm_device_check_deferred(device, error));
     if (gm_storage_peek(storage) == GM_STORAGE_RECORDED) {
-        GM_TRY(gm_executor_drain(storage->writer->open_in, error));
+        GM_TRY(gm_storage_flush_producer(storage, error));
     }
     if (!gm_claim_is_allowed((gm_claim){storage, .needs_contents = true}, NULL, false)) {
         return gm_storage_refuse(storage, "the storage", error);

@@ -143,11 +143,20 @@ gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr) {
     return nearest && gm_min(past, short_of) < gm_max(NEAR, nearest->redzone + 1) ? nearest : NULL;
 }
 
+void gm_checks_forget_work(gm_sim *gpu) {
+    gm_check_report_suspects(gpu);
+    gm_shadow_release(gpu, (gm_extent){0, UINT64_MAX}, NULL);
+    const gm_tree *blocks = &gpu->checks.blocks;
+    for (gm_sim_block *block = gm_tree_ceiling(blocks, 0); block;
+         block = gm_tree_ceiling(blocks, block->node.key + 1)) {
+        forget_last_uses(block);
+    }
+}
+
 void gm_checks_free(gm_sim *gpu) {
     gm_checks *checks = &gpu->checks;
-    gm_check_report_suspects(gpu);
+    gm_checks_forget_work(gpu);
     free(checks->suspects.items);
-    gm_shadow_release(gpu, (gm_extent){0, UINT64_MAX}, NULL);
     while (checks->blocks.root) {
         gm_sim_block *block = (gm_sim_block *)checks->blocks.root;
         gm_tree_remove(&checks->blocks, &block->node);

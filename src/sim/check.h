@@ -112,6 +112,9 @@ gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work);
 gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr);
 
 void gm_sim_block_release(gm_sim_block *block);
+/* The end of a context is the end of its work, so nothing that follows can race with that. */
+void gm_checks_forget_work(gm_sim *gpu);
+
 void gm_checks_free(gm_sim *gpu);
 
 /* For want of host memory: with a gap in what they know, the checks would report falsely. */

@@ -67,6 +67,7 @@ void gm_sim_end_context(gm_sim *gpu) {
         gpu->poison_cause[0] = '\0';
     }
 
+    gm_checks_forget_work(gpu);
     gm_sim_end_modules(gpu);
     gm_sim_end_streams(gpu);
     gm_sim_end_events(gpu);

@@ -157,6 +157,9 @@ describe("after a sticky fault", function()
       local sim <close> = assert(gpumem.simulator { recoverable = true, memory = "64MiB" })
       local memories = { make(sim), make(sim) }
       local blocks = { memories[1]:allocate("20MiB"), (memories[2]:allocate("20MiB")) }
+      local stream = assert(sim:stream())
+      assert(stream:use({ write = name ~= "direct" and blocks or nil }, function() end))
+      assert(stream:fill(blocks[2], 0) and sim:findings())
       poison(sim)
       blocks[1]:close()
       memories[1]:close()

@@ -104,12 +104,14 @@ describe("storage that is", function()
   end)
 
   it("read waits for its producer, and not for later work", function()
-    local early, late = storage_in "submitted", helpers.blank(exec, 1)
-    for _ = 1, 50 do
-      assert(shift(exec, nil, late, 1))
+    for _, state in ipairs { "submitted", "recorded" } do
+      local early, late = storage_in(state), helpers.blank(exec, 1)
+      for _ = 1, 50 do
+        assert(shift(exec, early, late, 1))
+      end
+      assert(state == "recorded" or exec:flush())
+      assert.same({ { 7 }, "submitted" }, { early:read(), late:state() })
     end
-    assert(exec:flush())
-    assert.same({ { 7 }, "submitted" }, { early:read(), late:state() })
   end)
 
   it("written, filled or reused waits for nothing, however large", function()
@@ -122,5 +124,17 @@ describe("storage that is", function()
       assert.not_matches("Synchronize", call)
     end
     assert.is_true(calls.cuMemHostAlloc > 0)
+  end)
+end)
+
+describe("a block's write whose wait failed", function()
+  it("still comes before a read of its storage", function()
+    local sim <close> = assert(gpumem.simulator())
+    local exec <close> = assert(gpumem.executor(sim))
+    local x = helpers.words(exec, { 1 })
+    local block = assert(x:block())
+    sim:inject { call = "cuStreamSynchronize", error = "UNKNOWN" }
+    support.fails("Driver", block:write(string.pack("I4", 2)))
+    assert.same({ { 2 }, {} }, { x:read(), sim:findings() })
   end)
 end)
