@@ -81,5 +81,5 @@ end
 
 return {
   run = threads,
-  params = { resource = "pool", limit = "32MiB", threads = 4, steps = 150, largest = "1MiB" },
+  params = { resource = "pool", limit = "32MiB", threads = 4, steps = 1500, largest = "1MiB" },
 }
