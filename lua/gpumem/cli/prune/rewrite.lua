@@ -7,10 +7,9 @@ local values = require "gpumem.internal.values"
 
 local check = values.check
 
--- Every other measurement is of the slowest layer, or already covers all the executor's work.
-local SUMMED, LATEST = { calibration_syscall_budget = true }, {
-  detect_redundant_computation = true, detect_memory_thrashing = true,
-}
+-- A layer's percentages already cover the executor's earlier work. The rest are maxima.
+local SUMMED = { calibration_syscall_budget = true }
+local LATEST = { detect_redundant_computation = true, detect_memory_thrashing = true }
 
 ---@class gpumem.cli.PrunedTensor
 ---@field name string
@@ -58,12 +57,14 @@ local function prune_tensor(job, task, shard, file)
   return report
 end
 
----@param tasks table<string, gpumem.cli.Task>
+---@param model gpumem.cli.Model
 ---@return integer
-local function planned_bytes(tasks)
+local function data_bytes(model)
   local bytes = 0
-  for _, task in pairs(tasks) do
-    bytes = bytes + task.entry.bytes
+  for _, shard in ipairs(model.shards) do
+    for _, entry in ipairs(shard.entries) do
+      bytes = bytes + entry.bytes
+    end
   end
   return bytes
 end
@@ -74,7 +75,7 @@ end
 ---@return gpumem.cli.PrunedTensor[] tensors
 ---@return table<string, number> measurements
 return function(job, model, output)
-  local tensors, measurements, done, total = {}, {}, 0, planned_bytes(job.tasks)
+  local tensors, measurements, done, total = {}, {}, 0, data_bytes(model)
   for _, shard in ipairs(model.shards) do
     local file = output:add(shard.name)
     check(system.copy(file, shard.handle, 0, shard.data_start))
@@ -91,10 +92,10 @@ return function(job, model, output)
           layout = task.transposed and "in-out" or "out-in",
           pruned = report.pruned, total = report.total, sparsity = report.sparsity,
         })
-        done = done + entry.bytes
       else
         check(system.copy(file, shard.handle, entry.offset, entry.bytes))
       end
+      done = done + entry.bytes
     end
   end
   return tensors, measurements
