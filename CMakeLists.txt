@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
-project(gpumem VERSION 0.1.0 LANGUAGES C)
+project(gpumem VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "GPU memory for Lua 5.4, on a real or a simulated GPU")
 
 option(GPUMEM_DEVELOPER "Build the tests and benchmarks too, with warnings as errors" OFF)
 set(GPUMEM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -60,11 +61,12 @@ set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -f
 # The host supplies Lua's symbols. lua_close unloads modules, but named devices, the exit flush and
 # threads that could not be stopped outlive a state: hence nodelete.
 file(GLOB binding_sources CONFIGURE_DEPENDS src/binding/*.c)
-add_library(gpumem MODULE ${binding_sources})
+add_library(gpumem SHARED ${binding_sources})
+target_include_directories(gpumem PUBLIC include)
 target_include_directories(gpumem SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
 target_link_libraries(gpumem PRIVATE gpumem_core)
-target_link_options(gpumem PRIVATE LINKER:-z,nodelete)
-set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4)
+target_link_options(gpumem PRIVATE LINKER:-z,nodelete LINKER:-soname,libgpumem.so.1)
+set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4 NO_SONAME ON)
 
 # The build folder has the layout of an installation, so its bin/gpumem runs in place.
 configure_file(bin/gpumem bin/gpumem COPYONLY)
@@ -72,15 +74,20 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lua/5.4)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lua/gpumem ${PROJECT_BINARY_DIR}/share/lua/5.4/gpumem
      SYMBOLIC)
 
-install(TARGETS gpumem LIBRARY DESTINATION lib/lua/5.4)
-install(DIRECTORY lua/gpumem DESTINATION share/lua/5.4)
-install(PROGRAMS bin/gpumem DESTINATION bin)
-install(FILES LICENSE DESTINATION share/doc/gpumem)
+# A host links the very file that `require` loads, so that a process never has two of gpumem.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(CREATE_LINK lua/5.4/gpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1 SYMBOLIC)
+file(CREATE_LINK libgpumem.so.1 ${PROJECT_BINARY_DIR}/lib/libgpumem.so SYMBOLIC)
+configure_file(include/gpumem.h include/gpumem.h COPYONLY)
+configure_file(cmake/gpumem.pc.in lib/pkgconfig/gpumem.pc @ONLY)
+
+include(cmake/Install.cmake)
 
 if(GPUMEM_DEVELOPER)
   enable_testing()
   add_subdirectory(spec/c)
   add_subdirectory(spec/standin)
+  add_subdirectory(spec/host)
   add_subdirectory(bench)
   add_executable(compile_ptx tools/compile_ptx.c)
   target_link_libraries(compile_ptx PRIVATE gpumem_core)

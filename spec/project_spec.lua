@@ -53,15 +53,16 @@ describe("an installation", function()
     end
   end)
 
-  it("exports luaopen_gpumem alone, and does not link Lua", function()
+  it("exports the functions of gpumem.h alone, and does not link Lua", function()
     if support.sanitized then
       pending("a sanitizer adds symbols of its own")
     end
     local module = support.prefix .. "/lib/lua/5.4/gpumem.so"
-    assert.matches("^%x+ T luaopen_gpumem\n$",
-      support.shell(support.command("nm", "-D", "--defined-only", module)).stdout)
+    assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_wrap\nluaopen_gpumem\n",
+      support.shell(support.command("nm", "-Dj", "--defined-only", module)).stdout)
     local dynamic = support.shell(support.command("readelf", "-d", module)).stdout
     assert.matches("NODELETE", dynamic)
+    assert.matches("soname: [libgpumem.so.1]", dynamic, 1, true)
     assert.not_matches("liblua", dynamic)
   end)
 end)

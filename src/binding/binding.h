@@ -7,6 +7,7 @@
  * - Each function registered here has the state's gm_lua_state as its first upvalue. */
 #pragma once
 
+#include <gpumem.h>
 #include <lauxlib.h>
 #include <lua.h>
 
@@ -35,6 +36,7 @@ typedef enum {
     GM_LUA_CACHE,
     GM_LUA_STAGED_FILE,
     GM_LUA_SAFETENSORS,
+    GM_LUA_HOST_USE,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -236,6 +238,7 @@ void gm_lua_open_executor(lua_State *L);
 void gm_lua_open_storage(lua_State *L);
 void gm_lua_open_plan(lua_State *L);
 void gm_lua_open_operations(lua_State *L);
+void gm_lua_open_host(lua_State *L);
 void gm_lua_open_sink(lua_State *L);
 void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_worker(lua_State *L);
@@ -253,5 +256,3 @@ void gm_lua_open_utilities(lua_State *L);
 
 /* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */
 void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions);
-
-__attribute__((visibility("default"))) int luaopen_gpumem(lua_State *L);

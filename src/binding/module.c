@@ -57,6 +57,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_storage(L);
     gm_lua_open_plan(L);
     gm_lua_open_operations(L);
+    gm_lua_open_host(L);
     gm_lua_open_sink(L);
     gm_lua_open_thread(L);
     gm_lua_open_worker(L);

@@ -31,6 +31,9 @@ void gm_block_unwrap(gm_block *block) {
         block->sharers--;
         return;
     }
+    if (block->detail) {
+        gm_block_give_back(block);
+    }
     gm_block_forget_uses(block);
     gm_stream_release(block->stream);
     free(block->uses.items);

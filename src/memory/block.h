@@ -50,7 +50,7 @@ typedef struct gm_block {
     struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
 
     gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
-    void *detail;       /* the maker's */
+    void *detail;       /* the maker's, or the loan of the host's own memory */
     struct gm_block *next;
     gm_block_state state;
     uint64_t noted_ptr; /* of the block that a simulator must be told the end of, or 0 */
@@ -81,6 +81,21 @@ uint64_t gm_next_generation(void);
 gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block **out,
                       gm_error *error);
 void gm_block_unwrap(gm_block *block);
+
+/* lent.c */
+
+typedef struct {
+    void *data;
+    uint64_t bytes;
+    bool on_gpu; /* if not, it is ordinary memory, for the software driver */
+    void (*release)(void *data, void *owner); /* may be NULL */
+    void *owner;
+} gm_lender;
+
+/* Like gm_block_wrap, but the last unwrap waits for the work that names the block, and releases. */
+gm_kind gm_block_wrap_lent(gm_device *device, const gm_lender *lender, gm_text tag, gm_block **out,
+                           gm_error *error);
+void gm_block_give_back(gm_block *block);
 
 /* uses.c */
 

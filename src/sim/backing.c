@@ -43,7 +43,7 @@ static uint64_t left_in(uint64_t unit, uint64_t offset) {
 }
 
 void gm_backing_free(gm_backing *backing) {
-    if (backing->windows) {
+    if (backing->windows && !backing->borrowed) {
         for (uint64_t i = 0; i < count_of(backing->bytes, window_span(backing)); i++) {
             if (backing->bytes <= SMALL) {
                 free(backing->windows[i]);
@@ -59,6 +59,15 @@ void gm_backing_free(gm_backing *backing) {
     }
     free(backing->windows);
     free(backing->pages);
+}
+
+bool gm_backing_borrow(gm_backing *backing, void *host, uint64_t bytes) {
+    *backing = (gm_backing){
+        .bytes = bytes, .plain = true, .borrowed = true, .windows = malloc(sizeof(uint8_t *))};
+    if (backing->windows) {
+        backing->windows[0] = host;
+    }
+    return backing->windows != NULL;
 }
 
 static uint8_t *new_window(const gm_backing *backing, uint64_t bytes) {

@@ -11,13 +11,17 @@
 typedef struct {
     uint64_t bytes;
     uint64_t junk_seed;
-    bool plain; /* all real and in one window, so that native code can use it */
+    bool plain;    /* all real and in one window, so that native code can use it */
+    bool borrowed; /* that window belongs to someone else */
     struct gm_backing_page *pages;
     uint8_t **windows;
 } gm_backing;
 
 /* To make one, set the first three fields and zero the rest. */
 void gm_backing_free(gm_backing *backing);
+
+/* Makes a plain one over memory that outlasts it. False if the host is out of memory. */
+bool gm_backing_borrow(gm_backing *backing, void *host, uint64_t bytes);
 
 /* Makes real and gives the bytes at `offset`. `*length` is cut to what is contiguous in the host.
  * Here and below, NULL or false means that the host is out of memory. */

@@ -84,6 +84,7 @@ void gm_sim_free_objects(gm_map *table);
 typedef enum {
     GM_REGION_PLAIN,
     GM_REGION_MODULE,
+    GM_REGION_FOREIGN,
     GM_REGION_POOLED,
     GM_REGION_RESERVED
 } gm_region_kind;

@@ -18,6 +18,8 @@ void gm_sim_free_region(gm_sim *gpu, gm_region *region) {
     case GM_REGION_MODULE:
         gpu->used_bytes -= region->bytes;
         break;
+    case GM_REGION_FOREIGN:
+        break;
     case GM_REGION_POOLED:
         gm_sim_return_to_pool(gpu, region);
         break;

@@ -72,6 +72,11 @@ typedef struct {
 
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream);
 
+/* Gives the program's own memory an address on the device, as an initialized block like the note,
+ * until it is detached. 0 if there is no room. Detaching runs all queued work. */
+uint64_t gm_sim_attach(gm_sim *gpu, void *host, const gm_sim_note *note);
+void gm_sim_detach(gm_sim *gpu, uint64_t ptr);
+
 /* Call it once the stream has waited for all that the free follows. */
 void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected);
 

@@ -1,0 +1,36 @@
+# What `cmake --install` puts where, and the Debian package that `cpack` makes of it.
+
+# A rock holds Lua's files alone, in the folders that LuaRocks names.
+set(GPUMEM_ROCK OFF CACHE BOOL "Install for LuaRocks")
+mark_as_advanced(GPUMEM_ROCK)
+
+install(PROGRAMS bin/gpumem DESTINATION bin)
+if(GPUMEM_ROCK)
+  install(TARGETS gpumem LIBRARY DESTINATION lib)
+  install(DIRECTORY lua/gpumem DESTINATION lua)
+  return()
+endif()
+
+install(TARGETS gpumem LIBRARY DESTINATION lib/lua/5.4)
+install(DIRECTORY lua/gpumem DESTINATION share/lua/5.4)
+install(FILES include/gpumem.h DESTINATION include)
+install(FILES ${PROJECT_BINARY_DIR}/lib/libgpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1
+        DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/gpumem.pc DESTINATION lib/pkgconfig)
+install(FILES LICENSE README.md DESTINATION share/doc/gpumem)
+install(DIRECTORY docs DESTINATION share/doc/gpumem)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The gpumem authors")
+set(CPACK_PACKAGE_DESCRIPTION "Allocate it, cap it, log it and break it on purpose. The simulator finds
+stream races, early frees and overruns, and the gpumem command replays PyTorch
+memory snapshots. Neither needs a GPU.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "lua5.4 (>= 5.4.4), lua-argparse")
+# Loaded on first use, by SparseGPT and by YAML configs, which say so if they are missing.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libopenblas0-pthread | libopenblas0, lua-yaml")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "liblua5.4-dev, lua-busted")
+include(CPack)

@@ -1,0 +1,21 @@
+# The users of gpumem.h: the example host, and a Lua module through which the specs call it.
+set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR}/lib)
+include_directories(SYSTEM ${LUA_INCLUDE_DIR})
+
+add_library(host_calls MODULE host_calls.c)
+target_include_directories(host_calls PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(host_calls PRIVATE gpumem ${CMAKE_DL_LIBS})
+set_target_properties(host_calls PROPERTIES PREFIX "")
+
+set(example ${PROJECT_SOURCE_DIR}/examples/host)
+function(add_example_host name frames)
+  add_executable(${name} ${example}/host.c ${example}/${frames})
+  target_link_libraries(${name} PRIVATE gpumem ${LUA_LIBRARY} Threads::Threads m)
+endfunction()
+
+add_example_host(example_host frames_on_host.c)
+if(GPUMEM_CUDA_ROOT)
+  add_example_host(example_gpu_host frames_on_gpu.c)
+  target_include_directories(example_gpu_host SYSTEM PRIVATE ${GPUMEM_CUDA_ROOT}/include)
+  target_link_libraries(example_gpu_host PRIVATE standin)
+endif()

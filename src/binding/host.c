@@ -1,0 +1,189 @@
+/* The functions of gpumem.h. Each does its work in a closure of its own, since the host's has no
+ * gm_lua_state among its upvalues. */
+#include <stdio.h>
+
+#include "base/size.h"
+#include "binding/block.h"
+#include "binding/storage.h"
+#include "exec/host_use.h"
+
+enum {
+    ROOM = 4, /* on the host's stack, for any of these */
+    REQUEST = 1,
+    SUBJECT = 2
+};
+
+typedef struct {
+    gm_handle handle; /* its object is `inner` while the use is open */
+    gpumem_use shown;
+    gm_host_use inner;
+} use_handle;
+
+typedef struct {
+    gpumem_access access;
+    void *stream;
+} use_request;
+
+typedef struct {
+    gm_lender lender;
+    const char *tag;
+} wrap_request;
+
+/* Calls `function` with the request and the value at `index`, and gives the number of its results.
+ * It gives none for a value of the wrong type, which only here can be blamed on its argument. */
+static int call(lua_State *L, lua_CFunction function, void *request, int index,
+                const char *expected) {
+    int top = lua_gettop(L);
+    index = lua_absindex(L, index);
+    if (lua_type(L, index) == LUA_TUSERDATA) {
+        luaL_checkstack(L, ROOM, NULL);
+        lua_pushcfunction(L, luaopen_gpumem);
+        lua_call(L, 0, 0);
+        gm_lua_push_function(L, function);
+        lua_pushlightuserdata(L, request);
+        lua_pushvalue(L, index);
+        lua_call(L, 2, LUA_MULTRET);
+    }
+    if (lua_gettop(L) == top) {
+        luaL_typeerror(L, index, expected);
+    }
+    return lua_gettop(L) - top;
+}
+
+static gm_kind find_memory(lua_State *L, gm_host_use *use, gm_error *error) {
+    if (gm_lua_test(L, SUBJECT, GM_LUA_STORAGE)) {
+        use->tensor = *gm_lua_tensor(L, SUBJECT);
+        use->ptr = gm_tensor_ptr(&use->tensor);
+        use->bytes = use->tensor.bytes;
+        gm_lua_note_origin(L, gm_storage_device(use->tensor.storage));
+        return GM_OK;
+    }
+    gm_range range;
+    GM_TRY(gm_lua_range_regardless(L, SUBJECT, NULL, &range, error));
+    use->block = range.block;
+    use->ptr = range.ptr;
+    use->bytes = range.bytes;
+    gm_lua_note_origin(L, range.block->stream->device);
+    return GM_OK;
+}
+
+static gpumem_use describe_use(const gm_host_use *use) {
+    const gm_device *device = use->stream->device;
+    gpumem_use shown = {use->data, use->bytes, GPUMEM_ON_HOST, device->ordinal, NULL, NULL};
+    if (device->backend == GM_BACKEND_CUDA) {
+        shown.place = GPUMEM_ON_GPU;
+        shown.stream = use->guest ? use->guest : use->stream->handle;
+        shown.context = device->context;
+    }
+    return shown;
+}
+
+static int begin_use(lua_State *L) {
+    static const gm_access accesses[] = {[GPUMEM_READ] = GM_ACCESS_READ,
+                                         [GPUMEM_WRITE] = GM_ACCESS_WRITE,
+                                         [GPUMEM_READ_WRITE] = GM_ACCESS_READ_WRITE};
+    const use_request *request = lua_touserdata(L, REQUEST);
+    if (!gm_lua_test(L, SUBJECT, GM_LUA_BLOCK) && !gm_lua_test(L, SUBJECT, GM_LUA_STORAGE)) {
+        return 0;
+    }
+    use_handle *use = gm_lua_new(L, GM_LUA_HOST_USE, sizeof *use, 1);
+    /* A collector's free follows more work than the one that would be left to this use. */
+    lua_pushvalue(L, SUBJECT);
+    lua_setiuservalue(L, -2, 1);
+    use->inner.access = accesses[request->access];
+    use->inner.guest = request->stream;
+    gm_error error;
+    if (find_memory(L, &use->inner, &error) != GM_OK ||
+        gm_host_use_begin(&use->inner, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    use->handle.object = &use->inner;
+    use->shown = describe_use(&use->inner);
+    return 1;
+}
+
+const gpumem_use *gpumem_begin_use(lua_State *L, int index, gpumem_access access, void *stream) {
+    if (access < GPUMEM_READ || access > GPUMEM_READ_WRITE) {
+        luaL_error(L, "gpumem_begin_use: %d is no gpumem_access", (int)access);
+    }
+    use_request request = {access, stream};
+    if (call(L, begin_use, &request, index, "gpumem.block or gpumem.storage") != 1) {
+        return NULL;
+    }
+    lua_toclose(L, -1);
+    return &((use_handle *)lua_touserdata(L, -1))->shown;
+}
+
+static int end_use(lua_State *L) {
+    gm_handle *handle = gm_lua_test(L, SUBJECT, GM_LUA_HOST_USE);
+    if (handle == NULL || handle->object == NULL) {
+        return 0;
+    }
+    gm_host_use *use = handle->object;
+    handle->object = NULL;
+    gm_lua_note_origin(L, use->stream->device);
+    gm_error error;
+    return gm_lua_result(L, gm_host_use_end(use, true, &error), &error);
+}
+
+int gpumem_end_use(lua_State *L) {
+    int slot = lua_gettop(L);
+    if (slot == 0) {
+        luaL_error(L, "gpumem_end_use: the stack is empty");
+    }
+    bool succeeded = call(L, end_use, NULL, slot, "open use") == 1;
+    lua_closeslot(L, slot);
+    lua_remove(L, slot);
+    lua_pop(L, succeeded ? 1 : 0);
+    return succeeded;
+}
+
+static int wrap(lua_State *L) {
+    const wrap_request *request = lua_touserdata(L, REQUEST);
+    if (!gm_lua_test(L, SUBJECT, GM_LUA_DEVICE)) {
+        return 0;
+    }
+    /* Nothing may raise once the block is made, or the memory would be released twice. */
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
+    lua_pushstring(L, request->tag);
+    lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);
+    gm_text tag = request->tag ? gm_text_of(request->tag) : gm_default_tag;
+    gm_block *block = NULL;
+    gm_error error;
+    if (gm_block_wrap_lent(gm_lua_device(L, SUBJECT), &request->lender, tag, &block, &error) !=
+        GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    gm_lua_adopt_block(handle, block);
+    return 1;
+}
+
+int gpumem_wrap(lua_State *L, int device, gpumem_place place, void *data, size_t bytes,
+                const char *tag, gpumem_release *release, void *owner) {
+    if (place != GPUMEM_ON_GPU && place != GPUMEM_ON_HOST) {
+        luaL_error(L, "gpumem_wrap: %d is no gpumem_place", (int)place);
+    }
+    wrap_request request = {{data, bytes, place == GPUMEM_ON_GPU, release, owner}, tag};
+    return call(L, wrap, &request, device, "gpumem.device") == 1;
+}
+
+static void abandon(void *object) {
+    gm_host_use *use = object;
+    gm_device *device = use->stream->device;
+    gm_error error;
+    gm_device_retain(device);
+    if (gm_host_use_end(use, false, &error) != GM_OK) {
+        gm_device_defer(device, &error);
+    }
+    gm_device_release(device);
+}
+
+static void describe(const gm_handle *handle, char *text, size_t size) {
+    snprintf(text, size, "%s", GM_SIZE(((const use_handle *)handle)->inner.bytes));
+}
+
+void gm_lua_open_host(lua_State *L) {
+    static const gm_lua_type type = {
+        .id = GM_LUA_HOST_USE, .name = "gpumem.use", .release = abandon, .describe = describe};
+    gm_lua_define(L, &type);
+}
