@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Fails each driver call in turn, under every built-in scenario and every resource.
 
-SWEPT_RESOURCES=(pool async direct budget logging guard faulty guard/async guard/direct)
+SWEPT_RESOURCES=(pool async direct budget logging guard faulty)
 
 # A sweep runs a scenario hundreds of times, and a shorter one makes the same kinds of calls.
 sweep_settings() {
@@ -38,6 +38,8 @@ list_sweeps() {
       echo "$name $(sweep_settings "$name")"
     fi
   done <<<"$1"
+  # A guard stands on a pool unless it is told otherwise.
+  printf 'spec/scenario/swept/blocks.lua --set resource=guard/%s\n' async direct
 }
 
 sweep_one() {
