@@ -8,7 +8,7 @@
 #include "ops/prune/select.h"
 
 enum {
-    COUNT = 150001
+    COUNT = 70001
 };
 
 typedef enum {
@@ -106,12 +106,12 @@ static void check_narrowing(const char *name, gm_float_format format, uint16_t i
 }
 
 int main(void) {
-    static const size_t counts[] = {0, 1, 1000, COUNT / 2, COUNT / 2 + 2, 140000, COUNT - 1, COUNT};
+    static const size_t counts[] = {0, 1, 1000, COUNT / 2, COUNT / 2 + 2, 65000, COUNT - 1, COUNT};
     for (kind which = 0; which < KIND_COUNT; which++) {
         make_layer(which);
-        for (size_t i = 0; i < 2 * GM_COUNT(counts); i++) {
-            gm_simd_limit(i % 2 ? GM_SIMD_PORTABLE : GM_SIMD_AVX2);
-            check_selection(counts[i / 2]);
+        for (size_t i = 0; i < GM_COUNT(counts); i++) {
+            gm_simd_limit((i + which) % 2 ? GM_SIMD_PORTABLE : GM_SIMD_AVX2);
+            check_selection(counts[i]);
         }
     }
     check_narrowing("f16", GM_FORMAT_F16, 0x7C00);

@@ -43,12 +43,14 @@ function layers.zeros(storage)
   return zeros
 end
 
--- Gives a table whose `device` and `exec` are new for each spec of the block.
+-- Gives a table whose `exec` is new for each spec. They share a `device`, which loads the kernels
+-- once.
 function layers.fixture(before_each, after_each)
   local fixture = {}
   before_each(function()
     math.randomseed(1)
-    fixture.device = support.device(1)
+    fixture.device = fixture.device or support.device(1)
+    fixture.device:clear_findings()
     fixture.exec = assert(gpumem.executor(fixture.device))
   end)
   after_each(function()

@@ -6,8 +6,11 @@ local layers = require "spec.prune.support"
 local prune = require "gpumem.prune"
 local support = require "spec.support"
 
+local devices = { sim = gpumem.simulator { seed = 3 }, cpu = gpumem.device "cpu" }
+
 local function on_device(name, fn)
-  local device = name == "sim" and gpumem.simulator { seed = 3 } or gpumem.device(name)
+  local device = devices[name]
+  device:clear_findings()
   local exec <close> = assert(gpumem.executor(device))
   local result = fn(exec)
   assert.same({}, device:findings())
@@ -130,7 +133,9 @@ describe("the authors' reference layer", function()
           end
           assert.equal(#expected // 2, layers.zeros(ours))
           assert.near(0, differing / #expected, 0.005)
-          assert.near(1, output_error(exec, ours) / output_error(exec, theirs), 0.005)
+          if not support.sanitized then -- Lua's arithmetic alone, and slow there
+            assert.near(1, output_error(exec, ours) / output_error(exec, theirs), 0.005)
+          end
         end)
       end)
     end

@@ -10,7 +10,7 @@ describe("the measurement", function()
 
   before_each(function()
     math.randomseed(1)
-    sim = assert(gpumem.simulator())
+    sim = sim or assert(gpumem.simulator())
     exec = assert(gpumem.executor(sim))
   end)
 
@@ -79,6 +79,8 @@ describe("the measurement", function()
 
   it("calibration_syscall_budget counts driver calls, and warns of too many", function()
     assert.equal(0, measure().calibration_syscall_budget)
+    assert(exec:close())
+    exec = assert(gpumem.executor(gpumem.device "cpu")) -- it takes hundreds of layers
     local weights, calibration, x = {}, {}, random(2, 2)
     local function step_over(count)
       for i = #weights + 1, count do
