@@ -52,6 +52,14 @@ target_include_directories(fake_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(fake_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY fake)
 
+add_library(contrary_libcuda MODULE contrary_libcuda.c)
+target_include_directories(contrary_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(contrary_libcuda PRIVATE STANDIN_PATH="$<TARGET_FILE:standin>")
+target_link_libraries(contrary_libcuda PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(contrary_libcuda standin)
+set_target_properties(contrary_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY contrary)
+
 # Fuzz targets are compiled in every developer build, so that they cannot rot; ./run fuzz links them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source IN LISTS fuzz_sources)

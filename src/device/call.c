@@ -30,6 +30,10 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         gm_device_note_poison();
     }
     pthread_mutex_unlock(&device->lock);
+    /* Whoever reset the context may start it again, and our handles would then be taken for its. */
+    if (code == GM_CU_CONTEXT_IS_DESTROYED) {
+        atomic_store(&device->retired, true);
+    }
     return gm_device_check_poison(device, error);
 }
 

@@ -63,7 +63,7 @@ struct gm_device {
 
     gm_findings *findings; /* like `sim`, shared with the heirs, and ended by the last of them */
     _Atomic(gm_device *) heir;
-    atomic_bool retired; /* the context has been let go, so no call may reach the driver */
+    atomic_bool retired; /* the context is let go or gone, so no call may reach the driver */
     atomic_uint pins;
     atomic_uint_fast64_t ticks;    /* one for each launch and each batch of an executor */
     atomic_uint_fast64_t finished; /* all work up to this tick is known to be over */

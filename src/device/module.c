@@ -44,6 +44,8 @@ static gm_kind explain_refusal(char *log, gm_error *error) {
     switch (code) {
     case GM_CU_INVALID_PTX:
     case GM_CU_INVALID_IMAGE:
+    case GM_CU_INVALID_SOURCE:
+    case GM_CU_SHARED_OBJECT_SYMBOL_NOT_FOUND:
         summary = "the driver refused the code";
         break;
     case GM_CU_NO_BINARY_FOR_GPU:
@@ -79,14 +81,14 @@ static gm_kind load_code(gm_module *module, const char *code, gm_error *error) {
 }
 
 /* The CUBIN goes first: a driver runs one from any NVRTC of its major release, but reads no PTX
- * newer than itself. */
+ * newer than itself. Drivers differ in the code that they give for a CUBIN they cannot use. */
 static gm_kind load(gm_module *module, const gm_image *image, gm_error *error) {
     gm_text ptx = {image->ptx.items, image->ptx.count};
     GM_TRY(gm_ptx_load_signatures(ptx, &module->signatures, error));
     GM_TRY(ask_limits(module->device, &module->limits, error));
     if (image->cubin.count > 0) {
         gm_kind kind = load_code(module, image->cubin.items, error);
-        if (kind == GM_OK || error->driver_code != GM_CU_NO_BINARY_FOR_GPU) {
+        if (kind != GM_COMPILE) {
             return kind;
         }
     }
@@ -180,7 +182,9 @@ void gm_module_release(gm_module *module) {
         return;
     }
     gm_error error;
-    if (module->handle && unload(module, &error) != GM_OK) {
+    gm_kind kind = module->handle ? unload(module, &error) : GM_OK;
+    /* A call that reports a fault may have done its work too, and the handle would then be dead. */
+    if (kind != GM_OK && kind != GM_POISONED) {
         gm_device_defer(module->device, &error);
         (void)unload(module, &error); /* the last chance for its variables' memory */
     }

@@ -7,7 +7,8 @@
 #include "device/builtin.h"
 #include "device/launch.h"
 
-static const char trial_ptx[] = ".version 8.0\n.target sm_75\n.address_size 64\n"
+/* For any GPU that a supported driver serves. */
+static const char trial_ptx[] = ".version 8.0\n.target sm_50\n.address_size 64\n"
                                 ".visible .entry gpumem_trial(.param .u64 word) {\n"
                                 "  .reg .u64 %address;\n"
                                 "  .reg .u32 %value;\n"

@@ -31,7 +31,11 @@ gm_cu_result gm_cu_error_named(const char *name);
 
 bool gm_cu_is_sticky(gm_cu_result code);
 
-/* Describes a failed call, and gives OutOfMemory, Poisoned or Driver. */
+/* What a user can do about that failure; NULL if nothing is known. */
+const char *gm_cu_advice(gm_call call, gm_cu_result code);
+
+/* Describes a failed call, and gives OutOfMemory, Poisoned or Driver. A context that someone has
+ * destroyed counts as poisoned, since all that was in it is lost. */
 gm_kind gm_cu_fail(gm_error *error, gm_call call, gm_cu_result code);
 
 /* Fills the table from the library at `path`, which stays loaded. Unsupported if there is no such

@@ -45,26 +45,14 @@ gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error) {
     return GM_OK;
 }
 
-static gm_kind explain_init(gm_cu_result code, gm_error *error) {
-    if (code == GM_CU_NO_DEVICE) {
-        return gm_fail(error, GM_UNSUPPORTED, "the NVIDIA driver sees no GPU");
-    }
-    gm_kind kind = gm_cu_fail(error, GM_CALL_cuInit, code);
-    if (code == GM_CU_STUB_LIBRARY) {
-        gm_error_append(error, "; libcuda.so.1 is the toolkit's stub: take its folder off "
-                               "LD_LIBRARY_PATH");
-    } else if (code == GM_CU_SYSTEM_DRIVER_MISMATCH) {
-        gm_error_append(error, "; the library and the kernel module differ, as after an upgrade "
-                               "without a reboot");
-    }
-    return kind;
-}
-
 static gm_kind start(gm_driver *driver, gm_error *error) {
     GM_TRY(gm_driver_load("libcuda.so.1", driver, error));
     gm_cu_result code = driver->cuInit(0);
+    if (code == GM_CU_NO_DEVICE) {
+        return gm_fail(error, GM_UNSUPPORTED, "the NVIDIA driver sees no GPU");
+    }
     if (code != GM_CU_SUCCESS) {
-        return explain_init(code, error);
+        return gm_cu_fail(error, GM_CALL_cuInit, code);
     }
     int version = 0;
     code = driver->cuDriverGetVersion(&version);

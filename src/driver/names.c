@@ -64,12 +64,17 @@ bool gm_cu_is_sticky(gm_cu_result code) {
 }
 
 gm_kind gm_cu_fail(gm_error *error, gm_call call, gm_cu_result code) {
-    gm_kind kind = gm_cu_is_sticky(code) ? GM_POISONED : GM_DRIVER;
+    gm_kind kind =
+        gm_cu_is_sticky(code) || code == GM_CU_CONTEXT_IS_DESTROYED ? GM_POISONED : GM_DRIVER;
     if (code == GM_CU_OUT_OF_MEMORY) {
         kind = GM_OUT_OF_MEMORY;
     }
     gm_error_set(error, kind, "%s gave CUDA_ERROR_%s (%d)", gm_call_name(call),
                  gm_cu_error_name(code), code);
+    const char *advice = gm_cu_advice(call, code);
+    if (advice) {
+        gm_error_append(error, "; %s", advice);
+    }
     error->driver_code = code;
     return kind;
 }

@@ -36,11 +36,15 @@ typedef int gm_cu_jit_option;
     X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                                             \
     X(DEVICE_ATTRIBUTE_WARP_SIZE, 10)                                                              \
     X(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                   \
+    X(DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                                                           \
     X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                      \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                               \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                               \
     X(DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                   \
     X(DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                                \
+    X(DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                                                           \
+    X(COMPUTEMODE_PROHIBITED, 2)                                                                   \
+    X(COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                                                            \
     X(FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                     \
     X(FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                                                         \
     X(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                             \
@@ -68,6 +72,7 @@ typedef int gm_cu_jit_option;
     X(NOT_INITIALIZED, 3, false)                                                                   \
     X(DEINITIALIZED, 4, false)                                                                     \
     X(STUB_LIBRARY, 34, false)                                                                     \
+    X(CALL_REQUIRES_NEWER_DRIVER, 36, false)                                                       \
     X(DEVICE_UNAVAILABLE, 46, false)                                                               \
     X(NO_DEVICE, 100, false)                                                                       \
     X(INVALID_DEVICE, 101, false)                                                                  \
@@ -84,7 +89,11 @@ typedef int gm_cu_jit_option;
     X(NVLINK_UNCORRECTABLE, 220, true)                                                             \
     X(JIT_COMPILER_NOT_FOUND, 221, false)                                                          \
     X(UNSUPPORTED_PTX_VERSION, 222, false)                                                         \
+    X(JIT_COMPILATION_DISABLED, 223, false)                                                        \
     X(CONTAINED, 226, true)                                                                        \
+    X(INVALID_SOURCE, 300, false)                                                                  \
+    X(SHARED_OBJECT_SYMBOL_NOT_FOUND, 302, false)                                                  \
+    X(SHARED_OBJECT_INIT_FAILED, 303, false)                                                       \
     X(OPERATING_SYSTEM, 304, false)                                                                \
     X(INVALID_HANDLE, 400, false)                                                                  \
     X(ILLEGAL_STATE, 401, false)                                                                   \
@@ -107,7 +116,13 @@ typedef int gm_cu_jit_option;
     X(SYSTEM_NOT_READY, 802, false)                                                                \
     X(SYSTEM_DRIVER_MISMATCH, 803, false)                                                          \
     X(COMPAT_NOT_SUPPORTED_ON_DEVICE, 804, false)                                                  \
+    X(MPS_CONNECTION_FAILED, 805, false)                                                           \
+    X(MPS_RPC_FAILURE, 806, false)                                                                 \
+    X(MPS_SERVER_NOT_READY, 807, false)                                                            \
+    X(MPS_MAX_CLIENTS_REACHED, 808, false)                                                         \
+    X(MPS_MAX_CONNECTIONS_REACHED, 809, false)                                                     \
     X(MPS_CLIENT_TERMINATED, 810, true)                                                            \
+    X(STREAM_CAPTURE_UNSUPPORTED, 900, false)                                                      \
     X(TIMEOUT, 909, false)                                                                         \
     X(EXTERNAL_DEVICE, 911, true)                                                                  \
     X(UNKNOWN, 999, false)

@@ -176,16 +176,23 @@ static void refresh_reserved(gm_resource *base) {
 static void finish(gm_resource *base) {
     async_resource *self = (async_resource *)base;
     gm_device *device = base->stack->device;
-    gm_error error;
-    if (self->pool == NULL || GM_CALL(device, &error, cuMemPoolDestroy, self->pool) == GM_OK) {
+    if (self->pool == NULL) {
         return;
     }
-    gm_device_defer(device, &error);
-    /* This is the last chance, so a failure gets a second try. */
-    if (GM_CALL(device, &error, cuMemPoolDestroy, self->pool) == GM_POISONED) {
+    gm_error error;
+    gm_kind kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool);
+    if (kind != GM_OK && kind != GM_POISONED) {
+        gm_device_defer(device, &error);
+        kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool); /* the last chance */
+    }
+    /* A pool belongs to no context, so a driver may destroy it after refusing to free its blocks.
+     */
+    if (atomic_load(&device->poisoned)) {
         for (const gm_block *block = base->stack->stranded; block; block = block->next) {
             gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemFree, block->ptr, 0});
         }
+    }
+    if (kind == GM_POISONED) {
         gm_device_leave_over(device,
                              (gm_leftover){GM_CALL_cuMemPoolDestroy, (uintptr_t)self->pool, 0});
     }

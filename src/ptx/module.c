@@ -45,6 +45,10 @@ const gm_ptx_kernel *gm_ptx_kernel_at(const gm_ptx_module *module, size_t index)
     return &module->entries.items[index].kernel;
 }
 
+unsigned gm_ptx_version(const gm_ptx_module *module) {
+    return module->version;
+}
+
 unsigned gm_ptx_target(const gm_ptx_module *module) {
     return module->target;
 }

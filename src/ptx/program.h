@@ -142,6 +142,7 @@ typedef struct {
 } gm_ptx_relocation;
 
 struct gm_ptx_module {
+    unsigned version;
     unsigned target;
     bool can_run;
     bool has_reserved_shared; /* only if it asks where that is, since it can hide an overrun */

@@ -47,6 +47,9 @@ void gm_ptx_free(gm_ptx_module *module);
 size_t gm_ptx_kernel_count(const gm_ptx_module *module);
 const gm_ptx_kernel *gm_ptx_kernel_at(const gm_ptx_module *module, size_t index);
 
+/* The number in .version: 801 for 8.1. */
+unsigned gm_ptx_version(const gm_ptx_module *module);
+
 /* The number in .target: 75 for sm_75. */
 unsigned gm_ptx_target(const gm_ptx_module *module);
 

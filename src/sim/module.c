@@ -6,7 +6,10 @@
 #include "sim/kernel.h"
 
 enum {
-    NEWEST_TARGET = 90
+    NEWEST_TARGET = 90,
+    NEWEST_VERSION = 999, /* any 9.x, so that every NVRTC 13 serves */
+    FIRST_VERSION_WITH_LARGE_PARAMETERS = 801,
+    MOST_PARAMETER_BYTES_BEFORE_THAT = 4352
 };
 
 typedef struct {
@@ -42,25 +45,48 @@ static void write_log(const char *text, unsigned count, const gm_cu_jit_option *
     }
 }
 
-static gm_kind parse(const char *image, gm_ptx_module **ptx, gm_error *error) {
-    GM_TRY(gm_ptx_load(gm_text_of(image), ptx, error));
-    gm_kind kind = GM_OK;
-    if (gm_ptx_target(*ptx) > NEWEST_TARGET) {
-        kind = gm_fail(error, GM_COMPILE, "the PTX is for sm_%u, and this device is sm_%d",
-                       gm_ptx_target(*ptx), NEWEST_TARGET);
+static gm_kind check_kernel(const gm_ptx_kernel *kernel, unsigned version, gm_error *error) {
+    if (kernel->shared_bytes > GM_SIM_USUAL_SHARED_BYTES) {
+        return gm_fail(error, GM_COMPILE,
+                       "kernel '%.200s' declares %u bytes of shared memory; the limit is %d",
+                       kernel->name, kernel->shared_bytes, GM_SIM_USUAL_SHARED_BYTES);
     }
-    for (size_t i = 0; i < gm_ptx_kernel_count(*ptx) && kind == GM_OK; i++) {
-        const gm_ptx_kernel *kernel = gm_ptx_kernel_at(*ptx, i);
-        if (kernel->shared_bytes > GM_SIM_USUAL_SHARED_BYTES) {
-            kind = gm_fail(error, GM_COMPILE,
-                           "kernel '%.200s' declares %u bytes of shared memory; the limit is %d",
-                           kernel->name, kernel->shared_bytes, GM_SIM_USUAL_SHARED_BYTES);
-        }
+    if (version < FIRST_VERSION_WITH_LARGE_PARAMETERS &&
+        kernel->parameter_bytes > MOST_PARAMETER_BYTES_BEFORE_THAT) {
+        return gm_fail(error, GM_COMPILE,
+                       "kernel '%.200s' has %u bytes of parameters; before PTX 8.1 the limit is %d",
+                       kernel->name, kernel->parameter_bytes, MOST_PARAMETER_BYTES_BEFORE_THAT);
     }
-    if (kind != GM_OK) {
-        gm_ptx_free(*ptx);
+    return GM_OK;
+}
+
+/* Unsupported if it is the version that is wrong. */
+static gm_kind check_module(const gm_ptx_module *ptx, gm_error *error) {
+    unsigned version = gm_ptx_version(ptx);
+    if (version > NEWEST_VERSION) {
+        return gm_fail(error, GM_UNSUPPORTED, "its version is %u.%u, and this device reads up to 9",
+                       version / 100, version % 100);
     }
-    return kind;
+    if (gm_ptx_target(ptx) > NEWEST_TARGET) {
+        return gm_fail(error, GM_COMPILE, "the PTX is for sm_%u, and this device is sm_%d",
+                       gm_ptx_target(ptx), NEWEST_TARGET);
+    }
+    for (size_t i = 0; i < gm_ptx_kernel_count(ptx); i++) {
+        GM_TRY(check_kernel(gm_ptx_kernel_at(ptx, i), version, error));
+    }
+    return GM_OK;
+}
+
+static gm_cu_result parse(const char *image, gm_ptx_module **ptx, gm_error *error) {
+    if (gm_ptx_load(gm_text_of(image), ptx, error) != GM_OK) {
+        return error->kind == GM_OUT_OF_MEMORY ? GM_CU_OUT_OF_MEMORY : GM_CU_INVALID_PTX;
+    }
+    gm_kind kind = check_module(*ptx, error);
+    if (kind == GM_OK) {
+        return GM_CU_SUCCESS;
+    }
+    gm_ptx_free(*ptx);
+    return kind == GM_UNSUPPORTED ? GM_CU_UNSUPPORTED_PTX_VERSION : GM_CU_INVALID_PTX;
 }
 
 static bool place_variables(gm_sim *gpu, sim_module *module) {
@@ -128,9 +154,10 @@ gm_cu_result gm_sim_cuModuleLoadDataEx(gm_sim *gpu, gm_cu_module *module, const 
     }
     sim_module loaded = {0};
     gm_error error;
-    if (parse(image, &loaded.ptx, &error) != GM_OK) {
+    gm_cu_result result = parse(image, &loaded.ptx, &error);
+    if (result != GM_CU_SUCCESS) {
         write_log(gm_error_detail(&error), option_count, options, values);
-        return error.kind == GM_OUT_OF_MEMORY ? GM_CU_OUT_OF_MEMORY : GM_CU_INVALID_PTX;
+        return result;
     }
     uint64_t handle;
     sim_module *made = place_variables(gpu, &loaded)

@@ -82,7 +82,8 @@ static gm_kind reserve(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *
         return gm_fail_host_memory(error);
     }
     gm_cu_ptr base = 0;
-    gm_kind kind = GM_CALL(pool->device, error, cuMemAddressReserve, &base, bytes, 0, 0, 0);
+    gm_kind kind =
+        GM_CALL(pool->device, error, cuMemAddressReserve, &base, bytes, pool->granularity, 0, 0);
     if (kind != GM_OK) {
         free(arena);
         return kind;

@@ -209,14 +209,18 @@ static uint64_t default_page(uint64_t capacity) {
     return page;
 }
 
-static gm_kind choose_page(gm_device *device, gm_pool_options options, uint64_t *page,
-                           gm_error *error) {
-    size_t granularity = GM_BLOCK_ALIGNMENT;
-    if (device->has_virtual_memory) {
-        gm_cu_physical_properties properties = gm_pool_page_properties(device);
-        GM_TRY(GM_CALL(device, error, cuMemGetAllocationGranularity, &granularity, &properties,
-                       GM_CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+static gm_kind ask_granularity(gm_device *device, size_t *granularity, gm_error *error) {
+    *granularity = GM_BLOCK_ALIGNMENT;
+    if (!device->has_virtual_memory) {
+        return GM_OK;
     }
+    gm_cu_physical_properties properties = gm_pool_page_properties(device);
+    return GM_CALL(device, error, cuMemGetAllocationGranularity, granularity, &properties,
+                   GM_CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+}
+
+static gm_kind choose_page(const gm_device *device, gm_pool_options options, size_t granularity,
+                           uint64_t *page, gm_error *error) {
     *page = options.page_size;
     if (*page == 0) {
         *page = gm_max(default_page(gm_min(options.limit, device->total_bytes)), granularity);
@@ -232,12 +236,15 @@ static gm_kind choose_page(gm_device *device, gm_pool_options options, uint64_t 
 gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
                        gm_error *error) {
     uint64_t page = 0;
-    GM_TRY(choose_page(device, options, &page, error));
+    size_t granularity = 0;
+    GM_TRY(ask_granularity(device, &granularity, error));
+    GM_TRY(choose_page(device, options, granularity, &page, error));
     gm_pool *pool = gm_leaf_new(&pool_type, sizeof *pool, device);
     if (pool == NULL) {
         return gm_fail_host_memory(error);
     }
     pool->device = device;
+    pool->granularity = granularity;
     pool->page_bytes = page;
     pool->page_shift = (unsigned)__builtin_ctzll(page);
     pool->limit = gm_round_up(options.limit, page);

@@ -84,7 +84,8 @@ typedef struct {
 typedef struct {
     gm_resource base;
     gm_device *device;
-    uint64_t limit; /* of reserved bytes; a whole number of pages */
+    uint64_t limit;       /* of reserved bytes; a whole number of pages */
+    uint64_t granularity; /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;
     uint64_t taken_bytes; /* in blocks, after rounding */

@@ -4,6 +4,14 @@
 #include "base/size.h"
 #include "ptx/load/parser.h"
 
+static unsigned number_from(gm_text text, size_t start) {
+    unsigned number = 0;
+    for (size_t i = start; i < text.length && gm_ptx_is_digit(text.data[i]); i++) {
+        number = (unsigned)gm_min(number * 10 + (unsigned)(text.data[i] - '0'), UINT16_MAX);
+    }
+    return number;
+}
+
 static gm_kind parse_target(gm_ptx_parser *parser) {
     do {
         gm_text name;
@@ -13,11 +21,7 @@ static gm_kind parse_target(gm_ptx_parser *parser) {
         if (!gm_text_equals(prefix, "sm") && !gm_text_equals(prefix, "compute")) {
             continue; /* an option, such as `debug` */
         }
-        unsigned number = 0;
-        for (size_t i = prefix.length + 1; i < name.length && gm_ptx_is_digit(name.data[i]); i++) {
-            number = (unsigned)gm_min(number * 10 + (unsigned)(name.data[i] - '0'), UINT16_MAX);
-        }
-        parser->module->target = number;
+        parser->module->target = number_from(name, prefix.length + 1);
     } while (gm_ptx_accept(parser, ","));
     return parser->module->target ? GM_OK
                                   : gm_ptx_refuse(parser, "the target names no sm_ version");
@@ -26,9 +30,14 @@ static gm_kind parse_target(gm_ptx_parser *parser) {
 static gm_kind parse_preamble(gm_ptx_parser *parser) {
     GM_TRY(gm_ptx_expect(parser, ".version"));
     gm_text version = parser->token.text;
-    if (parser->token.kind != GM_PTX_TOKEN_NUMBER || !memchr(version.data, '.', version.length)) {
+    const char *point = parser->token.kind == GM_PTX_TOKEN_NUMBER
+                            ? memchr(version.data, '.', version.length)
+                            : NULL;
+    if (point == NULL) {
         return gm_ptx_unexpected(parser, "a version such as 8.0");
     }
+    parser->module->version =
+        100 * number_from(version, 0) + number_from(version, (size_t)(point - version.data) + 1);
     gm_ptx_take(parser);
     GM_TRY(gm_ptx_expect(parser, ".target"));
     return parse_target(parser);
