@@ -71,8 +71,8 @@ describe("a folder of src/", function()
   it("includes only the folders below it", function()
     local rank = {}
     for position, folder in ipairs {
-      "base", "cache", "format", "driver", "ptx", "sim", "device", "log", "trace", "memory",
-      "exec", "ops", "binding",
+      "base", "cache", "format", "driver", "ptx", "sim", "device", "probe", "log", "trace",
+      "memory", "exec", "ops", "binding",
     } do
       rank[folder] = position
     end

@@ -21,6 +21,7 @@ local commands = {
   (require "gpumem.cli.run"),
   (require "gpumem.cli.replay"),
   (require "gpumem.cli.prune"),
+  (require "gpumem.cli.doctor"),
 }
 
 ---@return table parser

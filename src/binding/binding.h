@@ -253,6 +253,7 @@ void gm_lua_open_cache(lua_State *L);
 void gm_lua_open_safetensors(lua_State *L);
 void gm_lua_open_files(lua_State *L);
 void gm_lua_open_utilities(lua_State *L);
+void gm_lua_open_doctor(lua_State *L);
 
 /* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */
 void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions);

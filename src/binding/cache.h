@@ -10,6 +10,9 @@ uint64_t gm_lua_lock_timeout(lua_State *L, int index);
  * the next. Its object is NULL if the host is out of memory. */
 gm_handle *gm_lua_push_compile_cache(lua_State *L, const char *path);
 
+/* Pushes where device:compile keeps its cache unless told otherwise, or nil for nowhere. */
+void gm_lua_push_default_cache_path(lua_State *L);
+
 /* Gives the handle's one warning, if it is due. */
 void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle);
 

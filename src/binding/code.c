@@ -124,7 +124,7 @@ static gm_words defines_option(lua_State *L) {
 }
 
 /* Pushes the default cache's path, or nil for a user with no home. */
-static void push_default_cache_path(lua_State *L) {
+void gm_lua_push_default_cache_path(lua_State *L) {
     const char *base = secure_getenv("XDG_CACHE_HOME");
     const char *home = secure_getenv("HOME");
     if (base && base[0] == '/') {
@@ -139,7 +139,7 @@ static void push_default_cache_path(lua_State *L) {
 /* NULL for no cache. The path stays on the stack. */
 static const char *cache_option(lua_State *L) {
     if (!gm_lua_option(L, OPTIONS, "cache")) {
-        push_default_cache_path(L);
+        gm_lua_push_default_cache_path(L);
     }
     if (lua_toboolean(L, -1) && lua_type(L, -1) != LUA_TSTRING) {
         luaL_error(L, "cache must be a path or false, not a %s", luaL_typename(L, -1));

@@ -72,6 +72,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_safetensors(L);
     gm_lua_open_files(L);
     gm_lua_open_utilities(L);
+    gm_lua_open_doctor(L);
     lua_setfield(L, GM_LUA_MODULE, "_internal");
     gm_lua_set_string(L, "version", GPUMEM_VERSION);
     return 1;
