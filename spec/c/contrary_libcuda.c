@@ -63,6 +63,29 @@ __attribute__((constructor)) static void load(void) {
     table.cuMemAlloc = allocate;
 }
 
+/* With `curable`, a host function stands for a fault that ends with the context, and the calls that
+ * are about no context go on working. It serves a script with one thread. */
+static _Thread_local bool has_faulted;
+static _Thread_local int retains;
+
+static bool is_refused(gm_call call) {
+    retains +=
+        (call == GM_CALL_cuDevicePrimaryCtxRetain) - (call == GM_CALL_cuDevicePrimaryCtxRelease);
+    has_faulted =
+        retains > 0 && (has_faulted || (call == GM_CALL_cuLaunchHostFunc && is("curable")));
+    switch (call) {
+    case GM_CALL_cuCtxSetCurrent:
+        return has_faulted && is("no_current");
+    case GM_CALL_cuMemPoolDestroy:
+    case GM_CALL_cuMemUnmap:
+    case GM_CALL_cuMemRelease:
+    case GM_CALL_cuMemAddressFree:
+        return false;
+    default:
+        return has_faulted && call >= GM_CALL_cuCtxSynchronize;
+    }
+}
+
 static gm_cu_result distort(gm_call call, gm_cu_result code) {
     if ((call == GM_CALL_cuMemHostAlloc && is("crashes")) ||
         (call == GM_CALL_cuInit && is("dies_at_once"))) {
@@ -83,6 +106,7 @@ static gm_cu_result distort(gm_call call, gm_cu_result code) {
 #define EXPORT(name, symbol, version, parameters, arguments)                                       \
     __attribute__((visibility("default"))) gm_cu_result symbol parameters;                         \
     gm_cu_result symbol parameters {                                                               \
-        return distort(GM_CALL_##name, table.name arguments);                                      \
+        return is_refused(GM_CALL_##name) ? GM_CU_ILLEGAL_ADDRESS                                  \
+                                          : distort(GM_CALL_##name, table.name arguments);         \
     }
 GM_DRIVER_CALLS(EXPORT)

@@ -33,6 +33,29 @@ describe("gpumem", function()
     assert.same({}, sim:findings())
   end)
 
+  for _, quirks in ipairs { "curable", "curable no_current" } do
+    it("gets all its memory back from a driver whose poison is " .. quirks, function()
+      local run = support.lua([[
+        local gpumem = require "gpumem"
+        local device = assert(gpumem.device "cuda")
+        local before, stream = device:info().free_bytes, assert(device:stream())
+        local held = {}
+        for _, kind in ipairs { "async", "pool", "direct" } do
+          local memory = assert(gpumem.resource[kind](device))
+          table.insert(held, assert(memory:allocate("20MiB", stream)))
+          table.insert(held, memory)
+        end
+        print(select(3, stream:delay(1)), select(3, stream:synchronize()))
+        for _, handle in ipairs(held) do
+          handle:close()
+        end
+        assert(gpumem.executor(device))
+        print(device:health(), before - device:info().free_bytes)
+      ]], doctor.contrary(quirks))
+      assert.same({ "Poisoned\tPoisoned\nhealthy\t0\n", "" }, { run.stdout, run.stderr })
+    end)
+  end
+
   it("does not repeat a release that reported a fault", function()
     local sim <close> = assert(gpumem.simulator())
     local module, memory = assert(sim:load_ptx(helpers.ADD)), assert(gpumem.resource.async(sim))
