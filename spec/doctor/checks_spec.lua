@@ -74,6 +74,12 @@ describe("gpumem doctor", function()
     assert_check(checks.cache, "missing", "file is not a folder", "XDG_CACHE_HOME")
   end)
 
+  it("blames nothing else when no worker can start", function()
+    local result, checks = doctor.json(doctor.STANDIN .. " GPUMEM_INTERPRETER=/nonexistent")
+    assert_check(checks.workers, "broken", "/nonexistent", "GPUMEM_INTERPRETER")
+    assert.equal(1, #result.checks)
+  end)
+
   it("refuses bad usage", function()
     for option, value in pairs { ["--device"] = "gpu", ["--timeout"] = "0" } do
       local run = doctor.run("", option, value)

@@ -48,15 +48,13 @@ local function has_passed(result)
   return true
 end
 
-function command.run(args)
-  local timeout = tonumber(args.timeout)
-  if not timeout or timeout <= 0 then
-    return nil, ("--timeout must be a number of seconds above 0, not '%s'"):format(args.timeout)
-  elseif args.device and not devices.parse(args.device) then
-    return nil, ("no device is named '%s'; use cuda, cuda:N, cpu or sim"):format(args.device)
-  end
+---@param result table
+---@param timeout number
+---@param args table
+local function examine(result, timeout, args)
   local driver_check, driver = devices.check_driver(timeout)
-  local checks = { driver_check }
+  local checks = result.checks
+  table.insert(checks, driver_check)
   for position, gpu in ipairs(driver and driver.gpus or {}) do
     table.insert(checks, devices.check_gpu(position - 1, gpu))
   end
@@ -74,11 +72,23 @@ function command.run(args)
   table.insert(checks, parts.check_yaml())
   table.insert(checks, parts.check_cache())
 
-  local result = { version = gpumem.version, checks = checks, driver = driver,
-    default_device = default, device = name }
+  result.driver, result.default_device, result.device = driver, default, name
   -- A GPU that failed its trial is still asked, since the answers may show why.
   if args.probe and (works or gpu) then
     add_probe(result, timeout, driver)
+  end
+end
+
+function command.run(args)
+  local timeout = tonumber(args.timeout)
+  if not timeout or timeout <= 0 then
+    return nil, ("--timeout must be a number of seconds above 0, not '%s'"):format(args.timeout)
+  elseif args.device and not devices.parse(args.device) then
+    return nil, ("no device is named '%s'; use cuda, cuda:N, cpu or sim"):format(args.device)
+  end
+  local result = { version = gpumem.version, checks = { parts.check_workers(timeout) } }
+  if has_passed(result) then
+    examine(result, timeout, args)
   end
   result.passed = has_passed(result)
   return result, result.passed

@@ -86,7 +86,7 @@ function devices.check_driver(timeout)
     check.status, check.advice = "missing", advice_without_gpu(tostring(message))
   else
     check.status = "broken"
-    check.advice = "Get nvidia-smi to work first. Until then, GPUMEM_DEVICE=cpu does without a GPU."
+    check.advice = "If nvidia-smi fails too, mend the driver. GPUMEM_DEVICE=cpu does without a GPU."
   end
   return check, driver
 end

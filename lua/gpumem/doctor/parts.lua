@@ -25,6 +25,19 @@ local function not_loaded(name, variable, message, kind)
       or ("Install it again, or set %s to a working one."):format(variable) }
 end
 
+---@param timeout number
+---@return gpumem.doctor.Check
+function parts.check_workers(timeout)
+  local version, message = apart(timeout, function()
+    return _VERSION
+  end)
+  if version then
+    return { name = "workers", status = "ok", detail = "they start, under " .. version }
+  end
+  return { name = "workers", status = "broken", detail = tostring(message),
+    advice = "Set GPUMEM_INTERPRETER to a Lua 5.4 interpreter. The other checks need workers." }
+end
+
 local function try_nvrtc(version, capability, device_name)
   local module = require "gpumem"
   local nvrtc, message, kind = module._internal.doctor.nvrtc(version, capability)
