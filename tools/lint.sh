@@ -2,7 +2,7 @@
 # The linters. Compiler warnings are errors in every developer build.
 
 c_files() {
-  find src spec bench examples tools -regextype posix-extended -regex ".*\.($1)" -print0 | sort -z
+  find include src spec bench examples tools -regextype posix-extended -regex ".*\.($1)" -print0 | sort -z
 }
 
 ruff() {

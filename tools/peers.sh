@@ -44,9 +44,12 @@ run_peers() {
   mkdir build/dev/peers
   # No tensor cores and no CUDA graphs, which the software driver lacks; no kernels cached by an
   # earlier run; no worker processes.
-  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) bindings nvrtc ptx
+  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) bindings lupa nvrtc ptx
   start_peer cuda-bindings bindings -- "$@"
   bindings=$!
+  start_peer lupa hosts LUA_PATH_5_4="$PWD/lua/?.lua;;" \
+    LUA_CPATH_5_4="$PWD/build/dev/lib/lua/5.4/?.so" -- "$@"
+  lupa=$!
   start_peer tinygrad-ptx operations DEV=CUDA:PTX "${tinygrad[@]}" -- "$@"
   ptx=$!
   start_peer tinygrad-nvrtc operations DEV=CUDA:CUDA "${tinygrad[@]}" -- "$@"
@@ -54,6 +57,7 @@ run_peers() {
   # Background commands do not hear Ctrl-C.
   trap 'jobs -p | xargs -r kill' EXIT
   finish_peer cuda-bindings "$bindings" "$@"
+  finish_peer lupa "$lupa" "$@"
   finish_peer tinygrad-ptx "$ptx" "$@"
   finish_peer tinygrad-nvrtc "$nvrtc" "$@"
   end_tally

@@ -47,6 +47,7 @@ is_present() {
   lua-busted) has_lua_module busted.core ;;
   lua-dkjson) has_lua_module dkjson ;;
   lua-yaml) has_lua_module lyaml ;;
+  debootstrap) PATH=$PATH:/usr/sbin has_command debootstrap ;;
   lua-check) has_command luacheck ;;
   libopenblas0-pthread) has_library libopenblas.so.0 ;;
   libclang-rt-dev) has_clang_runtime ;;
@@ -62,19 +63,20 @@ missing_of() {
   done
 }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 need_packages() {
-  local missing as_root=()
+  local missing
   read -ra missing <<<"$(missing_of "$@")"
   ((${#missing[@]} > 0)) || return 0
   has_command apt-get ||
     die "please install your system's equivalents of these Debian packages: ${missing[*]}"
-  if ((EUID != 0)); then
-    has_command sudo || die "as root, please run: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
+  ((EUID == 0)) || has_command sudo || die "as root, please run: apt-get install ${missing[*]}"
   heading "Installing with apt-get: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
   read -ra missing <<<"$(missing_of "$@")"
   ((${#missing[@]} == 0)) ||

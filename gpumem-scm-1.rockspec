@@ -1,0 +1,37 @@
+rockspec_format = "3.0"
+package = "gpumem"
+version = "scm-1"
+
+-- `luarocks make` builds the checkout and reads no URL. The README says how to name a repository.
+source = { url = "git+file://." }
+
+description = {
+  summary = "GPU memory for Lua 5.4, on a real or a simulated GPU",
+  detailed = [[
+Allocate it, cap it, log it and break it on purpose. The simulator finds stream races, early frees
+and overruns, and the gpumem command replays PyTorch memory snapshots. Neither needs a GPU.
+YAML configs also need the lyaml rock, and SparseGPT needs OpenBLAS.]],
+  license = "MIT",
+}
+
+supported_platforms = { "linux" }
+
+dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.7" }
+
+external_dependencies = {
+  JANSSON = { header = "jansson.h" },
+  XXHASH = { header = "xxhash.h" },
+}
+
+build = {
+  type = "cmake",
+  variables = {
+    GPUMEM_ROCK = "ON",
+    CMAKE_INSTALL_PREFIX = "$(PREFIX)",
+    CMAKE_PREFIX_PATH = "$(JANSSON_DIR)",
+    LUA_INCLUDE_DIR = "$(LUA_INCDIR)",
+    JANSSON_INCLUDE_DIR = "$(JANSSON_INCDIR)",
+    XXHASH_INCLUDE_DIR = "$(XXHASH_INCDIR)",
+  },
+  copy_directories = { "docs" },
+}

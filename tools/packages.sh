@@ -1,0 +1,154 @@
+# shellcheck shell=bash
+# Makes each kind of package, installs it outside the checkout, and uses it from another folder.
+
+PACKAGES=$PWD/build/packages
+
+# use_installed FOLDER: whatever Lua finds must be under that folder.
+use_installed() {
+  cd "$(mktemp -d -p "$scratch")" || return
+  cp "$scratch/trace.csv" .
+  gpumem run churn --set operations=500
+  gpumem run poison_lifecycle
+  gpumem replay trace.csv --report report.html
+  grep -q '</html>' report.html
+  lua5.4 - "$1" <<'END'
+local worker <close> = assert(require("gpumem").worker())
+local _, passed, module, library = assert(worker:call(function()
+  local scenario, library = require "gpumem.scenario"
+  return scenario.run("cross_stream").passed, package.searchpath("gpumem", package.cpath), library
+end))
+assert(passed)
+for _, path in ipairs { module, library } do
+  assert(path:find(arg[1], 1, true) == 1, path .. " is not from this package")
+end
+END
+}
+
+# rocks TREE ARGUMENT...
+rocks() {
+  luarocks --lua-version=5.4 --tree="$scratch/$1" "${@:2}"
+}
+
+use_rock() {
+  eval "$(rocks "$1" path --bin)"
+  use_installed "$scratch/$1/"
+}
+
+# LuaRocks builds inside a checkout, and git has only what is committed: hence a copy.
+copy_checkout() {
+  mkdir "$scratch/gpumem"
+  git ls-files -z --cached --others --exclude-standard | grep -zv '^\.tools' |
+    tar -c --null --ignore-failed-read -T - | tar -x -C "$scratch/gpumem"
+  git -C "$scratch/gpumem" init -q
+  git -C "$scratch/gpumem" add -A
+  git -C "$scratch/gpumem" -c user.name=gpumem -c user.email= commit -q --no-gpg-sign -m Copy
+}
+
+rock_from_checkout() {
+  git clone -q "$scratch/gpumem" "$scratch/checkout"
+  cd "$scratch/checkout" || return
+  luarocks lint gpumem-scm-1.rockspec
+  rocks made make
+  cd "$PACKAGES" || return
+  rm -rf "$scratch/checkout"
+  use_rock made
+}
+
+rock_from_binary_rock() {
+  cd "$PACKAGES" || return
+  rocks made pack gpumem
+  rm -rf "$scratch/made"
+  rocks binary install gpumem-scm-1.linux-*.rock
+  use_rock binary
+}
+
+# This and the next are about where the source comes from, so they save the time of optimizing it.
+rock_from_git() {
+  cd "$scratch" || return
+  sed "s|git+file://\.|git+file://$scratch/gpumem|" gpumem/gpumem-scm-1.rockspec \
+    >gpumem-scm-1.rockspec
+  CMAKE_BUILD_TYPE=None rocks cloned install gpumem-scm-1.rockspec
+  use_rock cloned
+}
+
+rock_from_source_rock() {
+  cd "$scratch" || return
+  rocks source pack gpumem-scm-1.rockspec
+  rm -rf gpumem
+  CMAKE_BUILD_TYPE=None rocks source install gpumem-scm-1.src.rock
+  use_rock source
+}
+
+# As docs/embedding.md says: with Lua as a shared library, then linked in, then from C++.
+build_hosts() {
+  local example=$1 flags lua
+  read -ra flags <<<"$(pkg-config --cflags lua5.4) $(pkg-config --cflags --libs gpumem)"
+  for lua in -llua5.4 -l:liblua5.4.a; do
+    cc -std=c11 -o host "$example"/{host,frames_on_host}.c "${flags[@]}" $lua -lm -pthread
+    ./host "$example/filter.lua"
+  done
+  c++ -xc++ -o host - "${flags[@]}" -llua5.4 <<'END'
+#include <gpumem.h>
+#include <lua.hpp>
+int main() { luaL_requiref(luaL_newstate(), "gpumem", luaopen_gpumem, 0); }
+END
+  ./host
+}
+
+debian_package() {
+  local example=$PWD/examples/host
+  (cd build/demo && cpack -B "$scratch/cpack")
+  cp "$scratch"/cpack/gpumem_*.deb "$PACKAGES"
+  dpkg-deb --field "$PACKAGES"/gpumem_*.deb Depends | grep 'lua5.4.*lua-argparse.*libjansson'
+  trap 'as_root dpkg --purge gpumem' EXIT
+  as_root apt-get install -y --no-install-recommends "$PACKAGES"/gpumem_*.deb
+  PATH=/usr/bin:$PATH
+  use_installed /usr/
+  build_hosts "$example"
+}
+
+# check_package FUNCTION: quiet unless it fails.
+check_package() {
+  local status=0 start=$SECONDS
+  # In the background, since a command whose status is tested would ignore `set -e`.
+  ("$1") >"$PACKAGES/$1.log" 2>&1 &
+  wait $! || status=$?
+  if ((status == 0)); then
+    echo "${1//_/ }: passed in $((SECONDS - start)) s"
+  else
+    tail -n 40 "$PACKAGES/$1.log"
+    echo "${1//_/ }: FAILED"
+  fi
+  tally "$status" $((status == 0)) 0 0
+}
+
+run_packages() {
+  need_build_packages luarocks git zip unzip file pkg-config
+  start_tally
+  build demo
+  rm -rf "$PACKAGES"
+  mkdir "$PACKAGES"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cp examples/traces/distilgpt2_train.csv "$scratch/trace.csv"
+  copy_checkout
+  # LuaRocks does not know of the system's argparse, and must not go to the network for it.
+  echo 'rocks_provided = { argparse = "0.7.1-1" } rocks_servers = {}' >"$scratch/luarocks.lua"
+  export LUAROCKS_CONFIG_5_4=$scratch/luarocks.lua XDG_CACHE_HOME=$scratch/cache
+  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
+  export CMAKE_BUILD_PARALLEL_LEVEL
+  unset LUA_PATH LUA_CPATH LUA_PATH_5_4 LUA_CPATH_5_4 GPUMEM_INTERPRETER
+  heading "Installing and using each package"
+  local way
+  for way in checkout binary_rock git source_rock; do
+    check_package "rock_from_$way"
+  done
+  if has_command dpkg && ! dpkg --status gpumem &>/dev/null; then
+    check_package debian_package
+  else
+    echo "debian package: skipped, since there is no dpkg or gpumem is installed already"
+    echo "0 0 1" >>"$TALLY"
+  fi
+  echo "The packages are in build/packages."
+  end_tally
+}
