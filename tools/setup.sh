@@ -105,6 +105,7 @@ need_conda() {
   echo "$*" >"$prefix/.packages"
 }
 
+# shellcheck disable=SC2034 # The other parts use it.
 PYTHON=$PWD/.tools/python/bin/python
 
 # need_environment FOLDER PINS: a virtual environment that is remade when the pins change.

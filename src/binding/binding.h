@@ -23,6 +23,7 @@ typedef enum {
     GM_LUA_KERNEL,
     GM_LUA_RESOURCE,
     GM_LUA_BLOCK,
+    GM_LUA_KEEPER,
     GM_LUA_EXECUTOR,
     GM_LUA_STORAGE,
     GM_LUA_PLAN,
@@ -50,7 +51,7 @@ typedef struct {
 typedef struct {
     gm_lua_type_id id;
     const char *name;        /* "gpumem.stream" */
-    const luaL_Reg *methods; /* may replace the usual close, __close, __gc and __eq */
+    const luaL_Reg *methods; /* may replace or, with NULL, remove the usual ones */
 
     /* Drops the reference that a handle held. It must not call Lua. */
     void (*release)(void *object);
@@ -65,6 +66,18 @@ typedef struct {
     bool (*field)(lua_State *L, gm_handle *handle, const char *key);
 } gm_lua_type;
 
+enum {
+    GM_LUA_KEEPER_SLOTS = 64
+};
+
+/* keeper.c explains these. */
+typedef struct {
+    int reference; /* to the weak table */
+    uint8_t turn;  /* the slot to take over when none is idle */
+    uint64_t idle;
+    const void *blocks[GM_LUA_KEEPER_SLOTS]; /* only compared; they may be gone */
+} gm_lua_keepers;
+
 /* One for each Lua state that loaded the module. */
 typedef struct {
     struct {
@@ -72,6 +85,7 @@ typedef struct {
         const void *metatable;
         int reference;
     } types[GM_LUA_TYPE_COUNT];
+    gm_lua_keepers keepers;
     struct gm_mailbox *mailbox; /* records for callback sinks; NULL until there is one */
     struct gm_thread *threads;  /* those not yet joined */
     uint32_t epoch;

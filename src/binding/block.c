@@ -7,10 +7,21 @@
 
 #include "base/size.h"
 
-gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind) {
-    gm_lua_block *handle = gm_lua_new(L, GM_LUA_BLOCK, sizeof *handle, 2);
-    handle->kind = kind;
+static gm_lua_block *new_block(lua_State *L, gm_lua_block_kind kind, int user_values) {
+    gm_lua_block *handle = gm_lua_new(L, GM_LUA_BLOCK, sizeof *handle, user_values);
+    handle->kind = kind & 3;
+    if (kind != GM_LUA_SLICE) {
+        gm_lua_assign_keeper(L, handle);
+    }
     return handle;
+}
+
+gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind) {
+    return new_block(L, kind, GM_LUA_BLOCK_TAG);
+}
+
+gm_lua_block *gm_lua_new_untagged_block(lua_State *L) {
+    return new_block(L, GM_LUA_ALLOCATED, GM_LUA_BLOCK_KEEPER);
 }
 
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
@@ -18,8 +29,8 @@ void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
     handle->ptr = block->ptr;
     handle->bytes = block->bytes;
     handle->generation = block->generation;
-    handle->stream_id = block->stream->id;
-    handle->device_ordinal = block->stream->device->ordinal;
+    handle->stream_id = block->stream->id & ((UINT64_C(1) << 48) - 1);
+    handle->device_ordinal = (uint8_t)block->stream->device->ordinal;
 }
 
 /* The handle at `index` keeps the text alive. */
@@ -97,6 +108,7 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
     }
     if (block && (resource == NULL || resource == block->owner)) {
         handle->handle.object = NULL;
+        gm_lua_dismiss_keeper(L, index, handle);
         gm_lua_note_origin(L, block->stream->device);
         return gm_block_free(block, error);
     }
@@ -119,8 +131,12 @@ static int free_block(lua_State *L) {
 }
 
 /* Closes the handle, and gives the block if that is ours to free. */
-static gm_block *detach(lua_State *L, gm_lua_block *handle) {
+static gm_block *detach(lua_State *L, int index) {
+    gm_lua_block *handle = gm_lua_handle(L, index, GM_LUA_BLOCK);
     gm_block *block = handle->handle.object;
+    if (block && handle->kind != GM_LUA_SLICE) {
+        gm_lua_dismiss_keeper(L, index, handle);
+    }
     if (block && handle->kind == GM_LUA_ALLOCATED) {
         gm_lua_note_origin(L, block->stream->device);
     }
@@ -132,28 +148,25 @@ static gm_block *detach(lua_State *L, gm_lua_block *handle) {
 }
 
 static int close_block(lua_State *L) {
-    gm_block *block = detach(L, gm_lua_handle(L, 1, GM_LUA_BLOCK));
+    gm_block *block = detach(L, 1);
     gm_error error;
     return gm_lua_result(L, block ? gm_block_free(block, &error) : GM_OK, &error);
 }
 
 static int leave_scope(lua_State *L) {
-    gm_block *block = detach(L, gm_lua_handle(L, 1, GM_LUA_BLOCK));
+    gm_block *block = detach(L, 1);
     if (block) {
         gm_block_free_unheard(block);
     }
     return 0;
 }
 
-static int collect_block(lua_State *L) {
-    gm_lua_block *handle = lua_touserdata(L, 1);
-    if (handle->handle.object && gm_lua_is_ours(&handle->handle)) {
-        gm_block *block = detach(L, handle);
-        if (block) {
-            gm_block_collect(block);
-        }
+void gm_lua_collect_block(lua_State *L, int index) {
+    const gm_handle *handle = lua_touserdata(L, index);
+    gm_block *block = handle->object && gm_lua_is_ours(handle) ? detach(L, index) : NULL;
+    if (block) {
+        gm_block_collect(block);
     }
-    return 0;
 }
 
 static uint64_t optional_size(lua_State *L, int index, const char *what, uint64_t fallback) {
@@ -287,11 +300,12 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
 
 void gm_lua_open_block(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"free", free_block},    {"write", write_block},         {"read", read_block},
-        {"slice", slice_block},  {"close", close_block},         {"__close", leave_scope},
-        {"__gc", collect_block}, {"__tostring", describe_block}, {NULL, NULL},
+        {"free", free_block},   {"write", write_block},         {"read", read_block},
+        {"slice", slice_block}, {"close", close_block},         {"__close", leave_scope},
+        {"__gc", NULL},         {"__tostring", describe_block}, {NULL, NULL},
     };
     static const gm_lua_type type = {
         .id = GM_LUA_BLOCK, .name = "gpumem.block", .methods = methods, .field = push_field};
     gm_lua_define(L, &type);
+    gm_lua_open_keepers(L);
 }

@@ -2,7 +2,7 @@
  *
  * The handle's object is the gm_block while it is live. The fields that a script may still read
  * afterwards are copies, so that a freed block keeps no C object alive. Its first user value is
- * the resource's handle or, in a slice, the whole block's; its second is the tag. */
+ * the resource's handle or, in a slice, the whole block's; then come its keeper and the tag. */
 #pragma once
 
 #include "binding/binding.h"
@@ -18,14 +18,17 @@ typedef struct {
     uint64_t ptr;
     uint64_t bytes;
     uint64_t generation;
-    uint64_t stream_id;
-    int device_ordinal;
-    gm_lua_block_kind kind;
+    /* Packed so that an untagged block is 120 bytes, the most for malloc's fast bins. */
+    uint64_t stream_id : 48;
+    unsigned device_ordinal : 8;
+    gm_lua_block_kind kind : 2;
+    unsigned keeper_slot : 6;
 } gm_lua_block;
 
 enum {
     GM_LUA_BLOCK_PARENT = 1,
-    GM_LUA_BLOCK_TAG = 2
+    GM_LUA_BLOCK_KEEPER = 2,
+    GM_LUA_BLOCK_TAG = 3
 };
 
 /* All or part of a live block. Good until the next Lua call that can allocate. */
@@ -37,6 +40,7 @@ typedef struct {
 
 /* Pushes a handle with no block yet; gm_lua_adopt_block gives it one. */
 gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind);
+gm_lua_block *gm_lua_new_untagged_block(lua_State *L); /* allocated, and with no room for a tag */
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 
 /* The range of the block or slice at `index`. Raises on another type; UseAfterFree if it is freed;
@@ -54,6 +58,18 @@ gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error
 
 /* Frees the block at `index` through `resource`, or through its own if that is NULL. */
 gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_error *error);
+
+/* What a finalizer does to the block at `index`. */
+void gm_lua_collect_block(lua_State *L, int index);
+
+/* keeper.c */
+
+/* For the new block on top; and for the one at the absolute `index` as it closes, which allocates
+ * nothing. */
+void gm_lua_assign_keeper(lua_State *L, gm_lua_block *handle);
+void gm_lua_dismiss_keeper(lua_State *L, int index, const gm_lua_block *handle);
+
+void gm_lua_open_keepers(lua_State *L);
 
 /* use.c */
 

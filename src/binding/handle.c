@@ -29,6 +29,11 @@ static int call_entry(lua_State *L) {
 }
 
 static void set_entry(lua_State *L, int table, const luaL_Reg *entry, const gm_lua_type *type) {
+    if (entry->func == NULL) {
+        lua_pushnil(L);
+        lua_setfield(L, table, entry->name);
+        return;
+    }
     lua_pushvalue(L, lua_upvalueindex(STATE));
     lua_pushlightuserdata(L, (void *)entry);
     lua_pushlightuserdata(L, (void *)type);
@@ -62,7 +67,7 @@ void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) 
 }
 
 static const void *metatable_at(lua_State *L, int index) {
-    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) {
+    if (!lua_getmetatable(L, index)) {
         return NULL;
     }
     const void *metatable = lua_topointer(L, -1);
@@ -71,13 +76,14 @@ static const void *metatable_at(lua_State *L, int index) {
 }
 
 void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id) {
-    bool matches = metatable_at(L, index) == gm_lua_state_of(L)->types[id].metatable;
-    return matches ? lua_touserdata(L, index) : NULL;
+    void *handle = lua_touserdata(L, index);
+    bool matches = handle && metatable_at(L, index) == gm_lua_state_of(L)->types[id].metatable;
+    return matches ? handle : NULL;
 }
 
 const gm_lua_type *gm_lua_type_at(lua_State *L, int index) {
     const gm_lua_state *state = gm_lua_state_of(L);
-    const void *metatable = metatable_at(L, index);
+    const void *metatable = lua_isuserdata(L, index) ? metatable_at(L, index) : NULL;
     for (size_t id = 0; metatable && id < GM_LUA_TYPE_COUNT; id++) {
         if (state->types[id].metatable == metatable) {
             return state->types[id].type;

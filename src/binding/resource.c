@@ -46,9 +46,11 @@ static int allocate_block(lua_State *L, bool may_collect) {
     /* Catches resource.allocate(bytes) early; attempt makes the full check. */
     luaL_argexpected(L, lua_isuserdata(L, 1), 1, "gpumem.resource");
     lua_settop(L, 4);
-    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_ALLOCATED);
+    bool is_tagged = !lua_isnil(L, 4);
+    gm_lua_block *handle =
+        is_tagged ? gm_lua_new_block(L, GM_LUA_ALLOCATED) : gm_lua_new_untagged_block(L);
     gm_request request = {.bytes = gm_lua_size(L, 2, "bytes")};
-    if (!lua_isnil(L, 4)) {
+    if (is_tagged) {
         request.tag = gm_lua_text(L, 4);
         lua_pushvalue(L, 4);
         lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);

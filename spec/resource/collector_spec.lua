@@ -1,0 +1,90 @@
+-- Blocks and Lua's collector: a freed block passes its finalizer on to a later one.
+
+local gpumem = require "gpumem"
+local support = require "spec.support"
+
+local R = gpumem.resource
+
+for _, mode in ipairs { "generational", "incremental" } do
+  describe("under the " .. mode .. " collector", function()
+    local pool, former_mode
+
+    before_each(function()
+      former_mode = collectgarbage(mode)
+      pool = R.pool(gpumem.device "cpu")
+    end)
+
+    after_each(function()
+      pool:close()
+      collectgarbage(former_mode)
+    end)
+
+    it("a dropped block is released though earlier, freed ones are still held", function()
+      local held = {}
+      for i = 1, 200 do
+        held[i] = pool:allocate(1)
+        held[i]:free()
+        pool:allocate(2)
+      end
+      collectgarbage()
+      assert.same({ 0, 200 }, { pool:stats().live_blocks, pool:stats().collected_blocks })
+      assert.equal("freed", held[200].state)
+    end)
+
+    it("a block made after a finalizer freed another stays live", function()
+      local made = {}
+      for i = 1, 100 do
+        setmetatable({ pool:allocate(1) }, { __gc = function(wrapper)
+          wrapper[1]:free()
+          made[i] = pool:allocate(2)
+        end })
+      end
+      collectgarbage()
+      collectgarbage()
+      local stats = pool:stats()
+      assert.same({ 100, 200, 0 }, { #made, stats.live_bytes, stats.collected_blocks })
+    end)
+
+    it("a finalizer that runs after its block's finds it freed", function()
+      local state
+      setmetatable({}, { __gc = function(wrapper) state = wrapper[1].state end })[1] =
+        pool:allocate(1)
+      collectgarbage()
+      assert.equal("freed", state)
+    end)
+
+    it("exactly the dropped blocks are released, in any mix", function()
+      math.randomseed(1)
+      local held = {}
+      for _ = 1, 5000 do
+        local slot = math.random(math.random(150))
+        if held[slot] and math.random(4) > 1 then
+          assert(held[slot]:free())
+        end
+        held[slot] = math.random(3) > 1 and pool:allocate(1) or nil
+      end
+      collectgarbage()
+      local count = 0
+      for _, block in pairs(held) do
+        count = count + 1
+        assert.equal("live", block.state)
+      end
+      assert.equal(count, pool:stats().live_blocks)
+    end)
+
+    it("a loop that allocates and frees does not grow the heap", function()
+      local run = support.lua(([[
+        local gpumem = require "gpumem"
+        local pool = gpumem.resource.pool(gpumem.device "cpu")
+        collectgarbage %q
+        local most = 0
+        for _ = 1, 100000 do
+          pool:allocate(1):free()
+          most = math.max(most, collectgarbage "count")
+        end
+        print(most)
+      ]]):format(mode))
+      assert.is_true(tonumber(run.stdout) < 500, run.stdout)
+    end)
+  end)
+end
