@@ -58,6 +58,10 @@ endforeach()
 file(GLOB_RECURSE ptx_sources CONFIGURE_DEPENDS src/ptx/*.c)
 set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-math-errno)
 
+# Vectors only join neighbouring counters here, and a load that spans two recent stores stalls.
+file(GLOB_RECURSE scalar_sources CONFIGURE_DEPENDS src/log/*.c src/memory/*.c)
+set_property(SOURCE ${scalar_sources} PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 # The host supplies Lua's symbols. lua_close unloads modules, but named devices, the exit flush and
 # threads that could not be stopped outlive a state: hence nodelete.
 file(GLOB binding_sources CONFIGURE_DEPENDS src/binding/*.c)
@@ -67,6 +71,7 @@ target_include_directories(gpumem SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
 target_link_libraries(gpumem PRIVATE gpumem_core)
 target_link_options(gpumem PRIVATE LINKER:-z,nodelete LINKER:-soname,libgpumem.so.1)
 set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4 NO_SONAME ON)
+target_compile_options(gpumem PRIVATE -fno-plt) # a method makes dozens of short calls into Lua
 
 # The build folder has the layout of an installation, so its bin/gpumem runs in place.
 configure_file(bin/gpumem bin/gpumem COPYONLY)

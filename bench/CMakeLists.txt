@@ -13,7 +13,7 @@ endif()
 add_library(bench_support MODULE support.c)
 target_include_directories(bench_support PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(bench_support SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
-target_compile_options(bench_support PRIVATE -fno-tree-vectorize)
+target_compile_options(bench_support PRIVATE -fno-plt -fno-tree-vectorize)
 target_link_libraries(bench_support PRIVATE m)
 set_target_properties(bench_support PROPERTIES PREFIX "")
 

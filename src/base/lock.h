@@ -1,5 +1,8 @@
-/* A mutex for hot paths: one inlined atomic instruction each way when nobody waits, where
- * pthread_mutex_t costs two library calls. All zeros is unlocked. */
+/* A mutex for hot paths: one atomic instruction in all when nobody waits, where pthread_mutex_t
+ * costs two. All zeros is unlocked.
+ *
+ * The release is a load and then a store. It misses a waiter that falls asleep between the two,
+ * which takes a holder that was preempted just there; so waiters also wake by themselves. */
 #pragma once
 
 #include <stdatomic.h>
@@ -26,8 +29,9 @@ static inline void gm_lock_acquire(gm_lock *lock) {
 }
 
 static inline void gm_lock_release(gm_lock *lock) {
-    if (atomic_exchange_explicit(&lock->state, GM_LOCK_FREE, memory_order_release) !=
-        GM_LOCK_HELD) {
+    int state = atomic_load_explicit(&lock->state, memory_order_relaxed);
+    atomic_store_explicit(&lock->state, GM_LOCK_FREE, memory_order_release);
+    if (state != GM_LOCK_HELD) {
         gm_lock_wake(lock);
     }
 }

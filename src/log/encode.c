@@ -2,52 +2,90 @@
  * being logged. */
 #include "log/encode.h"
 
+#include <endian.h>
 #include <string.h>
 
-static const char hex_digits[] = "0123456789abcdef";
-
-static char *put(char *to, const char *string) {
-    return mempcpy(to, string, strlen(string));
+/* Under -std=c11 the compiler does not know mempcpy, and would call it for each comma. */
+static inline char *put(char *to, const char *string) {
+    size_t length = strlen(string);
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): a line ends in no NUL. */
+    return (char *)memcpy(to, string, length) + length;
 }
 
-static char *put_decimal(char *to, uint64_t value) {
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
-    /* Twice the longest number, so that the copy below can have a fixed length. */
-    char digits[40] = {0};
-    char *end = digits + 20;
-    char *first = end;
-    for (; value >= 10; value /= 100) {
-        first -= 2;
-        memcpy(first, &pairs[value % 100 * 2], 2);
-    }
-    if (value > 0 || first == end) {
-        *--first = (char)('0' + value);
-    }
-    memcpy(to, first, 20);
-    return to + (end - first);
+#define EIGHT_DIGITS UINT64_C(100000000)
+#define IN_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* The digits of a number below 10^8, one in each byte from the lowest. Each step divides all the
+ * word's parts at once, by a multiplication that is exact in their range. */
+static inline uint64_t spread_digits(uint64_t value) {
+    uint64_t halves = value / 10000 | value % 10000 << 32;
+    uint64_t hundreds = halves * 10486 >> 20 & UINT64_C(0x0000007F0000007F);
+    uint64_t pairs = hundreds | (halves - 100 * hundreds) << 16;
+    uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000F000F000F000F);
+    return tens | (pairs - 10 * tens) << 8;
 }
 
-static char *put_address(char *to, uint64_t value) {
-    to = put(to, "0x");
-    for (int shift = (63 - __builtin_clzll(value)) & ~3; shift >= 0; shift -= 4) {
-        *to++ = hex_digits[value >> shift & 15];
+/* Writes eight bytes, from the lowest, of which `count` matter. */
+static inline char *put_word(char *to, uint64_t bytes, unsigned count) {
+    bytes = htole64(bytes);
+    memcpy(to, &bytes, sizeof bytes);
+    return to + count;
+}
+
+static inline char *put_decimal(char *to, uint64_t value) {
+    if (value < 10) {
+        return put_word(to, '0' + value, 1);
+    }
+    uint64_t groups[2];
+    size_t count = 0;
+    for (; value >= EIGHT_DIGITS; value /= EIGHT_DIGITS) {
+        groups[count++] = value % EIGHT_DIGITS;
+    }
+    uint64_t digits = spread_digits(value);
+    unsigned zeros = (unsigned)__builtin_ctzll(digits) / 8;
+    to = put_word(to, (digits + IN_EACH_BYTE('0')) >> 8 * zeros, 8 - zeros);
+    while (count > 0) {
+        to = put_word(to, spread_digits(groups[--count]) + IN_EACH_BYTE('0'), 8);
     }
     return to;
 }
 
+/* The last `count` hexadecimal digits of a 32-bit number. */
+static inline char *put_hex(char *to, uint64_t value, unsigned count) {
+    value = (value | value << 16) & UINT64_C(0x0000FFFF0000FFFF);
+    value = (value | value << 8) & UINT64_C(0x00FF00FF00FF00FF);
+    value = __builtin_bswap64((value | value << 4) & IN_EACH_BYTE(15));
+    uint64_t letters = (value + IN_EACH_BYTE(6)) >> 4 & IN_EACH_BYTE(1);
+    value += IN_EACH_BYTE('0') + letters * ('a' - '0' - 10);
+    return put_word(to, value >> 8 * (8 - count), count);
+}
+
+static char *put_address(char *to, uint64_t value) {
+    unsigned count = 16 - (unsigned)__builtin_clzll(value) / 4;
+    to = put(to, "0x");
+    if (count > 8) {
+        to = put_hex(to, value >> 32, count - 8);
+        count = 8;
+    }
+    return put_hex(to, (uint32_t)value, count);
+}
+
 static char *put_hex_byte(char *to, char byte) {
-    *to++ = hex_digits[(unsigned char)byte >> 4];
-    *to++ = hex_digits[byte & 15];
+    return put_hex(to, (unsigned char)byte, 2);
+}
+
+/* For a short text whose length the compiler cannot know, a loop beats two calls. */
+static char *put_name(char *to, const char *name) {
+    while (*name) {
+        *to++ = *name++;
+    }
     return to;
 }
 
 /* A spreadsheet would run these as formulas. The apostrophe that stops it is on the list too, so
  * that a reader can tell ours from the tag's own. */
 static bool needs_apostrophe(char first) {
-    return first != '\0' && strchr("=+-@\t\r'", first) != NULL;
+    return first != '\0' && first <= '@' && strchr("=+-@\t\r'", first) != NULL;
 }
 
 static bool needs_quotes(gm_text text) {
@@ -88,14 +126,14 @@ char *gm_encode_csv(const gm_record *record, char *to) {
     to = put(put_decimal(to, record->order_counter), ",");
     to = put(put_decimal(to, record->timestamp_nanos), ",");
     to = put(put_decimal(to, record->thread_id), ",");
-    to = put(put(to, gm_action_name(record->action)), ",");
+    to = put(put_name(to, gm_action_name(record->action)), ",");
     to = put(put_decimal(to, (uint64_t)record->device_ordinal), ",");
     to = put(has_block ? put_decimal(to, record->stream_id) : to, ",");
     to = put(record->ptr ? put_address(to, record->ptr) : to, ",");
     to = put(has_block ? put_decimal(to, record->bytes) : to, ",");
     to = put(record->generation ? put_decimal(to, record->generation) : to, ",");
     to = put(put_csv_text(to, record->tag), ",");
-    to = put(put(to, gm_kind_name(record->result)), ",");
+    to = put(put_name(to, gm_kind_name(record->result)), ",");
     to = put_csv_text(to, record->message);
     return record->collected ? put(to, ",true\n") : put(to, ",false\n");
 }

@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/process.h"
 #include "log/encode.h"
 #include "log/sink.h"
@@ -30,7 +31,7 @@ typedef struct file_sink {
     uint32_t epoch;
     int file;
 
-    pthread_mutex_t lock; /* guards the rest */
+    gm_lock lock; /* guards the rest */
     gm_buffer buffer;
     GM_ARRAY(share) shares;
     off_t file_bytes;
@@ -93,7 +94,7 @@ static bool count_share(file_sink *sink, gm_drops *drops) {
 
 static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops) {
     file_sink *sink = (file_sink *)base;
-    pthread_mutex_lock(&sink->lock);
+    gm_lock_acquire(&sink->lock);
     if (GM_ARRAY_RESERVE(&sink->buffer, gm_encoded_bound(record)) && count_share(sink, drops)) {
         char *end = sink->buffer.items + sink->buffer.count;
         end =
@@ -105,14 +106,14 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
     if (sink->buffer.count >= BUFFER_BYTES) {
         write_buffer(sink);
     }
-    pthread_mutex_unlock(&sink->lock);
+    gm_lock_release(&sink->lock);
 }
 
 static void settle(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
-    pthread_mutex_lock(&sink->lock);
+    gm_lock_acquire(&sink->lock);
     write_buffer(sink);
-    pthread_mutex_unlock(&sink->lock);
+    gm_lock_release(&sink->lock);
 }
 
 static void destroy(gm_sink *base) {
@@ -127,7 +128,6 @@ static void destroy(gm_sink *base) {
 
     write_buffer(sink);
     close(sink->file);
-    pthread_mutex_destroy(&sink->lock);
     free(sink->buffer.items);
     free(sink->shares.items);
     free(sink);
@@ -167,7 +167,6 @@ gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **ou
         return gm_fail_system(error, number, "cannot create %s", path);
     }
     gm_sink_init(&sink->base, &types[format]);
-    pthread_mutex_init(&sink->lock, NULL);
     memcpy(sink->path, path, path_bytes);
     sink->format = format;
     sink->epoch = gm_process_epoch();
@@ -191,13 +190,13 @@ const char *gm_file_sink_path(const gm_sink *sink) {
 
 gm_kind gm_file_sink_flush(gm_sink *base, gm_error *error) {
     file_sink *sink = (file_sink *)base;
-    pthread_mutex_lock(&sink->lock);
+    gm_lock_acquire(&sink->lock);
     write_buffer(sink);
     gm_kind kind = sink->failure.kind;
     if (kind != GM_OK) {
         *error = sink->failure;
         sink->failure.kind = GM_OK;
     }
-    pthread_mutex_unlock(&sink->lock);
+    gm_lock_release(&sink->lock);
     return kind;
 }

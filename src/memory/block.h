@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/series.h"
 #include "base/text.h"
 #include "device/stream.h"
 
@@ -75,7 +76,7 @@ static inline gm_block_info gm_block_describe(const gm_block *block) {
 
 extern const gm_text gm_default_tag;
 
-uint64_t gm_next_generation(void);
+uint64_t gm_next_generation(gm_taker *taker);
 
 /* A block over memory that the host program owns. */
 gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block **out,

@@ -58,6 +58,8 @@ typedef struct {
     uint64_t peak_reserved_bytes;
     uint64_t returned_bytes; /* all that it has given back to the driver */
     uint64_t collections;
+    gm_taker generations;
+    gm_stamper stamper;
     gm_block *spare_blocks;
     gm_block *stranded; /* pending because their release failed */
     struct gm_block_slab *slabs;
@@ -70,9 +72,9 @@ struct gm_resource {
     gm_stack *stack;
     gm_resource *inner;
     uint64_t capacity;
-    uint64_t
-        held_blocks; /* live blocks that callers got from it; together they hold one reference */
-    gm_stats stats;  /* but for the reserved bytes */
+    uint64_t held_blocks; /* live blocks that callers got from it */
+    bool left_to_blocks;  /* they have its last reference */
+    gm_stats stats;       /* but for the reserved bytes */
 };
 
 /* Each makes a zeroed struct of `size` bytes. NULL if the host is out of memory. */

@@ -22,7 +22,7 @@ static void begin(const gm_resource *base, gm_record *record, gm_action action,
     record->message = (gm_text){0};
     record->collected = false;
     record->is_leak = false;
-    gm_record_stamp(record);
+    gm_record_stamp(record, &base->stack->stamper);
 }
 
 static gm_kind emit(gm_resource *base, gm_record *record, gm_kind kind, const gm_error *error) {

@@ -86,8 +86,21 @@ static void destroy_leaf(gm_resource *leaf) {
     free(leaf);
 }
 
+/* Blocks take no reference until the last other one goes, which spares them an atomic each way.
+ * So a block's owner must not be retained through the block. */
+static bool leave_to_blocks(gm_resource *resource) {
+    gm_layer_lock(resource);
+    bool has_blocks = resource->held_blocks > 0;
+    if (has_blocks) {
+        resource->left_to_blocks = true;
+        gm_resource_retain(resource);
+    }
+    gm_layer_unlock(resource);
+    return has_blocks;
+}
+
 void gm_resource_release(gm_resource *resource) {
-    while (resource && gm_refcount_release(&resource->refs)) {
+    while (resource && gm_refcount_release(&resource->refs) && !leave_to_blocks(resource)) {
         gm_resource *inner = resource->inner;
         /* A finalizer may be the caller, at any moment. */
         gm_sim_hide();
@@ -238,9 +251,7 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
     if (kind == GM_OK && resource->stack->device->backend == GM_BACKEND_SIM) {
         note_allocation(resource->stack->device->sim, *out);
     }
-    if (kind == GM_OK && resource->held_blocks++ == 0) {
-        gm_resource_retain(resource);
-    }
+    resource->held_blocks += kind == GM_OK;
     gm_layer_unlock(resource);
     return kind;
 }
@@ -263,7 +274,7 @@ static gm_kind end_block(gm_block *block, bool heard, bool collected, gm_error *
     if (!heard && kind != GM_OK && kind != GM_OUT_OF_BOUNDS) {
         gm_device_defer(stack->device, error);
     }
-    bool was_last = --owner->held_blocks == 0;
+    bool was_last = --owner->held_blocks == 0 && owner->left_to_blocks;
     gm_layer_unlock(owner);
     if (was_last) {
         gm_resource_release(owner);
