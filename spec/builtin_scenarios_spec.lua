@@ -58,8 +58,8 @@ describe("the built-in scenario cache_contention", function()
 
   it("says why a folder cannot be used", function()
     local folder = support.temp_file("file", "")
-    assert.matches("Io: .*Not a directory",
-      run("cache_contention", { folder = folder }).failures[1].message)
+    assert.matches("parameter 'folder': .*Not a directory", support.fails("InvalidArgument",
+      scenario.run("cache_contention", { params = { folder = folder } })))
   end)
 end)
 
@@ -76,6 +76,18 @@ describe("a built-in scenario", function()
       assert.matches("parameter " .. text, message, 1, true)
     end)
   end
+
+  it("takes nonsense in any parameter as bad input, and not as a failure", function()
+    local nonsense = { string = support.temp_file("file", "") .. "/x", number = -1, boolean = "x" }
+    for _, builtin in ipairs(scenario.list()) do
+      for name, default in pairs(builtin.params) do
+        local options = { params = { [name] = nonsense[type(default)] } }
+        assert.matches(("parameter '%s'"):format(name),
+          support.fails("InvalidArgument", scenario.run(builtin.name, options)))
+      end
+    end
+    support.fails("InvalidArgument", scenario.run("fragmentation", { params = { usable = 2 } }))
+  end)
 end)
 
 describe("the fixed example", function()

@@ -73,9 +73,14 @@ end
 local function cache_contention(run)
   params.check(run.params)
   local writers, steps, processes = run.params.writers, run.params.steps, run.params.processes
+  local lines <close> = scratch_file(run.params.folder)
+  local probe <close> = gpumem.cache_file(lines.path)
+  local is_usable, why = probe:valid()
+  if not is_usable then
+    error("parameter 'folder': " .. why, 0)
+  end
 
   run:phase("append")
-  local lines <close> = scratch_file(run.params.folder)
   together(writers, write, processes, string.dump(count_on), lines.path, steps)
   local count = 0
   for line in io.lines(lines.path) do

@@ -120,7 +120,11 @@ end
 
 ---@param run gpumem.Run
 local function poison_lifecycle(run)
-  local device = run.device
+  local fault, device = run.params.fault, run.device
+  if fault ~= "illegal_address" and fault ~= "misaligned" and fault ~= "trap" then
+    error(("parameter 'fault' cannot be '%s'; use illegal_address, misaligned or trap")
+      :format(fault), 0)
+  end
   if run.params.recoverable then
     device = assert(gpumem.simulator { seed = run.seed, recoverable = true })
   end
@@ -138,7 +142,7 @@ local function poison_lifecycle(run)
   run:phase("3. a second executor faults")
   local second <close> = step(run, "executor", "ok", gpumem.executor(device, { resource = memory }))
   attend(run, second)
-  step(run, "a kernel that faults", "ok", second:fault(run.params.fault))
+  step(run, "a kernel that faults", "ok", second:fault(fault))
   sync_and_allocate(run, second, "Poisoned")
   step(run, "context sync again", "Poisoned", device:synchronize())
   step(run, "stream sync again", "Poisoned", second.stream:synchronize())

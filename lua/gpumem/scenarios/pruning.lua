@@ -140,10 +140,11 @@ local function pruning(run)
   local config = prune.config { schedule = SCHEDULES[given.schedule] }
   assert(golden.check_schedule(config.schedule, trace))
 
-  run:phase("upload")
   local stacked <close> = stack.build(stack.layers(given.resource, params.size(given, "limit")),
     run.device)
   local memory <close> = run:watch(stacked)
+
+  run:phase("upload")
   local exec <close> = assert(gpumem.executor(run.device, { resource = memory }))
   local weights <close> = setmetatable({}, Weights)
   local contents = {}

@@ -58,6 +58,7 @@ end
 ---@param run gpumem.Run
 local function threads(run)
   local bench <close> = workbench.open(run)
+  local largest = params.size(run.params, "largest")
   local sink <close> = assert(gpumem.sink.ring(20000))
   local memory <close> = assert(gpumem.resource.logging(bench.memory, sink))
 
@@ -65,7 +66,7 @@ local function threads(run)
   local allocations = 0
   for _, count in ipairs(together(run.params.threads, work, {
     device = run.device, memory = memory, seed = run.seed, steps = run.params.steps,
-    largest = params.size(run.params, "largest"),
+    largest = largest,
   })) do
     allocations = allocations + count
   end
