@@ -91,6 +91,25 @@ describe("a worker", function()
     support.fails("Timeout", worker:call(function() os.execute("sleep 1000") end))
   end)
 
+  it("says where a call was when it ran out of time, and lets it close what it has", function()
+    local worker <close> = assert(gpumem.worker { timeout = 0.3 })
+    local path = support.temp_path("closed")
+    local function spin(mark)
+      local _ <close> = setmetatable({}, { __close = function() io.open(mark, "w"):close() end })
+      while true do end
+    end
+    -- On a busy machine the time may be up before the call has begun.
+    local message
+    for _ = 1, 20 do
+      message = support.fails("Timeout", worker:call(spin, path))
+      if message:find("worker_spec") and os.remove(path) then
+        assert.matches("killed\nstack traceback:\n[^\n]*worker_spec.lua:%d+:[^\n]*$", message)
+        return
+      end
+    end
+    error(message)
+  end)
+
   it("is replaced once a device in it is poisoned, even unseen or closed since", function()
     local worker <close> = assert(gpumem.worker())
     local first = pid_of(worker)

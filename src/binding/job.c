@@ -116,8 +116,16 @@ static int start_state(lua_State *L) {
     return enter_module(L);
 }
 
+/* It ends at the job's function: the two frames below are call_function and enter_module. */
 static int add_traceback(lua_State *L) {
+    static const char ours[] = "\n\t[C]: in ?\n\t[C]: in ?";
     luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+    const char *text = lua_tostring(L, -1);
+    const char *end = text + strlen(text);
+    for (const char *found = strstr(text, ours); found; found = strstr(found + 1, ours)) {
+        end = found;
+    }
+    lua_pushlstring(L, text, (size_t)(end - text));
     return 1;
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     lua_State *caller;
     bool abandoned;
     bool unanswered; /* the process is at work, and must not outlive the call */
+    bool late;       /* it has been interrupted, and the deadline is now the end of its grace */
     uint64_t deadline;
     gm_job job;
     gm_parcel received;
@@ -54,6 +55,11 @@ static void release(void *object) {
 
 static bool may_go_on(gm_worker *worker) {
     gm_job_let_interrupt(worker->caller);
+    if (!worker->late && gm_clock_steady() >= worker->deadline) {
+        worker->late = true;
+        worker->deadline = gm_clock_steady() + GRACE;
+        gm_child_interrupt(&worker->child);
+    }
     return !worker->abandoned && gm_clock_steady() < worker->deadline;
 }
 
@@ -76,13 +82,22 @@ static gm_kind ensure_process(gm_worker *worker, gm_error *error) {
     return GM_OK;
 }
 
+/* If the interruption stopped the call, its error tells where that was. */
+static int push_timeout(lua_State *L, gm_worker *worker) {
+    gm_child_stop(&worker->child, 0);
+    gm_error error;
+    gm_error_set(&error, GM_TIMEOUT, "the worker gave no answer in %g s, and was killed",
+                 worker->timeout);
+    const char *failure = worker->job.failure;
+    const char *traceback = failure ? strstr(failure, "\nstack traceback:") : NULL;
+    int count = gm_lua_failure(L, &error);
+    lua_pushfstring(L, "%s%s", lua_tostring(L, -2), traceback ? traceback : "");
+    lua_replace(L, -3);
+    return count;
+}
+
 static gm_kind explain_silence(gm_worker *worker, gm_error *error) {
-    bool late = gm_clock_steady() >= worker->deadline;
-    int status = gm_child_stop(&worker->child, late || worker->abandoned ? 0 : PATIENCE);
-    if (late) {
-        return gm_fail(error, GM_TIMEOUT, "the worker gave no answer in %g s, and was killed",
-                       worker->timeout);
-    }
+    int status = gm_child_stop(&worker->child, worker->abandoned ? 0 : PATIENCE);
     if (worker->abandoned) {
         return gm_fail(error, GM_CRASHED, "the worker was closed during the call");
     }
@@ -135,9 +150,13 @@ static int converse(lua_State *L) {
     fflush(stdout); /* both processes write to it */
     worker->deadline =
         gm_clock_steady() + (uint64_t)(fmin(worker->timeout, LONGEST_TIMEOUT) * (double)GM_SECOND);
+    worker->late = false;
     worker->unanswered = true;
     gm_message last = send_job(worker) ? receive_answer(L, worker) : GM_MESSAGE_NONE;
     worker->unanswered = false;
+    if (worker->late) {
+        return push_timeout(L, worker);
+    }
     if (last == GM_MESSAGE_POISONED) {
         gm_child_stop(&worker->child, PATIENCE);
     } else if (last != GM_MESSAGE_READY) {
