@@ -62,6 +62,23 @@ describe("failing each driver call", function()
     end)
   end
 
+  it("finds a stream or an event that the driver never got back", function()
+    local body = [[
+      return function(run)
+        local stream <close> = assert(run.device:stream())
+        local event <close> = assert(stream:record { timing = true })
+        %s
+      end
+    ]]
+    assert.same({}, sweep(body:format("")).failures)
+    local lost = scenario.run(file(body:format [[
+      run.device:inject { call = "cuStreamDestroy", times = 2 }
+      run.device:inject { call = "cuEventDestroy", times = 2 }
+    ]]), { fail = "cuCtxSynchronize:1" })
+    assert.matches("leak: 1 event never given back to the driver\nleak: 1 stream never",
+      lost.failures[1].message)
+  end)
+
   it("notes an error that does not name the failed call", function()
     local run = support.cli("run", "--fail-each", file(two_blocks "first:close() error('lost')"))
     assert.equal(0, run.status)

@@ -5,6 +5,7 @@
 #include "binding/block.h"
 #include "device/builtin.h"
 #include "device/pools.h"
+#include "device/staging.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
     return gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
@@ -135,10 +136,21 @@ static int known_poisoned(lua_State *L) {
     return 1;
 }
 
-/* For a check that the card is empty, once nothing else uses the device. */
-static int unload_builtins(lua_State *L) {
-    gm_builtins_unload(self(L));
-    return 0;
+/* Once nothing else uses a simulator: drops what it keeps for later, and counts by their nouns the
+ * driver's handles that it does not know of. */
+static int vacate(lua_State *L) {
+    gm_device *device = self(L);
+    luaL_argexpected(L, device->sim, 1, "simulator");
+    gm_builtins_unload(device);
+    gm_staging_free(device);
+    gm_sim_handles made = gm_sim_count_handles(device->sim);
+    size_t own_streams = device->pooled_streams.count + (device->reader.handle ? 2 : 1);
+    lua_newtable(L);
+    gm_lua_set_integer(L, "stream", made.streams - own_streams);
+    gm_lua_set_integer(L, "event", made.events - device->spare_events.count);
+    gm_lua_set_integer(L, "module", made.modules);
+    gm_lua_set_integer(L, "memory pool", made.memory_pools);
+    return 1;
 }
 
 static int synchronize(lua_State *L) {
@@ -274,7 +286,7 @@ void gm_lua_open_device(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
     static const luaL_Reg internal[] = {
-        {"known_poisoned", known_poisoned}, {"unload_builtins", unload_builtins}, {NULL, NULL}};
+        {"known_poisoned", known_poisoned}, {"vacate", vacate}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

@@ -203,6 +203,16 @@ bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error);
 void gm_device_defer(gm_device *device, const gm_error *error);
 gm_kind gm_device_take_deferred(gm_device *device, gm_error *error);
 
+/* Destroys a handle for which there will be no other chance, so a failure is also tried again. */
+#define GM_DESTROY(device, name, handle)                                                           \
+    do {                                                                                           \
+        gm_error failure;                                                                          \
+        if (GM_CALL(device, &failure, name, handle) != GM_OK && failure.kind != GM_POISONED) {     \
+            gm_device_defer(device, &failure);                                                     \
+            (void)GM_CALL(device, &failure, name, handle);                                         \
+        }                                                                                          \
+    } while (0)
+
 /* Gives a kept failure, once. */
 static inline gm_kind gm_device_check_deferred(gm_device *device, gm_error *error) {
     if (atomic_load_explicit(&device->has_deferred, memory_order_relaxed)) {

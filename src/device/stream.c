@@ -45,10 +45,8 @@ gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error) {
 }
 
 void gm_stream_destroy(gm_stream *stream) {
-    gm_error error;
-    if (!stream->is_borrowed &&
-        GM_CALL(stream->device, &error, cuStreamDestroy, stream->handle) != GM_OK) {
-        gm_device_defer(stream->device, &error);
+    if (!stream->is_borrowed) {
+        GM_DESTROY(stream->device, cuStreamDestroy, stream->handle);
     }
     gm_device_release(stream->device);
     free(stream);
@@ -153,9 +151,8 @@ void gm_event_clear(gm_device *device, gm_event *event) {
     bool kept = !event->timing && device->spare_events.count < MOST_SPARE_EVENTS &&
                 GM_ARRAY_PUSH(&device->spare_events, event->handle);
     pthread_mutex_unlock(&device->lock);
-    gm_error error;
-    if (!kept && GM_CALL(device, &error, cuEventDestroy, event->handle) != GM_OK) {
-        gm_device_defer(device, &error);
+    if (!kept) {
+        GM_DESTROY(device, cuEventDestroy, event->handle);
     }
     event->handle = NULL;
 }

@@ -172,6 +172,18 @@ gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
     return result;
 }
 
+gm_sim_handles gm_sim_count_handles(gm_sim *gpu) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_sim_handles handles = {
+        .streams = gpu->streams.count - (gpu->schedule.default_stream != 0),
+        .events = gpu->events.count,
+        .modules = gpu->modules.count,
+        .memory_pools = gpu->pools.count,
+    };
+    pthread_mutex_unlock(&gpu->lock);
+    return handles;
+}
+
 void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]) {
     pthread_mutex_lock(&gpu->lock);
     memcpy(counts, gpu->calls, sizeof gpu->calls);

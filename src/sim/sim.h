@@ -42,6 +42,16 @@ bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection);
 
 void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]);
 
+/* Those that the driver has handed out and not been given back. */
+typedef struct {
+    size_t streams;
+    size_t events;
+    size_t modules;
+    size_t memory_pools;
+} gm_sim_handles;
+
+gm_sim_handles gm_sim_count_handles(gm_sim *gpu);
+
 /* Holds a stream up in the simulator's own time, so that nobody really sleeps. */
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
 

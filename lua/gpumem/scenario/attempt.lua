@@ -3,6 +3,7 @@
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local values = require "gpumem.internal.values"
+local words = require "gpumem.report.words"
 
 local internal = gpumem._internal
 
@@ -23,7 +24,7 @@ local FINDINGS_SHOWN = 10
 ---@field observe_pass? boolean
 
 ---@class gpumem.scenario.Recording
----@field sink gpumem.Sink A memory sink with the records of every watched resource.
+---@field sink gpumem.Sink A memory sink with the records of every watched resource. It is emptied.
 ---@field is_cut boolean Whether the sink filled up.
 ---@field phases { name: string, order_counter: integer }[] Each follows the record of that counter.
 ---@field findings table[] Each also has `expected`, and `phase` if it was found in one.
@@ -147,13 +148,23 @@ local function judge(account, findings, fault_was_reached)
   return verdict
 end
 
----With the scenario's Lua state gone, a failed call on the way must not have lost device memory.
+---With the scenario's Lua state gone, a failed call on the way must not have lost device memory
+---or a handle.
 ---@param problems string[]
 ---@param device gpumem.Device
 local function check_card_is_empty(problems, device)
-  internal.unload_builtins(device)
+  local lost = internal.vacate(device)
   local info = device:info() or device:info()
-  if info and info.free_bytes < info.total_bytes then
+  if not info then
+    return
+  end
+  for _, noun in ipairs(values.sorted_keys(lost)) do
+    if lost[noun] > 0 then
+      table.insert(problems, ("leak: %s never given back to the driver"):format(
+        words.count(lost[noun], noun)))
+    end
+  end
+  if info.free_bytes < info.total_bytes then
     table.insert(problems, ("leak: %s of the card was never given back to the driver"):format(
       internal.format_size(info.total_bytes - info.free_bytes)))
   end
