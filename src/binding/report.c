@@ -88,12 +88,15 @@ static gm_kind read_sink(lua_State *L, gm_handle *owner, size_t *count, gm_error
     gm_record *records = NULL;
     gm_kind kind = gm_memory_sink_snapshot(sink, &records, count, error);
     owner->object = records;
+    if (lua_toboolean(L, 2)) {
+        gm_memory_sink_clear(sink);
+    }
     return kind;
 }
 
-/* trace_of_records(list or memory sink) */
+/* trace_of_records(list or memory sink, [empty]): emptying a large sink makes room for the work. */
 static int trace_of_records(lua_State *L) {
-    lua_settop(L, 1);
+    lua_settop(L, 2);
     gm_handle *records = gm_lua_own(L);
     gm_handle *handle = gm_lua_new(L, GM_LUA_TRACE, sizeof *handle, 0);
     gm_error error;

@@ -40,8 +40,9 @@ end
 ---@return gpumem.report.Observation
 return function(recording)
   local facts, packed, end_of = Facts.new("Run"), nil, function(_) end
-  local trace <close>, message = internal.trace_of_records(recording.sink)
-  if #recording.sink == 0 then
+  local records = #recording.sink
+  local trace <close>, message = internal.trace_of_records(recording.sink, true)
+  if records == 0 then
     message = "nothing was allocated from a resource that run:watch returned"
   elseif trace then
     end_of = add_phases(facts, trace, recording)
@@ -52,7 +53,7 @@ return function(recording)
     facts:note("There are no charts: %s.", message)
   elseif recording.is_cut then
     facts:note("The figures and charts cover only the first %s of the run.",
-      words.count(#recording.sink, "record"))
+      words.count(records, "record"))
   end
   for _, finding in ipairs(recording.findings) do
     local entry = facts:add_finding(finding)
