@@ -59,6 +59,8 @@ local function check_options(options)
       error(("unknown option '%s'; the options are %s"):format(key, known), 3)
     elseif not OPTION_TYPES[key][given] then
       error(("option '%s' cannot be a %s"):format(key, given), 3)
+    elseif given == "userdata" and not tostring(value):find("^gpumem%.device") then
+      error(("option '%s' cannot be %s"):format(key, tostring(value)), 3)
     end
   end
 end

@@ -1,12 +1,10 @@
 local gpumem = require "gpumem"
+local helpers = require "spec.scenario.support"
 local scenario = require "gpumem.scenario"
 local support = require "spec.support"
 
 local decode = require("dkjson").decode
-
-local function file(body)
-  return support.temp_file("a scenario.lua", 'local R = require("gpumem").resource\n' .. body)
-end
+local file = helpers.file
 
 local function failure_of(body, options)
   local result = assert(scenario.run(body, options))
@@ -55,10 +53,7 @@ describe("gpumem run", function()
     assert.same({ 1, -3, "dice" }, { first.status, failure.seed, failure.phase })
     assert.matches("a scenario.lua:6: it's = me rolled %d+\nstack traceback:", failure.message)
     assert.not_matches("gpumem/cli", failure.message)
-    local again = support.shell(failure.command:gsub("^gpumem", function()
-      return support.command(support.interpreter, support.prefix .. "/bin/gpumem")
-    end) .. " --json")
-    assert.equal(first.stdout, again.stdout)
+    assert.same(decode(first.stdout), helpers.rerun(failure.command))
   end)
 
   it("converts --set to the type of each default", function()
@@ -134,6 +129,27 @@ describe("a scenario", function()
     assert.equal(100, guard:stats().pending_bytes)
   end)
 
+  it("counts storage as a leak if it is held, but not if it is only queued", function()
+    local exec, kept
+    local function queue(run)
+      exec = assert(gpumem.executor(run.device, { resource = run:watch(R.pool(run.device)) }))
+      return assert(exec:silu(assert(exec:upload { 1, 2, 3 })))
+    end
+    assert.same({}, scenario.run(function(run) queue(run) end).failures)
+    exec:close()
+    assert.matches("^leak: 1 block tagged 'silu', 12 B, still live[^\n]*$",
+      failure_of(function(run) kept = queue(run) end).message)
+    kept:close()
+    exec:close()
+  end)
+
+  it("gives the reason when the resource to watch could not be made", function()
+    assert.matches("run_spec.lua:%d+: [^\n]*cuMemPoolCreate", failure_of(function(run)
+      run.device:inject { call = "cuMemPoolCreate" }
+      run:watch(R.async(run.device))
+    end).message)
+  end)
+
   it("fails on a finding unless it expects it, and on one that it expects in vain", function()
     local function overrun(run)
       local block <close> = run:watch(R.guard(R.pool(run.device))):allocate(4, nil, "small")
@@ -165,5 +181,7 @@ describe("a scenario", function()
   it("takes only the options that exist", function()
     support.raises("unknown option 'sed'", scenario.run, print, { sed = 1 })
     support.raises("option 'seed' cannot be a string", scenario.run, print, { seed = "1" })
+    support.raises("'device' cannot be gpumem.sink", scenario.run, print,
+      { device = gpumem.sink.null() })
   end)
 end)

@@ -41,6 +41,30 @@ describe("a sweep over seeds", function()
     assert.matches("--seed 1 --timeout 0.05", result.failures[2].command, 1, true)
   end)
 
+  it("shows where a run was when its time ran out", function()
+    local path = file "return function(run)\n run:phase('spin') while true do end end"
+    local failure
+    for _, timeout in ipairs { 0.3, 2, 10 } do
+      failure = assert(scenario.run(path, { timeout = timeout })).failures[1]
+      if failure.phase and failure.message:find("traceback") then
+        break
+      end
+    end
+    assert.matches("^Timeout: [^\n]*\nstack traceback:\n.*scenario.lua:3:[^\n]*$", failure.message)
+    assert.not_matches("attempt.lua", failure.message)
+  end)
+
+  it("finds the modules beside the scenario's file, for that run alone", function()
+    local before = package.path
+    local path = file "local twin = require 'twin' return function(run) run:log(twin) end"
+    local twin = assert(io.open(path:match(".*/") .. "twin.lua", "w"))
+    twin:write("return 'found'"):close()
+    finally(function() package.loaded.twin = nil end)
+    assert.same({ "found" }, logged(path))
+    assert.same({ "found" }, logged(path, { device = gpumem.simulator() }))
+    assert.equal(before, package.path)
+  end)
+
   it("prints a command that repeats the order of pairs and the collector's moments", function()
     local result = assert(scenario.run(file [[
       return function(run)

@@ -15,6 +15,16 @@ gm_executor *gm_lua_executor(lua_State *L, int index) {
     return executor;
 }
 
+/* Gives a table whose weak keys are the executors made in this Lua state. */
+static int push_executors(lua_State *L) {
+    if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, "gpumem.executors")) {
+        lua_newtable(L);
+        gm_lua_set_string(L, "__mode", "k");
+        lua_setmetatable(L, -2);
+    }
+    return 1;
+}
+
 static int new_executor(lua_State *L) {
     static const char *const keys[] = {"resource", NULL};
     gm_lua_device(L, 1);
@@ -29,6 +39,11 @@ static int new_executor(lua_State *L) {
         lua_gc(L, LUA_GCCOLLECT);
     }
     gm_handle *handle = gm_lua_new(L, GM_LUA_EXECUTOR, sizeof *handle, 0);
+    push_executors(L);
+    lua_pushvalue(L, -2);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
     gm_resource *resource = has_resource ? gm_lua_object(L, 3, GM_LUA_RESOURCE) : NULL;
     gm_executor *executor = NULL;
     gm_error error;
@@ -263,6 +278,8 @@ void gm_lua_open_executor(lua_State *L) {
                                      .describe = describe,
                                      .field = push_field};
     static const luaL_Reg functions[] = {{"executor", new_executor}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"executors", push_executors}, {NULL, NULL}};
     gm_lua_define(L, &type);
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
 }

@@ -1,5 +1,6 @@
 -- Loads a scenario and settles its parameters.
 
+local files = require "gpumem.internal.files"
 local values = require "gpumem.internal.values"
 
 local fail = values.fail
@@ -59,6 +60,39 @@ function definition.unpack(packed)
   return { run = run, params = packed.params, isolate = true }
 end
 
+---Lets `require` also find the modules beside a scenario's file, until the result is closed.
+---@param source any
+---@return table?
+function definition.search_beside(source)
+  if type(source) ~= "string" then
+    return nil
+  end
+  local before, folder = package.path, files.split(source)
+  package.path = ("%s;%s/?.lua;%s/?/init.lua"):format(before, folder, folder)
+  return setmetatable({}, { __close = function() package.path = before end })
+end
+
+---Adds the traceback, down to the scenario's own function.
+---@param failure any
+---@return string
+local function with_traceback(failure)
+  local text = debug.traceback(tostring(failure), 2)
+  return (text:gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/definition%.lua.*$", ""))
+end
+
+---Calls a scenario's code. What a Ctrl-C or a timeout raises is passed on.
+---@param code function
+---@param ... any
+---@return boolean finished
+---@return any result Or the error, with its traceback.
+function definition.call(code, ...)
+  local finished, result = xpcall(code, with_traceback, ...)
+  if not finished and result:find("^[^\n]*interrupted!\n") then
+    error(result, 0)
+  end
+  return finished, result
+end
+
 ---@param source string|function|gpumem.Scenario
 ---@return gpumem.Scenario? scenario
 ---@return string? message
@@ -72,9 +106,9 @@ function definition.load(source)
   if not chunk then
     return fail(tostring(message):find("^cannot %a+ ") and "Io" or "Script", "%s", message)
   end
-  local loaded, value = pcall(chunk)
+  local loaded, value = definition.call(chunk)
   if not loaded then
-    return fail("Script", "%s", value)
+    return fail("Script", "%s", (value:gsub("\nstack traceback:.*", "")))
   end
   return normalize(value, source)
 end

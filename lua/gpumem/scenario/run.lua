@@ -121,26 +121,34 @@ local function record(state, resource)
 end
 
 ---Checks the resource for leaks when the scenario ends.
----@param resource gpumem.Resource
+---@param resource gpumem.Resource?
+---@param why? string A failed constructor's message, which is then raised.
 ---@return gpumem.Resource logged The resource to allocate from.
-function Run:watch(resource)
+function Run:watch(resource, why)
   local state = progress(self)
-  if not tostring(resource):find("^gpumem.resource: ") then
+  if resource == nil and type(why) == "string" then
+    error(why, 2)
+  elseif not tostring(resource):find("^gpumem.resource: ") then
     error("run:watch needs a resource, not " .. tostring(resource), 2)
   end
-  local watch, logged = leaks.watch(resource)
+  local watch, logged = leaks.watch(resource --[[@as gpumem.Resource]])
   table.insert(state.watches, watch)
   logged = state.sink and record(state, logged) or logged
   internal.collect()
   return logged
 end
 
----Adds the traceback, down to the scenario's own function.
----@param failure any
----@return string
-local function with_traceback(failure)
-  local text = debug.traceback(tostring(failure), 2)
-  return (text:gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/run%.lua.*$", ""))
+---Those that are still open on the device, the oldest stream first.
+---@param device gpumem.Device
+---@return gpumem.Executor[]
+local function executors_on(device)
+  local found = {}
+  for exec in next, internal.executors() do
+    local is_open, own = pcall(function() return exec.device end)
+    found[#found + 1] = is_open and own == device and exec or nil
+  end
+  table.sort(found, function(a, b) return a.stream.id < b.stream.id end)
+  return found
 end
 
 ---@param state gpumem.scenario.Progress
@@ -160,6 +168,10 @@ local function clean_up(state, is_injected)
   -- Twice, because a finalizer may drop the last reference to a block.
   internal.collect()
   internal.collect()
+  -- Storage that only an executor's queue holds is no leak.
+  for _, exec in ipairs(executors_on(device)) do
+    insist(exec.synchronize, exec)
+  end
   local synchronized, message, kind = insist(device.synchronize, device)
   if not synchronized and not (kind == "Poisoned" and poison_is_meant) then
     table.insert(account.problems, message)
@@ -195,6 +207,7 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 return function(order, device, sink, tell)
+  local _ <close> = definition.search_beside(order.source)
   local _ <close> = internal.pace_collector()
   local account = { problems = {}, phases = {}, expected = {}, found_in = {} }
   account.tally = order.count_calls and faults.tally(assert(device:calls())) or nil
@@ -212,10 +225,7 @@ return function(order, device, sink, tell)
   }
   progress_of[run] = state
   internal.collect()
-  local finished, failure = xpcall(scenario.run, with_traceback, run)
-  if not finished and failure:find("^[^\n]*interrupted!\n") then
-    error("interrupted!", 0)
-  end
+  local finished, failure = definition.call(scenario.run, run)
   local refusal = not finished and not account.phase and failure:match("^parameter '[^\n]*")
   if refusal then
     return values.fail("InvalidArgument", "%s", refusal)

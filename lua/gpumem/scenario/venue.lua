@@ -63,7 +63,10 @@ function Venue:run(order, timeout)
   end
   local answered, verdict, message, kind = self:call_worker(order, timeout, tell)
   if not answered then
-    return { problems = { verdict }, phase = phase }, nil, message
+    -- The first traceback is the scenario's, and any others are the runner's.
+    local problem = verdict:match("^(Timeout: .-\nstack traceback:.-)\nstack traceback:") or verdict
+    problem = problem:gsub("^Crashed: .* exited with status.*", "%0; was os.exit called?")
+    return { problems = { problem }, phase = phase }, nil, message
   elseif verdict and verdict.isolate then
     self:__close()
   end
@@ -97,6 +100,7 @@ function venue.open(source, device, log)
   if self.is_remote then
     return self
   end
+  local _ <close> = definition.search_beside(self.source)
   local loaded, message, kind = definition.load(self.source)
   if loaded and loaded.isolate then
     self.is_remote, self.device = true, venue.device_name(device)
