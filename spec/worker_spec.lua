@@ -110,6 +110,12 @@ describe("a worker", function()
     error(message)
   end)
 
+  it("gives no traceback for an error that is in none of the call's lines", function()
+    local worker <close> = assert(gpumem.worker())
+    assert.matches("^Script: result 1 holds a function[^\n]*$",
+      support.fails("Script", worker:call(function() return print end)))
+  end)
+
   it("is replaced once a device in it is poisoned, even unseen or closed since", function()
     local worker <close> = assert(gpumem.worker())
     local first = pid_of(worker)

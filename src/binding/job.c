@@ -118,6 +118,7 @@ static int start_state(lua_State *L) {
 
 /* It ends at the job's function: the two frames below are call_function and enter_module. */
 static int add_traceback(lua_State *L) {
+    static const char heading[] = "\nstack traceback:";
     static const char ours[] = "\n\t[C]: in ?\n\t[C]: in ?";
     luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
     const char *text = lua_tostring(L, -1);
@@ -125,7 +126,11 @@ static int add_traceback(lua_State *L) {
     for (const char *found = strstr(text, ours); found; found = strstr(found + 1, ours)) {
         end = found;
     }
-    lua_pushlstring(L, text, (size_t)(end - text));
+    size_t length = (size_t)(end - text);
+    size_t heading_length = sizeof heading - 1;
+    bool has_no_frame =
+        length >= heading_length && memcmp(end - heading_length, heading, heading_length) == 0;
+    lua_pushlstring(L, text, has_no_frame ? length - heading_length : length);
     return 1;
 }
 
