@@ -86,7 +86,7 @@ run_test() {
     specs dev lua5.4
     # Again on other devices, once with the incremental collector. These folders choose their own.
     local portable
-    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/(cache|doctor|scenario|sim|trace|report)/' | sort)
+    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)' | sort)
     GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host" "${portable[@]}"
     specs_on_standin "${portable[@]}"
   fi
