@@ -1,4 +1,5 @@
-/* Selection over a tensor too large for the specs, against a sort; and rounding to 16 bits. */
+/* Selection over a tensor too large for the specs, against a sort; ranks in short runs; and
+ * rounding to 16 bits. */
 #include "base/random.h"
 #include "base/simd.h"
 #include "base/size.h"
@@ -84,6 +85,25 @@ static void check_selection(size_t wanted) {
     CHECK(tally.cleared == cleared);
 }
 
+static void check_ranks(size_t length) {
+    uint32_t keys[19 * GM_PRUNE_SHORT_RUN] = {0};
+    uint32_t ranks[GM_COUNT(keys)];
+    size_t count = 19 * length;
+    gm_random random = {length};
+    for (size_t i = 0; i < count; i++) {
+        ranks[i] = keys[i] = (uint32_t)gm_random_below(&random, 9) * (GM_KEY_INFINITY / 8);
+    }
+    gm_prune_best_vectors()->rank(ranks, count, length);
+    for (size_t i = 0, first = 0; i < count; i++) {
+        first = i == first + length ? i : first;
+        uint32_t before = 0;
+        for (size_t rival = first; rival < first + length; rival++) {
+            before += keys[rival] < keys[i] || (keys[rival] == keys[i] && rival < i);
+        }
+        CHECK(ranks[i] == before);
+    }
+}
+
 static float widen(gm_float_format format, uint32_t bits) {
     return format == GM_FORMAT_F16 ? gm_widen_half(bits) : gm_float_of(bits << 16);
 }
@@ -113,6 +133,12 @@ int main(void) {
             gm_simd_limit((i + which) % 2 ? GM_SIMD_PORTABLE : GM_SIMD_AVX2);
             check_selection(counts[i]);
         }
+    }
+    for (size_t length = 1; length <= GM_PRUNE_SHORT_RUN; length++) {
+        gm_simd_limit(GM_SIMD_PORTABLE);
+        check_ranks(length);
+        gm_simd_limit(GM_SIMD_AVX2);
+        check_ranks(length);
     }
     check_narrowing("f16", GM_FORMAT_F16, 0x7C00);
     check_narrowing("bf16", GM_FORMAT_BF16, 0x7F80);

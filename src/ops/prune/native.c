@@ -93,7 +93,7 @@ static size_t prune_some_runs(const pass *self, size_t first, size_t count, uint
     const gm_matrix *matrix = self->matrix;
     const float *norms = matrix->norms ? matrix->norms + first % matrix->columns : NULL;
     self->vectors->make_keys(matrix->format, gm_matrix_at(matrix, first), norms, count, keys);
-    if (self->length <= GM_PRUNE_PACK) {
+    if (self->length <= GM_PRUNE_SHORT_RUN) {
         self->vectors->rank(keys, count, self->length);
         return clear_to_cut(self, first, keys, count, (uint32_t)self->wanted, 0);
     }

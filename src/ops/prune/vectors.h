@@ -20,7 +20,8 @@ typedef struct {
     size_t (*collect)(const uint32_t *keys, size_t count, uint32_t low, uint32_t high,
                       uint32_t *out);
 
-    /* Replaces each key by its rank in its run of `length`, at most 8; ties rank by index. */
+    /* Replaces each key by its rank in its run of `length`, at most GM_PRUNE_SHORT_RUN; ties rank
+     * by index. */
     void (*rank)(uint32_t *keys, size_t count, size_t length);
 
     /* Writes +0.0 over each value whose key is below the pivot; gives how many were not zero. */

@@ -145,14 +145,47 @@ rank_vectors(uint32_t *keys, size_t count, uint32_t length) {
     return i;
 }
 
+/* For any length: a lane takes a run, so that each comparison serves LANES runs. */
+GM_TARGET_AVX2 static size_t rank_across(uint32_t *keys, size_t count, size_t length) {
+    __m256i starts =
+        _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), repeat((uint32_t)length));
+    size_t first = 0;
+    for (; first + LANES * length <= count; first += LANES * length) {
+        __m256i columns[GM_PRUNE_SHORT_RUN];
+        union {
+            __m256i all;
+            uint32_t of_run[LANES];
+        } ranks[GM_PRUNE_SHORT_RUN];
+        for (size_t later = 0; later < length; later++) {
+            columns[later] = _mm256_i32gather_epi32((const int *)keys + first + later, starts, 4);
+            __m256i own = repeat((uint32_t)later);
+            for (size_t earlier = 0; earlier < later; earlier++) {
+                __m256i swapped = _mm256_cmpgt_epi32(columns[earlier], columns[later]);
+                own = _mm256_add_epi32(own, swapped);
+                ranks[earlier].all = _mm256_sub_epi32(ranks[earlier].all, swapped);
+            }
+            ranks[later].all = own;
+        }
+        for (size_t i = 0; i < length; i++) {
+#pragma GCC unroll 8
+            for (size_t run = 0; run < LANES; run++) {
+                keys[first + run * length + i] = ranks[i].of_run[run];
+            }
+        }
+    }
+    return first;
+}
+
 GM_TARGET_AVX2 static void rank(uint32_t *keys, size_t count, size_t length) {
-    size_t done = 0;
+    size_t done;
     if (length == 2) {
         done = rank_vectors(keys, count, 2);
     } else if (length == 4) {
         done = rank_vectors(keys, count, 4);
     } else if (length == 8) {
         done = rank_vectors(keys, count, 8);
+    } else {
+        done = rank_across(keys, count, length);
     }
     _mm256_zeroupper();
     gm_prune_portable.rank(keys + done, count - done, length);

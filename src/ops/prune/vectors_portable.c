@@ -31,13 +31,15 @@ static size_t collect(const uint32_t *keys, size_t count, uint32_t low, uint32_t
 
 static void rank(uint32_t *keys, size_t count, size_t length) {
     for (uint32_t *run = keys; run < keys + count; run += length) {
-        uint32_t ranks[GM_PRUNE_PACK] = {0};
-        for (size_t later = 1; later < length; later++) {
+        uint32_t ranks[GM_PRUNE_SHORT_RUN];
+        for (size_t later = 0; later < length; later++) {
+            uint32_t own = 0;
             for (size_t earlier = 0; earlier < later; earlier++) {
                 bool in_order = run[earlier] <= run[later];
-                ranks[later] += in_order;
+                own += in_order;
                 ranks[earlier] += !in_order;
             }
+            ranks[later] = own;
         }
         memcpy(run, ranks, length * sizeof *run);
     }
