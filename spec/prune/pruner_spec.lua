@@ -77,7 +77,8 @@ describe("a pruner", function()
   it("tells embeddings and heads from inner layers by their names", function()
     for name in ([[transformer.wte.weight wpe.weight embed_out.weight output.weight shared.weight
       bert.embeddings.word_embeddings.weight cls.predictions.decoder.weight tok_emb.weight
-      language_model.lm_head.weight classifier.weight head]]):gmatch("%S+") do
+      language_model.lm_head.weight classifier.weight head vocab_projector.weight
+      output_projection.weight generator_lm_head.weight transformer.w.weight]]):gmatch("%S+") do
       assert.is_true(roles.is_embedding_or_head(name), name)
     end
     for name in ([[h.0.attn.c_proj.weight encoder.layer.3.output.dense.weight member.weight
@@ -99,6 +100,14 @@ describe("a pruner", function()
     assert.equal(0, layers.zeros(weights.a))
     calibration.b = calibration.a
     assert.equal(4, pruner:step(0, { calibration = calibration }).pruned)
+  end)
+
+  it("closes, and leaves its weights open", function()
+    local weight = random(2, 2)
+    local pruner <close> = assert(prune.pruner(on.exec, { w = weight }))
+    assert.is_true(pruner:close())
+    support.raises("closed gpumem.pruner", pruner.step, pruner, 0)
+    assert.equal(0, layers.zeros(weight))
   end)
 
   it("refuses an invalid config, and raises on misuse", function()

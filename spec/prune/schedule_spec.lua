@@ -85,6 +85,12 @@ describe("a schedule", function()
     support.raises("end_step is missing", gradual(1).is_complete, schedule.cubic {}, 3)
   end)
 
+  it("gives no figure from a field that is missing or makes no sense", function()
+    local aimless = schedule.cubic { end_step = 9 }
+    support.raises("final_sparsity is missing", aimless.sparsity_at_step, aimless, 3)
+    support.raises("frequency must be", aimless.num_pruning_steps, gradual(-1))
+  end)
+
   it("describes itself", function()
     assert.equal("gpumem.schedule: one_shot (step 7)", tostring(schedule.one_shot { step = 7.0 }))
   end)

@@ -21,6 +21,7 @@ local STEP_OPTIONS = { calibration = "table", clock = "function" }
 ---@field package names string[] Of those that it prunes, sorted.
 ---@field package skipped string[]
 ---@field package reached number The highest sparsity so far.
+---@field package is_closed? boolean
 local Pruner = { __name = "gpumem.pruner" }
 Pruner.__index = Pruner
 
@@ -71,6 +72,9 @@ end
 ---@return gpumem.StepReport|false|nil report False on a step that does not prune.
 ---@return string? message, gpumem.Kind? kind
 function Pruner:step(step, options)
+  if self.is_closed then
+    error("attempt to use a closed gpumem.pruner", 2)
+  end
   values.expect(step, "number", "the step")
   options = options == nil and {} or options --[[@as gpumem.StepOptions]]
   local why = layer.wrong_options(options, "options", STEP_OPTIONS)
@@ -88,6 +92,14 @@ function Pruner:step(step, options)
     or schedule:sparsity_at_step(step)
   return values.attempt(prune_all, self, math.max(sparsity, self.reached), options)
 end
+
+---Lets go of the executor and the weights, which stay open.
+---@return true
+function Pruner:close()
+  self.is_closed, self.exec, self.weights = true, nil, nil
+  return true
+end
+Pruner.__close = Pruner.close
 
 function Pruner:__tostring()
   return ("gpumem.pruner: %d weights, %s, at %g%%"):format(#self.names, self.config.method,

@@ -2,7 +2,10 @@
 
 -- Parts of a dotted name, besides any that holds "embed".
 local EMBEDDINGS = { wte = true, wpe = true, relative_attention_bias = true }
-local HEADS = { lm_head = true, lm_loss = true, output_layer = true, proj_out = true }
+local HEADS = {
+  lm_head = true, lm_loss = true, generator_lm_head = true, vocab_projector = true,
+  output_layer = true, output_projection = true, proj_out = true,
+}
 
 -- Inner layers have these names too, as in "encoder.layer.0.output.dense".
 local OUTERMOST = {
@@ -22,7 +25,7 @@ function roles.is_embedding_or_head(name)
       return true
     end
   end
-  return module:find("predictions%.decoder$") ~= nil
+  return module:find("predictions%.decoder$") ~= nil or module == "transformer.w" -- CTRL's tokens
     or not is_in_a_layer and OUTERMOST[module:match("[^.]*$")] == true
 end
 

@@ -36,7 +36,8 @@ Schedule.__index = Schedule
 ---@return integer first, integer last, integer stride
 local function span(self)
   local first, last = self.step or self.start_step, self.step or self.end_step
-  if type(first) ~= "number" or type(last) ~= "number" then
+  if type(first) ~= "number" or type(last) ~= "number"
+    or not fields.STEP.holds(self.frequency or 1) then
     error(select(2, self:validate()), 3)
   end
   return first, last, self.frequency == 0 and math.max(last - first, 1) or self.frequency or 1
@@ -48,7 +49,10 @@ end
 function Schedule:sparsity_at_step(step)
   values.expect(step, "number", "the step")
   local first, last = span(self)
-  local initial, final = self.initial_sparsity or 0, self.final_sparsity or 1
+  local initial, final = self.initial_sparsity or 0, self.step and 1 or self.final_sparsity
+  if type(initial) ~= "number" or type(final) ~= "number" then
+    error(select(2, self:validate()), 2)
+  end
   if step < first or step >= last then
     return (step < first and initial or final) + 0.0
   end
