@@ -115,6 +115,46 @@ describe("gpumem prune", function()
       names(pruned(model, "--include", "lm_head", "--include", "q_proj").tensors))
   end)
 
+  it("prunes a convolution as [out, the rest], and only when a pattern asks for it", function()
+    local input = one_file {
+      tensor("block.conv.weight", { 2, 2, 2, 2 }, rising), tensor("block.fc.weight", { 2, 4 }),
+      tensor("patch_embed.conv.weight", { 1, 1, 4 }), tensor("block.A_log", { 2, 4 }),
+    }
+    local result = pruned(input, "--include", "block")
+    assert.same({ "block.fc.weight" }, names(result.tensors))
+    assert.matches("1 tensor of more than two dimensions stayed dense", result.notes[1])
+    local asked, output = pruned(input, "--include", "*", "--include", "conv", "--pattern", "2:8",
+      "--layout", "in-out", "--exclude", "fc")
+    assert.same({ "block.conv.weight" }, names(asked.tensors))
+    assert.same({ 2, 2, 2, 2 }, asked.tensors[1].shape)
+    assert.equal(("00000011"):rep(2), mask(tensor_files.read(output)["block.conv.weight"]))
+  end)
+
+  it("prunes stacked experts only where their layout does not matter", function()
+    local input = one_file { tensor("experts.up", { 2, 1, 4 }, rising) }
+    assert_refused("an --include that matches no matrix asks for them", input)
+    assert_refused("'experts.up' is a stack of", input, "--include", "up", "--pattern", "2:4")
+    local _, output = pruned(input, "--include", "experts")
+    assert.equal("00001111", mask(tensor_files.read(output)["experts.up"]))
+  end)
+
+  it("refuses a tensor of more than 2^31 weights by its header", function()
+    local path, bytes = support.temp_path(), 2 * 32769 * 65536
+    local header = '{"w":{"dtype":"F16","shape":[32769,65536],"data_offsets":[0,' .. bytes .. "]}}"
+    local file = assert(io.open(path, "wb"))
+    assert(file:write(string.pack("<s8", header)):seek("cur", bytes - 1)) -- a hole takes no space
+    assert(file:write("\0"):close())
+    assert_refused("tensor 'w' has more than 2^31 weights", path)
+    os.remove(path)
+  end)
+
+  it("says when the tensors had more zeros than it was asked for", function()
+    local _, sparse = pruned(one_file { tensor("w", { 2, 4 }, rising) }, "--sparsity", "0.75")
+    local result = pruned(sparse, "--sparsity", "0.25")
+    assert.same({ 2, 6 }, { result.tensors[1].pruned, result.tensors[1].zeros })
+    assert.matches("75.00% zero", result.notes[1], 1, true)
+  end)
+
   it("takes a config under its flags, and says what in it has no effect", function()
     local config = support.temp_file("prune.yaml", "skip_embed_layers: false\nfine_tune_steps: 5\n"
       .. "schedule: { type: cubic, end_step: 9, final_sparsity: 0.25 }")

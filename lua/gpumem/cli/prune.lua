@@ -129,10 +129,16 @@ local function conclude(result, measurements, enforced)
   local within_budgets
   within_budgets, result.assertions = golden.evaluate(golden.performance_assertions(), measurements)
   result.passed, result.pruned, result.total = within_budgets or not enforced, 0, 0
+  local zeros = 0
   for _, tensor in ipairs(result.tensors) do
     result.pruned, result.total = result.pruned + tensor.pruned, result.total + tensor.total
+    zeros = zeros + tensor.zeros
   end
   result.sparsity = result.pruned / result.total
+  if zeros / result.total >= result.sparsity + 0.01 then
+    table.insert(result.notes, ("with the zeros that they already had, the pruned tensors are "
+      .. "%.2f%% zero"):format(100 * zeros / result.total))
+  end
   table.insert(result.notes, SAME_SIZE)
   return result
 end

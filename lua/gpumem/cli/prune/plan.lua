@@ -4,10 +4,15 @@
 local files = require "gpumem.internal.files"
 local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
+local words = require "gpumem.report.words"
 
 local stop = values.stop
 
 local PRUNED_DTYPES = { f32 = true, f16 = true, bf16 = true }
+local MOST_WEIGHTS = 1 << 31
+
+-- How plainly a pattern must ask for a tensor: it asks for the lowest tier that it matches.
+local MATRIX, HIGHER_RANK, EMBEDDING = 1, 2, 3
 
 -- transformers' Conv1D keeps its weight as [in, out]. These models make every layer of it ...
 local ALL_CONV1D = { gpt2 = true, ["openai-gpt"] = true, imagegpt = true }
@@ -23,6 +28,7 @@ local CALIBRATION_FORMS = {
 
 ---@class gpumem.cli.Task
 ---@field entry gpumem.safetensors.Entry
+---@field shape integer[] As a matrix: the first dimension by all the others.
 ---@field transposed boolean
 ---@field calibration? string The form that the calibration file has for it.
 
@@ -70,14 +76,23 @@ local function unfit(entry)
     return "bias"
   elseif name:find("norm[^.]*%.[^.]*$") or name:find("%f[%w]ln%f[%W][^.]*%.[^.]*$") then
     return "norm"
-  elseif #entry.shape ~= 2 then
+  elseif #entry.shape < 2 then
     return "not a matrix"
   elseif not PRUNED_DTYPES[entry.dtype] then
     return "dtype " .. entry.dtype
   elseif name:find("scale[^.]*$") then
     return "quantization scales"
+  elseif name:find("%f[%w]a_log$") then
+    return "decay rates" -- of a state-space model, and logarithms: zero is no small value
   end
   return entry.bytes == 0 and "empty" or nil
+end
+
+---@param entry gpumem.safetensors.Entry
+---@return integer
+local function tier_of(entry)
+  return roles.is_embedding_or_head(entry.name) and EMBEDDING
+    or #entry.shape > 2 and HIGHER_RANK or MATRIX
 end
 
 ---@param entries gpumem.safetensors.Entry[]
@@ -87,15 +102,17 @@ end
 local function apply_includes(entries, globs)
   local included, asked_for = {}, {}
   for _, glob in ipairs(globs) do
-    local found, has_ordinary = matching(entries, glob), false
+    local found, lowest = matching(entries, glob), EMBEDDING
     if #found == 0 then
-      stop("InvalidArgument", "--include '%s' matches no tensor", glob)
+      stop("InvalidArgument", "--include '%s' matches no tensor; the only wildcards are * and ?",
+        glob)
     end
     for _, entry in ipairs(found) do
-      has_ordinary = has_ordinary or not unfit(entry) and not roles.is_embedding_or_head(entry.name)
+      lowest = unfit(entry) and lowest or math.min(lowest, tier_of(entry))
     end
     for _, entry in ipairs(found) do
-      included[entry.name], asked_for[entry.name] = true, asked_for[entry.name] or not has_ordinary
+      included[entry.name] = true
+      asked_for[entry.name] = asked_for[entry.name] or tier_of(entry) == lowest
     end
   end
   return included, asked_for
@@ -116,6 +133,7 @@ local function choose(plan, entries, options)
       excluded[entry.name] = true
     end
   end
+  local unasked = {}
   for _, entry in ipairs(entries) do
     local name = entry.name
     local stays_dense = options.config.skip_embed_layers and not asked_for[name]
@@ -123,8 +141,16 @@ local function choose(plan, entries, options)
       or stays_dense and roles.is_embedding_or_head(name) and "embedding or head"
       or excluded[name] and "excluded"
       or #options.include > 0 and not included[name] and "not included"
+    if not reason and #entry.shape > 2 and not asked_for[name] then
+      reason, unasked[#unasked + 1] = "not a matrix", name
+    end
     table.insert(reason and plan.skipped or chosen, reason and { name = name, reason = reason }
       or entry)
+  end
+  if #unasked > 0 then
+    table.insert(plan.notes, ("%s of more than two dimensions stayed dense, such as '%s'; an "
+      .. "--include that matches no matrix asks for them"):format(words.count(#unasked, "tensor"),
+      unasked[1]))
   end
   return chosen
 end
@@ -145,6 +171,16 @@ local function conv1d_layers(model)
   return #types > 0 and "none" or nil
 end
 
+---@param shape integer[]
+---@return integer[]
+local function as_matrix(shape)
+  local columns = 1
+  for i = 2, #shape do
+    columns = columns * shape[i]
+  end
+  return { shape[1], columns }
+end
+
 ---@param plan gpumem.cli.Plan
 ---@param chosen gpumem.safetensors.Entry[]
 ---@param model gpumem.cli.Model
@@ -154,9 +190,11 @@ local function assign_layouts(plan, chosen, model, layout)
   layers = layers or conv1d_layers(model)
   for _, entry in ipairs(chosen) do
     local has_name = CONV1D_NAMES[entry.name:match("([^.]*)%.weight$")] or false
-    local transposed = layers == "all" and not roles.is_embedding_or_head(entry.name)
-      or layers == "some" and has_name
-    plan.tasks[entry.name] = { entry = entry, transposed = transposed }
+    local transposed = tier_of(entry) == MATRIX
+      and (layers == "all" or layers == "some" and has_name)
+    plan.tasks[entry.name] = {
+      entry = entry, shape = as_matrix(entry.shape), transposed = transposed,
+    }
     in_doubt = in_doubt or not layers and has_name and entry.name
   end
   if in_doubt then
@@ -179,25 +217,33 @@ local function assign_calibration(task, file, method)
       .. "%s.%s", method, name, name, table.concat(forms, " or ."))
     return
   end
-  local inputs, shape = task.entry.shape[task.transposed and 1 or 2], info.shape
+  local inputs, shape = task.shape[task.transposed and 1 or 2], info.shape
   local wanted = ({
     activations = { "samples", inputs }, gram = { inputs, inputs }, gram_diagonal = { inputs },
   })[task.calibration]
   if #shape ~= #wanted or shape[#shape] ~= inputs or wanted[1] == inputs and shape[1] ~= inputs then
     stop("InvalidArgument", "the calibration %s.%s has the shape [%s], but needs [%s]: tensor '%s' "
       .. "is [%s], taken as %s (see --layout)", name, task.calibration, table.concat(shape, ", "),
-      table.concat(wanted, ", "), name, table.concat(task.entry.shape, ", "),
+      table.concat(wanted, ", "), name, table.concat(task.shape, ", "),
       task.transposed and "[in, out]" or "[out, in]")
   end
 end
 
 ---@param task gpumem.cli.Task
----@param group integer
-local function check_width(task, group)
-  local inputs = task.entry.shape[task.transposed and 1 or 2]
-  if inputs % group ~= 0 then
-    stop("InvalidArgument", "tensor '%s' has %d inputs, which groups of %d do not divide; leave it "
-      .. "dense with --exclude", task.entry.name, inputs, group)
+---@param config gpumem.Config
+local function check_shape(task, config)
+  local function refuse(kind, why, ...)
+    stop(kind, "tensor '%s' %s; leave it dense with --exclude", task.entry.name, why:format(...))
+  end
+  local inputs, group = task.shape[task.transposed and 1 or 2], config.pattern.m or 1
+  local needs_layout = config.method ~= "magnitude" or config.pattern.type ~= "unstructured"
+  if task.shape[1] * task.shape[2] > MOST_WEIGHTS then
+    refuse("Unsupported", "has more than 2^31 weights")
+  elseif needs_layout and #task.entry.shape > 2 and task.entry.name:find("expert") then
+    -- Some models stack them as [out, in] and some as [in, out], and each has its own inputs.
+    refuse("Unsupported", "is a stack of experts, which only unstructured magnitude can prune")
+  elseif inputs % group ~= 0 then
+    refuse("InvalidArgument", "has %d inputs, which groups of %d do not divide", inputs, group)
   end
 end
 
@@ -212,12 +258,14 @@ return function(model, options)
   local chosen = choose(plan, entries, options)
   if #chosen == 0 then
     local first = plan.skipped[1]
-    stop("InvalidArgument", "there is nothing to prune: %s", first and ("every tensor is left "
-      .. "alone, such as '%s' (%s)"):format(first.name, first.reason) or "there are no tensors")
+    local why = first and ("every tensor is left alone, such as '%s' (%s)"):format(first.name,
+      first.reason) or "there are no tensors"
+    stop("InvalidArgument", "there is nothing to prune: %s",
+      table.concat({ why, table.unpack(plan.notes) }, "; "))
   end
   assign_layouts(plan, chosen, model, options.layout)
   for _, entry in ipairs(chosen) do
-    check_width(plan.tasks[entry.name], options.config.pattern.m or 1)
+    check_shape(plan.tasks[entry.name], options.config)
     if options.calibration then
       assign_calibration(plan.tasks[entry.name], options.calibration, options.config.method)
     end

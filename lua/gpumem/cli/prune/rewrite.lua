@@ -19,6 +19,7 @@ local LATEST = { detect_redundant_computation = true, detect_memory_thrashing = 
 ---@field pruned integer
 ---@field total integer
 ---@field sparsity number
+---@field zeros integer
 
 ---@class gpumem.cli.Rewrite
 ---@field exec gpumem.Executor
@@ -45,8 +46,9 @@ end
 local function prune_tensor(job, task, shard, file)
   local entry, options = task.entry, { transposed = task.transposed }
   local subject = ("tensor '%s'"):format(entry.name)
+  local matrix = { name = entry.name, dtype = entry.dtype, shape = task.shape }
   local weight <close> = values.check_about(subject,
-    system.load(shard.handle, job.exec, entry, entry.offset))
+    system.load(shard.handle, job.exec, matrix, entry.offset))
   local calibration <close> = task.calibration
     and check(job.calibration:load(job.exec, entry.name .. "." .. task.calibration))
   if calibration then
@@ -91,6 +93,7 @@ return function(job, model, output)
           name = entry.name, dtype = entry.dtype, shape = entry.shape,
           layout = task.transposed and "in-out" or "out-in",
           pruned = report.pruned, total = report.total, sparsity = report.sparsity,
+          zeros = report.zeros,
         })
       else
         check(system.copy(file, shard.handle, entry.offset, entry.bytes))
