@@ -46,7 +46,7 @@ sweep_one() {
   local output status=0
   output=$(lua5.4 build/dev/bin/gpumem run --fail-each "$@" 2>&1) || status=$?
   if ((status == 0)); then
-    echo "$*: $(grep -o '^Made [0-9]* driver calls\? fail' <<<"$output")"
+    echo "$*: $(grep -o '^Made [0-9,]* driver calls\? fail' <<<"$output")"
   else
     echo "$output"
   fi

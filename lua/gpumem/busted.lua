@@ -3,6 +3,8 @@
 local leaks = require "gpumem.scenario.leaks"
 local luassert = require "luassert"
 local say = require "say"
+local values = require "gpumem.internal.values"
+local words = require "gpumem.internal.words"
 
 local FINDINGS_SHOWN = 10
 
@@ -24,7 +26,7 @@ end
 ---@param value any
 ---@param handle_type string
 local function demand_handle(name, value, handle_type)
-  demand(type(value) == "userdata" and tostring(value):find("^gpumem%." .. handle_type),
+  demand(values.type_of(value) == handle_type,
     "assert.%s needs a %s, not %s", name, handle_type, tostring(value))
 end
 
@@ -51,8 +53,8 @@ function checks.no_leaks(resource)
     collected = collected_before
   end
   if collected > 0 then
-    lines[#lines + 1] = ("leak: %d block%s left to the garbage collector"):format(
-      collected, collected == 1 and "" or "s")
+    lines[#lines + 1] = ("leak: %s left to the garbage collector"):format(
+      words.count(collected, "block"))
   end
   return #lines == 0, table.concat(lines, "\n")
 end

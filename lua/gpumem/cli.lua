@@ -2,6 +2,7 @@
 
 local argparse = require "argparse"
 local gpumem = require "gpumem"
+local scope = require "gpumem.internal.scope"
 
 local internal = gpumem._internal
 
@@ -126,8 +127,7 @@ function cli.main(argv)
   if returned then
     return outcome
   end
-  -- This is how the interpreter passes on a Ctrl-C.
-  local interrupted = tostring(outcome):find("^[^\n]*interrupted!\n")
+  local interrupted = scope.is_interruption(outcome)
   io.stderr:write("gpumem: ", interrupted and "interrupted" or tostring(outcome), "\n")
   return interrupted and INTERRUPTED or FAILED
 end

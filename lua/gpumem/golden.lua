@@ -3,6 +3,7 @@
 local expected = require "gpumem.golden.expected"
 local files = require "gpumem.internal.files"
 local json = require("gpumem")._internal.json
+local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
 local TOLERANCE = 1e-6
@@ -32,10 +33,10 @@ end
 ---@param trace gpumem.ScheduleTrace
 ---@return true? ok, string? message, gpumem.Kind? kind
 function golden.check_schedule(schedule, trace)
-  values.expect(schedule, "table", "the schedule")
-  values.expect(trace, "table", "the trace")
-  values.expect(trace.expected_sparsity_curve, "table", "the trace's expected_sparsity_curve")
-  values.expect(trace.expected_prune_steps, "table", "the trace's expected_prune_steps")
+  misuse.expect(schedule, "table", "the schedule")
+  misuse.expect(trace, "table", "the trace")
+  misuse.expect(trace.expected_sparsity_curve, "table", "the trace's expected_sparsity_curve")
+  misuse.expect(trace.expected_prune_steps, "table", "the trace's expected_prune_steps")
   local name, prunes, count, last = trace.schedule_type, {}, 0, 0
   for _, point in ipairs(trace.expected_sparsity_curve) do
     local step, wanted = point[1], point[2]
@@ -66,8 +67,8 @@ end
 ---@param trace gpumem.ConfigTrace
 ---@return true? ok, string? message, gpumem.Kind? kind
 function golden.check_config(config, trace)
-  values.expect(config, "table", "the config")
-  values.expect(trace, "table", "the trace")
+  misuse.expect(config, "table", "the config")
+  misuse.expect(trace, "table", "the trace")
   local calibrates, valid = config:requires_calibration(), config:validate() == true
   if calibrates ~= trace.requires_calibration then
     return mismatch(trace.config_id, "requires_calibration", calibrates, trace.requires_calibration)
@@ -89,16 +90,16 @@ end
 ---@return boolean passed
 ---@return gpumem.AssertionResult[] results
 function golden.evaluate(assertions, measurements)
-  values.expect(assertions, "table", "the assertions")
-  values.expect(measurements, "table", "the measurements")
+  misuse.expect(assertions, "table", "the assertions")
+  misuse.expect(measurements, "table", "the measurements")
   local passed, results = true, {}
   for _, assertion in ipairs(assertions) do
-    values.expect(assertion.name, "string", "an assertion's name")
+    misuse.expect(assertion.name, "string", "an assertion's name")
     local name, most = assertion.name, assertion.max_value
-    values.expect(most, "number", "the max_value of " .. name)
+    misuse.expect(most, "number", "the max_value of " .. name)
     if assertion.enabled ~= false then
       local value = measurements[name]
-      values.expect(value or 0, "number", "the measurement of " .. name)
+      misuse.expect(value or 0, "number", "the measurement of " .. name)
       local holds = value ~= nil and value <= most
       results[#results + 1] = { name = name, value = value, max_value = most, passed = holds }
       passed = passed and (holds or assertion.fail_on_violation == false)
@@ -130,7 +131,7 @@ end
 ---@param value any
 ---@return true? ok, string? message, gpumem.Kind? kind
 function golden.save(path, value)
-  values.expect(path, "string", "the path")
+  misuse.expect(path, "string", "the path")
   if value == nil then
     error("there is no value to save", 2)
   end
@@ -146,7 +147,7 @@ end
 ---@param path string
 ---@return any value, string? message, gpumem.Kind? kind
 function golden.load(path)
-  values.expect(path, "string", "the path")
+  misuse.expect(path, "string", "the path")
   return files.read_json(path)
 end
 

@@ -2,6 +2,7 @@
 
 local config = require "gpumem.prune.config"
 local layer = require "gpumem.prune.layer"
+local misuse = require "gpumem.internal.misuse"
 local new_pruner = require "gpumem.prune.pruner"
 local read_config_file = require "gpumem.prune.config_file"
 local schedule = require "gpumem.prune.schedule"
@@ -13,7 +14,7 @@ local prune = { schedule = schedule.constructors }
 ---@param fields? gpumem.ConfigFields|gpumem.Config
 ---@return gpumem.Config
 function prune.config(fields)
-  values.expect(fields or {}, "table", "a config's fields")
+  misuse.expect(fields or {}, "table", "a config's fields")
   local made, unknown = config.from_fields(fields or {})
   return made or error(unknown, 2)
 end
@@ -22,7 +23,7 @@ end
 ---@param path string
 ---@return gpumem.Config? config, string? message, gpumem.Kind? kind
 function prune.load_config(path)
-  values.expect(path, "string", "the path")
+  misuse.expect(path, "string", "the path")
   local fields, message, kind = read_config_file(path)
   if not fields then
     return nil, message, kind
@@ -46,11 +47,9 @@ end
 ---@return gpumem.PruneReport? report, string? message, gpumem.Kind? kind
 function prune.layer(exec, weight, fields, options)
   options = options == nil and {} or options --[[@as gpumem.LayerOptions]]
-  local why = layer.wrong_type(exec, "executor", "the executor")
-    or layer.wrong_type(weight, "storage", "the weight") or layer.wrong_options(options, "options")
-  if why then
-    error(why, 2)
-  end
+  misuse.expect(exec, "executor", "the executor")
+  misuse.expect(weight, "storage", "the weight")
+  misuse.raise(misuse.of_options(options, layer.OPTION_TYPES))
   return layer.prune(exec, weight, prune.config(fields), options)
 end
 
@@ -60,13 +59,10 @@ end
 ---@param fields? gpumem.ConfigFields|gpumem.Config
 ---@return gpumem.Pruner? pruner, string? message, gpumem.Kind? kind
 function prune.pruner(exec, weights, fields)
-  local why = layer.wrong_type(exec, "executor", "the executor")
-    or layer.wrong_type(weights, "table", "the weights")
-  for name, weight in pairs(why and {} or weights) do
-    why = why or layer.wrong_type(weight, "storage", "the weight " .. values.show(name))
-  end
-  if why then
-    error(why, 2)
+  misuse.expect(exec, "executor", "the executor")
+  misuse.expect(weights, "table", "the weights")
+  for name, weight in pairs(weights) do
+    misuse.expect(weight, "storage", "the weight " .. values.show(name))
   end
   local made = prune.config(fields)
   local valid, message, kind = made:validate()

@@ -1,6 +1,7 @@
 -- Writes one self-contained HTML file about a run, a replay, a trace or some records.
 
 local files = require "gpumem.internal.files"
+local misuse = require "gpumem.internal.misuse"
 local page = require "gpumem.report.page"
 local read_run = require "gpumem.report.run"
 local sources = require "gpumem.report.sources"
@@ -28,16 +29,10 @@ local ITEMS = {
 
 ---@param options table
 ---@return string?
-local function find_misuse(options)
-  for key, value in pairs(options) do
-    if not OPTIONS[key] then
-      return ("unknown option %s; the options are %s"):format(values.show(key),
-        table.concat(values.sorted_keys(OPTIONS), ", "))
-    elseif type(value) ~= OPTIONS[key] then
-      return ("%s must be a %s, not %s"):format(key, OPTIONS[key], values.show(value))
-    end
-    for position, item in ipairs(ITEMS[key] and value or {}) do
-      for field, wanted in pairs(ITEMS[key]) do
+local function find_wrong_item(options)
+  for key, fields in pairs(ITEMS) do
+    for position, item in ipairs(options[key] or {}) do
+      for field, wanted in pairs(fields) do
         if type(item) ~= "table" or type(item[field]) ~= wanted then
           return ("%s[%d].%s must be a %s"):format(key, position, field, wanted)
         end
@@ -50,7 +45,7 @@ end
 ---@return function?
 local function reader_for(source)
   if type(source) == "userdata" then
-    local name = tostring(source):match("^gpumem%.(%a+)")
+    local name = values.type_of(source)
     return name == "trace" and sources.trace or name == "sink" and sources.records or nil
   elseif type(source) ~= "table" then
     return nil
@@ -71,14 +66,12 @@ local report = {}
 ---@return true? ok, string? message, gpumem.Kind? kind
 function report.write(path, source, options)
   options = options or {}
-  values.expect(path, "string", "the path")
-  values.expect(options, "table", "the options")
-  local read, misuse = reader_for(source), find_misuse(options)
+  misuse.expect(path, "string", "the path")
+  misuse.raise(misuse.of_options(options, OPTIONS) or find_wrong_item(options))
+  local read = reader_for(source)
   if not read then
     error(("cannot report %s; give the result of a run or a replay, a trace, a memory sink or a "
       .. "list of records"):format(values.show(source)), 2)
-  elseif misuse then
-    error(misuse, 2)
   end
   local facts, packed, kind = read(source)
   if not facts then

@@ -1,6 +1,7 @@
 --- Reads and writes safetensors files, one tensor at a time.
 
 local internal = require("gpumem")._internal
+local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
 local system = internal.safetensors
@@ -46,7 +47,7 @@ end
 ---@return gpumem.TensorInfo? info, string? message, gpumem.Kind? kind
 function File:info(name)
   check_open(self)
-  values.expect(name, "string", "a tensor's name")
+  misuse.expect(name, "string", "a tensor's name")
   local entry = self._entries[name]
   if not entry then
     return values.fail("InvalidArgument", "%s has no tensor '%s'", self._path, name)
@@ -71,7 +72,7 @@ end
 ---@return gpumem.Storage? storage, string? message, gpumem.Kind? kind
 function File:load(exec, name)
   check_open(self)
-  values.expect(name, "string", "a tensor's name")
+  misuse.expect(name, "string", "a tensor's name")
   local entry = self._entries[name]
   if not entry then
     return nil, select(2, self:info(name))
@@ -103,7 +104,7 @@ local safetensors = {}
 ---@param path string
 ---@return gpumem.SafetensorsFile? file, string? message, gpumem.Kind? kind
 function safetensors.open(path)
-  values.expect(path, "string", "the path")
+  misuse.expect(path, "string", "the path")
   local handle, layout, kind = system.open(path)
   if not handle then
     return nil, layout, kind
@@ -218,9 +219,9 @@ end
 ---@param metadata? table<string, string>
 ---@return true? ok, string? message, gpumem.Kind? kind
 function safetensors.save(path, tensors, metadata)
-  values.expect(path, "string", "the path")
-  values.expect(tensors, "table", "the tensors")
-  values.expect(metadata or {}, "table", "the metadata")
+  misuse.expect(path, "string", "the path")
+  misuse.expect(tensors, "table", "the tensors")
+  misuse.expect(metadata or {}, "table", "the metadata")
   check_contents(tensors, metadata or {})
   return values.attempt(write, path, tensors, metadata or {})
 end

@@ -1,8 +1,8 @@
 -- Runs stress scenarios. docs/scenarios.md is the manual.
 
 local builtins = require "gpumem.scenario.builtins"
+local misuse = require "gpumem.internal.misuse"
 local sweep = require "gpumem.scenario.sweep"
-local values = require "gpumem.internal.values"
 
 ---@class gpumem.scenario.Options
 ---@field device? string|gpumem.Device Default "sim": a fresh simulator with each run's seed.
@@ -36,34 +36,16 @@ local values = require "gpumem.internal.values"
 ---@field report? string Only from `gpumem run --report`.
 
 local OPTION_TYPES = {
-  device = { string = true, userdata = true },
-  seed = { integer = true },
-  seeds = { integer = true },
-  params = { table = true },
-  fail_each = { boolean = true },
-  fail = { string = true },
-  timeout = { integer = true, float = true },
-  records = { integer = true },
-  log = { ["function"] = true },
+  device = "string or device",
+  seed = "integer",
+  seeds = "integer",
+  params = "table",
+  fail_each = "boolean",
+  fail = "string",
+  timeout = "number",
+  records = "integer",
+  log = "function",
 }
-
----@param options table
-local function check_options(options)
-  if type(options) ~= "table" then
-    error("options must be a table, not a " .. type(options), 3)
-  end
-  for key, value in pairs(options) do
-    local given = math.type(value) or type(value)
-    if not OPTION_TYPES[key] then
-      local known = table.concat(values.sorted_keys(OPTION_TYPES), ", ")
-      error(("unknown option '%s'; the options are %s"):format(key, known), 3)
-    elseif not OPTION_TYPES[key][given] then
-      error(("option '%s' cannot be a %s"):format(key, given), 3)
-    elseif given == "userdata" and not tostring(value):find("^gpumem%.device") then
-      error(("option '%s' cannot be %s"):format(key, tostring(value)), 3)
-    end
-  end
-end
 
 local scenario = { list = builtins.list }
 
@@ -76,7 +58,7 @@ local scenario = { list = builtins.list }
 ---@return gpumem.Kind? kind
 function scenario.run(source, options)
   options = options or {}
-  check_options(options)
+  misuse.raise(misuse.of_options(options, OPTION_TYPES))
   return sweep(source, options)
 end
 

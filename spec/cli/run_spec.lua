@@ -180,8 +180,8 @@ describe("a scenario", function()
 
   it("takes only the options that exist", function()
     support.raises("unknown option 'sed'", scenario.run, print, { sed = 1 })
-    support.raises("option 'seed' cannot be a string", scenario.run, print, { seed = "1" })
-    support.raises("'device' cannot be gpumem.sink", scenario.run, print,
+    support.raises("'seed' must be an integer, not '1'", scenario.run, print, { seed = "1" })
+    support.raises("'device' must be a string or device, not a sink", scenario.run, print,
       { device = gpumem.sink.null() })
   end)
 end)

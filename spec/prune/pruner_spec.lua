@@ -112,7 +112,7 @@ describe("a pruner", function()
 
   it("refuses an invalid config, and raises on misuse", function()
     support.fails("InvalidArgument", prune.pruner(on.exec, {}, { pattern = "5:4" }))
-    support.raises("the weight 'w': storage expected", prune.pruner, on.exec, { w = {} }, {})
+    support.raises("'w' must be a storage", prune.pruner, on.exec, { w = {} }, {})
     local pruner = assert(prune.pruner(on.exec, { w = random(2, 2) }, {}))
     support.raises("the step must be a number", pruner.step, pruner)
     support.raises("unknown option 'w'", pruner.step, pruner, 0, { w = {} })

@@ -104,10 +104,10 @@ describe("a layer that cannot be pruned", function()
 
   it("raises on misuse", function()
     local weight = ones { 2, 2 }
-    support.raises("executor expected, got device", prune.layer, on.device, weight, {})
-    support.raises("storage expected, got table", prune.layer, on.exec, { 1, 2 }, {})
+    support.raises("must be an executor, not a device", prune.layer, on.device, weight, {})
+    support.raises("must be a storage, not a table", prune.layer, on.exec, { 1, 2 }, {})
     support.raises("unknown option 'grams'", prune.layer, on.exec, weight, {}, { grams = weight })
-    support.raises("options.gram: storage expected", prune.layer, on.exec, weight, {}, { gram = 1 })
+    support.raises("'gram' must be a storage", prune.layer, on.exec, weight, {}, { gram = 1 })
     support.raises("sparsty", prune.layer, on.exec, weight, { sparsty = 1 })
     weight:close()
     support.raises("closed", prune.layer, on.exec, weight, {})

@@ -9,7 +9,7 @@ local reports = require "spec.report.support"
 local scenario = require "gpumem.scenario"
 local sources = require "gpumem.report.sources"
 local trace = require "gpumem.trace"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local size = gpumem._internal.format_size
 local MiB = 1 << 20

@@ -58,7 +58,7 @@ describe("churn", function()
     local interrupt = sabotage("fill", 'function() error("interrupted!") end')
     local run = support.cli("run", support.temp_file("churn.lua", interrupt .. CHURN))
     assert.matches("interrupted", (run.stdout .. run.stderr):lower())
-    assert.not_matches("shrinking", run.stdout)
+    assert.not_matches("; shrinking", run.stdout)
   end)
 
   it("gives the failure as it is when the operations alone do not repeat it", function()

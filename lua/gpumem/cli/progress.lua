@@ -1,6 +1,7 @@
 -- A line on a terminal's standard error that says how far long work is.
 
 local internal = require("gpumem")._internal
+local scope = require "gpumem.internal.scope"
 
 local QUIET_SECONDS = 0.5
 local CLEAR_LINE = "\r\27[K"
@@ -25,5 +26,5 @@ return function(label)
   local function wipe()
     io.stderr:write(shown and CLEAR_LINE or "")
   end
-  return update, setmetatable({}, { __close = wipe })
+  return update, scope.on_exit(wipe)
 end

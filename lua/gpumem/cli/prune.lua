@@ -10,7 +10,7 @@ local prune = require "gpumem.prune"
 local rewrite = require "gpumem.cli.prune.rewrite"
 local safetensors = require "gpumem.safetensors"
 local values = require "gpumem.internal.values"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local check, stop = values.check, values.stop
 

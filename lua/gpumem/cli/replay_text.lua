@@ -1,7 +1,7 @@
 --- The result of `gpumem replay` in words. What the recording allocator did and what our resource
 --- did are in sections of their own, so that neither is taken for the other.
 local size = require("gpumem")._internal.format_size
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local FORMATS, count, percent = words.FORMATS, words.count, words.percent
 

@@ -3,6 +3,7 @@
 local builtins = require "gpumem.scenario.builtins"
 local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
+local scope = require "gpumem.internal.scope"
 local sweep = require "gpumem.scenario.sweep"
 local text = require "gpumem.cli.run_text"
 
@@ -68,13 +69,11 @@ end
 ---@return string? message
 local function sweep_in_view(args, options)
   local hooks, latest = {}, nil
-  local _ <close> = setmetatable({}, {
-    __close = function(_, interruption)
-      if interruption and latest and not latest.passed then
-        io.stderr:write(text.show(latest, args), "\n")
-      end
-    end,
-  })
+  local _ <close> = scope.on_exit(function(interruption)
+    if interruption and latest and not latest.passed then
+      io.stderr:write(text.show(latest, args), "\n")
+    end
+  end)
   local update, _ <close> = progress_line("Running " .. args.scenario)
   function hooks.progress(share, so_far)
     latest = so_far

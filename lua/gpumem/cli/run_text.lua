@@ -1,17 +1,13 @@
 -- What `gpumem run` prints for a person.
 
 local values = require "gpumem.internal.values"
+local words = require "gpumem.internal.words"
+
+local count = words.count
 
 local REPEATS_SHOWN = 5
 
 local text = {}
-
----@param count integer
----@param noun string
----@return string
-local function counted(count, noun)
-  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
-end
 
 ---Puts together the failures whose messages differ only in their numbers, lines of Lua apart.
 ---@param failures gpumem.scenario.Failure[]
@@ -19,7 +15,7 @@ end
 local function group_alike(failures)
   local groups, by_shape = {}, {}
   for _, failure in ipairs(failures) do
-    local shape = failure.message:gsub("([^:%d])%d[%d.]*", "%1#"):gsub("[KMG]iB", "B")
+    local shape = failure.message:gsub("([^:%d])%d[%d.,]*", "%1#"):gsub("[KMG]iB", "B")
     if not by_shape[shape] then
       by_shape[shape] = {}
       table.insert(groups, by_shape[shape])
@@ -39,7 +35,7 @@ local function add_failures(lines, group, args)
     first.fail and ", with " .. first.fail .. " made to fail" or ""))
   table.insert(lines, "  " .. first.message:gsub("\n", "\n  "))
   table.insert(lines, "To repeat it: " .. first.command)
-  lines[#lines + 1] = #group > 1 and counted(#group - 1, "more run") .. " failed like that:" or nil
+  lines[#lines + 1] = #group > 1 and count(#group - 1, "more run") .. " failed like that:" or nil
   for i = 2, math.min(#group, 1 + REPEATS_SHOWN) do
     table.insert(lines, "  " .. group[i].command)
   end
@@ -74,15 +70,15 @@ end
 ---@param summary gpumem.scenario.FailEach
 local function add_fail_each(lines, summary)
   table.insert(lines, ("Made %s fail, one in each run."):format(
-    counted(summary.injected, "driver call")))
+    count(summary.injected, "driver call")))
   add_skipped(lines, summary.skipped)
   if summary.unreached > 0 then
     table.insert(lines, ("%s took another path, as threads may, and never came to the call.")
-      :format(counted(summary.unreached, "run")))
+      :format(count(summary.unreached, "run")))
   end
   for _, group in ipairs(group_alike(summary.other_errors)) do
     table.insert(lines, ("Note: %s stopped on an error that does not name the failed call:")
-      :format(counted(#group, "run")))
+      :format(count(#group, "run")))
     table.insert(lines, ("  %s\n  %s"):format(group[1].message, group[1].command))
   end
 end
@@ -103,7 +99,7 @@ function text.show(result, args)
   end
   if result.passed then
     table.insert(lines, ("PASSED %s on %s, %s%s"):format(args.scenario, args.device,
-      args.seeds and counted(args.seeds, "seed") or "seed " .. (args.seed or 0),
+      args.seeds and count(args.seeds, "seed") or "seed " .. (args.seed or 0),
       args.fail and ", with " .. args.fail .. " made to fail" or ""))
   elseif result.runs > 1 then
     table.insert(lines, ("FAILED %d of %d runs"):format(#result.failures, result.runs))

@@ -2,6 +2,7 @@
 
 local files = require "gpumem.internal.files"
 local json = require("gpumem")._internal.json
+local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
 local FORMAT, VERSION = "gpumem-golden-log", 1
@@ -158,8 +159,8 @@ end
 ---@param path string
 ---@return true? ok, string? message, gpumem.Kind? kind
 return function(records, path)
-  values.expect(records, "table", "the records")
-  values.expect(path, "string", "the path")
+  misuse.expect(records, "table", "the records")
+  misuse.expect(path, "string", "the path")
   local actual = normalize(records)
   if os.getenv("GPUMEM_UPDATE_GOLDEN") == "1" then
     return files.write(path, encode(actual))

@@ -66,6 +66,20 @@ function values.attempt(steps, ...)
   return nil, result.message, result.kind
 end
 
+---Lua's type, or for one of gpumem's handles its own, such as "storage".
+---@param value any
+---@return string
+function values.type_of(value)
+  local metatable = type(value) == "userdata" and debug.getmetatable(value)
+  return metatable and tostring(metatable.__name):match("^gpumem%.(.+)") or type(value)
+end
+
+---@param noun string
+---@return string
+function values.with_article(noun)
+  return (noun:find("^[aeio]") and "an " or "a ") .. noun
+end
+
 ---@param value any
 ---@return string
 function values.show(value)
@@ -74,7 +88,7 @@ function values.show(value)
   elseif type(value) == "number" or type(value) == "boolean" then
     return value ~= value and "NaN" or tostring(value)
   end
-  return value == nil and "nothing" or "a " .. type(value)
+  return value == nil and "nothing" or values.with_article(values.type_of(value))
 end
 
 ---@param map table
@@ -88,16 +102,6 @@ function values.sorted_keys(map)
     return tostring(a) < tostring(b)
   end)
   return keys
-end
-
----Raises, blaming the caller's caller, unless the value has the type.
----@param value any
----@param wanted string
----@param what string
-function values.expect(value, wanted, what)
-  if type(value) ~= wanted then
-    error(("%s must be a %s, not %s"):format(what, wanted, values.show(value)), 3)
-  end
 end
 
 return values

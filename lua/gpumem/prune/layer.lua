@@ -22,11 +22,6 @@ local check, stop = values.check, values.stop
 ---@field zeros integer Those, and any others that are zero.
 ---@field measurements table<string, number> By the names of the performance assertions.
 
-local OPTION_TYPES = {
-  activations = "storage", gram = "storage", gram_diagonal = "storage", transposed = "boolean",
-  clock = "function",
-}
-
 local DTYPES = { f32 = true, f16 = true, bf16 = true }
 
 ---A weight that has passed its checks.
@@ -81,6 +76,11 @@ local function run_method(self, sparsity, keeps_zeros)
 end
 
 local layer = {}
+
+layer.OPTION_TYPES = {
+  activations = "storage", gram = "storage", gram_diagonal = "storage", transposed = "boolean",
+  clock = "function",
+}
 
 ---@param counts { pruned: integer, total: integer, zeros: integer }
 ---@param exec gpumem.Executor
@@ -157,33 +157,6 @@ function layer.prepare(exec, weight, config, options)
       and calibration.take(self.meter, config.method, options, inputs) or nil
   end
   return self
-end
-
----Why the value is not of the type, which may be one of gpumem's; nil if it is.
----@param value any
----@param wanted string
----@param what string
----@return string?
-function layer.wrong_type(value, wanted, what)
-  local actual = type(value) == "userdata" and tostring(value):match("^gpumem%.(%w+)")
-    or type(value)
-  if actual ~= wanted then
-    return ("%s: %s expected, got %s"):format(what, wanted, actual)
-  end
-end
-
----@param options any
----@param what string
----@param types? table<string, string> By key; a layer's by default.
----@return string? why
-function layer.wrong_options(options, what, types)
-  local why = layer.wrong_type(options, "table", what)
-  for _, key in ipairs(why and {} or values.sorted_keys(options)) do
-    local wanted = (types or OPTION_TYPES)[key]
-    why = why or wanted == nil and ("%s: unknown option %s"):format(what, values.show(key))
-      or wanted and layer.wrong_type(options[key], wanted, ("%s.%s"):format(what, key))
-  end
-  return why
 end
 
 ---@param exec gpumem.Executor

@@ -2,6 +2,7 @@
 
 local check = require("gpumem.internal.values").check
 local native = require("gpumem")._internal.prune
+local scope = require "gpumem.internal.scope"
 
 -- An executor forgets its operations at this many, so that a long run holds little memory.
 local MOST_REMEMBERED = 20000
@@ -96,22 +97,18 @@ end
 ---@return table
 function Meter:timing(phase)
   local start = self.clock()
-  return setmetatable({}, {
-    __close = function()
-      self.seconds[phase] = self.seconds[phase] + self.clock() - start
-    end,
-  })
+  return scope.on_exit(function()
+    self.seconds[phase] = self.seconds[phase] + self.clock() - start
+  end)
 end
 
 ---Gives a value to <close>. Until then, driver calls count as calibration's.
 ---@return table
 function Meter:calibrating()
   local start = native.driver_calls()
-  return setmetatable({}, {
-    __close = function()
-      self.calibration_calls = self.calibration_calls + native.driver_calls() - start
-    end,
-  })
+  return scope.on_exit(function()
+    self.calibration_calls = self.calibration_calls + native.driver_calls() - start
+  end)
 end
 
 local meter = {}

@@ -1,6 +1,7 @@
 -- Follows a config's schedule over named weights.
 
 local layer = require "gpumem.prune.layer"
+local misuse = require "gpumem.internal.misuse"
 local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
 
@@ -75,14 +76,12 @@ function Pruner:step(step, options)
   if self.is_closed then
     error("attempt to use a closed gpumem.pruner", 2)
   end
-  values.expect(step, "number", "the step")
+  misuse.expect(step, "number", "the step")
   options = options == nil and {} or options --[[@as gpumem.StepOptions]]
-  local why = layer.wrong_options(options, "options", STEP_OPTIONS)
-  for name, own in pairs(not why and options.calibration or {}) do
-    why = why or layer.wrong_options(own, ("calibration[%s]"):format(values.show(name)))
-  end
-  if why then
-    error(why, 2)
+  misuse.raise(misuse.of_options(options, STEP_OPTIONS))
+  for name, own in pairs(options.calibration or {}) do
+    local what = ("calibration[%s]"):format(values.show(name))
+    misuse.raise(misuse.of_options(own, layer.OPTION_TYPES, what))
   end
   local schedule = self.config.schedule
   if not schedule:should_prune_at_step(step) then

@@ -1,6 +1,7 @@
 -- When a pruner prunes, and how far.
 
 local fields = require "gpumem.prune.fields"
+local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
 local TYPE = { name = "type" }
@@ -47,7 +48,7 @@ end
 ---@param step integer
 ---@return number
 function Schedule:sparsity_at_step(step)
-  values.expect(step, "number", "the step")
+  misuse.expect(step, "number", "the step")
   local first, last = span(self)
   local initial, final = self.initial_sparsity or 0, self.step and 1 or self.final_sparsity
   if type(initial) ~= "number" or type(final) ~= "number" then
@@ -66,7 +67,7 @@ end
 ---@param step integer
 ---@return boolean
 function Schedule:should_prune_at_step(step)
-  values.expect(step, "number", "the step")
+  misuse.expect(step, "number", "the step")
   local first, last, stride = span(self)
   return first <= step and step <= last and (step == last or (step - first) % stride == 0)
 end
@@ -80,7 +81,7 @@ end
 ---@param step integer
 ---@return boolean
 function Schedule:is_complete(step)
-  values.expect(step, "number", "the step")
+  misuse.expect(step, "number", "the step")
   local _, last = span(self)
   return step > last
 end
@@ -125,7 +126,7 @@ end
 ---@return fun(fields?: gpumem.ScheduleFields): gpumem.Schedule
 local function constructor(name)
   return function(given)
-    values.expect(given or {}, "table", "a schedule's fields")
+    misuse.expect(given or {}, "table", "a schedule's fields")
     local typed = { type = name }
     for key, value in pairs(given or {}) do
       typed[key] = value

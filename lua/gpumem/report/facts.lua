@@ -1,7 +1,7 @@
 -- All that a report says in words. The page's scripts only lay these out.
 
 local gpumem = require "gpumem"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local size = gpumem._internal.format_size
 

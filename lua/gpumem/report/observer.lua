@@ -2,7 +2,7 @@
 
 local Facts = require "gpumem.report.facts"
 local sources = require "gpumem.report.sources"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local internal = require("gpumem")._internal
 

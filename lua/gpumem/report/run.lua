@@ -2,7 +2,7 @@
 
 local Facts = require "gpumem.report.facts"
 local history = require "gpumem.report.history"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local MOST_FAILURES = 100
 

@@ -3,7 +3,7 @@
 local Facts = require "gpumem.report.facts"
 local gpumem = require "gpumem"
 local history = require "gpumem.report.history"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 

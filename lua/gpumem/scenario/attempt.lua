@@ -3,7 +3,7 @@
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local values = require "gpumem.internal.values"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 

@@ -1,6 +1,7 @@
 -- Loads a scenario and settles its parameters.
 
 local files = require "gpumem.internal.files"
+local scope = require "gpumem.internal.scope"
 local values = require "gpumem.internal.values"
 
 local fail = values.fail
@@ -69,7 +70,7 @@ function definition.search_beside(source)
   end
   local before, folder = package.path, files.split(source)
   package.path = ("%s;%s/?.lua;%s/?/init.lua"):format(before, folder, folder)
-  return setmetatable({}, { __close = function() package.path = before end })
+  return scope.on_exit(function() package.path = before end)
 end
 
 ---Adds the traceback, down to the scenario's own function.
@@ -87,7 +88,7 @@ end
 ---@return any result Or the error, with its traceback.
 function definition.call(code, ...)
   local finished, result = xpcall(code, with_traceback, ...)
-  if not finished and result:find("^[^\n]*interrupted!\n") then
+  if not finished and scope.is_interruption(result) then
     error(result, 0)
   end
   return finished, result

@@ -1,6 +1,7 @@
 -- Watches a resource for blocks that nobody freed, and for counters that do not add up.
 
 local gpumem = require "gpumem"
+local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 
@@ -50,8 +51,8 @@ function leaks.describe(lines, blocks, fate)
     return a.bytes > b.bytes or a.bytes == b.bytes and a.tag < b.tag
   end)
   for _, group in ipairs(groups) do
-    lines[#lines + 1] = ("leak: %d block%s tagged '%s', %s, %s"):format(group.count,
-      group.count == 1 and "" or "s", group.tag, internal.format_size(group.bytes), fate)
+    lines[#lines + 1] = ("leak: %s tagged '%s', %s, %s"):format(words.count(group.count, "block"),
+      group.tag, internal.format_size(group.bytes), fate)
   end
 end
 

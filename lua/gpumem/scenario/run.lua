@@ -5,6 +5,7 @@ local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local leaks = require "gpumem.scenario.leaks"
+local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
 local internal = gpumem._internal
@@ -69,9 +70,7 @@ end
 ---@param name string
 function Run:phase(name)
   local state = progress(self)
-  if type(name) ~= "string" then
-    error("a phase's name must be a string, not a " .. type(name), 2)
-  end
+  misuse.expect(name, "string", "a phase's name")
   end_phase(state)
   state.account.phase = name
   if state.sink then
@@ -98,8 +97,8 @@ end
 function Run:expect(kind)
   local state = progress(self)
   if not FINDING_KINDS[kind] then
-    error(("'%s' is no kind of finding; use Race, UseAfterFree, OutOfBounds, UninitializedRead "
-      .. "or DriverMisuse"):format(kind), 2)
+    error(("'%s' is no kind of finding; the kinds are %s"):format(kind,
+      table.concat(values.sorted_keys(FINDING_KINDS), ", ")), 2)
   end
   state.account.expected[kind] = true
 end
@@ -128,9 +127,8 @@ function Run:watch(resource, why)
   local state = progress(self)
   if resource == nil and type(why) == "string" then
     error(why, 2)
-  elseif not tostring(resource):find("^gpumem.resource: ") then
-    error("run:watch needs a resource, not " .. tostring(resource), 2)
   end
+  misuse.expect(resource, "resource", "what run:watch is given")
   local watch, logged = leaks.watch(resource --[[@as gpumem.Resource]])
   table.insert(state.watches, watch)
   logged = state.sink and record(state, logged) or logged

@@ -4,7 +4,7 @@
 local files = require "gpumem.internal.files"
 local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 local stop = values.stop
 

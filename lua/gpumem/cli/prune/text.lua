@@ -3,7 +3,7 @@
 local golden = require "gpumem.golden"
 local size = require("gpumem")._internal.format_size
 local values = require "gpumem.internal.values"
-local words = require "gpumem.report.words"
+local words = require "gpumem.internal.words"
 
 ---@type table<string, fun(value: number): string>
 local UNITS = {

@@ -3,6 +3,7 @@
 local gpumem = require "gpumem"
 local new_player = require "gpumem.scenarios.support.operations"
 local params = require "gpumem.scenarios.support.params"
+local scope = require "gpumem.internal.scope"
 local shrink = require "gpumem.scenarios.support.shrink"
 local stack = require "gpumem.scenarios.support.stack"
 local workbench = require "gpumem.scenarios.support.workbench"
@@ -38,7 +39,7 @@ end
 ---@return boolean, any
 local function try(fn, ...)
   local returned, result = pcall(fn, ...)
-  if not returned and tostring(result):find("interrupted!$") then
+  if not returned and scope.is_interruption(result) then
     error(result, 0)
   end
   return returned, result

@@ -1,4 +1,4 @@
--- Wording that a report shares with the command line.
+-- Wording that reports, the command line and messages share.
 
 local words = {}
 
