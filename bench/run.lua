@@ -33,6 +33,7 @@ local function parse_arguments()
   local flags = { help = true, list = true, json = true, smoke = true, ["cpu-time"] = true,
     peers = true }
   local takes_value = { show = true, update = true, build = true }
+  ---@type table<string, any>
   local options = { names = {}, traces = {}, root = root, build = root .. "/build/bench" }
   local words = table.move(arg, 1, #arg, 1, {})
   while #words > 0 do

@@ -44,12 +44,15 @@ need_bench_python() {
 run_bench() {
   local arguments=() argument peers
   for argument; do
+    if [[ $argument == -h || $argument == --help ]] && has_command lua5.4; then
+      exec lua5.4 bench/run.lua --help
+    fi
     [[ $argument == [^/]*.* && -f $OLDPWD/$argument ]] && argument=$OLDPWD/$argument
     arguments+=("$argument")
   done
   # Standard output is for the results alone.
   {
-    need_build_packages libsqlite3-dev
+    need_build_packages libsqlite3-dev libopenblas0-pthread
     BUILD_TARGET=benchmarks build_for_developers bench -DCMAKE_BUILD_TYPE=Release
     use_cuda_toolkit
     peers=$(lua5.4 bench/run.lua --peers "${arguments[@]}")
@@ -65,7 +68,7 @@ run_bench() {
 
 # Every row once, at a small size, with the stand-in for a GPU. It fetches no peer.
 run_smoke() {
-  need_build_packages
+  need_build_packages libopenblas0-pthread
   start_tally
   build_for_developers
   use_cuda_toolkit

@@ -218,7 +218,7 @@ function M.update(path, results)
   local input <close>, message = io.open(path)
   local page = input and input:read "a"
   if not page then
-    return nil, message or "cannot read " .. path
+    return nil, message or ("cannot read " .. path)
   end
   for _, kind in ipairs(TABLES) do
     local text = render(kind, results)

@@ -24,7 +24,8 @@ function M.interpreted(with)
   local x = assert(pool:allocate(4 * with.elements, stream))
   assert(x:write(support.floats(with.elements, 1)))
   local shape = { grid = (with.elements + THREADS - 1) // THREADS, block = THREADS }
-  local work, y = { units = with.elements }, nil
+  local work = { units = with.elements }
+  local y ---@type any
 
   -- The output is new each time, so that the simulator also has its initialization to track.
   function work.time()

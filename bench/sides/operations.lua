@@ -149,7 +149,8 @@ local function chain(with, prepare)
     end
     return y
   end
-  local submit, output = prepare(exec, issue), nil
+  local submit = prepare(exec, issue)
+  local output ---@type any
   local function submit_all()
     for _ = 1, with.times do
       output = submit(output)
