@@ -1,6 +1,7 @@
 /* The Lua module bench_support: what the benchmarks need and Lua lacks, and their floors in C. */
 #include <lauxlib.h>
 #include <lua.h>
+#include <malloc.h>
 #include <math.h>
 #include <sched.h>
 
@@ -29,6 +30,14 @@ static int await_rest(lua_State *L) {
         gm_clock_sleep(pause);
         resting = gm_clock_read(clock) - before < pause / 20;
     }
+    return 0;
+}
+
+/* Otherwise small work would find its pages still mapped from the last round, and large work not.
+ */
+static int trim_heap(lua_State *L) {
+    (void)L;
+    malloc_trim(0);
     return 0;
 }
 
@@ -157,6 +166,7 @@ int luaopen_bench_support(lua_State *L) {
         {"scalar_silu", scalar_silu},
         {"empty", push_empty},
         {"gram", gram},
+        {"trim_heap", trim_heap},
         {NULL, NULL},
     };
     luaL_newmetatable(L, empty_type);

@@ -31,6 +31,7 @@ end
 function M.load_trace(with)
   local trace = require "gpumem.trace"
   local function time()
+    support.trim_heap()
     local start = support.now()
     local _ <close> = assert(trace.load(with.path))
     return support.now() - start
