@@ -50,12 +50,23 @@ static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int gi
     return number;
 }
 
+/* Not sigfillset: an old glibc gives up on the child at a number that it cannot reset. */
+static sigset_t resettable_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (int number = 1; number <= SIGRTMAX; number++) {
+        if (number != SIGKILL && number != SIGSTOP && (number <= SIGSYS || number >= SIGRTMIN)) {
+            sigaddset(&signals, number);
+        }
+    }
+    return signals;
+}
+
 /* Gives 0 or an errno. */
 static int spawn(pid_t *pid, const char *program, const int given[GIVEN_COUNT]) {
     sigset_t none;
-    sigset_t all;
+    sigset_t all = resettable_signals();
     sigemptyset(&none);
-    sigfillset(&all);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
