@@ -23,6 +23,9 @@ support.root = absolute(".")
 -- The folder that holds bin/, lib/ and share/: the build under test.
 support.prefix = absolute(package.searchpath("gpumem", package.cpath) .. "/../../../..")
 
+-- In the bundle, the machine may lack what ./run would have installed.
+support.bundled = os.getenv("GPUMEM_SPEC_BUNDLED") ~= nil
+
 -- The host that runs the specs runs their child processes too.
 support.interpreter = os.getenv("GPUMEM_SPEC_LUA") or "lua5.4"
 

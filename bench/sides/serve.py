@@ -4,7 +4,8 @@ import importlib
 import json
 import sys
 
-from work import MissingError
+# The machine's own Python may be older than the sides, so none of them is imported before main.
+OLDEST_PYTHON = (3, 10)
 
 # As in serve.lua: work shorter than this is run once more before each sample.
 SHORT_SECONDS = 0.1
@@ -37,9 +38,12 @@ def serve(work):
 
 
 def main():
+    if sys.version_info < OLDEST_PYTHON:
+        return reply(missing="python3 is older than 3.10")
+    missing_error = importlib.import_module("work").MissingError
     try:
         work = set_up(sys.argv[1], json.loads(sys.argv[2]))
-    except (ModuleNotFoundError, MissingError) as error:
+    except (ImportError, missing_error) as error:
         return reply(missing=str(error))
     return serve(work) if work else reply()
 

@@ -156,6 +156,9 @@ describe("gpumem prune", function()
   end)
 
   it("takes a config under its flags, and says what in it has no effect", function()
+    if not pcall(require, "lyaml") then
+      pending("lyaml is not installed")
+    end
     local config = support.temp_file("prune.yaml", "skip_embed_layers: false\nfine_tune_steps: 5\n"
       .. "schedule: { type: cubic, end_step: 9, final_sparsity: 0.25 }")
     local result = pruned(model, "--config", config)
@@ -194,6 +197,9 @@ describe("gpumem prune", function()
         data = string.pack("<ffff", table.unpack(norms)) } },
       { "sparsegpt", tensor("w.gram", { 4, 4 }, diagonal) },
     } do
+      if case[1] == "sparsegpt" then
+        require("spec.prune.support").need_openblas(pending)
+      end
       local _, output = pruned(input, "--method", case[1], "--calibration", one_file { case[2] })
       assert.equal("1100", mask(tensor_files.read(output).w))
     end
@@ -275,9 +281,10 @@ describe("gpumem prune", function()
   it("leaves an older output as it was when the disk is full", function()
     local folder = tensor_files.folder()
     support.write_file(folder .. "/out", "old")
+    -- Not on a GPU, whose driver has files of its own, and would be killed for their size.
     local run = support.shell("ulimit -f 8; " .. support.command(support.interpreter,
       support.prefix .. "/bin/gpumem", "prune", one_file { tensor("w", { 1, 4 }),
-        tensor("bias", { 4096 }) }, folder .. "/out", "--device", DEVICE))
+        tensor("bias", { 4096 }) }, folder .. "/out", "--device", "sim"))
     assert.not_equal(0, run.status)
     assert.matches("File too large", run.stderr)
     assert.same({ { "out" }, "old" },
@@ -286,7 +293,7 @@ describe("gpumem prune", function()
 
   describe("names the fault, and writes nothing, for", function()
     it("bad settings", function()
-      assert_refused("'methd'", model, "--config", support.temp_file("a.yaml", "methd: wanda"))
+      assert_refused("'methd'", model, "--config", support.temp_file("a.json", '{"methd": 1}'))
       assert_refused("pattern.n must be", model, "--pattern", "5:4")
       assert_refused("--sparsity", model, "--sparsity", "50")
       assert_refused("does not go with", model, "--sparsity", "0.7", "--pattern", "2:4")

@@ -50,6 +50,7 @@ describe("device:compile", function()
   end)
 
   it("finds the toolkit's headers", function()
+    helpers.need_toolkit_headers(pending)
     assert.equal(2, evaluate("sizeof(__half)", nil, "#include <cuda_fp16.h>"))
   end)
 

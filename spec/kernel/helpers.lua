@@ -76,4 +76,33 @@ function helpers.need_nvrtc(pending)
   end
 end
 
+local has_headers
+
+-- pip and NVIDIA's runtime images have NVRTC without them. A developer's toolkit must be found.
+function helpers.need_toolkit_headers(pending)
+  helpers.need_nvrtc(pending)
+  if has_headers == nil then
+    local module <close>, message = assert(gpumem.simulator()):compile("#include <cuda_fp16.h>")
+    has_headers = module ~= nil or not message:find("open source file")
+      or not support.bundled
+  end
+  if not has_headers then
+    pending("the CUDA toolkit's headers are not installed")
+  end
+end
+
+local has_cc
+
+function helpers.need_cc(pending)
+  if has_cc == nil then
+    local source = support.temp_file("a.c", "#include <stdio.h>\nint main(void) { return 0; }")
+    local binary = support.temp_path("a.out")
+    has_cc = support.shell(support.command("cc", source, "-o", binary) .. " && "
+      .. support.quote(binary)).status == 0
+  end
+  if not has_cc then
+    pending("there is no working C compiler for the reference")
+  end
+end
+
 return helpers

@@ -9,6 +9,10 @@ describe("a CUDA C kernel gives the results of plain C when it", function()
     for _, program in ipairs(require("spec.kernel.programs." .. family)) do
       it(program.does, function()
         helpers.need_nvrtc(pending)
+        helpers.need_cc(pending)
+        if program.cuda:find("#include") then
+          helpers.need_toolkit_headers(pending)
+        end
         local device <close> = support.device()
         reference.check(device, program)
       end)
@@ -17,6 +21,7 @@ describe("a CUDA C kernel gives the results of plain C when it", function()
 
   it("calls printf", function()
     helpers.need_nvrtc(pending)
+    helpers.need_cc(pending)
     local call = [[
       printf("%d|%5u|%-4x|%lld|%c|%s|%.3f|%e|%%\n", -i, i * 7, 255 - i, -(1LL << 40) * i, 'a' + i,
              i % 2 ? "odd" : "even", i / 3.0f, i * 1e10);
