@@ -40,8 +40,11 @@ gm_message gm_channel_receive(gm_channel *channel, gm_parcel *parcel) {
     header head;
     gm_parcel_clear(parcel);
     if (!transfer(channel, POLLIN, &head, sizeof head) || head.magic != MAGIC ||
-        head.message > GM_MESSAGE_POISONED || !GM_ARRAY_RESERVE(&parcel->bytes, head.length) ||
-        !transfer(channel, POLLIN, parcel->bytes.items, head.length)) {
+        head.message > GM_MESSAGE_POISONED) {
+        return GM_MESSAGE_NONE;
+    }
+    channel->overflowed = !GM_ARRAY_RESERVE(&parcel->bytes, head.length);
+    if (channel->overflowed || !transfer(channel, POLLIN, parcel->bytes.items, head.length)) {
         return GM_MESSAGE_NONE;
     }
     parcel->bytes.count = head.length;

@@ -23,6 +23,8 @@ typedef struct gm_channel {
     /* For a socket that does not block: waits a while for poll's `events`, and gives false to give
      * up. It may raise. */
     bool (*wait)(struct gm_channel *channel, short events);
+
+    bool overflowed; /* the last message was lost, since the host had no memory for it */
 } gm_channel;
 
 bool gm_channel_send(gm_channel *channel, gm_message message, const gm_parcel *parcel);

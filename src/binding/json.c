@@ -1,11 +1,11 @@
 /* gpumem._internal.json: Lua values to JSON and back, through Jansson, which keeps 64-bit integers
  * exact. Keys come out sorted, and an empty table is a list. */
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "binding/binding.h"
+#include "format/json.h"
 
 enum {
     DEEPEST = 100
@@ -109,30 +109,34 @@ static json_t *from_lua(lua_State *L, int index, int depth, const char **why) {
 }
 
 /* Fifteen digits read better, so seventeen are used only if some number needs them. */
-static char *dump(const json_t *json) {
-    size_t flags = JSON_ENCODE_ANY | JSON_SORT_KEYS | JSON_INDENT(2);
-    char *text = json_dumps(json, flags | JSON_REAL_PRECISION(15));
-    json_t *reread = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
-    if (!json_equal(json, reread)) {
-        free(text);
-        text = json_dumps(json, flags);
+static bool dump(const json_t *json, gm_buffer *text) {
+    size_t flags = JSON_SORT_KEYS | JSON_INDENT(2);
+    json_t *reread;
+    json_error_t problem;
+    if (!gm_json_write(json, flags | JSON_REAL_PRECISION(15), text) ||
+        gm_json_read((gm_text){text->items, text->count}, &reread, &problem) == GM_OUT_OF_MEMORY) {
+        return false;
     }
+    bool is_exact = json_equal(json, reread);
     json_decref(reread);
-    return text;
+    text->count = is_exact ? text->count : 0;
+    return is_exact || gm_json_write(json, flags, text);
 }
 
 static int encode(lua_State *L) {
     lua_settop(L, 1);
-    gm_handle *text = gm_lua_own(L);
+    gm_handle *owner = gm_lua_own(L);
     const char *why = "not enough memory";
     json_t *json = from_lua(L, 1, 0, &why);
-    text->object = json ? dump(json) : NULL;
+    gm_buffer text = {0};
+    bool written = json && dump(json, &text);
+    owner->object = text.items;
     json_decref(json);
-    if (text->object == NULL) {
+    if (!written) {
         return luaL_error(L, "cannot write JSON: %s", why);
     }
-    lua_pushstring(L, text->object);
-    gm_lua_close(L, text, GM_LUA_SCRATCH);
+    lua_pushlstring(L, text.items, text.count);
+    gm_lua_close(L, owner, GM_LUA_SCRATCH);
     return 1;
 }
 
@@ -168,9 +172,12 @@ static int decode(lua_State *L) {
     gm_text text = gm_lua_text(L, 1);
     gm_handle *tree = gm_lua_new(L, GM_LUA_JSON, sizeof *tree, 0);
     json_error_t where;
-    size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
-    tree->object = json_loadb(text.data, text.length, flags, &where);
-    if (tree->object == NULL) {
+    json_t *json;
+    if (gm_json_read(text, &json, &where) == GM_OUT_OF_MEMORY) {
+        return luaL_error(L, "not enough memory");
+    }
+    tree->object = json;
+    if (json == NULL) {
         gm_error error;
         gm_error_set(&error, GM_CORRUPT, "line %d: %s", where.line, where.text);
         return gm_lua_failure(L, &error);

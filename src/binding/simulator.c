@@ -6,6 +6,15 @@
 
 #define LARGEST_CARD (16384 * GM_GIB)
 
+static int open_device(lua_State *L, gm_sim_options options) {
+    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    gm_device *device = NULL;
+    gm_error error;
+    gm_kind kind = gm_device_open_software(&options, &device, &error);
+    handle->object = device;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
 static int open_simulator(lua_State *L, bool virtual_memory) {
     static const char *const keys[] = {"seed", "memory", "strict", "recoverable", NULL};
     gm_lua_check_options(L, 1, keys);
@@ -21,11 +30,7 @@ static int open_simulator(lua_State *L, bool virtual_memory) {
                      GM_SIZE(LARGEST_CARD), GM_SIZE(options.memory));
         return gm_lua_failure(L, &error);
     }
-    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
-    gm_device *device = NULL;
-    gm_kind kind = gm_device_open_software(&options, &device, &error);
-    handle->object = device;
-    return gm_lua_top_or_failure(L, kind, &error);
+    return open_device(L, options);
 }
 
 static int new_simulator(lua_State *L) {
@@ -34,6 +39,11 @@ static int new_simulator(lua_State *L) {
 
 static int new_simulator_without_virtual_memory(lua_State *L) {
     return open_simulator(L, false);
+}
+
+/* For tests: a cpu device that ends with its last handle. */
+static int new_private_cpu(lua_State *L) {
+    return open_device(L, gm_cpu_defaults());
 }
 
 void gm_lua_note_origin(lua_State *L, const gm_device *device) {
@@ -131,7 +141,9 @@ int gm_lua_calls(lua_State *L) {
 void gm_lua_open_simulator(lua_State *L) {
     static const luaL_Reg functions[] = {{"simulator", new_simulator}, {NULL, NULL}};
     static const luaL_Reg internal[] = {
-        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory}, {NULL, NULL}};
+        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory},
+        {"private_cpu", new_private_cpu},
+        {NULL, NULL}};
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

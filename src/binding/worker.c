@@ -77,7 +77,7 @@ static gm_kind ensure_process(gm_worker *worker, gm_error *error) {
     if (!gm_child_is_running(&worker->child)) {
         gm_child_stop(&worker->child, 0);
         GM_TRY(gm_worker_start(&worker->child, worker->interpreter, error));
-        worker->channel = (gm_channel){worker->child.socket, wait_for_socket};
+        worker->channel = (gm_channel){.socket = worker->child.socket, .wait = wait_for_socket};
     }
     return GM_OK;
 }
@@ -97,6 +97,11 @@ static int push_timeout(lua_State *L, gm_worker *worker) {
 }
 
 static gm_kind explain_silence(gm_worker *worker, gm_error *error) {
+    if (worker->channel.overflowed) {
+        gm_child_stop(&worker->child, 0);
+        return gm_fail(error, GM_OUT_OF_MEMORY,
+                       "the host has no room for the worker's answer, so it was killed");
+    }
     int status = gm_child_stop(&worker->child, worker->abandoned ? 0 : PATIENCE);
     if (worker->abandoned) {
         return gm_fail(error, GM_CRASHED, "the worker was closed during the call");

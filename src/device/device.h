@@ -107,6 +107,7 @@ void gm_device_note_poison(void);
 
 /* What `sim` is, and what a private simulator starts from. */
 gm_sim_options gm_simulator_defaults(void);
+gm_sim_options gm_cpu_defaults(void);
 
 /* device.c */
 

@@ -113,6 +113,11 @@ gm_kind gm_device_recover(gm_device *device, gm_error *error) {
     if (kind == GM_OK) {
         return GM_OK;
     }
+    /* A shortage says nothing of the context, and a later try may pass. */
+    if (kind == GM_OUT_OF_MEMORY) {
+        *error = cause;
+        return kind;
+    }
     /* The advice comes first, since a long cause may be cut. */
     const char *detail = gm_error_detail(&cause);
     gm_error_set(

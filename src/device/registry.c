@@ -26,7 +26,7 @@ gm_sim_options gm_simulator_defaults(void) {
                             .virtual_memory = true};
 }
 
-static gm_sim_options cpu_options(void) {
+gm_sim_options gm_cpu_defaults(void) {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     return (gm_sim_options){.name = "Host CPU", .memory = memory, .virtual_memory = true};
 }
@@ -86,7 +86,7 @@ static gm_kind find_software(gm_device **slot, gm_sim_options options, gm_device
 
 static gm_kind find_named(const char *name, gm_device **out, gm_error *error) {
     if (strcmp(name, "cpu") == 0) {
-        return find_software(&cpu, cpu_options(), out, error);
+        return find_software(&cpu, gm_cpu_defaults(), out, error);
     }
     if (strcmp(name, "sim") == 0) {
         return find_software(&sim, gm_simulator_defaults(), out, error);

@@ -72,10 +72,7 @@ static gm_kind expose(gm_host_use *use, gm_error *error) {
         return copy_out(use, error);
     }
     if (device->backend == GM_BACKEND_CPU) {
-        use->data = gm_sim_host_address(device->sim, use->ptr, use->bytes);
-        return use->data ? GM_OK
-                         : gm_fail(error, GM_INVALID_ARGUMENT,
-                                   "the cpu device cannot reach those %s", GM_SIZE(use->bytes));
+        return gm_sim_host_address(device->sim, use->ptr, use->bytes, &use->data, error);
     }
     use->data = (void *)(uintptr_t)use->ptr;
     return use->guest ? tie(device, use->stream->handle, use->guest, error) : GM_OK;

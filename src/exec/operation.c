@@ -71,14 +71,10 @@ static gm_kind fill(const gm_step *step, gm_stream *stream, gm_error *error) {
 gm_kind gm_operation_locate(const gm_operation *operation, gm_device *device, gm_error *error) {
     for (size_t i = 0; i < operation->twin_operand_count; i++) {
         gm_twin_operand operand = operation->twin_operands[i];
-        if (operand.bytes > 0) {
-            operation->addresses[i] = gm_sim_host_address(device->sim, operand.ptr, operand.bytes);
-            if (operation->addresses[i] == NULL) {
-                return gm_fail(error, GM_INVALID_ARGUMENT,
-                               "an operand of %s is not in the device's memory, or the host has no "
-                               "room for it",
-                               operation->twin->name);
-            }
+        if (operand.bytes > 0 && gm_sim_host_address(device->sim, operand.ptr, operand.bytes,
+                                                     &operation->addresses[i], error) != GM_OK) {
+            gm_error_append(error, ", for an operand of %s", operation->twin->name);
+            return error->kind;
         }
     }
     return GM_OK;

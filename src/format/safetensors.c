@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "format/json.h"
 
 #define METADATA "__metadata__"
 #define NAME_OF(entry) GM_TEXT_ARGS(gm_text_of((entry)->name))
@@ -218,9 +219,12 @@ static gm_kind check_tiling(const gm_safetensors *header, uint64_t data_bytes, g
 gm_kind gm_safetensors_parse(gm_safetensors *header, gm_text json, uint64_t data_bytes,
                              gm_error *error) {
     json_error_t why;
-    json_t *tree =
-        json_loadb(json.data, json.length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
+    json_t *tree;
+    gm_kind kind = gm_json_read(json, &tree, &why);
     *header = (gm_safetensors){.tree = tree};
+    if (kind == GM_OUT_OF_MEMORY) {
+        return gm_fail_host_memory(error);
+    }
     if (!json_is_object(tree)) {
         return gm_fail(error, GM_CORRUPT, "its header is no JSON object%s%s", tree ? "" : ": ",
                        tree ? "" : why.text);
@@ -319,21 +323,22 @@ static bool place_entries(gm_safetensors *header) {
 
 gm_kind gm_safetensors_encode(gm_safetensors *header, gm_buffer *bytes, gm_error *error) {
     header->tree = header->tree ? header->tree : json_object();
-    char *json =
-        place_entries(header) ? json_dumps(header->tree, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    if (json == NULL) {
+    gm_buffer json = {0};
+    if (!place_entries(header) ||
+        !gm_json_write(header->tree, JSON_COMPACT | JSON_SORT_KEYS, &json)) {
+        free(json.items);
         return gm_fail_host_memory(error);
     }
-    size_t length = strlen(json);
+    size_t length = json.count;
     uint64_t padded = gm_round_up(length, 8);
     uint8_t prefix[GM_SAFETENSORS_PREFIX_BYTES];
     for (size_t i = 0; i < sizeof prefix; i++) {
         prefix[i] = (uint8_t)(padded >> (8 * i));
     }
     bool fits = gm_buffer_append(bytes, prefix, sizeof prefix) &&
-                gm_buffer_append(bytes, json, length) &&
+                gm_buffer_append(bytes, json.items, length) &&
                 gm_buffer_append(bytes, "       ", padded - length);
-    free(json);
+    free(json.items);
     if (padded > GM_SAFETENSORS_LARGEST_HEADER) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
                        "a header of %" PRIu64 " bytes is over the limit, %d", padded,

@@ -59,13 +59,13 @@ static gm_kind paint(const gm_block *block, const gm_block *casing, gm_error *er
 /* Adds the bytes of a range that no longer hold `pattern`. */
 static gm_kind scan(const gm_block *block, uint64_t ptr, uint64_t bytes, uint8_t pattern,
                     damage *found, gm_error *error) {
-    uint8_t *copy = malloc(gm_min(bytes, SCAN_BYTES) + 1);
-    if (copy == NULL) {
-        return gm_fail_host_memory(error);
-    }
+    /* A free must get by without the heap. */
+    uint8_t small[4096];
+    uint8_t *large = bytes > sizeof small ? malloc(gm_min(bytes, SCAN_BYTES)) : NULL;
+    uint8_t *copy = large ? large : small;
     gm_kind kind = GM_OK;
     for (uint64_t done = 0, part; done < bytes && kind == GM_OK; done += part) {
-        part = gm_min(bytes - done, SCAN_BYTES);
+        part = gm_min(bytes - done, large ? SCAN_BYTES : sizeof small);
         kind = gm_stream_read(block->stream, copy, ptr + done, part, error);
         bool intact = kind != GM_OK || (copy[0] == pattern && !memcmp(copy, copy + 1, part - 1));
         for (uint64_t i = 0; i < part && !intact; i++) {
@@ -74,7 +74,7 @@ static gm_kind scan(const gm_block *block, uint64_t ptr, uint64_t bytes, uint8_t
             }
         }
     }
-    free(copy);
+    free(large);
     return kind;
 }
 

@@ -73,12 +73,16 @@ gm_region *gm_region_accessible(const gm_sim *gpu, uint64_t ptr, uint64_t bytes)
     return region;
 }
 
-void *gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+gm_kind gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes, void **address,
+                            gm_error *error) {
     pthread_mutex_lock(&gpu->lock);
     gm_region *region = gm_region_accessible(gpu, ptr, bytes);
-    void *address = region && region->backing.plain
-                        ? gm_backing_touch(&region->backing, ptr - region->node.key, &bytes)
-                        : NULL;
+    bool is_ours = region && region->backing.plain;
+    *address = is_ours ? gm_backing_touch(&region->backing, ptr - region->node.key, &bytes) : NULL;
     pthread_mutex_unlock(&gpu->lock);
-    return address;
+    if (!is_ours) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "those %s are not in the device's memory",
+                       GM_SIZE(bytes));
+    }
+    return *address ? GM_OK : gm_fail_host_memory(error);
 }

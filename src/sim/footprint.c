@@ -6,6 +6,8 @@
 #include "base/bits.h"
 #include "sim/kernel.h"
 
+#define HOST_IS_SHORT " (the host is out of memory)"
+
 enum {
     PATCH_BYTES = 4096,
     PATCH_WORDS = PATCH_BYTES / 64,
@@ -85,7 +87,7 @@ static uint8_t *host_address(gm_footprint *self, gm_extent extent) {
     uint8_t *host =
         gm_backing_touch(&region->backing, extent.first - region->node.key, &contiguous);
     if (host == NULL) {
-        self->hint = " (the host has no memory for it)";
+        self->hint = HOST_IS_SHORT;
     }
     return contiguous == bytes ? host : NULL;
 }
@@ -162,6 +164,7 @@ static patch *new_patch(gm_footprint *self, gm_sim_block *block, gm_extent bound
     uint8_t *host = host_address(self, extent);
     patch *made = host ? calloc(1, sizeof *made + (block ? sizeof(patch_bits) : 0)) : NULL;
     if (made == NULL) {
+        self->hint = host ? HOST_IS_SHORT : self->hint;
         return NULL;
     }
     made->node.key = extent.first;

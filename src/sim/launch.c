@@ -80,7 +80,7 @@ static void run_launch(gm_sim *gpu, gm_work *work) {
     find_buffers(self, &buffers);
     gm_footprint *footprint = gm_footprint_begin(gpu, work, &buffers);
     if (footprint == NULL) {
-        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host has no memory to run a kernel");
+        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host is out of memory to run a kernel");
         return;
     }
     surroundings context = {.footprint = footprint};

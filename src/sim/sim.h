@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/findings.h"
+#include "base/status.h"
 #include "driver/driver.h"
 
 typedef struct gm_sim gm_sim;
@@ -55,9 +56,10 @@ gm_sim_handles gm_sim_count_handles(gm_sim *gpu);
 /* Holds a stream up in the simulator's own time, so that nobody really sleeps. */
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
 
-/* Where the host can reach that memory of the cpu device, until it is freed. NULL if it is not all
- * the device's, or the host is out of memory. */
-void *gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes);
+/* Where the host can reach that memory of the cpu device, until it is freed. InvalidArgument if it
+ * is not all the device's. */
+gm_kind gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes, void **address,
+                            gm_error *error);
 
 /* Whether that byte of the host is from cuMemHostAlloc. */
 bool gm_sim_has_locked(gm_sim *gpu, const void *host);

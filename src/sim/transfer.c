@@ -34,7 +34,7 @@ static operand reach(gm_sim *gpu, transfer *self, gm_touch_kind kind) {
 static void finish(gm_sim *gpu, const transfer *self, bool moved) {
     gpu->schedule.nanos += 1000 + self->bytes / 1000;
     if (!moved) {
-        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host has no memory for the device's contents");
+        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host is out of memory for the device's bytes");
     }
 }
 

@@ -1,7 +1,7 @@
 /* The lines of a log that gpumem.sink.jsonl wrote. */
-#include <jansson.h>
 #include <stdlib.h>
 
+#include "format/json.h"
 #include "format/locate.h"
 #include "format/number.h"
 #include "format/scan.h"
@@ -103,8 +103,10 @@ static gm_kind read_record(reader *self, const json_t *record, size_t line, gm_e
 
 static gm_kind read_line(reader *self, gm_text text, size_t line, gm_error *error) {
     json_error_t problem;
-    json_t *record =
-        json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &problem);
+    json_t *record;
+    if (gm_json_read(text, &record, &problem) == GM_OUT_OF_MEMORY) {
+        return gm_fail_host_memory(error);
+    }
     if (record == NULL) {
         return gm_fail(error, GM_CORRUPT, "not one whole JSON record: %s",
                        GM_EXCERPT(gm_text_of(problem.text)));

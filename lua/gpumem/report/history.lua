@@ -33,8 +33,9 @@ function history.replay(trace, resource, progress)
     return nil, layout, kind
   end
   -- A callback sink may have closed the trace meanwhile.
-  local open, own = pcall(internal.duplicate, trace)
-  replays[result] = open and { trace = own, layout = layout, resource = name } or nil
+  if tostring(trace) ~= "gpumem.trace: closed" then
+    replays[result] = { trace = internal.duplicate(trace), layout = layout, resource = name }
+  end
   return result
 end
 

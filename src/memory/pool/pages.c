@@ -103,9 +103,6 @@ gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_
 
 /* Makes a mapped page loose. No queued work may touch it. */
 static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *error) {
-    if (!GM_ARRAY_RESERVE(&pool->loose_pages, 1)) {
-        return gm_fail_host_memory(error);
-    }
     GM_TRY(
         GM_CALL(pool->device, error, cuMemUnmap, address_of(pool, arena, page), pool->page_bytes));
     gm_bit_put(arena->mapped, page, false);
@@ -170,7 +167,9 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         if (stack->reserved_bytes >= pool->limit) {
             return gm_pool_fail_at_limit(error);
         }
-        if (!GM_ARRAY_RESERVE(&pool->loose_pages, 1)) {
+        /* Room for every page to come loose, so that giving them back needs no host memory. */
+        uint64_t mapped = (stack->reserved_bytes >> pool->page_shift) - pool->loose_pages.count;
+        if (!GM_ARRAY_RESERVE(&pool->loose_pages, mapped + 1)) {
             return gm_fail_host_memory(error);
         }
         gm_cu_physical *page = &pool->loose_pages.items[pool->loose_pages.count];

@@ -148,13 +148,21 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     return GM_OK;
 }
 
+/* With no host memory to remember the stream in, a free waits for it. */
+static gm_kind wait_instead(gm_pool *pool, gm_stream *stream, gm_error *error) {
+    gm_device_hide(pool->device);
+    gm_kind kind = gm_stream_synchronize(stream, error);
+    gm_device_unhide(pool->device);
+    return kind;
+}
+
 static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     gm_pool *pool = (gm_pool *)base;
     gm_lane *lane = pool->recent;
     if (lane == NULL || lane->stream != block->stream) {
         lane = gm_pool_switch_lane(pool, block->stream);
         if (lane == NULL) {
-            return gm_fail_host_memory(error);
+            GM_TRY(wait_instead(pool, block->stream, error));
         }
     }
     gm_span *span = block->detail;

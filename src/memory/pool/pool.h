@@ -127,6 +127,8 @@ gm_span *gm_pool_best_hole(const gm_pool *pool, uint64_t bytes);
 gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_t bytes);
 
 gm_span *gm_pool_take(gm_pool *pool, gm_place place);
+
+/* `lane` is NULL if no work can still touch the span. */
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane);
 
 /* Takes every span out of its lane, once the host has waited for them all. */

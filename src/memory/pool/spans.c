@@ -233,7 +233,9 @@ void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane) {
     span->free = true;
     span->tick = ++pool->tick;
     join_lane(span, lane);
-    lane->hints[lane->frees++ % GM_LANE_HINTS] = span;
+    if (lane) {
+        lane->hints[lane->frees++ % GM_LANE_HINTS] = span;
+    }
     add_hole(&pool->bins, first ? first : span, last ? last : span);
 }
 

@@ -141,9 +141,10 @@ static gm_kind choose_form(gm_ptx_parser *parser, const mnemonic *name, search p
     for (const gm_ptx_form *form = place.form; form; form = next_form(&place, name)) {
         gm_ptx_instruction attempt = *instruction;
         attempt.form = form;
-        if (gm_ptx_bind(parser, &attempt, arguments, count, &progress) == GM_OK) {
+        gm_kind kind = gm_ptx_bind(parser, &attempt, arguments, count, &progress);
+        if (kind != GM_COMPILE) {
             *instruction = attempt;
-            return GM_OK;
+            return kind;
         }
         parser->module->operands.count = first_operand;
         nearest = progress > furthest ? form : nearest;

@@ -1,0 +1,16 @@
+/* Jansson's reader and writer, made safe against a shortage of memory. Left to themselves they
+ * drop characters, blame the text or abort when an allocation fails. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/array.h"
+#include "base/status.h"
+#include "base/text.h"
+
+/* Gives GM_OK and a tree, GM_CORRUPT and `problem`, or GM_OUT_OF_MEMORY. It takes any value at the
+ * top and NULs in strings, and refuses repeated keys. */
+gm_kind gm_json_read(gm_text text, json_t **tree, json_error_t *problem);
+
+/* Appends the text, with no NUL after it. False if the host is out of memory. */
+bool gm_json_write(const json_t *tree, size_t flags, gm_buffer *text);
