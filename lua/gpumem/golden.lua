@@ -34,12 +34,15 @@ end
 ---@return true? ok, string? message, gpumem.Kind? kind
 function golden.check_schedule(schedule, trace)
   misuse.expect(schedule, "table", "the schedule")
+  misuse.expect(schedule.sparsity_at_step, "function", "the schedule's sparsity_at_step")
   misuse.expect(trace, "table", "the trace")
   misuse.expect(trace.expected_sparsity_curve, "table", "the trace's expected_sparsity_curve")
   misuse.expect(trace.expected_prune_steps, "table", "the trace's expected_prune_steps")
   local name, prunes, count, last = trace.schedule_type, {}, 0, 0
   for _, point in ipairs(trace.expected_sparsity_curve) do
+    misuse.expect(point, "table", "a point of the curve")
     local step, wanted = point[1], point[2]
+    misuse.expect(wanted, "number", "a point's sparsity")
     local actual = schedule:sparsity_at_step(step)
     local is_close = math.abs(actual - wanted) <= TOLERANCE
     if not is_close then
@@ -47,14 +50,20 @@ function golden.check_schedule(schedule, trace)
     end
   end
   for _, step in ipairs(trace.expected_prune_steps) do
+    misuse.expect(step, "number", "a step")
     count, last, prunes[step] = count + (prunes[step] and 0 or 1), math.max(last, step), true
   end
   for step = 0, last + STEPS_BEYOND do
     local actual, wanted = schedule:should_prune_at_step(step), prunes[step] or false
     if actual ~= wanted then
       return mismatch(name, ("should_prune_at_step at step %d"):format(step), actual, wanted)
-    elseif step > last and schedule:is_complete(step) then
+    elseif schedule:is_complete(step) then
       break
+    end
+  end
+  for _, step in ipairs(trace.expected_prune_steps) do
+    if not schedule:should_prune_at_step(step) then
+      return mismatch(name, ("should_prune_at_step at step %d"):format(step), false, true)
     end
   end
   if schedule:num_pruning_steps() ~= count then
@@ -68,6 +77,7 @@ end
 ---@return true? ok, string? message, gpumem.Kind? kind
 function golden.check_config(config, trace)
   misuse.expect(config, "table", "the config")
+  misuse.expect(config.requires_calibration, "function", "the config's requires_calibration")
   misuse.expect(trace, "table", "the trace")
   local calibrates, valid = config:requires_calibration(), config:validate() == true
   if calibrates ~= trace.requires_calibration then
@@ -94,12 +104,13 @@ function golden.evaluate(assertions, measurements)
   misuse.expect(measurements, "table", "the measurements")
   local passed, results = true, {}
   for _, assertion in ipairs(assertions) do
+    misuse.expect(assertion, "table", "an assertion")
     misuse.expect(assertion.name, "string", "an assertion's name")
     local name, most = assertion.name, assertion.max_value
     misuse.expect(most, "number", "the max_value of " .. name)
     if assertion.enabled ~= false then
       local value = measurements[name]
-      misuse.expect(value or 0, "number", "the measurement of " .. name)
+      misuse.expect(value == nil and 0 or value, "number", "the measurement of " .. name)
       local holds = value ~= nil and value <= most
       results[#results + 1] = { name = name, value = value, max_value = most, passed = holds }
       passed = passed and (holds or assertion.fail_on_violation == false)

@@ -431,7 +431,7 @@ bool gm_looks_like_pickle(gm_text start) {
 
 gm_kind gm_pickle_read(gm_pickle *pickle, gm_text input, gm_error *error) {
     *pickle = (gm_pickle){.input = input};
-    if (input.length >= UINT32_MAX) {
+    if (input.length > GM_PICKLE_MOST_BYTES) {
         return gm_fail(error, GM_UNSUPPORTED, "a pickle of 4 GiB or more is not read");
     }
     if (!GM_ARRAY_PUSH(&pickle->values, (gm_pickle_value){.type = GM_PICKLE_NONE})) {

@@ -27,6 +27,8 @@ typedef enum {
 } gm_pickle_type;
 
 /* An index into `values`. References to one Python object have the same id. */
+#define GM_PICKLE_MOST_BYTES (UINT32_MAX - 1)
+
 typedef uint32_t gm_pickle_id;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/size.h"
@@ -10,6 +11,8 @@
 #include "format/pickle.h"
 #include "format/scan.h"
 #include "trace/readers.h"
+
+#define LARGEST_TEXT (16 * GM_GIB)
 
 enum {
     READ_SIZE = 1 << 16
@@ -110,8 +113,20 @@ gm_kind gm_trace_parse(gm_text bytes, int64_t gpu, gm_trace **out, gm_error *err
     return kind;
 }
 
+/* `bytes` is the least that the whole file can have. */
+static gm_kind refuse_early(gm_text start, uint64_t bytes, gm_error *error) {
+    GM_TRY(refuse_foreign(start, error));
+    uint64_t limit = gm_looks_like_pickle(start) ? GM_PICKLE_MOST_BYTES : LARGEST_TEXT;
+    if (bytes > limit) {
+        return gm_fail(error, GM_UNSUPPORTED, "it is over the limit of %s", GM_SIZE(limit));
+    }
+    return GM_OK;
+}
+
 /* Not mmap: pipes cannot be mapped, and a file that shrank meanwhile would kill the process. */
 static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
+    struct stat status;
+    uint64_t size = fstat(file, &status) == 0 ? (uint64_t)status.st_size : 0;
     for (;;) {
         if (!GM_ARRAY_RESERVE(contents, READ_SIZE)) {
             return gm_fail_host_memory(error);
@@ -126,7 +141,8 @@ static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
         }
         contents->count += count > 0 ? (size_t)count : 0;
         if (contents->count >= READ_SIZE) {
-            GM_TRY(refuse_foreign((gm_text){contents->items, contents->count}, error));
+            gm_text start = {contents->items, contents->count};
+            GM_TRY(refuse_early(start, gm_max(size, start.length), error));
         }
     }
 }

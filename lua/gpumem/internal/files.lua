@@ -37,15 +37,39 @@ function files.make_folders(path)
   return true
 end
 
+local LARGEST_TEXT, PIECE = 256 << 20, 1 << 16
+
+---In pieces, since a pipe has no size and may have no end.
+---@param file file*
+---@param most integer
+---@return string|false|nil bytes False if there are more than `most`.
+---@return string? failure
+local function read_up_to(file, most)
+  local pieces, length = {}, 0
+  while length <= most do
+    local piece, failure = file:read(PIECE)
+    if not piece then
+      return not failure and table.concat(pieces) or nil, failure
+    end
+    pieces[#pieces + 1], length = piece, length + #piece
+  end
+  return false
+end
+
 ---@param path string
+---@param most? integer Bytes.
 ---@return string? text, string? message, gpumem.Kind? kind
-function files.read_text(path)
+function files.read_text(path, most)
+  most = most or LARGEST_TEXT
   local file <close>, why = io.open(path, "rb")
   if not file then
     return values.fail("Io", "cannot read %s", why)
   end
-  local bytes, failure = file:read("a")
-  if not bytes then
+  local bytes, failure = read_up_to(file, most)
+  if bytes == false then
+    return values.fail("Unsupported", "%s: it is over the limit of %s", path,
+      internal.format_size(most))
+  elseif not bytes then
     return values.fail("Io", "cannot read %s: %s", path, failure)
   end
   local text, message, kind = system.decode_text(bytes)

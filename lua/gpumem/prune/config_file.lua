@@ -4,6 +4,8 @@ local files = require "gpumem.internal.files"
 local internal = require("gpumem")._internal
 local values = require "gpumem.internal.values"
 
+local LARGEST_FILE, DEEPEST = 1 << 20, 64
+
 local NULL = {}
 local WORDS = {
   [""] = NULL, ["~"] = NULL, null = NULL,
@@ -60,6 +62,20 @@ local function repeated_key(text)
   end
 end
 
+---libyaml's time grows with the square of the depth.
+---@param text string
+---@return boolean
+local function nests_too_deeply(text)
+  local depth = 0
+  for event in require("yaml").parser(text) do
+    depth = depth + (event.type:find("_START$") and 1 or event.type:find("_END$") and -1 or 0)
+    if depth > DEEPEST + 2 then -- the stream and the document count too
+      return true
+    end
+  end
+  return false
+end
+
 ---@param text string
 ---@return any value, string? message, gpumem.Kind? kind
 local function parse_yaml(text)
@@ -67,6 +83,9 @@ local function parse_yaml(text)
   if not found then
     return values.fail("Unsupported", "reading YAML needs lyaml (the Debian package lua-yaml); "
       .. "JSON does not")
+  end
+  if select(2, pcall(nests_too_deeply, text)) == true then
+    return values.fail("Corrupt", "it nests more than %d deep", DEEPEST)
   end
   local parsed, documents = pcall(lyaml.load, text, { all = true, implicit_scalar = plain_scalar })
   if not parsed then
@@ -87,7 +106,7 @@ end
 ---@param path string
 ---@return table? fields, string? message, gpumem.Kind? kind
 return function(path)
-  local text, message, kind = files.read_text(path)
+  local text, message, kind = files.read_text(path, LARGEST_FILE)
   if not text then
     return nil, message, kind
   end
