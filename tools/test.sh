@@ -62,17 +62,29 @@ tally_findings() {
   tally 1 0 "$(wc -l <"$1")" 0
 }
 
+# specs_on_standin BUILD [BUSTED_ARGUMENT...]
 # As on a machine with a GPU: through the loader, and without the simulator's extras.
 specs_on_standin() {
-  local findings=$PWD/build/dev/specs.findings
+  local findings=$PWD/build/$1/specs.findings
   rm -f "$findings"
-  LD_LIBRARY_PATH=$STANDIN${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
-    GPUMEM_STANDIN_FINDINGS=$findings specs dev lua5.4 "$@"
+  LD_LIBRARY_PATH=${STANDIN%/dev/standin}/$1/standin${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
+    GPUMEM_STANDIN_FINDINGS=$findings specs "$1" lua5.4 "${@:2}"
   tally_findings "$findings"
 }
 
 need_test_packages() {
   need_build_packages lua-busted lua-dkjson libopenblas0-pthread
+}
+
+# all_tests BUILD
+all_tests() {
+  c_tests "$1"
+  specs "$1" lua5.4
+  # Again on other devices, once with the incremental collector. These folders choose their own.
+  local portable
+  mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)' | sort)
+  GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs "$1" "$PWD/build/$1/spec/c/lua_host" "${portable[@]}"
+  specs_on_standin "$1" "${portable[@]}"
 }
 
 run_test() {
@@ -82,13 +94,7 @@ run_test() {
   if (($# > 0)); then
     specs dev lua5.4 "$@"
   else
-    c_tests dev
-    specs dev lua5.4
-    # Again on other devices, once with the incremental collector. These folders choose their own.
-    local portable
-    mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)' | sort)
-    GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs dev "$PWD/build/dev/spec/c/lua_host" "${portable[@]}"
-    specs_on_standin "${portable[@]}"
+    all_tests dev
   fi
   end_tally
 }
@@ -102,6 +108,11 @@ run_browser() {
   end_tally
 }
 
+# build_sanitized SANITIZERS: in a folder that is named after the first.
+build_sanitized() {
+  build_for_developers "${1%%,*}" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DGPUMEM_SANITIZE="$1"
+}
+
 run_sanitize() {
   need_test_packages
   start_tally
@@ -111,8 +122,7 @@ run_sanitize() {
   local sanitizers name
   for sanitizers in address,undefined thread; do
     name=${sanitizers%%,*}
-    build_for_developers "$name" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
-      -DGPUMEM_SANITIZE="$sanitizers"
+    build_sanitized $sanitizers
     c_tests "$name"
     specs "$name" "$PWD/build/$name/spec/c/lua_host" "$@"
   done

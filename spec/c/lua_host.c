@@ -50,6 +50,9 @@ static int fork_and_wait(lua_State *L) {
     return 2;
 }
 
+/* starving_host is this program with spec/starve linked in. */
+__attribute__((weak)) void open_trial(lua_State *L);
+
 static int add_traceback(lua_State *L) {
     luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
     return 1;
@@ -66,6 +69,9 @@ int main(int count, char **words) {
     luaL_openlibs(L);
     luaL_newlib(L, host);
     lua_setglobal(L, "host");
+    if (open_trial) {
+        open_trial(L);
+    }
     lua_newtable(L);
     for (int i = 0; i < count; i++) {
         lua_pushstring(L, words[i]);
