@@ -1,6 +1,6 @@
 --- How much memory each trace needs, with our pool and with RMM's. Nothing here is timed.
 local common = require "bench.rows.common"
-local fit = require "gpumem.cli.replay_fit"
+local fit = require "gpumem.cli.replay.fit"
 local gpumem = require "gpumem"
 local side = require "bench.harness.side"
 local trace = require "gpumem.trace"

@@ -1,4 +1,5 @@
--- The command line: picks a command, and turns its result into output and an exit status.
+-- The command line: picks a command, and turns its result into output and an exit status. Only
+-- bin/gpumem uses this module; it is no part of the API.
 
 local argparse = require "argparse"
 local gpumem = require "gpumem"
@@ -11,11 +12,18 @@ local internal = gpumem._internal
 ---@field summary string
 ---@field prefers_gpu? boolean It runs on gpumem.device()'s choice by default, and not on sim.
 ---@field configure fun(command: table) Adds its arguments to an argparse command.
----@field run fun(args: table): table?, (boolean|string)?, boolean? The result and whether it
----passed. Or nil, what was wrong, and true if that was not the usage or the input.
+---@field run fun(args: table): table?, (boolean|string)?, gpumem.Kind? The result and whether it
+---passed; or nil, what was wrong, and its kind unless it was the usage.
 ---@field show fun(result: table, args: table): string
 
 local PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+-- Any other failure is the device's or the machine's.
+local KINDS_OF_BAD_INPUT = {
+  InvalidArgument = true, Corrupt = true, Unsupported = true, Io = true, Script = true,
+}
+
+local HELP_WIDTH = 100
 
 ---@type gpumem.cli.Command[]
 local commands = {
@@ -29,7 +37,7 @@ local commands = {
 local function build_parser()
   local parser = argparse("gpumem",
     "GPU memory for Lua: run stress scenarios, replay traces and prune models.")
-  parser:command_target("command")
+  parser:command_target("command"):help_max_width(HELP_WIDTH)
   parser:flag("--version", "Show the version and exit."):action(function()
     print("gpumem " .. gpumem.version)
     os.exit(PASSED)
@@ -37,11 +45,9 @@ local function build_parser()
   for _, command in ipairs(commands) do
     local subparser = parser:command(command.name, command.summary)
     command.configure(subparser)
-    if command.prefers_gpu then
-      subparser:option("--device", "cuda, cuda:N, cpu or sim. Default: the first GPU, or else cpu.")
-    else
-      subparser:option("--device", "cuda, cuda:N, cpu or sim.", "sim")
-    end
+    local default = command.prefers_gpu and "GPUMEM_DEVICE, or the first GPU, or cpu" or "sim"
+    subparser:option("--device", ("cuda, cuda:N, cpu or sim. (default: %s)"):format(default))
+      :argname("<name>")
     subparser:flag("--json", "Print one JSON object and nothing else on standard output.")
   end
   return parser
@@ -68,6 +74,18 @@ local function wants_json(argv)
   return false
 end
 
+---argparse takes a negative number for an option, unless "=" joins it to its own.
+---@param argv string[]
+---@return string[]
+local function join_negative_values(argv)
+  local joined = {}
+  for _, word in ipairs(argv) do
+    local is_value = word:find("^%-%.?%d") and (joined[#joined] or ""):find("^%-%-[%a-]+$")
+    table.insert(joined, is_value and table.remove(joined) .. "=" .. word or word)
+  end
+  return joined
+end
+
 ---Writes the command's one result. Under --json, whatever else is printed goes to standard error.
 ---@param json boolean
 ---@return fun(text: string): boolean?, string?
@@ -83,39 +101,46 @@ local function open_output(json)
   end
 end
 
----@param argv string[]
+---@param args table
+---@param write fun(text: string): boolean?, string?
 ---@return integer status
-local function dispatch(argv)
-  local parser = build_parser()
-  local parsed, args = parser:pparse(argv)
-  local json = parsed and args.json or not parsed and wants_json(argv)
-  local write = open_output(json)
-
-  ---@param message string
-  ---@return integer
-  local function refuse(message)
-    io.stderr:write("gpumem: ", message, "\n")
-    if json then
-      write(internal.json.encode { error = message })
-    end
-    return BAD_INPUT
-  end
-
-  if not parsed then
-    local topic = command_named(argv[1]) and argv[1] .. " " or ""
-    return refuse(("%s; see 'gpumem %s--help'"):format(args, topic))
-  end
+---@return string? complaint Why there is no result.
+local function perform(args, write)
   local command = assert(command_named(args.command))
-  local result, passed, input_was_good = command.run(args)
+  args.device = args.device or not command.prefers_gpu and "sim" or nil
+  local result, passed, kind = command.run(args)
   if not result then
-    local status = refuse(tostring(passed))
-    return input_was_good and FAILED or status
+    return (not kind or KINDS_OF_BAD_INPUT[kind]) and BAD_INPUT or FAILED, tostring(passed)
   end
-  local written, why = write(json and internal.json.encode(result) or command.show(result, args))
+  local written, why =
+    write(args.json and internal.json.encode(result) or command.show(result, args))
   if not written then
     io.stderr:write("gpumem: cannot write the result: ", tostring(why), "\n")
   end
   return passed and written and PASSED or FAILED
+end
+
+---@param args table
+---@param write fun(text: string): boolean?, string?
+---@return integer status
+---@return string? complaint
+local function perform_guarded(args, write)
+  local returned, outcome, complaint = xpcall(perform, debug.traceback, args, write)
+  if returned then
+    return outcome, complaint
+  elseif scope.is_interruption(outcome) then
+    return INTERRUPTED, "interrupted"
+  end
+  return FAILED, tostring(outcome)
+end
+
+---@param argv string[]
+---@param objection string
+---@return string
+local function usage_complaint(argv, objection)
+  local topic = command_named(argv[1]) and argv[1] .. " " or ""
+  return ("%s%s 'gpumem %s--help'"):format(objection,
+    objection:find("%?$") and " See" or "; see", topic)
 end
 
 local cli = {}
@@ -123,13 +148,22 @@ local cli = {}
 ---@param argv string[]
 ---@return integer status
 function cli.main(argv)
-  local returned, outcome = xpcall(dispatch, debug.traceback, argv)
-  if returned then
-    return outcome
+  local parsed, args = build_parser():pparse(join_negative_values(argv))
+  local json = parsed and args.json or not parsed and wants_json(argv)
+  local write = open_output(json)
+  local status, complaint
+  if parsed then
+    status, complaint = perform_guarded(args, write)
+  else
+    status, complaint = BAD_INPUT, usage_complaint(argv, args)
   end
-  local interrupted = scope.is_interruption(outcome)
-  io.stderr:write("gpumem: ", interrupted and "interrupted" or tostring(outcome), "\n")
-  return interrupted and INTERRUPTED or FAILED
+  if complaint then
+    io.stderr:write("gpumem: ", complaint, "\n")
+    if json then
+      write(internal.json.encode { error = complaint })
+    end
+  end
+  return status
 end
 
 return cli

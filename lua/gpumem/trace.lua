@@ -66,11 +66,11 @@ local internal = require("gpumem")._internal
 ---@field smallest_memory_bytes? integer only from `gpumem replay --fit`
 ---@field report? string only from `gpumem replay --report`
 
-local M = {}
+local traces = {}
 
 --- Reads a PyTorch snapshot, a gpumem or RMM log, or an interval file, told apart by content.
 ---@type fun(path: string, options?: gpumem.TraceOptions): gpumem.Trace?, string?, gpumem.Kind?
-M.load = internal.load_trace
+traces.load = internal.load_trace
 
 --- Runs the trace through the resource and frees all that it allocated. A trace that does not fit
 --- is a result, with `completed` false.
@@ -79,8 +79,8 @@ M.load = internal.load_trace
 ---@return gpumem.ReplayResult? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-function M.replay(trace, resource)
+function traces.replay(trace, resource)
   return history.replay(trace, resource)
 end
 
-return M
+return traces

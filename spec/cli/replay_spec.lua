@@ -1,4 +1,4 @@
-local fit = require "gpumem.cli.replay_fit"
+local fit = require "gpumem.cli.replay.fit"
 local gpumem = require "gpumem"
 local helpers = require "spec.support.trace_helpers"
 local pickle = require "spec.support.trace_pickle"

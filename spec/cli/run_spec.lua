@@ -48,7 +48,7 @@ describe("gpumem run", function()
         end,
       }
     ]]
-    local first = support.cli("run", path, "--seed=-3", "--set", "name=it's = me", "--json")
+    local first = support.cli("run", path, "--seed", "-3", "--set", "name=it's = me", "--json")
     local failure = decode(first.stdout).failures[1]
     assert.same({ 1, -3, "dice" }, { first.status, failure.seed, failure.phase })
     assert.matches("a scenario.lua:6: it's = me rolled %d+\nstack traceback:", failure.message)
@@ -81,7 +81,7 @@ describe("gpumem run", function()
       { "'n' must be a whole number, not '1.5'", good, "--set", "n=1.5" },
       { "parameter 'resource' cannot be 'x'", "churn", "--set", "resource=x" },
       { "KEY=VALUE", good, "--set", "n" },
-      { "--seed needs a whole number", good, "--seed", "x" },
+      { "--seed must be a whole number", good, "--seed", "x" },
       { "no device is named 'tpu'", good, "--device", "tpu" },
       { "unknown option '--sed'", good, "--sed", "1" },
       { "missing argument" },

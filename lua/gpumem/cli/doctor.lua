@@ -1,29 +1,25 @@
 -- gpumem doctor: what this machine has, what to do about the rest, and how its device answers.
 
+local convert = require "gpumem.cli.convert"
 local devices = require "gpumem.doctor.devices"
 local gpumem = require "gpumem"
 local parts = require "gpumem.doctor.parts"
 local probe = require "gpumem.doctor.probe"
-local progress = require "gpumem.cli.progress"
+local progress_line = require "gpumem.cli.progress"
+local values = require "gpumem.internal.values"
 
-local WIDTH = 100
-
-local command = {
-  name = "doctor",
-  summary = "Check the driver, the devices and the optional libraries.",
-  prefers_gpu = true,
-}
-
-function command.configure(parser)
-  parser:flag("--probe", "Also compare the device with the simulator where CUDA is unclear.")
-  parser:option("--timeout", "For each check and each question.", "30"):argname("<seconds>")
+---@param command table
+local function configure(command)
+  command:flag("--probe", "Also compare the device with the simulator where CUDA is unclear.")
+  command:option("--timeout", "For each check and each question.", "30"):argname("<seconds>")
+    :convert(convert.timeout)
 end
 
 ---@param result table
 ---@param timeout number
 ---@param driver gpumem.doctor.Driver?
 local function add_probe(result, timeout, driver)
-  local update, _ <close> = progress("probing " .. result.device)
+  local update, _ <close> = progress_line("Probing " .. result.device)
   local answers, message = probe.run(timeout, result.device, driver, update)
   result.probe = answers
   if not answers then
@@ -79,82 +75,29 @@ local function examine(result, timeout, args)
   end
 end
 
-function command.run(args)
-  local timeout = tonumber(args.timeout)
-  if not timeout or timeout <= 0 then
-    return nil, ("--timeout must be a number of seconds above 0, not '%s'"):format(args.timeout)
-  elseif args.device and not devices.parse(args.device) then
-    return nil, ("no device is named '%s'; use cuda, cuda:N, cpu or sim"):format(args.device)
+---@param args table
+---@return table? result
+---@return boolean|string passed_or_message
+---@return gpumem.Kind? kind
+local function run(args)
+  if args.device and not devices.parse(args.device) then
+    return values.fail("InvalidArgument", "no device is named '%s'; use cuda, cuda:N, cpu or sim",
+      args.device)
   end
-  local result = { version = gpumem.version, checks = { parts.check_workers(timeout) } }
+  local result = { version = gpumem.version, checks = { parts.check_workers(args.timeout) } }
   if has_passed(result) then
-    examine(result, timeout, args)
+    examine(result, args.timeout, args)
   end
   result.passed = has_passed(result)
   return result, result.passed
 end
 
----Adds `text` after `start`, folded between words and indented as far as `start` reaches.
----@param lines string[]
----@param start string
----@param text string
-local function add_folded(lines, start, text)
-  local line
-  for word in text:gmatch("%S+") do
-    if line and #line + 1 + #word > WIDTH then
-      table.insert(lines, line)
-      line, start = nil, (" "):rep(#start)
-    end
-    line = line and line .. " " .. word or start .. word
-  end
-  table.insert(lines, line or start)
-end
-
----@param lines string[]
----@param answers gpumem.doctor.Answer[]
----@param device string
-local function add_answers(lines, answers, device)
-  local counts = { same = 0, differs = 0, skipped = 0, failed = 0 }
-  local indent = (" "):rep(9)
-  for _, entry in ipairs(answers) do
-    counts[entry.status] = counts[entry.status] + 1
-    local label = ("%-9s"):format(probe.is_trouble(entry) and entry.status:upper() or entry.status)
-    if entry.status == "same" or entry.status == "skipped" then
-      add_folded(lines, label, entry.question .. " " .. entry.answer)
-    else
-      add_folded(lines, label, entry.question)
-      add_folded(lines, ("%s%-11s"):format(indent, device .. ":"), entry.answer)
-      add_folded(lines, indent .. "simulator: ", entry.simulator)
-    end
-    if entry.status == "differs" then
-      add_folded(lines, indent, entry.relied_on and "gpumem relies on the simulator's answer."
-        or "gpumem is written for either answer.")
-    end
-  end
-  local summary = "\n%d questions to %s: %d like the simulator, %d different, %d skipped, %d failed"
-  table.insert(lines,
-    summary:format(#answers, device, counts.same, counts.differs, counts.skipped, counts.failed))
-end
-
-function command.show(result, args)
-  local lines = { "gpumem " .. result.version .. "\n" }
-  for _, check in ipairs(result.checks) do
-    local status = check.status == "broken" and "BROKEN" or check.status
-    local start = ("%-9s%-9s"):format(status, check.name)
-    add_folded(lines, start, check.detail)
-    if check.advice then
-      add_folded(lines, (" "):rep(#start), check.advice)
-    end
-  end
-  table.insert(lines, "")
-  if result.probe then
-    add_answers(lines, result.probe, result.device)
-  elseif args.probe then
-    table.insert(lines, "Nothing was probed.")
-  end
-  table.insert(lines,
-    result.passed and "Nothing is broken." or "What is marked in capitals needs attention.")
-  return table.concat(lines, "\n")
-end
-
-return command
+---@type gpumem.cli.Command
+return {
+  name = "doctor",
+  summary = "Check the driver, the devices and the optional libraries.",
+  prefers_gpu = true,
+  configure = configure,
+  run = run,
+  show = require "gpumem.cli.doctor.text",
+}

@@ -17,9 +17,6 @@ local check, stop = values.check, values.stop
 -- The line is wiped with a carriage return, so it must not wrap.
 local LONGEST_NAME_IN_PROGRESS = 60
 
--- Any other failure is the device's or the machine's.
-local BAD_INPUT = { InvalidArgument = true, Corrupt = true, Unsupported = true, Io = true }
-
 local SAME_SIZE = "zeros do not shrink the file; they pay off once it is compressed, or in sparse "
   .. "kernels"
 
@@ -40,17 +37,17 @@ local SAME_SIZE = "zeros do not shrink the file; they pay off once it is compres
 local function configure(command)
   command:argument("input", "A safetensors file, a model's folder, or the index of its shards.")
   command:argument("output", "A file for a file, and otherwise a new or empty folder.")
-  command:option("--config", "A config in JSON or YAML. The flags override it."):argname("FILE")
-  command:option("--method", "magnitude (the default), wanda or sparse_gpt.")
-  command:option("--sparsity", "The share of weights to prune, such as 0.5 (the default) or 50%.")
-  command:option("--pattern", "unstructured (the default), N:M such as 2:4, a block's size such "
-    .. "as 4x4, row or column.")
+  command:option("--config", "A config in JSON or YAML. The flags override it."):argname("<file>")
+  command:option("--method", "magnitude, wanda or sparse_gpt. (default: magnitude)")
+  command:option("--sparsity", "The share of weights to prune, such as 0.3 or 30%. (default: 0.5)")
+  command:option("--pattern", "unstructured, N:M such as 2:4, a block's size such as 4x4, row or "
+    .. "column. (default: unstructured)")
   command:option("--calibration", "For wanda and sparse_gpt: safetensors with NAME.activations, "
-    .. "NAME.gram or NAME.gram_diagonal for each weight."):argname("FILE")
+    .. "NAME.gram or NAME.gram_diagonal for each weight."):argname("<file>")
   command:option("--include", "Prune only tensors whose names hold this; * and ? are wildcards, "
-    .. "^ and $ anchors."):argname("PATTERN"):count("*")
-  command:option("--exclude", "Leave such tensors alone."):argname("PATTERN"):count("*")
-  command:option("--layout", "How matrices are stored. Default: by config.json, or else out-in.")
+    .. "^ and $ anchors."):argname("<glob>"):count("*")
+  command:option("--exclude", "Leave such tensors alone."):argname("<glob>"):count("*")
+  command:option("--layout", "How matrices are stored. (default: by config.json, or else out-in)")
     :choices { "out-in", "in-out" }
   command:flag("--assert", "Exit with 1 if a latency or memory assertion is violated.")
 end
@@ -163,7 +160,7 @@ local function prune_model(args)
   if output.is_folder then
     copy_companions(model, output, notes)
   end
-  local progress, _ <close> = progress_line("pruning")
+  local progress, _ <close> = progress_line("Pruning")
   local tensors, measurements = rewrite({
     exec = exec, config = config, tasks = plan.tasks, calibration = calibration,
     progress = progress and function(done, total, name)
@@ -183,11 +180,11 @@ end
 ---@param args table
 ---@return gpumem.cli.PruneResult? result
 ---@return boolean|string passed_or_message
----@return boolean? input_was_good
+---@return gpumem.Kind? kind
 local function run(args)
   local result, message, kind = values.attempt(prune_model, args)
   if not result then
-    return nil, words.printable(tostring(message)), not BAD_INPUT[kind]
+    return nil, words.printable(tostring(message)), kind
   end
   return result, result.passed
 end

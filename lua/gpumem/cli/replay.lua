@@ -1,10 +1,12 @@
---- `gpumem replay`: runs a recorded trace through one of our resources.
+-- gpumem replay: runs a recorded trace through one of our resources.
+
+local convert = require "gpumem.cli.convert"
 local gpumem = require "gpumem"
-local fit = require "gpumem.cli.replay_fit"
+local fit = require "gpumem.cli.replay.fit"
 local history = require "gpumem.report.history"
 local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
-local text = require "gpumem.cli.replay_text"
+local text = require "gpumem.cli.replay.text"
 local trace = require "gpumem.trace"
 
 local internal = gpumem._internal
@@ -17,14 +19,6 @@ local function parse_memory(word)
     return nil, "--memory must be more than 0 bytes"
   end
   return bytes
-end
-
-local function parse_gpu(word)
-  local number = word:match "^%d+$" and math.tointeger(tonumber(word))
-  if not number then
-    return nil, ("--gpu must be a GPU's number, such as 0, not '%s'"):format(word)
-  end
-  return number
 end
 
 local function configure(command)
@@ -41,9 +35,9 @@ local function configure(command)
     :convert(parse_memory)
   command:flag("--fit", "Also find the smallest simulated card on which the trace completes.")
   command
-    :option("--gpu", "Which GPU of the trace; by default the one with the most events.")
+    :option("--gpu", "Which GPU of the trace. (default: the one with the most events)")
     :argname("<n>")
-    :convert(parse_gpu)
+    :convert(convert.integer("--gpu", 0))
   report.add(command)
 end
 
@@ -58,9 +52,9 @@ local function make_resource(name, device, limit)
   if name == "pool" then
     return gpumem.resource.pool(device, { limit = limit })
   end
-  local resource, message = gpumem.resource[name](device)
+  local resource, message, kind = gpumem.resource[name](device)
   if not resource or not limit then
-    return resource, message
+    return resource, message, kind
   end
   local inner <close> = resource
   return gpumem.resource.budget(inner, limit)
@@ -69,15 +63,16 @@ end
 --- Closes what it opens: the collector cannot feel a card's memory, and a search makes many cards.
 ---@return gpumem.ReplayResult? result
 ---@return string? message
+---@return gpumem.Kind? kind
 local function replay_on(loaded, device_name, resource_name, memory, label, replay)
-  local device <close>, device_message = open_device(device_name, memory)
+  local device <close>, device_message, device_kind = open_device(device_name, memory)
   if not device then
-    return nil, device_message
+    return nil, device_message, device_kind
   end
   local limit = device_name ~= "sim" and memory or nil
-  local resource <close>, resource_message = make_resource(resource_name, device, limit)
+  local resource <close>, message, kind = make_resource(resource_name, device, limit)
   if not resource then
-    return nil, resource_message
+    return nil, message, kind
   end
   local progress, _ <close> = progress_line(label)
   return (replay or internal.replay_trace)(loaded, resource, progress)
@@ -102,14 +97,14 @@ local function run(args)
   if objection then
     return nil, objection
   end
-  local loaded <close>, load_message = trace.load(path, { gpu = args.gpu })
+  local loaded <close>, load_message, load_kind = trace.load(path, { gpu = args.gpu })
   if not loaded then
-    return nil, load_message
+    return nil, load_message, load_kind
   end
-  local result, message = replay_on(loaded, args.device, args.resource, args.memory, "Replaying",
-    args.report and history.replay)
+  local result, message, kind = replay_on(loaded, args.device, args.resource, args.memory,
+    "Replaying", args.report and history.replay)
   if not result then
-    return nil, message
+    return nil, message, kind
   end
   local passed = result.completed
   if args.fit then
@@ -124,6 +119,7 @@ local function run(args)
   return result, report.write(args.report, result, title) and passed
 end
 
+---@type gpumem.cli.Command
 return {
   name = "replay",
   summary = "Replay an allocation trace: its peak, who held it, and the smallest card that fits.",

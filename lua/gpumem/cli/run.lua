@@ -1,39 +1,29 @@
 -- gpumem run
 
 local builtins = require "gpumem.scenario.builtins"
+local convert = require "gpumem.cli.convert"
 local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
 local scope = require "gpumem.internal.scope"
 local sweep = require "gpumem.scenario.sweep"
-local text = require "gpumem.cli.run_text"
+local text = require "gpumem.cli.run.text"
 
 -- Enough for all the blocks that a report holds. More would only cost host memory.
 local RECORDS_FOR_A_REPORT = 2000000
-
----@param flag string
----@param wanted string
----@param convert fun(number: number): number?
----@return fun(word: string): number?, string?
-local function number_for(flag, wanted, convert)
-  return function(word)
-    local number = tonumber(word) and convert(tonumber(word) --[[@as number]])
-    return number, not number and ("%s needs %s, not '%s'"):format(flag, wanted, word) or nil
-  end
-end
 
 ---@param command table
 local function configure(command)
   command:argument("scenario", "A Lua file, or the name of a built-in scenario."):args("?")
   command:flag("--list", "List the built-in scenarios and their parameters.")
   command:option("--seed", "Seeds the simulator and math.random. (default: 0)"):argname("<n>")
-    :convert(number_for("--seed", "a whole number", math.tointeger))
+    :convert(convert.integer("--seed"))
   command:option("--seeds", "Run this many seeds, from 0."):argname("<count>")
-    :convert(number_for("--seeds", "a whole number", math.tointeger))
+    :convert(convert.integer("--seeds", 1))
   command:flag("--fail-each", "Run again and again, each time failing one driver call.")
-  command:option("--fail", "Fail the Nth use of one driver call."):argname("CALL:N")
+  command:option("--fail", "Fail the Nth use of one driver call."):argname("<call:n>")
   command:option("--timeout", "Fail a run that takes longer."):argname("<seconds>")
-    :convert(number_for("--timeout", "a number of seconds", tonumber))
-  command:option("--set", "Set one of the scenario's parameters."):argname("KEY=VALUE"):count("*")
+    :convert(convert.timeout)
+  command:option("--set", "Set one of the scenario's parameters."):argname("<key=value>"):count("*")
   report.add(command)
 end
 
@@ -67,6 +57,7 @@ end
 ---@param options gpumem.scenario.Options
 ---@return gpumem.scenario.Result? result
 ---@return string? message
+---@return gpumem.Kind? kind
 local function sweep_in_view(args, options)
   local hooks, latest = {}, nil
   local _ <close> = scope.on_exit(function(interruption)
@@ -81,15 +72,17 @@ local function sweep_in_view(args, options)
       update(share, 1, not so_far.passed and #so_far.failures .. " failed" or nil)
     end
   end
-  local result, message = sweep(args.scenario, options, hooks)
-  return result, message
+  return sweep(args.scenario, options, hooks)
 end
 
 ---@param args table
 ---@return table? result
 ---@return boolean|string? passed_or_message
+---@return gpumem.Kind? kind
 local function run(args)
-  if args.list then
+  if args.list and args.scenario then
+    return nil, "give a scenario or --list, not both"
+  elseif args.list then
     return { scenarios = builtins.list() }, true
   elseif not args.scenario then
     return nil, ("missing argument 'scenario': a Lua file, or one of %s; see 'gpumem run --list'")
@@ -100,9 +93,9 @@ local function run(args)
   if not options or message then
     return nil, message
   end
-  local result, why = sweep_in_view(args, options)
+  local result, why, kind = sweep_in_view(args, options)
   if not result then
-    return nil, why
+    return nil, why, kind
   end
   return result, report.write(args.report, result) and result.passed
 end

@@ -43,8 +43,7 @@ function Sweep:command(seed, fault, timeout)
   end
   local path = self.source:gsub("^%-", "./-")
   local device = venue.device_name(self.venue.device)
-  local words = { "gpumem run", shell_quote(path), "--device " .. device }
-  table.insert(words, (seed < 0 and "--seed=%d" or "--seed %d"):format(seed))
+  local words = { "gpumem run", shell_quote(path), "--device " .. device, "--seed " .. seed }
   words[#words + 1] = fault and "--fail " .. faults.format(fault)
   words[#words + 1] = timeout and ("--timeout %g"):format(timeout)
   local settings = self.options.params or {}

@@ -5,7 +5,7 @@ local words = require "gpumem.internal.words"
 
 local FORMATS, count, percent = words.FORMATS, words.count, words.percent
 
-local M = {}
+local text = {}
 
 local MOST_HOLDERS = 8
 local LONGEST_TAG = 60
@@ -172,7 +172,7 @@ end
 ---@param result gpumem.ReplayResult
 ---@param args table the parsed command line
 ---@return string
-function M.show(result, args)
+function text.show(result, args)
   local lines = {}
   add_trace(lines, result, args)
   add_recording(lines, result)
@@ -186,4 +186,4 @@ function M.show(result, args)
   return table.concat(lines, "\n")
 end
 
-return M
+return text

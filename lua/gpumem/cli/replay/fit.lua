@@ -1,8 +1,8 @@
 --- Searches for the smallest card on which a trace completes.
-local M = {}
+local fit = {}
 
 --- Cards are tried in multiples of the smallest page.
-M.STEP = 2 << 20
+fit.STEP = 2 << 20
 
 -- In steps: 64 TiB. A search that gets here has met something other than a lack of memory.
 local LARGEST = 1 << 25
@@ -14,8 +14,8 @@ local LARGEST = 1 << 25
 ---@param completes fun(bytes: integer): boolean?, string? nil and a message end the search
 ---@return integer? bytes
 ---@return string? message
-function M.search(peak_live_bytes, completes)
-  local too_small = math.max(peak_live_bytes - 1, 0) // M.STEP
+function fit.search(peak_live_bytes, completes)
+  local too_small = math.max(peak_live_bytes - 1, 0) // fit.STEP
   local enough
   local stride = 1
   while enough ~= too_small + 1 do
@@ -23,7 +23,7 @@ function M.search(peak_live_bytes, completes)
     if steps > LARGEST then
       return nil, "no simulated card is large enough"
     end
-    local completed, message = completes(steps * M.STEP)
+    local completed, message = completes(steps * fit.STEP)
     if completed == nil then
       return nil, message
     elseif completed then
@@ -32,7 +32,7 @@ function M.search(peak_live_bytes, completes)
       too_small, stride = steps, stride * 4
     end
   end
-  return enough * M.STEP
+  return enough * fit.STEP
 end
 
-return M
+return fit
