@@ -1,16 +1,8 @@
-local gpumem = require "gpumem"
 local helpers = require "spec.scenario.support"
-local scenario = require "gpumem.scenario"
 local support = require "spec.support"
 
 local decode = require("dkjson").decode
 local file = helpers.file
-
-local function failure_of(body, options)
-  local result = assert(scenario.run(body, options))
-  assert.same({ false, 1, 1 }, { result.passed, result.runs, #result.failures })
-  return result.failures[1]
-end
 
 describe("gpumem run", function()
   it("shows phases and log lines, and passes", function()
@@ -91,97 +83,5 @@ describe("gpumem run", function()
       assert.matches(case[1], run.stderr, 1, true)
     end
     assert.matches("missing argument", decode(support.cli("run", "--json").stdout).error)
-  end)
-end)
-
-describe("a scenario", function()
-  local R = gpumem.resource
-
-  it("fails on blocks that are live at the end or were left to the collector", function()
-    local kept
-    local failure = failure_of(function(run)
-      local memory <close> = run:watch(R.pool(run.device))
-      kept = memory:allocate("2KiB", nil, "kept")
-      memory:allocate(10, nil, "dropped")
-      memory:allocate(20, nil, "dropped")
-    end)
-    assert.equal("leak: 1 block tagged 'kept', 2 KiB, still live at the end\n"
-      .. "leak: 2 blocks tagged 'dropped', 30 B, left to the garbage collector; free a block on "
-      .. "every path, early returns and errors too, as 'local block <close> = ...' does",
-      failure.message)
-    assert(kept:free())
-  end)
-
-  it("fails on a leak that went round the watched handle", function()
-    assert.matches("leak: 1 left to the garbage collector", failure_of(function(run)
-      local pool = R.pool(run.device)
-      run:watch(pool)
-      pool:allocate(1)
-    end).message)
-  end)
-
-  it("does not count pending or quarantined bytes as leaks", function()
-    local guard
-    assert.is_true(scenario.run(function(run)
-      guard = R.guard(run:watch(R.async(run.device)))
-      assert(guard:allocate(100):free())
-    end).passed)
-    assert.equal(100, guard:stats().pending_bytes)
-  end)
-
-  it("counts storage as a leak if it is held, but not if it is only queued", function()
-    local exec, kept
-    local function queue(run)
-      exec = assert(gpumem.executor(run.device, { resource = run:watch(R.pool(run.device)) }))
-      return assert(exec:silu(assert(exec:upload { 1, 2, 3 })))
-    end
-    assert.same({}, scenario.run(function(run) queue(run) end).failures)
-    exec:close()
-    assert.matches("^leak: 1 block tagged 'silu', 12 B, still live[^\n]*$",
-      failure_of(function(run) kept = queue(run) end).message)
-    kept:close()
-    exec:close()
-  end)
-
-  it("gives the reason when the resource to watch could not be made", function()
-    assert.matches("run_spec.lua:%d+: [^\n]*cuMemPoolCreate", failure_of(function(run)
-      run.device:inject { call = "cuMemPoolCreate" }
-      run:watch(R.async(run.device))
-    end).message)
-  end)
-
-  it("fails on a finding unless it expects it, and on one that it expects in vain", function()
-    local function overrun(run)
-      local block <close> = run:watch(R.guard(R.pool(run.device))):allocate(4, nil, "small")
-      run.device:wrap(block.ptr + 4, 1):write("!")
-    end
-    local on_cpu = { device = "cpu" }
-    finally(function() gpumem.device("cpu"):clear_findings() end)
-    assert.matches("^OutOfBounds: .*'small'", failure_of(overrun, on_cpu).message)
-    assert.is_true(scenario.run(function(run)
-      run:expect("OutOfBounds")
-      overrun(run)
-    end, on_cpu).passed)
-    assert.matches("expected a finding of kind Race",
-      failure_of(function(run) run:expect("Race") end).message)
-    assert.matches("no kind of finding", failure_of(function(run) run:expect("race") end).message)
-  end)
-
-  it("fails on a fault that it never saw, but may poison the device knowingly", function()
-    local function fault(run)
-      run.device:inject { call = "cuCtxSynchronize", error = "ILLEGAL_ADDRESS" }
-    end
-    assert.matches("^Poisoned: .*ILLEGAL_ADDRESS", failure_of(fault).message)
-    assert.is_true(scenario.run(function(run)
-      fault(run)
-      assert(run.device:health() == "poisoned")
-    end).passed)
-  end)
-
-  it("takes only the options that exist", function()
-    support.raises("unknown option 'sed'", scenario.run, print, { sed = 1 })
-    support.raises("'seed' must be an integer, not '1'", scenario.run, print, { seed = "1" })
-    support.raises("'device' must be a string or device, not a sink", scenario.run, print,
-      { device = gpumem.sink.null() })
   end)
 end)

@@ -7,7 +7,7 @@ local values = require "gpumem.internal.values"
 local fail = values.fail
 
 ---@class gpumem.Scenario
----@field run fun(run: gpumem.Run)
+---@field run fun(run: gpumem.Run): any, string? It fails by an error, or nil and a message.
 ---@field params? table<string, any> Each parameter's default.
 ---@field isolate? boolean
 
@@ -85,11 +85,13 @@ end
 ---@param code function
 ---@param ... any
 ---@return boolean finished
----@return any result Or the error, with its traceback.
+---@return any result Or the error, with its traceback; or the message that it gave after nil.
 function definition.call(code, ...)
-  local finished, result = xpcall(code, with_traceback, ...)
+  local finished, result, message = xpcall(code, with_traceback, ...)
   if not finished and scope.is_interruption(result) then
     error(result, 0)
+  elseif not result and type(message) == "string" then
+    return false, message
   end
   return finished, result
 end
