@@ -231,4 +231,17 @@ describe("Ctrl-C", function()
     assert.is_nil(io.open("/proc/" .. tonumber(run.stdout)))
     assert.is_nil(io.open(scratch))
   end)
+
+  it("that kills the command outright leaves no file of cache_contention's", function()
+    local folder = support.temp_path("it's shared")
+    local run = support.shell(([[
+      folder=%s
+      %s --set folder="$folder" &
+      until [ -s "$folder"/*/lines ]; do sleep 0.05; done
+      kill -KILL $!
+      while [ "$(ls -A "$folder")" ]; do sleep 0.05; done
+    ]]):format(support.quote(folder), support.command(support.interpreter,
+      support.prefix .. "/bin/gpumem", "run", "cache_contention", "--set", "steps=100000000")))
+    assert.equal(0, run.status, run.stderr)
+  end)
 end)

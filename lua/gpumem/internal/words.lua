@@ -49,4 +49,10 @@ function words.printable(text, longest)
   return cut and text:sub(1, cut - 1) .. "…" or text
 end
 
+---@param word string
+---@return string quoted As it is, if a shell would leave it so.
+function words.for_shell(word)
+  return word:find("^[%w_./:=+,@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
 return words

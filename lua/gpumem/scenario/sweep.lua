@@ -5,6 +5,7 @@ local gpumem = require "gpumem"
 local history = require "gpumem.report.history"
 local values = require "gpumem.internal.values"
 local venue = require "gpumem.scenario.venue"
+local words = require "gpumem.internal.words"
 
 local clock = gpumem._internal.clock
 
@@ -27,12 +28,6 @@ local DEFAULT_RECORDS = 50000
 local Sweep = {}
 Sweep.__index = Sweep
 
----@param word string
----@return string
-local function shell_quote(word)
-  return word:find("^[%w_./:=+,@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
-end
-
 ---@param seed integer
 ---@param fault? gpumem.scenario.Fault
 ---@param timeout? number
@@ -43,16 +38,16 @@ function Sweep:command(seed, fault, timeout)
   end
   local path = self.source:gsub("^%-", "./-")
   local device = venue.device_name(self.venue.device)
-  local words = { "gpumem run", shell_quote(path), "--device " .. device, "--seed " .. seed }
-  words[#words + 1] = fault and "--fail " .. faults.format(fault)
-  words[#words + 1] = timeout and ("--timeout %g"):format(timeout)
+  local parts = { "gpumem run", words.for_shell(path), "--device", device, "--seed", seed }
+  parts[#parts + 1] = fault and "--fail " .. faults.format(fault)
+  parts[#parts + 1] = timeout and ("--timeout %g"):format(timeout)
   local settings = self.options.params or {}
   for _, key in ipairs(values.sorted_keys(settings)) do
     local value = settings[key]
     local text = math.type(value) == "float" and ("%.17g"):format(value) or tostring(value)
-    table.insert(words, "--set " .. shell_quote(key .. "=" .. text))
+    table.insert(parts, "--set " .. words.for_shell(key .. "=" .. text))
   end
-  return table.concat(words, " ")
+  return table.concat(parts, " ")
 end
 
 ---Makes one run and adds it to the result.

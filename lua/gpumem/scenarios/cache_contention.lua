@@ -4,6 +4,7 @@
 
 local gpumem = require "gpumem"
 local params = require "gpumem.scenarios.support.params"
+local scratch_folder = require "gpumem.scenarios.support.scratch_folder"
 local together = require "gpumem.scenarios.support.together"
 
 ---Counts the lines so far and appends the next number: two holders of the lock would repeat one.
@@ -56,43 +57,30 @@ local function write(writer, in_process, code, ...)
   assert(worker:call(fn, writer, ...))
 end
 
----@param folder string
----@return { path: string } scratch Closing it removes the file.
-local function scratch_file(folder)
-  local reserved = os.tmpname()
-  local path = folder == "" and reserved or folder .. "/gpumem-" .. reserved:match("[^/]*$")
-  return setmetatable({ path = path }, {
-    __close = function()
-      os.remove(path)
-      os.remove(reserved)
-    end,
-  })
-end
-
 ---@param run gpumem.Run
 local function cache_contention(run)
   params.check(run.params)
   local writers, steps, processes = run.params.writers, run.params.steps, run.params.processes
-  local lines <close> = scratch_file(run.params.folder)
-  local probe <close> = gpumem.cache_file(lines.path)
+  local folder, _ <close> = scratch_folder(run.params.folder)
+  local lines, entries = folder .. "/lines", folder .. "/entries"
+  local probe <close> = gpumem.cache_file(lines)
   local is_usable, why = probe:valid()
   if not is_usable then
     error("parameter 'folder': " .. why, 0)
   end
 
   run:phase("append")
-  together(writers, write, processes, string.dump(count_on), lines.path, steps)
+  together(writers, write, processes, string.dump(count_on), lines, steps)
   local count = 0
-  for line in io.lines(lines.path) do
+  for line in io.lines(lines) do
     count = count + 1
     assert(line == tostring(count), ("line %d is '%s': the lock let two in"):format(count, line))
   end
   assert(count == writers * steps, ("%d lines of %d are left"):format(count, writers * steps))
 
   run:phase("put, get and compact")
-  local entries <close> = scratch_file(run.params.folder)
-  together(writers, write, processes, string.dump(put_and_get), entries.path, steps, run.seed)
-  local cache <close> = gpumem.cache(entries.path)
+  together(writers, write, processes, string.dump(put_and_get), entries, steps, run.seed)
+  local cache <close> = gpumem.cache(entries)
   for writer = 1, writers do
     for step = 1, steps do
       local key = ("%d/%d;"):format(writer, step)

@@ -1,0 +1,25 @@
+-- A temporary folder that is removed even if this process is killed, as by a second Ctrl-C.
+
+local files = require "gpumem.internal.files"
+local scope = require "gpumem.internal.scope"
+local words = require "gpumem.internal.words"
+
+-- A shell waits on a pipe from this process. It has a session of its own, since a worker dies with
+-- its whole group. If the pipe ends without a line, other writers get a moment to die too.
+local REMOVER = [[exec $(command -v setsid) sh -c 'read -r _ || sleep 1; rm -rf -- "$0"' %s]]
+  .. " >/dev/null 2>&1"
+
+---@param parent string Or "" for the system's.
+---@return string path It does not exist yet.
+---@return table remover To <close>.
+return function(parent)
+  local reserved = os.tmpname()
+  os.remove(reserved)
+  local system_folder, name = files.split(reserved)
+  local path = files.join(parent == "" and system_folder or parent, "gpumem-" .. name)
+  local remover = assert(io.popen(REMOVER:format(words.for_shell(path)), "w"))
+  return path, scope.on_exit(function()
+    remover:write("\n")
+    remover:close()
+  end)
+end
