@@ -127,6 +127,17 @@ describe("a saved value", function()
     end
   end)
 
+  it("of the first release still loads, and can be checked against", function()
+    local function saved(name)
+      return assert(golden.load(("spec/fixtures/golden/%s.json"):format(name)))
+    end
+    local cubic = prune.schedule.cubic { end_step = 4, final_sparsity = 0.5 }
+    assert.is_true(golden.check_schedule(cubic, saved "schedule_trace"))
+    assert.is_true(golden.check_config(prune.config { method = "wanda" }, saved "config_trace"))
+    assert.same({ true, { { name = "latency", value = 6, max_value = 5, passed = false } } },
+      { golden.evaluate(saved "assertions", { latency = 6, memory = 1 << 40 }) })
+  end)
+
   it("has its keys in order", function()
     local path = support.temp_path("value.json")
     assert(golden.save(path, { b = 1.0, c = 2, a = true }))
