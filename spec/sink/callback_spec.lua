@@ -68,11 +68,16 @@ describe("a callback sink", function()
   it("runs in its own state for another thread's records, up to the queue's bound", function()
     local count = 0
     local memory <close> = logged(function() count = count + 1 end)
-    assert(gpumem.thread(function(shared)
+    -- The thread holds back until the call that starts it has returned, and can deliver no more.
+    local gate = support.temp_path("gate")
+    local thread = assert(gpumem.thread(function(shared, path)
+      repeat until os.remove(path)
       for _ = 1, 70000 do
         shared:reap_pending()
       end
-    end, memory):join())
+    end, memory, gate))
+    support.write_file(gate, "")
+    assert(thread:join())
     local dropped, reason = memory:dropped_records()
     assert.equal(70000, count + dropped)
     assert.same({ true, "the callback's queue is full" }, { count >= 65536, reason })
