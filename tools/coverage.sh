@@ -34,6 +34,6 @@ run_coverage() {
     summarize_coverage $folder/missed || status=$?
   sort -t: -k1,1 -k2,2n -o $folder/missed $folder/missed
   echo "The lines that never ran are in $folder/missed. Under 90% is a failure."
-  tally "$status" $((status == 0)) 0 0
+  tally_one "$status"
   end_tally
 }

@@ -119,7 +119,7 @@ check_package() {
     tail -n 40 "$PACKAGES/$1.log"
     echo "${1//_/ }: FAILED"
   fi
-  tally "$status" $((status == 0)) 0 0
+  tally_one "$status"
 }
 
 run_packages() {

@@ -61,12 +61,12 @@ run_check_ptx() {
     status=0
     compile_ptx "$source" | cmp - "${source%.cu}.ptx" || status=$?
     ((status == 0)) || echo "run: ${source%.cu}.ptx is out of date; ./run ptx renews it" >&2
-    tally "$status" $((status == 0)) 0 0
+    tally_one "$status"
     status=0
     for architecture in "${PTX_ARCHITECTURES[@]}"; do
       printf '%s\0' "${source%.cu}.ptx" "$architecture"
     done | xargs -0 -n 2 -P "$(nproc)" bash -o pipefail -c 'assemble_ptx "$@"' - || status=$?
-    tally "$status" $((status == 0)) 0 0
+    tally_one "$status"
   done
   end_tally
 }

@@ -10,7 +10,7 @@ starve_area() {
     "$folder" 2>&1 >/dev/null) || status=$?
   rm -rf "$folder"
   echo "$output"
-  if ((status == 77)); then echo "0 0 1" >>"$TALLY"; else tally "$status" $((status == 0)) 0 0; fi
+  if ((status == 77)); then echo "0 0 1" >>"$TALLY"; else tally_one "$status"; fi
 }
 
 # starve BUILD [AREA...]

@@ -50,7 +50,7 @@ sweep_one() {
   else
     echo "$output"
   fi
-  tally "$status" $((status == 0)) 0 0
+  tally_one "$status"
 }
 
 run_sweep() {

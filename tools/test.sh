@@ -29,6 +29,11 @@ tally() {
   echo "$2 $failed $4" >>"$TALLY"
 }
 
+# tally_one STATUS: a command that is a single test.
+tally_one() {
+  tally "$1" $(($1 == 0)) 0 0
+}
+
 c_tests() {
   local log=build/$1/ctest.log status=0
   heading "C tests in build/$1"
@@ -145,7 +150,7 @@ run_fuzz() {
       -artifact_prefix=$folder/ "$folder/corpus/$name" spec/fixtures >"$folder/$name.log" 2>&1 ||
       status=$?
     echo "$name: $(tail -n $((status == 0 ? 1 : 60)) "$folder/$name.log")"
-    tally "$status" $((status == 0)) 0 0
+    tally_one "$status"
   done
   end_tally
 }
