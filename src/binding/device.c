@@ -3,9 +3,7 @@
 
 #include "base/size.h"
 #include "binding/block.h"
-#include "device/builtin.h"
 #include "device/pools.h"
-#include "device/staging.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
     return gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
@@ -105,9 +103,7 @@ static int pools(lua_State *L) {
     gm_device *device = self(L);
     if (gm_pools_count(device).has_sentinel) {
         gm_error ignored; /* poison is noted on the way, and nothing else is asked for */
-        gm_device_hide(device);
-        gm_device_synchronize(device, &ignored);
-        gm_device_unhide(device);
+        gm_device_synchronize_hidden(device, &ignored);
     }
     gm_pool_counts counts = gm_pools_count(device);
     bool is_poisoned = atomic_load(&device->poisoned);
@@ -136,18 +132,14 @@ static int known_poisoned(lua_State *L) {
     return 1;
 }
 
-/* Once nothing else uses a simulator: drops what it keeps for later, and counts by their nouns the
- * driver's handles that it does not know of. */
+/* Counts a simulator's leaked handles by their nouns. */
 static int vacate(lua_State *L) {
     gm_device *device = self(L);
     luaL_argexpected(L, device->sim, 1, "simulator");
-    gm_builtins_unload(device);
-    gm_staging_free(device);
-    gm_sim_handles made = gm_sim_count_handles(device->sim);
-    size_t own_streams = device->pooled_streams.count + (device->reader.handle ? 2 : 1);
+    gm_sim_handles made = gm_device_vacate(device);
     lua_newtable(L);
-    gm_lua_set_integer(L, "stream", made.streams - own_streams);
-    gm_lua_set_integer(L, "event", made.events - device->spare_events.count);
+    gm_lua_set_integer(L, "stream", made.streams);
+    gm_lua_set_integer(L, "event", made.events);
     gm_lua_set_integer(L, "module", made.modules);
     gm_lua_set_integer(L, "memory pool", made.memory_pools);
     return 1;

@@ -83,6 +83,15 @@ void gm_device_discard(gm_device *candidate) {
     free(candidate);
 }
 
+gm_sim_handles gm_device_vacate(gm_device *device) {
+    gm_builtins_unload(device);
+    gm_staging_free(device);
+    gm_sim_handles left = gm_sim_count_handles(device->sim);
+    left.streams -= device->pooled_streams.count + (device->reader.handle ? 2 : 1);
+    left.events -= device->spare_events.count;
+    return left;
+}
+
 void gm_device_release(gm_device *device) {
     while (device && gm_refcount_release(&device->refs)) {
         gm_device *heir = atomic_load(&device->heir);
@@ -194,4 +203,11 @@ gm_kind gm_device_synchronize(gm_device *device, gm_error *error) {
     gm_suspects_clear(&device->suspects, GM_EVERY_STREAM, tick);
     pthread_mutex_unlock(&device->lock);
     return GM_OK;
+}
+
+gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error) {
+    gm_device_hide(device);
+    gm_kind kind = gm_device_synchronize(device, error);
+    gm_device_unhide(device);
+    return kind;
 }

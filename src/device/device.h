@@ -137,6 +137,10 @@ void gm_device_discard(gm_device *candidate);
 gm_kind gm_device_hold(gm_device *device, gm_error *error);
 void gm_device_drop_holds(gm_device *device);
 
+/* For a software device that nothing else uses any more: drops what it keeps for later, and counts
+ * the driver's handles that are not its own. */
+gm_sim_handles gm_device_vacate(gm_device *device);
+
 /* A new tick, for work that has just been queued. */
 static inline uint64_t gm_device_tick(gm_device *device) {
     return atomic_fetch_add(&device->ticks, 1) + 1;
@@ -159,6 +163,9 @@ static inline void gm_device_unhide(const gm_device *device) {
         gm_sim_unhide();
     }
 }
+
+/* A wait that no script asked for, and so may not count on. */
+gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error);
 
 /* call.c */
 

@@ -167,9 +167,7 @@ gm_kind gm_module_compile(gm_device *device, const gm_source *source, gm_cache *
 static gm_kind unload(gm_module *module, gm_error *error) {
     gm_device *device = module->device;
     if (atomic_load(&module->launched)) {
-        gm_device_hide(device);
-        gm_kind kind = gm_device_synchronize(device, error);
-        gm_device_unhide(device);
+        gm_kind kind = gm_device_synchronize_hidden(device, error);
         if (kind != GM_OK && kind != GM_POISONED) {
             return kind;
         }

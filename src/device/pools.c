@@ -51,10 +51,7 @@ static gm_kind lend(gm_device *device, gm_stream *stream, gm_error *error) {
 
 gm_kind gm_pools_take(gm_device *device, gm_stream **out, gm_error *error) {
     device = gm_device_latest(device);
-    /* No script may count on this wait. */
-    gm_device_hide(device);
-    gm_kind kind = gm_device_synchronize(device, error);
-    gm_device_unhide(device);
+    gm_kind kind = gm_device_synchronize_hidden(device, error);
     if (atomic_load(&device->poisoned)) {
         kind = gm_device_recover(device, error);
         device = gm_device_latest(device);
@@ -100,4 +97,11 @@ gm_pool_counts gm_pools_count(gm_device *device) {
     }
     pthread_mutex_unlock(&device->setup_lock);
     return counts;
+}
+
+size_t gm_pools_lent_if_empty(gm_device *device) {
+    pthread_mutex_lock(&device->setup_lock);
+    size_t lent = device->idle_holds == 0 ? device->pooled_streams.count : 0;
+    pthread_mutex_unlock(&device->setup_lock);
+    return lent;
 }

@@ -19,3 +19,6 @@ gm_kind gm_pools_take(gm_device *device, gm_stream **out, gm_error *error);
 void gm_pools_return(const gm_stream *stream);
 
 gm_pool_counts gm_pools_count(gm_device *device);
+
+/* How many streams executors have, if the next executor would need a new one; else 0. */
+size_t gm_pools_lent_if_empty(gm_device *device);

@@ -135,9 +135,7 @@ static void look_for_poison(gm_device *device) {
     if (device) {
         device = gm_device_latest(device);
         gm_error ignored; /* poison is noted on the way, and nothing else matters here */
-        gm_device_hide(device);
-        (void)gm_device_synchronize(device, &ignored);
-        gm_device_unhide(device);
+        (void)gm_device_synchronize_hidden(device, &ignored);
     }
 }
 

@@ -232,9 +232,6 @@ void gm_executor_note_collection(gm_executor *executor) {
 }
 
 bool gm_executors_want_collection(gm_device *device) {
-    device = gm_device_latest(device);
-    pthread_mutex_lock(&device->setup_lock);
-    size_t open = device->idle_holds == 0 ? device->pooled_streams.count : 0;
-    pthread_mutex_unlock(&device->setup_lock);
+    size_t open = gm_pools_lent_if_empty(gm_device_latest(device));
     return open >= FEW_EXECUTORS && (open & (open - 1)) == 0;
 }
