@@ -1,7 +1,9 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 int gm_write_all(int file, uint64_t offset, const void *data, size_t length) {
@@ -55,4 +57,19 @@ gm_kind gm_read_exactly(int file, const char *name, uint64_t offset, void *data,
     }
     return got == length ? GM_OK
                          : gm_fail(error, GM_CORRUPT, "%s was cut short while in use", name);
+}
+
+int gm_open_unnamed(const char *folder, mode_t mode) {
+    return access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
+                                              : -1;
+}
+
+int gm_name_or_create(int *file, const char *name, mode_t mode) {
+    if (*file < 0) {
+        *file = open(name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+        return *file < 0 ? errno : 0;
+    }
+    char link[64];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", *file);
+    return linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
 }

@@ -1,8 +1,10 @@
-/* Whole reads and writes on file descriptors. Each `int` is 0 or an errno. */
+/* Whole reads and writes on file descriptors, and files that get their name last. The caller owns
+ * every descriptor. An `int` result is 0 or an errno, unless it says otherwise. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/status.h"
 
@@ -21,3 +23,10 @@ int gm_read_at(int file, uint64_t offset, void *data, size_t *length);
 /* For bytes that the file, which messages call `name`, was seen to have. */
 gm_kind gm_read_exactly(int file, const char *name, uint64_t offset, void *data, size_t length,
                         gm_error *error);
+
+/* Opens a file in `folder` that has no name, and so vanishes with the process. Gives -1 where the
+ * file system cannot, or where /proc is missing and it could never be named. */
+int gm_open_unnamed(const char *folder, mode_t mode);
+
+/* Gives the unnamed `*file` a name that nothing has. If it is -1, makes it under that name. */
+int gm_name_or_create(int *file, const char *name, mode_t mode);

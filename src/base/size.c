@@ -23,16 +23,6 @@ static const struct {
     {"pb", 1000000000000000},
 };
 
-static gm_text trim(const char *from, const char *to) {
-    while (from < to && *from == ' ') {
-        from++;
-    }
-    while (to > from && to[-1] == ' ') {
-        to--;
-    }
-    return (gm_text){from, (size_t)(to - from)};
-}
-
 static uint64_t unit_bytes(gm_text name) {
     for (size_t i = 0; i < GM_COUNT(units); i++) {
         if (gm_text_equals_folded(name, units[i].name)) {
@@ -43,7 +33,7 @@ static uint64_t unit_bytes(gm_text name) {
 }
 
 const char *gm_size_parse(gm_text text, uint64_t *bytes) {
-    text = trim(text.data, text.data + text.length);
+    text = gm_text_strip(text, " ");
     const char *at = text.data;
     const char *end = at + text.length;
     wide number = 0;
@@ -64,7 +54,7 @@ const char *gm_size_parse(gm_text text, uint64_t *bytes) {
     if (digits == 0) {
         return at < end && *at == '-' ? "it is negative" : "it does not start with a number";
     }
-    uint64_t unit = unit_bytes(trim(at, end));
+    uint64_t unit = unit_bytes(gm_text_strip((gm_text){at, (size_t)(end - at)}, " "));
     if (unit == 0) {
         return "the unit must be B, KiB, MiB, GiB, TiB, kB, MB, GB or TB";
     }

@@ -1,7 +1,6 @@
 #include "base/staged_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,17 +22,6 @@ static gm_kind fail(const gm_staged_file *file, int number, gm_error *error) {
     return gm_fail_system(error, number, "cannot write %s", file->target);
 }
 
-/* Creates the file under the name, or links the unnamed one there. */
-static int claim(gm_staged_file *file, const char *name) {
-    if (file->descriptor < 0) {
-        file->descriptor = open(name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
-        return file->descriptor < 0 ? errno : 0;
-    }
-    char link[64];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
-    return linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
-}
-
 static gm_kind take_hidden_name(gm_staged_file *file, gm_error *error) {
     static atomic_uint count;
     int failure = EEXIST;
@@ -42,7 +30,7 @@ static gm_kind take_hidden_name(gm_staged_file *file, gm_error *error) {
         if (asprintf(&name, "%s.gpumem-%d-%u.partial", file->folder, getpid(), count++) < 0) {
             return gm_fail_host_memory(error);
         }
-        failure = claim(file, name);
+        failure = gm_name_or_create(&file->descriptor, name, 0666);
         if (failure == 0) {
             file->hidden = name;
             return GM_OK;
@@ -68,9 +56,7 @@ static gm_kind start(gm_staged_file *file, const char *path, gm_error *error) {
     if (file->folder == NULL) {
         return gm_fail_host_memory(error);
     }
-    if (access("/proc/self/fd", X_OK) == 0) {
-        file->descriptor = open(file->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    }
+    file->descriptor = gm_open_unnamed(file->folder, 0666);
     if (file->descriptor < 0) {
         GM_TRY(take_hidden_name(file, error));
     }

@@ -28,6 +28,18 @@ bool gm_text_equals_folded(gm_text text, const char *string) {
     return true;
 }
 
+gm_text gm_text_strip(gm_text text, const char *set) {
+    size_t count = strlen(set);
+    while (text.length > 0 && memchr(set, text.data[0], count)) {
+        text.data++;
+        text.length--;
+    }
+    while (text.length > 0 && memchr(set, text.data[text.length - 1], count)) {
+        text.length--;
+    }
+    return text;
+}
+
 static bool is_continuation(char byte) {
     return ((unsigned char)byte & 0xC0) == 0x80;
 }

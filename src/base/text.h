@@ -21,6 +21,9 @@ bool gm_text_equals(gm_text text, const char *string);
 /* Ignores the case of ASCII letters, whatever the locale. */
 bool gm_text_equals_folded(gm_text text, const char *string);
 
+/* Without any of the bytes of `set` at either end. */
+gm_text gm_text_strip(gm_text text, const char *set);
+
 /* The length of the longest prefix within `limit` bytes that splits no character. */
 size_t gm_text_prefix(gm_text text, size_t limit);
 

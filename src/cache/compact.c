@@ -109,28 +109,19 @@ static gm_kind find_names(compaction *self, gm_error *error) {
     return GM_OK;
 }
 
-/* Not every file system can, and naming such a file later needs /proc. */
 static void open_unnamed(compaction *self) {
     char *slash = strrchr(self->staging, '/');
     char kept = slash[1];
     slash[1] = '\0';
-    if (access("/proc/self/fd", X_OK) == 0) {
-        self->file = open(self->staging, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    }
+    self->file = gm_open_unnamed(self->staging, 0600);
     slash[1] = kept;
 }
 
 static gm_kind give_name(compaction *self, gm_error *error) {
     unlink(self->staging);
-    if (self->file < 0) {
-        self->file = open(self->staging, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-        self->is_named = self->file >= 0;
-    } else {
-        char link[64];
-        snprintf(link, sizeof link, "/proc/self/fd/%d", self->file);
-        self->is_named = linkat(AT_FDCWD, link, AT_FDCWD, self->staging, AT_SYMLINK_FOLLOW) == 0;
-    }
-    return self->is_named ? GM_OK : fail(self, errno, error);
+    int failure = gm_name_or_create(&self->file, self->staging, 0600);
+    self->is_named = failure == 0;
+    return failure ? fail(self, failure, error) : GM_OK;
 }
 
 static bool is_locked_file(const compaction *self, const char *path) {

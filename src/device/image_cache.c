@@ -37,12 +37,7 @@ static bool add_words(gm_buffer *to, gm_words words) {
 
 /* NVRTC ignores white space around an option. */
 static gm_text trim(const char *word) {
-    static const char spaces[] = " \t\r\n";
-    gm_text text = gm_text_of(word + strspn(word, spaces));
-    while (text.length > 0 && strchr(spaces, text.data[text.length - 1])) {
-        text.length--;
-    }
-    return text;
+    return gm_text_strip(gm_text_of(word), " \t\r\n");
 }
 
 /* The value of the option at `index`, joined to it or not. NULL data if it has neither spelling. */
