@@ -79,7 +79,8 @@ static void check_selection(size_t wanted) {
     size_t cleared = 0;
     for (size_t rank = 0; rank < COUNT; rank++) {
         uint32_t index = (uint32_t)order[rank];
-        CHECK(gm_bits_of(weights[index]) == (rank < wanted ? 0 : gm_bits_of(original[index])));
+        CHECK(gm_float_bits(weights[index]) ==
+              (rank < wanted ? 0 : gm_float_bits(original[index])));
         cleared += rank < wanted && original[index] != 0;
     }
     CHECK(tally.cleared == cleared);

@@ -53,17 +53,17 @@ static uint64_t host_single(operation which, const uint64_t *in) {
                                 fmaf(a, b, gm_ptx_float(in[2])),
                                 sqrtf(a),
                                 (float)(int64_t)whole,
-                                (float)gm_ptx_double(whole)};
-    return gm_ptx_float_bits(results[which]);
+                                (float)gm_double_of(whole)};
+    return gm_float_bits(results[which]);
 }
 
 static uint64_t host_double(operation which, const uint64_t *in) {
-    volatile double a = gm_ptx_double(in[0]);
-    volatile double b = gm_ptx_double(in[1]);
+    volatile double a = gm_double_of(in[0]);
+    volatile double b = gm_double_of(in[1]);
     volatile int64_t whole = (int64_t)in[0];
     volatile double results[] = {
-        a + b, a - b, a * b, a / b, fma(a, b, gm_ptx_double(in[2])), sqrt(a), (double)whole, a};
-    return gm_ptx_double_bits(results[which]);
+        a + b, a - b, a * b, a / b, fma(a, b, gm_double_of(in[2])), sqrt(a), (double)whole, a};
+    return gm_double_bits(results[which]);
 }
 
 /* Favours the exponents and fractions where rounding goes wrong: extremes, ties and cancellation.

@@ -1,8 +1,8 @@
 #include "device/dtype.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "base/floats.h"
 #include "base/size.h"
 
 static const gm_dtype dtypes[] = {
@@ -61,14 +61,13 @@ const char *gm_dtype_encode_real(const gm_dtype *dtype, double value, uint64_t *
     if (dtype->type_class == GM_DTYPE_FLOAT) {
         float single = (float)value;
         if (dtype->bytes == sizeof single && isfinite(single)) {
-            *bits = 0;
-            memcpy(bits, &single, sizeof single);
+            *bits = gm_float_bits(single);
             return NULL;
         }
         if (dtype->bytes < sizeof value) {
             return encode_narrow_float(dtype, value, bits);
         }
-        memcpy(bits, &value, sizeof value);
+        *bits = gm_double_bits(value);
         return NULL;
     }
     if (value != trunc(value)) {
@@ -89,28 +88,13 @@ int64_t gm_dtype_decode_integer(const gm_dtype *dtype, uint64_t bits) {
     return (int64_t)((bits ^ sign) - sign);
 }
 
-static double decode_half(uint64_t bits) {
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = (double)(bits & 1023);
-    double magnitude = exponent == 0 ? ldexp(fraction, -24) : ldexp(1024 + fraction, exponent - 25);
-    if (exponent == 31) {
-        magnitude = fraction == 0 ? INFINITY : NAN;
-    }
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 double gm_dtype_decode_real(const gm_dtype *dtype, uint64_t bits) {
     if (dtype->bytes == sizeof(double)) {
-        double value;
-        memcpy(&value, &bits, sizeof value);
-        return value;
+        return gm_double_of(bits);
     }
     if (dtype->exponent_bits == 5) {
-        return decode_half(bits);
+        return gm_widen_half((uint32_t)bits);
     }
     /* A bf16 is the top half of a float. */
-    uint32_t word = (uint32_t)bits << (32 - dtype->bytes * 8);
-    float value;
-    memcpy(&value, &word, sizeof value);
-    return value;
+    return gm_float_of((uint32_t)bits << (32 - dtype->bytes * 8));
 }

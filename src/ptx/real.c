@@ -51,7 +51,7 @@ static gm_ptx_uint128 shift_sticky(gm_ptx_uint128 value, int distance) {
 }
 
 static exact split(double value) {
-    uint64_t bits = gm_ptx_double_bits(value);
+    uint64_t bits = gm_double_bits(value);
     int field = (int)(bits >> 52 & 0x7FF);
     uint64_t significand = (bits & ((UINT64_C(1) << 52) - 1)) | (uint64_t)(field != 0) << 52;
     return (exact){significand, (field ? field : 1) - 1075, bits >> 63 != 0};
@@ -103,7 +103,7 @@ static uint64_t round_exact(gm_ptx_format format, exact number, gm_ptx_rounding 
 double gm_ptx_widen(gm_ptx_format format, uint64_t bits) {
     switch (format) {
     case GM_PTX_F64:
-        return gm_ptx_double(bits);
+        return gm_double_of(bits);
     case GM_PTX_F32:
     case GM_PTX_TF32:
         return gm_ptx_float(bits);
@@ -119,7 +119,7 @@ double gm_ptx_widen(gm_ptx_format format, uint64_t bits) {
         uint64_t field = magnitude >> shape->fraction_bits;
         uint64_t steps = field ? field - 1 : 0;
         uint64_t scale = (uint64_t)(1023 + least_exponent(shape) - shape->fraction_bits) + steps;
-        value = (double)(magnitude - (steps << shape->fraction_bits)) * gm_ptx_double(scale << 52);
+        value = (double)(magnitude - (steps << shape->fraction_bits)) * gm_double_of(scale << 52);
     }
     return bits & sign_bit(shape) ? -value : value;
 }
@@ -127,7 +127,7 @@ double gm_ptx_widen(gm_ptx_format format, uint64_t bits) {
 uint64_t gm_ptx_narrow(gm_ptx_format format, double value, gm_ptx_rounding rounding) {
     const layout *shape = &layouts[format];
     if (format == GM_PTX_F64) {
-        return gm_ptx_double_bits(value);
+        return gm_double_bits(value);
     }
     if (isnan(value)) {
         return (sign_bit(shape) - 1) << shape->padding;
@@ -145,7 +145,7 @@ uint64_t gm_ptx_from_integer(gm_ptx_format format, bool negative, uint64_t magni
 
 double gm_ptx_nan(double a, double b, double c) {
     double first = isnan(a) ? a : isnan(b) ? b : c;
-    return gm_ptx_double(isnan(first) ? gm_ptx_double_bits(first) | QUIET_BIT : DEFAULT_NAN);
+    return gm_double_of(isnan(first) ? gm_double_bits(first) | QUIET_BIT : DEFAULT_NAN);
 }
 
 /* For results that need no rounding: zeros, infinities and NaNs. */

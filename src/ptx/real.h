@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/floats.h"
+
 typedef enum {
     GM_PTX_F32,
     GM_PTX_F64,
@@ -26,29 +28,9 @@ typedef enum {
 
 typedef unsigned __int128 gm_ptx_uint128;
 
+/* The low half of a register. */
 static inline float gm_ptx_float(uint64_t bits) {
-    uint32_t word = (uint32_t)bits;
-    float value;
-    memcpy(&value, &word, sizeof value);
-    return value;
-}
-
-static inline uint32_t gm_ptx_float_bits(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline double gm_ptx_double(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline uint64_t gm_ptx_double_bits(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
+    return gm_float_of((uint32_t)bits);
 }
 
 /* Ignores bits above the format's. */

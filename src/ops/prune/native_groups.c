@@ -119,7 +119,7 @@ static void clear_patch(const tiling *self, patch area) {
         size_t count = gm_min(STRIP, area.end_column - first);
         for (size_t i = 0, group = first / self->width; i < count; group++) {
             for (size_t end = gm_min((group + 1) * self->width - first, count); i < end; i++) {
-                keys[i] = gm_bits_of(scores[group]);
+                keys[i] = gm_float_bits(scores[group]);
             }
         }
         size_t pruned_columns = self->vectors->count_below(keys, count, 1);

@@ -163,7 +163,7 @@ static void prune_column(const solver *self, size_t tile, size_t column) {
     float changes[ROWS];
     for (size_t i = 0; i < ROWS; i++) {
         float weight = self->current[at + i];
-        kept[i] = gm_float_of(gm_bits_of(weight) & -(uint32_t)(keys[i] >= pivot));
+        kept[i] = gm_float_of(gm_float_bits(weight) & -(uint32_t)(keys[i] >= pivot));
         errors[i] = (weight - kept[i]) / diagonal;
         changes[i] = original[i] - kept[i];
     }
@@ -183,11 +183,11 @@ static void store_tile(solver *self, size_t tile) {
     for (size_t i = 0; i < gm_min(ROWS, weights.rows - tile * ROWS); i++) {
         void *row = gm_matrix_at(&weights, (tile * ROWS + i) * weights.columns + self->first);
         for (size_t j = 0; j < self->width; j++) {
-            uint32_t old = gm_bits_of(gm_format_load(weights.format, row, j));
+            uint32_t old = gm_float_bits(gm_format_load(weights.format, row, j));
             gm_format_store(weights.format, row, j, current[j * ROWS + i]);
             float stored = gm_format_load(weights.format, row, j);
             zeros += gm_key_of(stored) == 0;
-            changed |= gm_bits_of(stored) != old;
+            changed |= gm_float_bits(stored) != old;
             overflowed |= gm_key_of(stored) >= GM_KEY_INFINITY;
         }
     }

@@ -52,9 +52,9 @@ static size_t clear_below(gm_float_format format, void *values, const uint32_t *
     if (format == GM_FORMAT_F32) {
         float *wide = values;
         for (size_t i = 0; i < count; i++) {
-            uint32_t lost = gm_bits_of(wide[i]) & -(uint32_t)(keys[i] < pivot);
+            uint32_t lost = gm_float_bits(wide[i]) & -(uint32_t)(keys[i] < pivot);
             cleared += (lost & GM_KEY_END) != 0;
-            wide[i] = gm_float_of(gm_bits_of(wide[i]) ^ lost);
+            wide[i] = gm_float_of(gm_float_bits(wide[i]) ^ lost);
         }
         return cleared;
     }

@@ -105,7 +105,7 @@ static bool convert(printer *print, conversion field) {
         snprintf(format, sizeof format, "%%%s*.*ll%c", field.flags, field.letter);
         snprintf(end, room, format, field.width, field.precision, (unsigned long long)value);
     } else if (field.letter && strchr("eEfFgGaA", field.letter)) {
-        double value = gm_ptx_double(take_argument(print, 8));
+        double value = gm_double_of(take_argument(print, 8));
         snprintf(format, sizeof format, "%%%s*.*%c", field.flags, field.letter);
         snprintf(end, room, format, field.width, field.precision, value);
     } else if (field.letter && strchr("scp", field.letter)) {

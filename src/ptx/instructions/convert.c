@@ -87,7 +87,7 @@ static uint64_t convert_part(gm_ptx_lane in, uint64_t source) {
     double value = real_source(in, source);
     uint64_t bits = gm_ptx_narrow(format, value, in.mode->rounding);
     if (isnan(value) && format == GM_PTX_F32 && source_type(in).format == GM_PTX_F64) {
-        uint64_t payload = gm_ptx_double_bits(value); /* survives between these two formats */
+        uint64_t payload = gm_double_bits(value); /* survives between these two formats */
         bits = (payload >> 32 & 0x80000000) | 0x7F800000 | (payload >> 29 & 0x7FFFFF);
     }
     if (gm_ptx_has(in.mode, GM_PTX_SATURATE_FINITE) && !isnan(value)) {

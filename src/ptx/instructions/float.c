@@ -108,7 +108,7 @@ static uint64_t on_high_word(gm_ptx_lane in, gm_ptx_lane_function *function) {
     const uint64_t high = ~(uint64_t)UINT32_MAX;
     in.a &= high;
     uint64_t result = function(in);
-    return isnan(gm_ptx_double(result)) ? high & INT64_MAX : result & high;
+    return isnan(gm_double_of(result)) ? high & INT64_MAX : result & high;
 }
 
 static uint64_t rough_reciprocal(gm_ptx_lane in) {

@@ -31,7 +31,7 @@ GM_PTX_INLINE uint64_t finish_bits(gm_ptx_lane in, uint32_t bits) {
 }
 
 GM_PTX_INLINE uint64_t finish(gm_ptx_lane in, float value) {
-    return finish_bits(in, gm_ptx_float_bits(value));
+    return finish_bits(in, gm_float_bits(value));
 }
 
 GM_PTX_INLINE uint64_t add(gm_ptx_lane in) {
@@ -59,7 +59,7 @@ GM_PTX_INLINE uint64_t multiply_flushing(gm_ptx_lane in) {
     float a = single(in, in.a);
     float b = single(in, in.b);
     uint32_t dropped = mask(fabs((double)a * b) < FLT_MIN) & ~SIGN;
-    return finish_bits(in, gm_ptx_float_bits(a * b) & ~dropped);
+    return finish_bits(in, gm_float_bits(a * b) & ~dropped);
 }
 GM_PTX_VECTORIZE(multiply_flushing);
 
@@ -67,7 +67,7 @@ GM_PTX_INLINE uint64_t divide_flushing(gm_ptx_lane in) {
     float a = single(in, in.a);
     float b = single(in, in.b);
     uint32_t dropped = mask(fabs((double)a) < fabs((double)b) * FLT_MIN) & ~SIGN;
-    return finish_bits(in, gm_ptx_float_bits(a / b) & ~dropped);
+    return finish_bits(in, gm_float_bits(a / b) & ~dropped);
 }
 GM_PTX_VECTORIZE(divide_flushing);
 
@@ -96,7 +96,7 @@ GM_PTX_INLINE uint64_t multiply_add_downward(gm_ptx_lane in) {
     double error = (product - (sum - added)) + (addend - added);
     float nearest = -(float)(-product - addend); /* an exact zero gets this mode's sign */
     double shortfall = (sum - nearest) + error;
-    uint32_t bits = gm_ptx_float_bits(nearest);
+    uint32_t bits = gm_float_bits(nearest);
     uint32_t step = bits & SIGN ? 1 : UINT32_MAX;
     return finish_bits(in, bits + (step & mask(shortfall < 0)));
 }
@@ -115,27 +115,27 @@ GM_PTX_VECTORIZE(absolute);
 /* Where the two are equal they may be zeros, and `tie` has the right sign. */
 GM_PTX_INLINE uint64_t pick(gm_ptx_lane in, float a, float b, bool prefers_a, uint32_t tie) {
     uint32_t takes_a = mask(prefers_a) | mask(isnan(b));
-    uint32_t bits = (gm_ptx_float_bits(a) & takes_a) | (gm_ptx_float_bits(b) & ~takes_a);
+    uint32_t bits = (gm_float_bits(a) & takes_a) | (gm_float_bits(b) & ~takes_a);
     return finish_bits(in, (bits & ~mask(a == b)) | (tie & mask(a == b)));
 }
 
 GM_PTX_INLINE uint64_t minimum(gm_ptx_lane in) {
     float a = single(in, in.a);
     float b = single(in, in.b);
-    return pick(in, a, b, a < b, gm_ptx_float_bits(a) | gm_ptx_float_bits(b));
+    return pick(in, a, b, a < b, gm_float_bits(a) | gm_float_bits(b));
 }
 GM_PTX_VECTORIZE(minimum);
 
 GM_PTX_INLINE uint64_t maximum(gm_ptx_lane in) {
     float a = single(in, in.a);
     float b = single(in, in.b);
-    return pick(in, a, b, a > b, gm_ptx_float_bits(a) & gm_ptx_float_bits(b));
+    return pick(in, a, b, a > b, gm_float_bits(a) & gm_float_bits(b));
 }
 GM_PTX_VECTORIZE(maximum);
 
 GM_PTX_INLINE uint64_t saturate(gm_ptx_lane in) {
     float a = single(in, in.a);
-    return (gm_ptx_float_bits(a) & mask(a > 0) & ~mask(a > 1)) | (ONE & mask(a > 1));
+    return (gm_float_bits(a) & mask(a > 0) & ~mask(a > 1)) | (ONE & mask(a > 1));
 }
 GM_PTX_VECTORIZE(saturate);
 
@@ -155,40 +155,40 @@ GM_PTX_INLINE uint64_t power_of_two(gm_ptx_lane in) {
 GM_PTX_VECTORIZE(power_of_two);
 
 GM_PTX_INLINE uint64_t from_signed(gm_ptx_lane in) {
-    return gm_ptx_float_bits((float)(int32_t)in.a);
+    return gm_float_bits((float)(int32_t)in.a);
 }
 GM_PTX_VECTORIZE(from_signed);
 
 /* Hosts differ in which NaN they give. */
 GM_PTX_INLINE uint64_t finish_double(gm_ptx_lane in, double value) {
     if (isnan(value)) {
-        value = gm_ptx_nan(gm_ptx_double(in.a), gm_ptx_double(in.b), gm_ptx_double(in.c));
+        value = gm_ptx_nan(gm_double_of(in.a), gm_double_of(in.b), gm_double_of(in.c));
     }
-    return gm_ptx_double_bits(value);
+    return gm_double_bits(value);
 }
 
 GM_PTX_INLINE uint64_t add_doubles(gm_ptx_lane in) {
-    return finish_double(in, gm_ptx_double(in.a) + gm_ptx_double(in.b));
+    return finish_double(in, gm_double_of(in.a) + gm_double_of(in.b));
 }
 GM_PTX_VECTORIZE(add_doubles);
 
 GM_PTX_INLINE uint64_t subtract_doubles(gm_ptx_lane in) {
-    return finish_double(in, gm_ptx_double(in.a) - gm_ptx_double(in.b));
+    return finish_double(in, gm_double_of(in.a) - gm_double_of(in.b));
 }
 GM_PTX_VECTORIZE(subtract_doubles);
 
 GM_PTX_INLINE uint64_t multiply_doubles(gm_ptx_lane in) {
-    return finish_double(in, gm_ptx_double(in.a) * gm_ptx_double(in.b));
+    return finish_double(in, gm_double_of(in.a) * gm_double_of(in.b));
 }
 GM_PTX_VECTORIZE(multiply_doubles);
 
 GM_PTX_INLINE uint64_t divide_doubles(gm_ptx_lane in) {
-    return finish_double(in, gm_ptx_double(in.a) / gm_ptx_double(in.b));
+    return finish_double(in, gm_double_of(in.a) / gm_double_of(in.b));
 }
 GM_PTX_VECTORIZE(divide_doubles);
 
 GM_PTX_INLINE uint64_t multiply_add_doubles(gm_ptx_lane in) {
-    return finish_double(in, fma(gm_ptx_double(in.a), gm_ptx_double(in.b), gm_ptx_double(in.c)));
+    return finish_double(in, fma(gm_double_of(in.a), gm_double_of(in.b), gm_double_of(in.c)));
 }
 GM_PTX_VECTORIZE(multiply_add_doubles);
 

@@ -22,12 +22,12 @@ static double real_of(gm_ptx_constant constant) {
     case GM_PTX_CONSTANT_SINGLE:
         return gm_ptx_float(constant.bits);
     default:
-        return gm_ptx_double(constant.bits);
+        return gm_double_of(constant.bits);
     }
 }
 
 static gm_ptx_constant make_real(double value) {
-    return (gm_ptx_constant){GM_PTX_CONSTANT_DOUBLE, gm_ptx_double_bits(value)};
+    return (gm_ptx_constant){GM_PTX_CONSTANT_DOUBLE, gm_double_bits(value)};
 }
 
 static gm_ptx_constant make_truth(bool value) {
@@ -47,11 +47,11 @@ bool gm_ptx_constant_as(gm_ptx_constant constant, gm_ptx_type type, uint64_t *bi
         gm_ptx_format format = type.kind == GM_PTX_REAL ? type.format : GM_PTX_F16;
         *bits = gm_ptx_narrow(format, real_of(constant), GM_PTX_NEAREST);
     } else if (type.bits == 64) {
-        *bits = gm_ptx_double_bits(real_of(constant));
+        *bits = gm_double_bits(real_of(constant));
     } else if (constant.kind == GM_PTX_CONSTANT_SINGLE) {
         *bits = constant.bits;
     } else {
-        *bits = gm_ptx_float_bits((float)real_of(constant));
+        *bits = gm_float_bits((float)real_of(constant));
     }
     return true;
 }
