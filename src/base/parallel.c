@@ -1,13 +1,13 @@
 #include "base/parallel.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/quota.h"
 #include "base/size.h"
 
@@ -123,26 +123,12 @@ static void *help(void *unused) {
     return unused;
 }
 
-static bool start_thread(void) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    bool started = pthread_create(&thread, NULL, help, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started) {
-        pthread_detach(thread);
-    }
-    return started;
-}
-
 static void ask_for_help(loop *self) {
     uint32_t room = self->room;
     pthread_mutex_lock(&pool.mutex);
     self->next = pool.loops;
     pool.loops = self;
-    while (pool.threads < room && start_thread()) {
+    while (pool.threads < room && gm_thread_start_deaf(help, NULL) == 0) {
         pool.threads++;
     }
     pthread_mutex_unlock(&pool.mutex);

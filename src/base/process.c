@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -31,4 +32,15 @@ uint32_t gm_thread_id(void) {
         thread_id = (uint32_t)syscall(SYS_gettid);
     }
     return thread_id;
+}
+
+int gm_thread_start_deaf(void *(*run)(void *), void *argument) {
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return failure ? failure : pthread_detach(thread);
 }

@@ -1,4 +1,4 @@
-/* Who is running: the thread, and whether the process has forked. */
+/* Threads, and whether the process has forked. Any thread may call these. */
 #pragma once
 
 #include <stdint.h>
@@ -12,3 +12,7 @@ uint32_t gm_process_epoch(void);
 
 /* The kernel's id of the calling thread. */
 uint32_t gm_thread_id(void);
+
+/* Starts a detached thread with every signal blocked, so that it takes none of the host's and is
+ * never interrupted. Gives 0 or an errno. */
+int gm_thread_start_deaf(void *(*run)(void *), void *argument);

@@ -22,6 +22,11 @@ static inline uint64_t gm_max(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* How many units it takes to cover `count`. Their sum must not overflow. */
+static inline uint64_t gm_divide_up(uint64_t count, uint64_t unit) {
+    return (count + unit - 1) / unit;
+}
+
 /* `unit` is a power of two. */
 static inline uint64_t gm_round_up(uint64_t value, uint64_t unit) {
     return (value + unit - 1) & ~(unit - 1);

@@ -141,13 +141,9 @@ static gm_kind launch_on_blocks(lua_State *L, const gm_launch_shape *shape, gm_a
             arguments[i].is_empty = range.bytes == 0;
         }
     }
-    gm_launch *launch = NULL;
-    GM_TRY(gm_launch_create(gm_lua_object(L, KERNEL, GM_LUA_KERNEL), shape, arguments, count,
-                            &launch, error));
     gm_lua_note_origin(L, stream->device);
-    gm_kind kind = gm_launch_submit(launch, stream, error);
-    gm_launch_free(launch);
-    return kind;
+    return gm_launch_once(gm_lua_object(L, KERNEL, GM_LUA_KERNEL), shape, arguments, count, stream,
+                          error);
 }
 
 static gm_kind launch_on_storage(lua_State *L, const gm_launch_shape *shape, gm_argument *arguments,

@@ -9,6 +9,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/process.h"
 #include "binding/channel.h"
 #include "binding/job.h"
 
@@ -53,9 +54,7 @@ static void on_interrupt(int number) {
 
 static bool start_watching(void) {
     bool has_descriptor = fcntl(GM_CHILD_PARENT, F_SETFD, FD_CLOEXEC) == 0;
-    pthread_t thread;
-    return pthread_create(&thread, NULL, watch_parent, has_descriptor ? &parent : NULL) == 0 &&
-           pthread_detach(thread) == 0;
+    return gm_thread_start_deaf(watch_parent, has_descriptor ? &parent : NULL) == 0;
 }
 
 static bool receive_job(gm_job *job) {

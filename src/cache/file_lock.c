@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -67,18 +66,6 @@ static void *block_for_lock(void *argument) {
     return NULL;
 }
 
-/* With every signal blocked, so that it takes none of the host's and is never interrupted. */
-static int start_thread(waiter *self) {
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
-    int failure = pthread_create(&thread, NULL, block_for_lock, self);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return failure ? failure : pthread_detach(thread);
-}
-
 static int start_waiter(gm_file_lock *lock, const gm_descriptor *file) {
     waiter *self = malloc(sizeof *self);
     if (self == NULL) {
@@ -89,7 +76,7 @@ static int start_waiter(gm_file_lock *lock, const gm_descriptor *file) {
     pthread_mutex_init(&self->mutex, NULL);
     gm_clock_init_condition(&self->finished);
     int failure = gm_descriptor_duplicate(&self->file, file);
-    failure = failure ? failure : start_thread(self);
+    failure = failure ? failure : gm_thread_start_deaf(block_for_lock, self);
     if (failure) {
         gm_descriptor_close(&self->file);
         free(self);

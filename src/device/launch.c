@@ -208,3 +208,13 @@ void gm_launch_free(gm_launch *launch) {
     gm_kernel_release(launch->kernel);
     free(launch);
 }
+
+gm_kind gm_launch_once(gm_kernel *kernel, const gm_launch_shape *shape,
+                       const gm_argument *arguments, size_t count, gm_stream *stream,
+                       gm_error *error) {
+    gm_launch *launch = NULL;
+    GM_TRY(gm_launch_create(kernel, shape, arguments, count, &launch, error));
+    gm_kind kind = gm_launch_submit(launch, stream, error);
+    gm_launch_free(launch);
+    return kind;
+}

@@ -47,3 +47,8 @@ gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *e
 
 /* What has been submitted is not affected. */
 void gm_launch_free(gm_launch *launch);
+
+/* Creates, submits and frees one. */
+gm_kind gm_launch_once(gm_kernel *kernel, const gm_launch_shape *shape,
+                       const gm_argument *arguments, size_t count, gm_stream *stream,
+                       gm_error *error);

@@ -24,14 +24,12 @@ static gm_kind increment_on_device(gm_device *device, uint64_t ptr, uint32_t *wo
                                    gm_error *error) {
     static const gm_builtin trial = {trial_ptx, "gpumem_trial", "inout"};
     gm_kernel *kernel = NULL;
-    gm_launch *launch = NULL;
     GM_TRY(gm_builtin_kernel(device, &trial, &kernel, error));
     GM_TRY(gm_stream_write(&device->stream, ptr, word, sizeof *word, error));
-    GM_TRY(gm_launch_create(kernel, &(gm_launch_shape){{1, 1, 1}, {1, 1, 1}, 0},
-                            &(gm_argument){GM_ARGUMENT_BUFFER, .ptr = ptr}, 1, &launch, error));
-    gm_kind kind = gm_launch_submit(launch, &device->stream, error);
-    gm_launch_free(launch);
-    return kind == GM_OK ? gm_stream_read(&device->stream, word, ptr, sizeof *word, error) : kind;
+    GM_TRY(gm_launch_once(kernel, &(gm_launch_shape){{1, 1, 1}, {1, 1, 1}, 0},
+                          &(gm_argument){GM_ARGUMENT_BUFFER, .ptr = ptr}, 1, &device->stream,
+                          error));
+    return gm_stream_read(&device->stream, word, ptr, sizeof *word, error);
 }
 
 /* A retain that succeeds proves little, so this allocates, copies both ways and runs a kernel. */

@@ -34,17 +34,13 @@ static uint64_t window_bytes(const gm_backing *backing, uint64_t index) {
     return gm_min(window_span(backing), backing->bytes - index * window_span(backing));
 }
 
-static uint64_t count_of(uint64_t bytes, uint64_t unit) {
-    return (bytes + unit - 1) / unit;
-}
-
 static uint64_t left_in(uint64_t unit, uint64_t offset) {
     return unit - offset % unit;
 }
 
 void gm_backing_free(gm_backing *backing) {
     if (backing->windows && !backing->borrowed) {
-        for (uint64_t i = 0; i < count_of(backing->bytes, window_span(backing)); i++) {
+        for (uint64_t i = 0; i < gm_divide_up(backing->bytes, window_span(backing)); i++) {
             if (backing->bytes <= SMALL) {
                 free(backing->windows[i]);
             } else if (backing->windows[i]) {
@@ -53,7 +49,7 @@ void gm_backing_free(gm_backing *backing) {
         }
     }
     if (backing->pages) {
-        for (uint64_t i = 0; i < count_of(backing->bytes, PAGE); i++) {
+        for (uint64_t i = 0; i < gm_divide_up(backing->bytes, PAGE); i++) {
             free(backing->pages[i].granules);
         }
     }
@@ -92,7 +88,8 @@ static uint8_t *host_address(const gm_backing *backing, uint64_t offset) {
 
 static uint8_t *make_host_address(gm_backing *backing, uint64_t offset) {
     if (backing->windows == NULL) {
-        backing->windows = calloc(count_of(backing->bytes, window_span(backing)), sizeof(void *));
+        backing->windows =
+            calloc(gm_divide_up(backing->bytes, window_span(backing)), sizeof(void *));
         if (backing->windows == NULL) {
             return NULL;
         }
@@ -129,7 +126,7 @@ static granule_state run_at(const gm_backing *backing, uint64_t offset, uint64_t
 /* Sets whole granules within one page. */
 static bool set_state(gm_backing *backing, uint64_t offset, uint64_t length, granule_state state) {
     if (backing->pages == NULL) {
-        backing->pages = calloc(count_of(backing->bytes, PAGE), sizeof(page));
+        backing->pages = calloc(gm_divide_up(backing->bytes, PAGE), sizeof(page));
         if (backing->pages == NULL) {
             return false;
         }
@@ -142,7 +139,7 @@ static bool set_state(gm_backing *backing, uint64_t offset, uint64_t length, gra
         return true;
     }
     if (entry->granules == NULL) {
-        uint64_t count = count_of(page_bytes, GRANULE);
+        uint64_t count = gm_divide_up(page_bytes, GRANULE);
         entry->granules = malloc(count * sizeof(granule_state));
         if (entry->granules == NULL) {
             return false;

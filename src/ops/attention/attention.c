@@ -46,10 +46,6 @@ typedef struct {
     bool causal;
 } problem;
 
-static uint64_t divide_up(uint64_t count, uint64_t unit) {
-    return (count + unit - 1) / unit;
-}
-
 /* Blocks of few queries do less arithmetic for each load. They pay where the usual ones would be
  * mostly empty, or would leave most of the GPU idle for long. */
 static const gm_builtin *choose_kernel(const problem *self, int multiprocessors, uint64_t *blocks) {
@@ -57,13 +53,13 @@ static const gm_builtin *choose_kernel(const problem *self, int multiprocessors,
     while (pair->width < self->head_dim) {
         pair++;
     }
-    *blocks = self->heads * divide_up(self->seq_len, GM_ATTENTION_QUERIES(pair->width));
+    *blocks = self->heads * gm_divide_up(self->seq_len, GM_ATTENTION_QUERIES(pair->width));
     bool leaves_idle =
         self->seq_len > 2 * GM_ATTENTION_KEYS && *blocks <= (uint64_t)multiprocessors / 2;
     if (self->seq_len > GM_ATTENTION_FEW_QUERIES && !leaves_idle) {
         return &pair->usual;
     }
-    *blocks = self->heads * divide_up(self->seq_len, GM_ATTENTION_FEW_QUERIES);
+    *blocks = self->heads * gm_divide_up(self->seq_len, GM_ATTENTION_FEW_QUERIES);
     return &pair->small;
 }
 
@@ -72,8 +68,8 @@ static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_
     const problem *self = parameters;
     uint64_t blocks;
     const gm_builtin *kernel = choose_kernel(self, gm_launcher_multiprocessors(launcher), &blocks);
-    uint64_t grid_y = divide_up(blocks, INT32_MAX);
-    gm_launch_shape shape = {.grid = {(int64_t)divide_up(blocks, grid_y), (int64_t)grid_y, 1},
+    uint64_t grid_y = gm_divide_up(blocks, INT32_MAX);
+    gm_launch_shape shape = {.grid = {(int64_t)gm_divide_up(blocks, grid_y), (int64_t)grid_y, 1},
                              .block = {GM_ATTENTION_THREADS, 1, 1}};
     gm_argument arguments[] = {
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[0]},
@@ -124,10 +120,11 @@ static void run_tasks(void *context, uint64_t first, uint64_t end, uint32_t work
 static gm_kind native(const void *parameters, void *const *addresses, gm_error *error) {
     const problem *self = parameters;
     native_run run = {.problem = self, .addresses = addresses, .twins = gm_best_twins()};
-    run.tasks_per_head = divide_up(self->seq_len, run.twins->queries);
+    run.tasks_per_head = gm_divide_up(self->seq_len, run.twins->queries);
     uint64_t tasks = self->heads * run.tasks_per_head;
-    uint64_t grain = divide_up(PIECE_PRODUCTS, run.twins->queries * self->seq_len * self->head_dim);
-    uint64_t workers = gm_min(gm_parallel_workers(), divide_up(tasks, grain));
+    uint64_t grain =
+        gm_divide_up(PIECE_PRODUCTS, run.twins->queries * self->seq_len * self->head_dim);
+    uint64_t workers = gm_min(gm_parallel_workers(), gm_divide_up(tasks, grain));
     run.scratch = aligned_alloc(_Alignof(gm_attention_scratch), workers * sizeof *run.scratch);
     if (!run.scratch) {
         return gm_fail_host_memory(error);

@@ -27,14 +27,10 @@ static const fault faults[] = {
 static gm_kind submit(gm_executor *executor, const fault *chosen, gm_error *error) {
     static const gm_launch_shape one_thread = {{1, 1, 1}, {1, 1, 1}, 0};
     gm_kernel *kernel = NULL;
-    gm_launch *launch = NULL;
     GM_TRY(gm_executor_flush(executor, NULL, error));
     GM_TRY(gm_builtin_kernel(gm_executor_device(executor), &chosen->kernel, &kernel, error));
-    GM_TRY(gm_launch_create(kernel, &one_thread, &chosen->argument, chosen->argument_count, &launch,
-                            error));
-    gm_kind kind = gm_launch_submit(launch, gm_executor_stream(executor), error);
-    gm_launch_free(launch);
-    return kind;
+    return gm_launch_once(kernel, &one_thread, &chosen->argument, chosen->argument_count,
+                          gm_executor_stream(executor), error);
 }
 
 gm_kind gm_fault(gm_executor *executor, gm_text kind, gm_error *error) {

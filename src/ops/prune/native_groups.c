@@ -51,9 +51,9 @@ static void visit_all(tiling self) {
     size_t columns = self.matrix->columns;
     self.vectors = gm_prune_best_vectors();
     self.patch_width = gm_min(gm_max(STRIP / self.width, 1) * self.width, columns);
-    self.patches_across = (columns + self.patch_width - 1) / self.patch_width;
-    self.groups_across = (columns + self.width - 1) / self.width;
-    size_t bands = (self.matrix->rows + self.height - 1) / self.height;
+    self.patches_across = gm_divide_up(columns, self.patch_width);
+    self.groups_across = gm_divide_up(columns, self.width);
+    size_t bands = gm_divide_up(self.matrix->rows, self.height);
     gm_parallel_for(bands * self.patches_across, PIECE / (self.height * self.patch_width) + 1,
                     visit_patches, &self);
 }

@@ -96,7 +96,7 @@ static gm_kind check(const gm_prune_request *request, gm_prune_parameters *made,
                        GM_SHAPE(weights));
     }
     uint64_t height =
-        is_squares ? gm_max(gm_pieces(rows, MOST_BANDS), LEAST_BAND) : request->height;
+        is_squares ? gm_max(gm_divide_up(rows, MOST_BANDS), LEAST_BAND) : request->height;
     *made = (gm_prune_parameters){request->step,
                                   format,
                                   (uint32_t)rows,
@@ -120,13 +120,13 @@ static gm_kind describe_as(gm_tensor *result, const char *dtype, uint64_t rows, 
 gm_kind gm_prune_describe(const gm_prune_request *request, gm_tensor *result, gm_error *error) {
     gm_prune_parameters made;
     GM_TRY(check(request, &made, error));
-    uint64_t bands = gm_pieces(made.rows, made.height);
+    uint64_t bands = gm_divide_up(made.rows, made.height);
     switch (request->step) {
     case GM_PRUNE_SELECT:
         return describe_as(result, "u32", 1, gm_prune_selection_bytes(request->weights->count) / 4,
                            error);
     case GM_PRUNE_SCORE_GROUPS:
-        return describe_as(result, "f32", bands, gm_pieces(made.columns, made.width), error);
+        return describe_as(result, "f32", bands, gm_divide_up(made.columns, made.width), error);
     case GM_PRUNE_COLUMN_SQUARES:
         return describe_as(result, "f64", bands, made.columns, error);
     case GM_PRUNE_TRANSPOSE:

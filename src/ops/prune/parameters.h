@@ -1,6 +1,7 @@
 /* A checked request, as the kernels' plans and the twins get it. */
 #pragma once
 
+#include "base/size.h"
 #include "exec/operation.h"
 #include "ops/prune/operations.h"
 
@@ -21,13 +22,9 @@ enum {
     GM_PRUNE_RESULT
 };
 
-static inline uint64_t gm_pieces(uint64_t count, uint64_t piece) {
-    return (count + piece - 1) / piece;
-}
-
 static inline uint64_t gm_prune_groups(const gm_prune_parameters *parameters) {
-    return gm_pieces(parameters->rows, parameters->height) *
-           gm_pieces(parameters->columns, parameters->width);
+    return gm_divide_up(parameters->rows, parameters->height) *
+           gm_divide_up(parameters->columns, parameters->width);
 }
 
 /* plans.c */

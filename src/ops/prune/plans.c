@@ -60,16 +60,16 @@ static gm_kind add(const plan *self, const gm_builtin *kernel, uint64_t across, 
 /* The grid of a kernel that loops, and whose blocks take `share` weights at a time. */
 static uint64_t looping_grid(const plan *self, uint64_t share) {
     uint64_t most = (uint64_t)gm_launcher_multiprocessors(self->launcher) * BLOCKS_A_MULTIPROCESSOR;
-    return gm_min(gm_pieces(self->count, share), most);
+    return gm_min(gm_divide_up(self->count, share), most);
 }
 
 static uint64_t chunk_of(uint64_t count) {
-    return gm_round_up(gm_max(gm_pieces(count, GM_PRUNE_CHUNKS), LEAST_CHUNK), BLOCK_WEIGHTS);
+    return gm_round_up(gm_max(gm_divide_up(count, GM_PRUNE_CHUNKS), LEAST_CHUNK), BLOCK_WEIGHTS);
 }
 
 uint64_t gm_prune_selection_bytes(uint64_t count) {
     return sizeof(gm_prune_selection) +
-           gm_pieces(count, chunk_of(count)) * GM_PRUNE_LAST_BINS * sizeof(unsigned);
+           gm_divide_up(count, chunk_of(count)) * GM_PRUNE_LAST_BINS * sizeof(unsigned);
 }
 
 static gm_kind plan_select(const plan *self) {
@@ -84,7 +84,7 @@ static gm_kind plan_select(const plan *self) {
                             self->error));
     for (size_t i = 0; i < digits && self->parameters.wanted > 0; i++) {
         gm_argument is_last = number(i + 1 == digits);
-        GM_TRY(LAUNCH(self, &count_chunk, gm_pieces(self->count, chunk), 1, number(self->count),
+        GM_TRY(LAUNCH(self, &count_chunk, gm_divide_up(self->count, chunk), 1, number(self->count),
                       number(chunk), number(edges[i]), number(edges[i + 1]), is_last,
                       self->result));
         GM_TRY(LAUNCH(self, &choose_digit, 1, 1, number(self->count), number(chunk),
@@ -132,7 +132,7 @@ static gm_kind plan_scores(const plan *self) {
     const gm_prune_parameters *given = &self->parameters;
     uint64_t lanes = given->width > GM_GROUP_LANES ? GM_GROUP_LANES : 1;
     uint64_t groups = gm_prune_groups(given);
-    return LAUNCH(self, &score_groups, gm_pieces(groups * lanes, GM_PRUNE_THREADS), 1,
+    return LAUNCH(self, &score_groups, gm_divide_up(groups * lanes, GM_PRUNE_THREADS), 1,
                   number(given->rows), self->extra, number(given->columns), number(given->height),
                   number(given->width), number(lanes), number(groups), self->result);
 }
@@ -155,12 +155,13 @@ gm_kind gm_prune_plan(gm_launcher *launcher, const void *parameters, const uint6
     case GM_PRUNE_SCORE_GROUPS:
         return plan_scores(self);
     case GM_PRUNE_COLUMN_SQUARES:
-        return LAUNCH(self, &column_squares, gm_pieces(columns, GM_PRUNE_THREADS),
-                      gm_pieces(rows, given->height), number(rows), number(columns),
+        return LAUNCH(self, &column_squares, gm_divide_up(columns, GM_PRUNE_THREADS),
+                      gm_divide_up(rows, given->height), number(rows), number(columns),
                       number(given->height), self->result);
     case GM_PRUNE_TRANSPOSE:
         return LAUNCH(self, &transpose,
-                      gm_pieces(rows, GM_PRUNE_TILE_SIDE) * gm_pieces(columns, GM_PRUNE_TILE_SIDE),
+                      gm_divide_up(rows, GM_PRUNE_TILE_SIDE) *
+                          gm_divide_up(columns, GM_PRUNE_TILE_SIDE),
                       1, number(rows), number(columns), self->result);
     default:
         return plan_tallied(self);

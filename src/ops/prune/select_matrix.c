@@ -172,7 +172,7 @@ gm_kind gm_select_in_matrix(const gm_matrix *matrix, size_t wanted, gm_prune_cut
     }
     search self = {.vectors = gm_prune_best_vectors(),
                    .matrix = matrix,
-                   .span_count = (count + GM_SPAN - 1) / GM_SPAN,
+                   .span_count = gm_divide_up(count, GM_SPAN),
                    .capacity = count / 16 + 2 * SAMPLE};
     self.spans = malloc(self.span_count * sizeof *self.spans);
     self.candidates = malloc((self.capacity + self.capacity / 8) * sizeof *self.candidates);

@@ -245,7 +245,7 @@ gm_kind gm_sparse_gpt(const gm_matrix *weights, const gm_hessian *hessian,
                       gm_error *error) {
     /* For N:M a block only batches the updates, so it can be cut to whole runs. */
     size_t block = options.length ? gm_max(BLOCK / options.length, 1) * options.length : BLOCK;
-    size_t tile_count = (weights->rows + ROWS - 1) / ROWS;
+    size_t tile_count = gm_divide_up(weights->rows, ROWS);
     size_t stride = tile_count * ROWS + 16;
     size_t in_block = tile_count * ROWS * block;
     size_t in_scratch = gm_max(in_block / 8, gm_parallel_workers() * options.length * ROWS);
