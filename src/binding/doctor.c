@@ -9,7 +9,6 @@
 #include "base/size.h"
 #include "binding/cache.h"
 #include "driver/nvrtc.h"
-#include "ops/prune/blas.h"
 #include "probe/probe.h"
 
 /* Sets `path` to the file that holds the function at `*function`, with links followed. */
@@ -102,18 +101,6 @@ static int describe_nvrtc(lua_State *L) {
     return 1;
 }
 
-static int describe_blas(lua_State *L) {
-    gm_blas_info info;
-    gm_error error;
-    if (gm_blas_load(&info, &error) != GM_OK) {
-        return gm_lua_failure(L, &error);
-    }
-    lua_newtable(L);
-    gm_lua_set_string(L, "path", info.path);
-    gm_lua_set_string(L, "description", info.description);
-    return 1;
-}
-
 static int cache_path(lua_State *L) {
     gm_lua_push_default_cache_path(L);
     return 1;
@@ -160,7 +147,6 @@ void gm_lua_open_doctor(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"driver", describe_driver},
         {"nvrtc", describe_nvrtc},
-        {"blas", describe_blas},
         {"cache_path", cache_path},
         {"can_write", can_write},
         {"questions", list_questions},

@@ -253,10 +253,6 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              gm_executor_recorded(executor), atomic_load(&device->poisoned) ? ", poisoned" : "");
 }
 
-void gm_lua_add_executor_methods(lua_State *L, const luaL_Reg *methods) {
-    gm_lua_add_methods(L, GM_LUA_EXECUTOR, methods);
-}
-
 void gm_lua_open_executor(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"upload", upload},

@@ -24,13 +24,6 @@ static gm_kind make_output(lua_State *L, gm_text tag, gm_error *error) {
     return gm_lua_make_storage(L, EXECUTOR, &description, NULL, tag, error);
 }
 
-static int output_or_failure(lua_State *L, gm_kind recorded, const gm_error *error) {
-    if (recorded != GM_OK) {
-        gm_lua_close_storage(L, lua_gettop(L));
-    }
-    return gm_lua_top_or_failure(L, recorded, error);
-}
-
 static int silu(lua_State *L) {
     refuse_arguments_after(L, FIRST_INPUT);
     gm_error error;
@@ -41,7 +34,7 @@ static int silu(lua_State *L) {
     }
     gm_kind kind = gm_silu_record(gm_lua_executor(L, EXECUTOR), gm_lua_tensor(L, FIRST_INPUT),
                                   gm_lua_tensor(L, lua_gettop(L)), &error);
-    return output_or_failure(L, kind, &error);
+    return gm_lua_output_or_failure(L, kind, &error);
 }
 
 static gm_attention read_attention_options(lua_State *L) {
@@ -78,7 +71,7 @@ static int flash_attention(lua_State *L) {
     }
     gm_kind kind = gm_attention_record(fetch_attention_handles(L, &attention), &attention,
                                        gm_lua_tensor(L, lua_gettop(L)), &error);
-    return output_or_failure(L, kind, &error);
+    return gm_lua_output_or_failure(L, kind, &error);
 }
 
 void gm_lua_open_operations(lua_State *L) {
@@ -87,5 +80,5 @@ void gm_lua_open_operations(lua_State *L) {
         {"flash_attention", flash_attention},
         {NULL, NULL},
     };
-    gm_lua_add_executor_methods(L, methods);
+    gm_lua_add_methods(L, GM_LUA_EXECUTOR, methods);
 }

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "binding/storage.h"
 #include "ops/prune/counts.h"
 #include "ops/prune/host.h"
@@ -39,10 +38,7 @@ static int step(lua_State *L) {
     }
     request = request_of(L);
     gm_kind kind = gm_prune_record(gm_lua_executor(L, 1), &request, gm_lua_tensor(L, -1), &error);
-    if (kind != GM_OK) {
-        gm_lua_close_storage(L, lua_gettop(L));
-    }
-    return gm_lua_top_or_failure(L, kind, &error);
+    return gm_lua_output_or_failure(L, kind, &error);
 }
 
 /* transpose_into(exec, from, to) */
@@ -159,11 +155,6 @@ static int driver_calls(lua_State *L) {
     return 1;
 }
 
-static int seconds(lua_State *L) {
-    lua_pushnumber(L, (lua_Number)gm_clock_steady() / GM_SECOND);
-    return 1;
-}
-
 void gm_lua_open_prune(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"step", step},
@@ -177,7 +168,6 @@ void gm_lua_open_prune(lua_State *L) {
         {"contents", contents},
         {"reserved_bytes", reserved_bytes},
         {"driver_calls", driver_calls},
-        {"seconds", seconds},
         {NULL, NULL},
     };
     gm_lua_export(L, GM_LUA_INTERNAL, "prune", functions);

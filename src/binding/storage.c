@@ -38,6 +38,13 @@ void gm_lua_close_storage(lua_State *L, int index) {
     gm_lua_close(L, gm_lua_handle(L, index, GM_LUA_STORAGE), GM_LUA_STORAGE);
 }
 
+int gm_lua_output_or_failure(lua_State *L, gm_kind recorded, const gm_error *error) {
+    if (recorded != GM_OK) {
+        gm_lua_close_storage(L, lua_gettop(L));
+    }
+    return gm_lua_top_or_failure(L, recorded, error);
+}
+
 /* It also tells a simulator the line of Lua. */
 static const gm_tensor *self(lua_State *L) {
     const gm_tensor *tensor = gm_lua_tensor(L, 1);

@@ -21,11 +21,10 @@ gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *descriptio
 gm_tensor *gm_lua_new_storage(lua_State *L, const gm_tensor *description);
 void gm_lua_open_tensor(gm_tensor *tensor);
 
-/* Closes the storage at `index`, such as an output whose operation was refused. */
 void gm_lua_close_storage(lua_State *L, int index);
+
+/* Gives the storage on top; or, if its operation was refused, closes it and pushes the failure. */
+int gm_lua_output_or_failure(lua_State *L, gm_kind recorded, const gm_error *error);
 
 /* exec:capture, from plan.c. */
 int gm_lua_capture(lua_State *L);
-
-/* Adds methods to gpumem.executor, from a gm_lua_open_ function that runs after the executor's. */
-void gm_lua_add_executor_methods(lua_State *L, const luaL_Reg *methods);

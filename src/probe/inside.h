@@ -43,7 +43,6 @@ gm_kind gm_probe_require(gm_probe *probe, gm_cu_device_attribute attribute, cons
 /* increment, store, halt, fail_assertion and share. Each takes one address. */
 extern const char gm_probe_kernels[];
 
-gm_kind gm_probe_function(gm_probe *probe, const char *name, gm_cu_function *function);
 gm_kind gm_probe_run(gm_probe *probe, const char *name, gm_cu_ptr argument);
 
 /* Writes a word, increments it in a kernel and reads it. Fails if the result is wrong. */

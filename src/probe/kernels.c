@@ -66,7 +66,7 @@ const char gm_probe_kernels[] = HEADER
     "}\n";
 /* clang-format on */
 
-gm_kind gm_probe_function(gm_probe *probe, const char *name, gm_cu_function *function) {
+static gm_kind find_function(gm_probe *probe, const char *name, gm_cu_function *function) {
     GM_NEED(probe, cuModuleGetFunction, function, probe->module, name);
     return GM_OK;
 }
@@ -79,7 +79,7 @@ static gm_cu_result launch(gm_probe *probe, gm_cu_function function, unsigned th
 
 gm_kind gm_probe_run(gm_probe *probe, const char *name, gm_cu_ptr argument) {
     gm_cu_function function = NULL;
-    GM_TRY(gm_probe_function(probe, name, &function));
+    GM_TRY(find_function(probe, name, &function));
     return gm_probe_need(probe, GM_CALL_cuLaunchKernel, launch(probe, function, 1, 0, argument));
 }
 
@@ -123,7 +123,7 @@ gm_kind gm_ask_future_ptx(gm_probe *probe) {
 
 gm_kind gm_ask_oversized_block(gm_probe *probe) {
     gm_cu_function function = NULL;
-    GM_TRY(gm_probe_function(probe, "store", &function));
+    GM_TRY(find_function(probe, "store", &function));
     gm_probe_say_code(probe, launch(probe, function, 2048, 0, probe->word));
     return gm_probe_exercise(probe, probe->word);
 }
@@ -134,7 +134,7 @@ gm_kind gm_ask_shared_memory(gm_probe *probe) {
     int fixed = 0;
     GM_TRY(gm_probe_require(probe, GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                             "shared memory to opt in to"));
-    GM_TRY(gm_probe_function(probe, "share", &function));
+    GM_TRY(find_function(probe, "share", &function));
     GM_NEED(probe, cuDeviceGetAttribute, &offered,
             GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, probe->device);
     GM_NEED(probe, cuFuncGetAttribute, &fixed, GM_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);

@@ -125,7 +125,7 @@ void gm_check_suspect(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *pla
         return;
     }
     checks->suspects.items[checks->suspects.count++] =
-        (gm_suspect){gm_touch_copy(touch), ptr, copy};
+        (gm_sim_suspect){gm_touch_copy(touch), ptr, copy};
     touch.block->read_too_early = true;
 }
 
@@ -141,7 +141,7 @@ static bool is_explained(const gm_sim_block *block) {
 void gm_check_report_suspects(gm_sim *gpu) {
     gm_checks *checks = &gpu->checks;
     for (size_t i = 0; i < checks->suspects.count; i++) {
-        gm_suspect suspect = checks->suspects.items[i];
+        gm_sim_suspect suspect = checks->suspects.items[i];
         if (!is_explained(suspect.touch.block)) {
             gm_report_uninitialized(gpu, suspect.touch, suspect.ptr, suspect.place);
         }

@@ -63,7 +63,7 @@ typedef struct {
     gm_touch touch;
     uint64_t ptr;
     char *place;
-} gm_suspect;
+} gm_sim_suspect;
 
 typedef struct {
     gm_extent extent; /* a copy, so that a search reads no block */
@@ -82,7 +82,7 @@ typedef struct {
     gm_tree shadow;
     uint64_t shadow_count;
     uint64_t sweep_at;
-    GM_ARRAY(gm_suspect) suspects;
+    GM_ARRAY(gm_sim_suspect) suspects;
 } gm_checks;
 
 static inline gm_extent gm_block_extent(const gm_sim_block *block) {

@@ -98,7 +98,7 @@ static bool waits_are_over(const gm_schedule *schedule, const gm_vector *waited)
     return true;
 }
 
-bool gm_sim_has_passed(const gm_sim *gpu, gm_moment moment) {
+static bool has_passed(const gm_sim *gpu, gm_moment moment) {
     const gm_schedule *schedule = &gpu->schedule;
     return (moment.number == 0 || schedule->slots.items[moment.slot].done >= moment.number) &&
            waits_are_over(schedule, moment.waited);
@@ -191,7 +191,7 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work) {
 }
 
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
-    while (!gm_sim_has_passed(gpu, moment)) {
+    while (!has_passed(gpu, moment)) {
         run_one(gpu);
     }
     gm_sim_bury_regions(gpu);
@@ -203,7 +203,7 @@ gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
 }
 
 gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment) {
-    if (gm_sim_has_passed(gpu, moment)) {
+    if (has_passed(gpu, moment)) {
         return gm_sim_await(gpu, moment);
     }
     /* More with each query in a row, so that a polling loop ends soon however long the queue. */

@@ -77,8 +77,6 @@ gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment);
 /* The same if it has passed already. If not, NOT_READY, and some work runs. */
 gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment);
 
-bool gm_sim_has_passed(const gm_sim *gpu, gm_moment moment);
-
 /* Runs all that was submitted before the serial, or all. The host learns nothing from it. */
 void gm_sim_run_before(gm_sim *gpu, uint64_t serial);
 void gm_sim_drain(gm_sim *gpu);

@@ -9,7 +9,8 @@ gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *e
     if (steps->count > 0 && steps->items[steps->count - 1].bytes == bytes) {
         return GM_OK;
     }
-    return GM_ARRAY_PUSH(steps, (gm_step){moment, bytes}) ? GM_OK : gm_fail_host_memory(error);
+    return GM_ARRAY_PUSH(steps, (gm_layout_step){moment, bytes}) ? GM_OK
+                                                                 : gm_fail_host_memory(error);
 }
 
 gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error) {

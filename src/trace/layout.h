@@ -10,10 +10,10 @@
 typedef struct {
     size_t moment; /* how many events have happened */
     uint64_t bytes;
-} gm_step;
+} gm_layout_step;
 
 /* A quantity over time. Each step holds until the next; moments rise. */
-typedef GM_ARRAY(gm_step) gm_steps;
+typedef GM_ARRAY(gm_layout_step) gm_steps;
 
 typedef struct {
     GM_ARRAY(uint64_t) addresses; /* by block; 0, or past the end, for one that has none */

@@ -138,7 +138,7 @@ static void put_live_bytes(packer *self) {
         gm_trace_event event = trace->events.items[i];
         uint64_t bytes = trace->blocks.items[event.block].bytes;
         live = event.is_free ? live - bytes : live + bytes;
-        self->failed |= !GM_ARRAY_PUSH(&steps, (gm_step){i + 1, live});
+        self->failed |= !GM_ARRAY_PUSH(&steps, (gm_layout_step){i + 1, live});
     }
     put_steps(self, &steps);
     free(steps.items);

@@ -87,7 +87,7 @@ end
 ---@return gpumem.doctor.Check
 function parts.check_blas(timeout)
   local blas, message, kind = apart(timeout, function()
-    return require("gpumem")._internal.doctor.blas()
+    return require("gpumem")._internal.prune.openblas()
   end)
   if not blas then
     return not_loaded("blas", "GPUMEM_OPENBLAS", message, kind)

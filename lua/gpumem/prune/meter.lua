@@ -1,8 +1,10 @@
 -- Issues the operations of one layer, and measures them for the performance assertions.
 
 local check = require("gpumem.internal.values").check
-local native = require("gpumem")._internal.prune
+local gpumem = require "gpumem"
 local scope = require "gpumem.internal.scope"
+
+local native = gpumem._internal.prune
 
 -- An executor forgets its operations at this many, so that a long run holds little memory.
 local MOST_REMEMBERED = 20000
@@ -120,7 +122,7 @@ function meter.new(exec, clock)
   histories[exec] = histories[exec]
     or { issued = 0, repeated = 0, remembered = 0, numbers = {}, names = {} }
   return setmetatable({
-    exec = exec, clock = clock or native.seconds, history = histories[exec],
+    exec = exec, clock = clock or gpumem._internal.clock, history = histories[exec],
     seconds = { importance = 0.0, mask = 0.0 }, calibration_calls = 0,
   }, Meter)
 end
