@@ -1,9 +1,10 @@
-/* Arguments, options and results. */
+#include "binding/values.h"
+
+#include <lauxlib.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/size.h"
-#include "binding/binding.h"
 
 int gm_lua_failure(lua_State *L, const gm_error *error) {
     lua_pushnil(L);

@@ -1,0 +1,53 @@
+/* Arguments, options and results. A caller's mistake raises; the world's failure is a result. A
+ * text that these give is Lua's, and lasts as long as its string is reachable. */
+#pragma once
+
+#include <lua.h>
+#include <stdint.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+/* Pushes nil, the message and the kind. */
+int gm_lua_failure(lua_State *L, const gm_error *error);
+
+/* Pushes true, or the failure. */
+int gm_lua_result(lua_State *L, gm_kind kind, const gm_error *error);
+
+/* Gives the value on top, or pushes the failure. */
+int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error);
+
+/* These raise, naming `what`, unless the value at `index` is a size, or a whole number in range. */
+uint64_t gm_lua_size(lua_State *L, int index, const char *what);
+lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Integer least,
+                           lua_Integer most);
+
+/* Raises unless the value at `index` is a number from `least` to `most`. */
+lua_Number gm_lua_number(lua_State *L, int index, const char *what, lua_Number least,
+                         lua_Number most);
+
+/* Gives NULL, or why the value at `index` is no size. */
+const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes);
+
+/* A string, and not a number that Lua would convert. A path also has no NUL. */
+gm_text gm_lua_text(lua_State *L, int index);
+const char *gm_lua_path(lua_State *L, int index);
+
+/* The length of the table at the absolute `index`. Raises if it has gaps or other keys. */
+size_t gm_lua_list_length(lua_State *L, int index, const char *what);
+
+/* Raises unless the argument is absent, or a table with no key outside `keys` (NULL ends it). */
+void gm_lua_check_options(lua_State *L, int index, const char *const *keys);
+
+/* Pushes the option and gives true if it is set; else pushes nothing. */
+bool gm_lua_option(lua_State *L, int index, const char *key);
+uint64_t gm_lua_size_option(lua_State *L, int index, const char *key, uint64_t fallback);
+lua_Integer gm_lua_integer_option(lua_State *L, int index, const char *key, lua_Integer least,
+                                  lua_Integer fallback);
+bool gm_lua_boolean_option(lua_State *L, int index, const char *key, bool fallback);
+
+/* Set a field of the table on top. */
+void gm_lua_set_integer(lua_State *L, const char *key, uint64_t value);
+void gm_lua_set_boolean(lua_State *L, const char *key, bool value);
+void gm_lua_set_string(lua_State *L, const char *key, const char *value);
+void gm_lua_set_text(lua_State *L, const char *key, gm_text value);
