@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "device/call.h"
 #include "memory/resource.h"
 #include "side.h"
 #include "workload.h"

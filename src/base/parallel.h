@@ -6,7 +6,8 @@
 #include <stdint.h>
 
 /* Does items [first, end). Calls that overlap in time have different values of `worker`, all below
- * both gm_parallel_workers() and the number of pieces, so it can index scratch memory that belongs to the loop. */
+ * both gm_parallel_workers() and the number of pieces, so it can index the loop's scratch memory.
+ */
 typedef void gm_parallel_body(void *context, uint64_t first, uint64_t end, uint32_t worker);
 
 /* The most threads that share a loop, the caller among them: GPUMEM_THREADS, or else the processors

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "binding/storage.h"
+#include "device/call.h"
 #include "ops/prune/counts.h"
 #include "ops/prune/host.h"
 #include "ops/prune/operations.h"

@@ -5,6 +5,8 @@
 
 #include "base/size.h"
 #include "device/builtin.h"
+#include "device/call.h"
+#include "device/life.h"
 #include "device/staging.h"
 
 /* A call that needs no context. */

@@ -129,14 +129,6 @@ static inline gm_device *gm_device_latest(gm_device *device) {
     return device;
 }
 
-/* Opens another life of a retired device. The caller makes it the heir, or discards it. */
-gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error);
-void gm_device_discard(gm_device *candidate);
-
-/* Takes one more hold on the context; lets go of all. The caller has the setup lock. */
-gm_kind gm_device_hold(gm_device *device, gm_error *error);
-void gm_device_drop_holds(gm_device *device);
-
 /* For a software device that nothing else uses any more: drops what it keeps for later, and counts
  * the driver's handles that are not its own. */
 gm_sim_handles gm_device_vacate(gm_device *device);
@@ -167,27 +159,7 @@ static inline void gm_device_unhide(const gm_device *device) {
 /* A wait that no script asked for, and so may not count on. */
 gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error);
 
-/* call.c */
-
-/* Makes one driver call with our context current, leaving the thread's own as it was, and gives
- * its outcome as a gm_kind. `device` and `error` are evaluated more than once. */
-#define GM_CALL(device, error, name, ...)                                                          \
-    (gm_device_enter((device), (error))                                                            \
-         ? gm_device_leave((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error)) \
-         : (error)->kind)
-
-/* Between these two the context is not let go. Poisoned if it has been. */
-gm_kind gm_device_pin(gm_device *device, gm_error *error);
-void gm_device_unpin(gm_device *device);
-
-bool gm_device_enter(gm_device *device, gm_error *error);
-gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
-
-/* How many driver calls this thread has made with a context current, on any device. */
-uint64_t gm_device_calls_made(void);
-
-/* Turns a driver's answer into a status, and remembers the first sticky one. */
-gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
+/* call.c: what a device remembers of failures */
 
 static inline gm_kind gm_device_check_poison(gm_device *device, gm_error *error) {
     if (atomic_load_explicit(&device->poisoned, memory_order_acquire)) {
@@ -210,16 +182,6 @@ bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error);
 /* Keeps a failure that had no caller to go to, such as a finalizer's. The first one wins. */
 void gm_device_defer(gm_device *device, const gm_error *error);
 gm_kind gm_device_take_deferred(gm_device *device, gm_error *error);
-
-/* Destroys a handle for which there will be no other chance, so a failure is also tried again. */
-#define GM_DESTROY(device, name, handle)                                                           \
-    do {                                                                                           \
-        gm_error failure;                                                                          \
-        if (GM_CALL(device, &failure, name, handle) != GM_OK && failure.kind != GM_POISONED) {     \
-            gm_device_defer(device, &failure);                                                     \
-            (void)GM_CALL(device, &failure, name, handle);                                         \
-        }                                                                                          \
-    } while (0)
 
 /* Gives a kept failure, once. */
 static inline gm_kind gm_device_check_deferred(gm_device *device, gm_error *error) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "device/call.h"
 
 bool gm_parameter_named(gm_text name, gm_parameter *parameter) {
     static const gm_parameter others[] = {

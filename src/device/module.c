@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "device/call.h"
 
 static gm_kind ask(gm_device *device, gm_cu_device_attribute attribute, int *value,
                    gm_error *error) {

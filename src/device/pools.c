@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/life.h"
 #include "device/recovery.h"
 
 static gm_kind post_sentinel(gm_device *device, gm_error *error) {

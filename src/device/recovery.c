@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/size.h"
 #include "device/builtin.h"
+#include "device/call.h"
 #include "device/launch.h"
+#include "device/life.h"
 
 /* For any GPU that a supported driver serves. */
 static const char trial_ptx[] = ".version 8.0\n.target sm_50\n.address_size 64\n"

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "device/call.h"
 
 #define LARGEST_DIRECT_WRITE (64 * GM_KIB)
 #define BUFFER_BYTES (2 * GM_MIB)
@@ -16,8 +17,7 @@ typedef struct gm_staging_buffer {
     struct gm_staging_buffer *next;
     void *host;
     gm_event emptied;
-    bool is_taken; /* by a thread that is filling it, or for good if its event is not to be trusted
-                    */
+    bool is_taken; /* by a thread that is filling it, or for good if its event failed */
 } staging_buffer;
 
 static bool is_empty(gm_device *device, const staging_buffer *buffer) {

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/size.h"
+#include "device/call.h"
 
 enum {
     MOST_SPARE_EVENTS = 256

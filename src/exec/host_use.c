@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
+#include "device/call.h"
 #include "exec/inside.h"
 
 static gm_claim claim_of(const gm_host_use *use) {

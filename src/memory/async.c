@@ -4,6 +4,7 @@
  * A freed block stays pending until it is reaped. So that a program that never reaps holds flat
  * host memory, pending blocks of one owner and stream are merged into one descriptor. */
 #include "base/size.h"
+#include "device/call.h"
 #include "device/recovery.h"
 #include "memory/layer.h"
 

@@ -1,5 +1,6 @@
 /* One driver allocation for each block. */
 #include "base/size.h"
+#include "device/call.h"
 #include "memory/layer.h"
 
 static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block **out,

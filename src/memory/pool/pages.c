@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/bits.h"
+#include "device/call.h"
 #include "device/recovery.h"
 #include "memory/pool/pool.h"
 

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "device/call.h"
+
 enum {
     LONGEST_WALK = 16
 };

@@ -1,6 +1,7 @@
 /* Growth by ordinary allocations, for a device without virtual memory management. */
 #include <stdlib.h>
 
+#include "device/call.h"
 #include "memory/pool/pool.h"
 
 enum {

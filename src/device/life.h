@@ -1,0 +1,13 @@
+/* The holds on a device's context, and the lives that follow a recovery. Only src/device needs
+ * these; device.c implements them. */
+#pragma once
+
+#include "device/device.h"
+
+/* Opens another life of a retired device. The caller makes it the heir, or discards it. */
+gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error);
+void gm_device_discard(gm_device *candidate);
+
+/* Takes one more hold on the context; lets go of all. The caller has the setup lock. */
+gm_kind gm_device_hold(gm_device *device, gm_error *error);
+void gm_device_drop_holds(gm_device *device);
