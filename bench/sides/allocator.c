@@ -18,6 +18,7 @@
 
 #include "base/size.h"
 #include "device/call.h"
+#include "device/registry.h"
 #include "memory/resource.h"
 #include "side.h"
 #include "workload.h"

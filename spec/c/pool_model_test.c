@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "check.h"
+#include "device/registry.h"
 #include "pool_invariants.h"
 
 enum {

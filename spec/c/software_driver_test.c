@@ -1,6 +1,7 @@
 /* The software driver through its table, as any CUDA client would call it. */
 #include "base/size.h"
 #include "check.h"
+#include "device/registry.h"
 #include "device/stream.h"
 
 #define PAGE (2 * GM_MIB)

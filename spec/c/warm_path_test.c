@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "check.h"
+#include "device/registry.h"
 #include "memory/resource.h"
 
 enum {

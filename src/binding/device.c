@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "binding/block.h"
 #include "device/pools.h"
+#include "device/registry.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
     return gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));

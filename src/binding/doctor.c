@@ -8,6 +8,7 @@
 
 #include "base/size.h"
 #include "binding/cache.h"
+#include "device/registry.h"
 #include "driver/nvrtc.h"
 #include "probe/probe.h"
 

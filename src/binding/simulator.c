@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "binding/binding.h"
+#include "device/registry.h"
 
 #define LARGEST_CARD (16384 * GM_GIB)
 

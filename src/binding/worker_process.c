@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "binding/channel.h"
 #include "binding/job.h"
+#include "device/registry.h"
 
 #define PATIENCE (2 * GM_SECOND) /* for an idle orphan to flush its files and exit */
 

@@ -1,5 +1,6 @@
 /* What surrounds every driver call: the current context, and the memory of failures. */
 #include "device/call.h"
+#include "device/registry.h"
 
 /* What was current before the call in progress. Calls do not nest. */
 static _Thread_local gm_cu_context host_context;

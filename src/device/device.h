@@ -1,5 +1,5 @@
 /* A device: a driver, the primary context on one of its GPUs, and a stream of its own.
- * It is reference counted and any thread may use it. Named devices last as long as the process.
+ * It is reference counted and any thread may use it.
  *
  * A gm_device stands for one life of the context. Recovery from poison retires it and makes an
  * heir, so all that points to the old one stays dead, though the driver hands out the same handles
@@ -89,25 +89,6 @@ struct gm_device {
     gm_error deferred;
     GM_ARRAY(gm_cu_event) spare_events;
 };
-
-/* registry.c */
-
-/* "cuda", "cuda:N", "cpu" or "sim"; NULL for the default. */
-gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error);
-
-/* How many GPUs the NVIDIA driver has: 0 without one, and a failure if it is broken. */
-gm_kind gm_device_count_gpus(int *count, gm_error *error);
-
-/* Whether any device of this process is or ever was poisoned. It first waits for the named ones, so
- * that a fault in their queued work counts. */
-bool gm_device_any_poisoned(void);
-
-/* Every device calls this as it becomes poisoned. */
-void gm_device_note_poison(void);
-
-/* What `sim` is, and what a private simulator starts from. */
-gm_sim_options gm_simulator_defaults(void);
-gm_sim_options gm_cpu_defaults(void);
 
 /* device.c */
 

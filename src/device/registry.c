@@ -1,11 +1,10 @@
-/* Devices by name. Each is opened once and kept: making a context takes hundreds of milliseconds,
- * and what a device has found must not vanish with a garbage collection. */
+#include "device/registry.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/size.h"
-#include "device/device.h"
 
 enum {
     MOST_GPUS = 256

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "device/registry.h"
 #include "probe/inside.h"
 
 /* Far longer than any of the calls in question takes when it does not wait. */
