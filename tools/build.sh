@@ -3,12 +3,13 @@
 
 # build NAME [CMAKE_OPTION...]: quiet unless it fails. BUILD_TARGET names less than everything.
 build() {
-  local folder=build/$1
+  local folder=build/$1 targets
   shift
+  read -ra targets <<<"${BUILD_TARGET:-all}"
   mkdir -p "$folder"
   heading "Building in $folder"
   if ! { cmake -S . -B "$folder" "$@" &&
-    cmake --build "$folder" -j "$(nproc)" --target "${BUILD_TARGET:-all}"; } \
+    cmake --build "$folder" -j "$(nproc)" --target "${targets[@]}"; } \
     >"$folder/build.log" 2>&1; then
     grep -Ev '^\[ *[0-9/%]+\]' "$folder/build.log" >&2
     die "the build failed"

@@ -44,7 +44,7 @@ run_lint() {
   heading luacheck
   luacheck --quiet . || failed+=(luacheck)
   heading shellcheck
-  shellcheck --external-sources run .ci/run tools/*.sh || failed+=(shellcheck)
+  shellcheck --external-sources run .ci/run tools/*.sh tools/bundle/check || failed+=(shellcheck)
   heading eslint
   # A Node.js that is not Debian's does not look among Debian's modules.
   NODE_PATH=/usr/share/nodejs eslint --format unix lua || failed+=(eslint)

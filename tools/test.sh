@@ -81,13 +81,19 @@ need_test_packages() {
   need_build_packages lua-busted lua-dkjson libopenblas0-pthread
 }
 
+# The specs for every device. The folders left out choose their own.
+portable_specs() {
+  find spec -name '*_spec.lua' | sort |
+    grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)'
+}
+
 # all_tests BUILD
 all_tests() {
   c_tests "$1"
   specs "$1" lua5.4
-  # Again on other devices, once with the incremental collector. These folders choose their own.
+  # Again on other devices, once with the incremental collector.
   local portable
-  mapfile -t portable < <(find spec -name '*_spec.lua' | grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)' | sort)
+  mapfile -t portable < <(portable_specs)
   GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs "$1" "$PWD/build/$1/spec/c/lua_host" "${portable[@]}"
   specs_on_standin "$1" "${portable[@]}"
 }

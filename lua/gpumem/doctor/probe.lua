@@ -20,6 +20,8 @@ local FIRST_VERSION_TO_REPORT_MPS = 12030
 -- A device that hangs this often is not worth waiting for again.
 local MOST_TIMEOUTS = 3
 
+local probe = {}
+
 local function ask(position, backend, ordinal)
   return require("gpumem")._internal.doctor.ask(position, backend, ordinal)
 end
@@ -34,7 +36,7 @@ end
 
 ---@param driver gpumem.doctor.Driver
 ---@return boolean
-local function may_be_under_mps(driver)
+function probe.may_be_under_mps(driver)
   for _, gpu in ipairs(driver.gpus) do
     if gpu.mps then
       return true
@@ -72,8 +74,6 @@ local function take_down(entry, answer, message, kind)
   end
 end
 
-local probe = {}
-
 ---@param entry gpumem.doctor.Answer
 ---@return boolean
 function probe.is_trouble(entry)
@@ -92,7 +92,7 @@ function probe.run(timeout, device_name, driver, progress)
   end
   local backend, ordinal = devices.parse(device_name)
   local _ <close> = backend == "cuda" and keep_driver_loaded(timeout) or nil
-  local spares_others = backend == "cuda" and driver and may_be_under_mps(driver)
+  local spares_others = backend == "cuda" and driver and probe.may_be_under_mps(driver)
   local answers, timeouts, reason_to_stop = internal.doctor.questions(), 0, nil
   for position, entry in ipairs(answers) do
     if progress then
