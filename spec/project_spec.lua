@@ -1,4 +1,4 @@
--- The project as a user meets it: its examples, its manual, and an installation.
+-- The project as a user meets it: its examples and an installation.
 
 local support = require "spec.support"
 
@@ -28,12 +28,6 @@ describe("the example", function()
       assert_succeeds(support.cli("run", path))
     end)
   end
-
-  it("in the README runs", function()
-    local run = support.lua(support.read_file("README.md"):match("```lua\n(.-)```"))
-    assert_succeeds(run)
-    assert.matches("OutOfBudget: 1 GiB asked, 252 MiB of 256 MiB left", run.stdout)
-  end)
 end)
 
 describe("an installation", function()

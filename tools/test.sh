@@ -84,7 +84,7 @@ need_test_packages() {
 # The specs for every device. The folders left out choose their own.
 portable_specs() {
   find spec -name '*_spec.lua' | sort |
-    grep -Ev '^spec/((cache|doctor|scenario|sim|trace|report)/|host/example)'
+    grep -Ev '^spec/((cache|doctor|manual|scenario|sim|trace|report)/|host/example)'
 }
 
 # all_tests BUILD

@@ -25,12 +25,6 @@ describe("device:compile", function()
     return (string.unpack("d", assert(out:read())))
   end
 
-  it("runs the manual's example", function()
-    helpers.need_nvrtc(pending)
-    assert.same({ status = 0, stdout = "0.5 1 1.5\n", stderr = "" },
-      support.lua(support.read_file("docs/kernels.md"):match("```lua\n(.-)```")))
-  end)
-
   it("takes defines of every kind", function()
     local defines = { COUNT = -3, SUM = "max(1, 2) + 2", ["TWICE(x)"] = "(2 * (x))", ON = true }
     assert.equal(-3 + 4 + 10 + 1, evaluate("COUNT + SUM + TWICE(5) + ON", { defines = defines }))

@@ -2,7 +2,6 @@ local gpumem = require "gpumem"
 local layers = require "spec.prune.support"
 local prune = require "gpumem.prune"
 local reference = require "spec.prune.reference"
-local support = require "spec.support"
 
 describe("prune.layer", function()
   local on = layers.fixture(before_each, after_each)
@@ -166,12 +165,6 @@ describe("prune.layer", function()
     assert(storage:write { 4, 3, 2, 1 })
     assert(prune.layer(on.exec, storage, {}))
     assert.same({ "ready", { 4, 3, 0, 0 } }, { storage:state(), storage:read() })
-  end)
-
-  it("prints what the manual says", function()
-    local example = support.read_file("docs/pruning-methods.md"):match("```lua\n(.-)```")
-    assert.equal(example:match("%-%-> (.*)"):gsub("%s+", " "),
-      (support.lua(example).stdout:gsub("%s+", " ")))
   end)
 
   it("has nothing to prune in an empty weight", function()
