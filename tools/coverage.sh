@@ -25,7 +25,8 @@ run_coverage() {
   need_test_packages
   start_tally
   local folder=build/coverage status=0
-  build_for_developers coverage -DCMAKE_BUILD_TYPE=Coverage -DCMAKE_C_FLAGS="--coverage -O1 -fno-inline"
+  build_for_developers coverage -DCMAKE_BUILD_TYPE=Coverage \
+    -DCMAKE_C_FLAGS="--coverage -O1 -fno-inline -Wl,--exclude-libs,libgcov.a"
   find $folder -name '*.gcda' -delete
   all_tests coverage
   starve coverage

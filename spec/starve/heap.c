@@ -235,7 +235,11 @@ EXPORTED int munmap(void *address, size_t size) {
 
 EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                             void *(*start)(void *), void *argument) {
+#ifdef UNDER_ADDRESS_SANITIZER
+    extern __typeof__(pthread_create) create UNDERNEATH(pthread_create);
+#else
     __typeof__(pthread_create) *create = dlsym(RTLD_NEXT, "pthread_create");
+#endif
     return refuses(CALLER, 1) ? EAGAIN : create(thread, attributes, start, argument);
 }
 

@@ -15,7 +15,8 @@ gm_operation *gm_operation_new(const gm_device *device, const gm_operand *operan
     if (operation == NULL) {
         return NULL;
     }
-    for (const gm_operand *operand = operands; operand < operands + count; operand++) {
+    for (size_t position = 0; position < count; position++) {
+        const gm_operand *operand = &operands[position];
         if (operand->tensor && operand->tensor->storage->block) {
             operation->claims[operation->claim_count++] = gm_operand_claim(operand);
             gm_storage_retain(operand->tensor->storage);

@@ -20,7 +20,8 @@ static gm_kind follow(gm_batch *batch, gm_executor *executor, bool joins_queue, 
 
 gm_kind gm_claims_order(const gm_claim *claims, size_t count, gm_executor *executor,
                         bool joins_queue, gm_error *error) {
-    for (const gm_claim *claim = claims; claim < claims + count; claim++) {
+    for (size_t position = 0; position < count; position++) {
+        const gm_claim *claim = &claims[position];
         gm_storage *storage = claim->storage;
         if (storage->writer == NULL && storage->block->stream->id != executor->stream->id) {
             /* The memory's last owner may still be at work on the stream of the allocation. */
@@ -71,7 +72,8 @@ static void commit_write(gm_storage *storage, gm_batch *batch) {
 }
 
 void gm_claims_commit(const gm_claim *claims, size_t count, gm_batch *batch) {
-    for (const gm_claim *claim = claims; claim < claims + count; claim++) {
+    for (size_t position = 0; position < count; position++) {
+        const gm_claim *claim = &claims[position];
         if (claim->writes) {
             commit_write(claim->storage, batch);
         } else {

@@ -37,7 +37,7 @@ return {
     return { seed = 1, memory = 4096, strict = true, recoverable = true }
   end,
   ["gpumem.thread"] = function() return nothing, 1 end,
-  ["gpumem.worker"] = function() return { timeout = 1, interpreter = "lua5.4" } end,
+  ["gpumem.worker"] = function() return { timeout = 1, interpreter = arg[-1] } end,
   ["gpumem.resource.budget"] = function(w) return w.resource, 4096 end,
   ["gpumem.resource.faulty"] = function(w)
     return w.resource, { after = 1, every = 2, probability = 0.5, seed = 1 }
