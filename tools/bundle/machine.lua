@@ -70,7 +70,7 @@ return function(place, limit)
       jobs.read("/proc/cpuinfo"):match("model name%s*: ([^\n]*)") or "unnamed", processors) },
     { "Started", os.date("!%Y-%m-%d %H:%M UTC") },
   }
-  for _, name in ipairs { "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING" } do
+  for _, name in ipairs { "CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING" } do
     facts[#facts + 1] = os.getenv(name) and { "Setting", name .. "=" .. os.getenv(name) }
   end
   local room = gpu and not gpu.exclusive and gpu.total_bytes // BYTES_FOR_EACH or 1
