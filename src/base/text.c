@@ -28,13 +28,16 @@ bool gm_text_equals_folded(gm_text text, const char *string) {
     return true;
 }
 
+bool gm_is_one_of(char byte, const char *set) {
+    return byte != '\0' && strchr(set, byte) != NULL;
+}
+
 gm_text gm_text_strip(gm_text text, const char *set) {
-    size_t count = strlen(set);
-    while (text.length > 0 && memchr(set, text.data[0], count)) {
+    while (text.length > 0 && gm_is_one_of(text.data[0], set)) {
         text.data++;
         text.length--;
     }
-    while (text.length > 0 && memchr(set, text.data[text.length - 1], count)) {
+    while (text.length > 0 && gm_is_one_of(text.data[text.length - 1], set)) {
         text.length--;
     }
     return text;

@@ -21,6 +21,9 @@ bool gm_text_equals(gm_text text, const char *string);
 /* Ignores the case of ASCII letters, whatever the locale. */
 bool gm_text_equals_folded(gm_text text, const char *string);
 
+/* A NUL is in no set. */
+bool gm_is_one_of(char byte, const char *set);
+
 /* Without any of the bytes of `set` at either end. */
 gm_text gm_text_strip(gm_text text, const char *set);
 

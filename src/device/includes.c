@@ -66,16 +66,12 @@ static bool consider_everywhere(walk *self, gm_text name, gm_text home, bool in_
     return known;
 }
 
-static bool is_one_of(char letter, const char *set) {
-    return letter != '\0' && strchr(set, letter) != NULL;
-}
-
 /* Whether the word at `at` is a directive or the operator, and not prose in a comment. */
 static bool is_for_preprocessor(const char *start, const char *at) {
     if (at - start >= 6 && memcmp(at - 6, "__has_", 6) == 0) {
         return true;
     }
-    while (at > start && is_one_of(at[-1], " \t")) {
+    while (at > start && gm_is_one_of(at[-1], " \t")) {
         at--;
     }
     /* After a comment, a # may lie further back. */
@@ -91,11 +87,11 @@ static bool scan(walk *self, gm_text text, gm_text home, bool in_toolkit) {
         bool must_be_known = is_for_preprocessor(text.data, at) && !in_toolkit;
         at += strlen(word);
         at += end - at >= 5 && memcmp(at, "_next", 5) == 0 ? 5 : 0;
-        while (at < end && is_one_of(*at, " \t(")) {
+        while (at < end && gm_is_one_of(*at, " \t(")) {
             at++;
         }
         const char *close = NULL;
-        if (at < end && is_one_of(*at, "\"<")) {
+        if (at < end && gm_is_one_of(*at, "\"<")) {
             close = memchr(at + 1, *at == '<' ? '>' : '"', (size_t)(end - at - 1));
         }
         gm_text name = {at + 1, close ? (size_t)(close - at - 1) : 0};

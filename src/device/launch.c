@@ -152,9 +152,10 @@ gm_kind gm_launch_create(gm_kernel *kernel, const gm_launch_shape *shape,
             launch->buffers |= UINT64_C(1) << i;
         }
         launch->values[i] = (char *)&launch->values[count] + declaration->parameters[i].offset;
-        if (freeze(kernel, i, &arguments[i], launch->values[i], error) != GM_OK) {
+        gm_kind kind = freeze(kernel, i, &arguments[i], launch->values[i], error);
+        if (kind != GM_OK) {
             free(launch);
-            return error->kind;
+            return kind;
         }
     }
     for (int axis = 0; axis < 3; axis++) {
