@@ -22,6 +22,11 @@ static inline uint64_t gm_clock_steady(void) {
     return gm_clock_read(CLOCK_MONOTONIC);
 }
 
+/* Of a timeout that is not negative. An endless one becomes thirty years, so a deadline fits. */
+static inline uint64_t gm_clock_nanos(double seconds) {
+    return (uint64_t)((seconds < 1e9 ? seconds : 1e9) * (double)GM_SECOND);
+}
+
 static inline struct timespec gm_clock_timespec(uint64_t nanos) {
     return (struct timespec){(time_t)(nanos / GM_SECOND), (long)(nanos % GM_SECOND)};
 }

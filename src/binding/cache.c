@@ -34,6 +34,18 @@ void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle) {
     }
 }
 
+void gm_lua_push_default_cache_path(lua_State *L) {
+    const char *base = secure_getenv("XDG_CACHE_HOME");
+    const char *home = secure_getenv("HOME");
+    if (base && base[0] == '/') {
+        lua_pushfstring(L, "%s/gpumem/kernels.cache", base);
+    } else if (home && home[0] == '/') {
+        lua_pushfstring(L, "%s/.cache/gpumem/kernels.cache", home);
+    } else {
+        lua_pushnil(L);
+    }
+}
+
 gm_handle *gm_lua_push_compile_cache(lua_State *L, const char *path) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, "gpumem.compile_caches");
     if (lua_getfield(L, -1, path) == LUA_TNIL) {
@@ -127,7 +139,7 @@ static int length(lua_State *L) {
 static int push_entry(lua_State *L, gm_handle *owner, gm_cache_entry entry) {
     owner->object = malloc(entry.value.length + 1);
     if (owner->object == NULL) {
-        return luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     memcpy(owner->object, entry.value.data, entry.value.length);
     lua_pushlstring(L, entry.key.data, entry.key.length);

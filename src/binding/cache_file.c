@@ -8,7 +8,6 @@
 #include "cache/append_file.h"
 
 #define USUAL_TIMEOUT 30.0
-#define LONGEST_TIMEOUT 1e9
 
 uint64_t gm_lua_lock_timeout(lua_State *L, int index) {
     static const char *const keys[] = {"lock_timeout", NULL};
@@ -18,8 +17,7 @@ uint64_t gm_lua_lock_timeout(lua_State *L, int index) {
         seconds = gm_lua_number(L, lua_gettop(L), "lock_timeout", 0, HUGE_VAL);
         lua_pop(L, 1);
     }
-    return (uint64_t)((seconds < LONGEST_TIMEOUT ? seconds : LONGEST_TIMEOUT) *
-                      (lua_Number)GM_SECOND);
+    return gm_clock_nanos(seconds);
 }
 
 void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *trouble) {

@@ -1,6 +1,6 @@
 /* Messages between a worker and its parent, over a stream socket. Each is a parcel of plain values,
  * or bare bytes. A call is CODE, PATHS and ARGUMENTS; its answer is any number of NOTICEs, then
- * RESULTS or FAILURE, then READY or POISONED. */
+ * RESULTS or FAILURE, then READY or POISONED. A channel borrows its socket, and has no lock. */
 #pragma once
 
 #include "binding/parcel.h"

@@ -123,19 +123,6 @@ static gm_words defines_option(lua_State *L) {
     return words;
 }
 
-/* Pushes the default cache's path, or nil for a user with no home. */
-void gm_lua_push_default_cache_path(lua_State *L) {
-    const char *base = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    if (base && base[0] == '/') {
-        lua_pushfstring(L, "%s/gpumem/kernels.cache", base);
-    } else if (home && home[0] == '/') {
-        lua_pushfstring(L, "%s/.cache/gpumem/kernels.cache", home);
-    } else {
-        lua_pushnil(L);
-    }
-}
-
 /* NULL for no cache. The path stays on the stack. */
 static const char *cache_option(lua_State *L) {
     if (!gm_lua_option(L, OPTIONS, "cache")) {

@@ -49,7 +49,7 @@ static int list(lua_State *L) {
     closedir(folder);
     owner->object = names.items;
     if (!fits) {
-        return luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     lua_newtable(L);
     lua_Integer count = 0;

@@ -10,6 +10,11 @@ enum {
 
 static _Thread_local gm_job *running;
 
+void gm_job_check_function(lua_State *L, int index) {
+    luaL_argexpected(L, lua_isfunction(L, index) && !lua_iscfunction(L, index), index,
+                     "Lua function");
+}
+
 static void check_upvalues(lua_State *L, int index) {
     const char *name;
     for (int i = 1; (name = lua_getupvalue(L, index, i)); i++) {
@@ -45,7 +50,7 @@ void gm_job_pack(lua_State *L, gm_job *job, int index) {
     gm_parcel_pack(L, &job->arguments, index + 1, "argument");
     lua_pushvalue(L, index);
     if (lua_dump(L, write_code, &job->code, false) != 0) {
-        luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     push_package(L);
     lua_getfield(L, -1, "path");

@@ -1,5 +1,5 @@
 /* A function and its arguments, packed to run in a Lua state of their own, and then its results.
- * All zeros is an empty job. */
+ * All zeros is an empty job. It owns what it holds, and belongs to one thread at a time. */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,6 +16,9 @@ typedef struct {
     atomic_bool interrupted;  /* any thread may set it; the job then raises as soon as it can */
     lua_State *_Atomic state; /* while the function runs, for a signal handler to hook */
 } gm_job;
+
+/* Raises unless the argument is a function written in Lua. */
+void gm_job_check_function(lua_State *L, int index);
 
 /* Takes the Lua function at `index` and all values above it. Raises if they cannot travel. */
 void gm_job_pack(lua_State *L, gm_job *job, int index);

@@ -33,17 +33,6 @@ static json_t *from_text(gm_text text) {
     return string;
 }
 
-static bool is_list(lua_State *L, int index) {
-    lua_Unsigned length = lua_rawlen(L, index);
-    lua_Unsigned count = 0;
-    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-        count += lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < length
-                     ? 1
-                     : length + 1;
-    }
-    return count == length;
-}
-
 static bool add_items(lua_State *L, int index, int depth, json_t *list, const char **why) {
     for (lua_Integer i = 1; lua_rawgeti(L, index, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
         if (json_array_append_new(list, from_lua(L, lua_gettop(L), depth, why)) != 0) {
@@ -76,7 +65,7 @@ static json_t *from_table(lua_State *L, int index, int depth, const char **why) 
         return NULL;
     }
     int top = lua_gettop(L);
-    bool list = is_list(L, index);
+    bool list = gm_lua_is_list(L, index);
     json_t *json = list ? json_array() : json_object();
     bool whole = json && (list ? add_items : add_fields)(L, index, depth + 1, json, why);
     lua_settop(L, top);
@@ -174,7 +163,7 @@ static int decode(lua_State *L) {
     json_error_t where;
     json_t *json;
     if (gm_json_read(text, &json, &where) == GM_OUT_OF_MEMORY) {
-        return luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     tree->object = json;
     if (json == NULL) {

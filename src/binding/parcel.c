@@ -38,7 +38,7 @@ typedef struct {
 
 static void put_bytes(lua_State *L, packer *self, const void *data, size_t length) {
     if (!gm_buffer_append(&self->parcel->bytes, data, length)) {
-        luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
 }
 
@@ -70,7 +70,7 @@ static void pack_object(lua_State *L, packer *self, int index) {
     gm_parcel_share share = {type, gm_lua_object(L, index, type->id)};
     put_integer(L, self, SHARED, (lua_Integer)self->parcel->shares.count);
     if (!GM_ARRAY_PUSH(&self->parcel->shares, share)) {
-        luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     type->retain(share.object);
 }

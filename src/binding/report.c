@@ -9,7 +9,7 @@ gm_layout *gm_lua_new_layout(lua_State *L) {
     gm_handle *handle = gm_lua_new(L, GM_LUA_LAYOUT, sizeof *handle, 0);
     handle->object = calloc(1, sizeof(gm_layout));
     if (handle->object == NULL) {
-        luaL_error(L, "not enough memory");
+        gm_lua_raise_no_memory(L);
     }
     return handle->object;
 }

@@ -39,8 +39,7 @@ static tensor_file *push_file(lua_State *L, const char *path) {
     gm_handle *handle = gm_lua_new(L, GM_LUA_SAFETENSORS, sizeof *handle, 0);
     tensor_file *file = calloc(1, sizeof *file + strlen(path) + 1);
     if (file == NULL) {
-        luaL_error(L, "not enough memory");
-        __builtin_unreachable();
+        gm_lua_raise_no_memory(L);
     }
     file->descriptor = -1;
     memcpy(file->path, path, strlen(path) + 1);

@@ -17,7 +17,7 @@ typedef struct gm_thread {
     gm_refcount refs;
     struct gm_thread *next; /* in the state's list */
     gm_job job;             /* the OS thread's until `done` */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;   /* guards `done` */
     pthread_cond_t finished;
     bool done;
 } gm_thread;
@@ -115,7 +115,7 @@ static gm_kind launch(gm_lua_state *state, gm_thread *thread, gm_error *error) {
 
 static int start(lua_State *L) {
     gm_lua_state *state = gm_lua_state_of(L);
-    luaL_argexpected(L, lua_isfunction(L, 1) && !lua_iscfunction(L, 1), 1, "Lua function");
+    gm_job_check_function(L, 1);
     if (state->closed) {
         return luaL_error(L, "the Lua state is closing");
     }

@@ -33,8 +33,7 @@ static live_memory set_holders(lua_State *L, const char *key, const gm_trace *tr
     gm_handle *owner = gm_lua_own(L);
     gm_trace_census *census = owner->object = gm_trace_take_census(trace, events);
     if (census == NULL) {
-        luaL_error(L, "not enough memory");
-        return (live_memory){0};
+        gm_lua_raise_no_memory(L);
     }
     lua_createtable(L, (int)gm_min(census->count, INT_MAX), 0);
     for (size_t i = 0; i < census->count; i++) {

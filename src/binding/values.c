@@ -25,6 +25,11 @@ int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error) {
     return kind == GM_OK ? 1 : gm_lua_failure(L, error);
 }
 
+void gm_lua_raise_no_memory(lua_State *L) {
+    luaL_error(L, "not enough memory");
+    __builtin_unreachable();
+}
+
 /* Pushes and gives the value as a message should show it. */
 static const char *show(lua_State *L, int index) {
     switch (lua_type(L, index)) {
@@ -119,7 +124,7 @@ const char *gm_lua_path(lua_State *L, int index) {
     return text.data;
 }
 
-size_t gm_lua_list_length(lua_State *L, int index, const char *what) {
+bool gm_lua_is_list(lua_State *L, int index) {
     size_t length = lua_rawlen(L, index);
     size_t count = 0;
     bool in_range = true;
@@ -127,10 +132,14 @@ size_t gm_lua_list_length(lua_State *L, int index, const char *what) {
         in_range &= lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < length;
         count++;
     }
-    if (!in_range || count != length) {
+    return in_range && count == length;
+}
+
+size_t gm_lua_list_length(lua_State *L, int index, const char *what) {
+    if (!gm_lua_is_list(L, index)) {
         luaL_error(L, "%s must be a list, with no gaps and no other keys", what);
     }
-    return length;
+    return lua_rawlen(L, index);
 }
 
 static bool is_known_key(lua_State *L, int index, const char *const *keys) {

@@ -17,6 +17,9 @@ int gm_lua_result(lua_State *L, gm_kind kind, const gm_error *error);
 /* Gives the value on top, or pushes the failure. */
 int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error);
 
+/* Raises, for a shortage in a place that has no way to return a failure. */
+_Noreturn void gm_lua_raise_no_memory(lua_State *L);
+
 /* These raise, naming `what`, unless the value at `index` is a size, or a whole number in range. */
 uint64_t gm_lua_size(lua_State *L, int index, const char *what);
 lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Integer least,
@@ -33,7 +36,10 @@ const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes);
 gm_text gm_lua_text(lua_State *L, int index);
 const char *gm_lua_path(lua_State *L, int index);
 
-/* The length of the table at the absolute `index`. Raises if it has gaps or other keys. */
+/* Whether the table at the absolute `index` has no gaps and no other keys. It does not raise. */
+bool gm_lua_is_list(lua_State *L, int index);
+
+/* The length of such a table. Raises on any other. */
 size_t gm_lua_list_length(lua_State *L, int index, const char *what);
 
 /* Raises unless the argument is absent, or a table with no key outside `keys` (NULL ends it). */

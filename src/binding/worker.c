@@ -14,7 +14,6 @@
 
 #define PATIENCE (5 * GM_SECOND) /* with a process that is ending by itself */
 #define GRACE (GM_SECOND / 2)    /* for one that is interrupted */
-#define LONGEST_TIMEOUT 1e9
 
 enum {
     POLL_MILLISECONDS = 50
@@ -153,8 +152,7 @@ static int converse(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     fflush(stdout); /* both processes write to it */
-    worker->deadline =
-        gm_clock_steady() + (uint64_t)(fmin(worker->timeout, LONGEST_TIMEOUT) * (double)GM_SECOND);
+    worker->deadline = gm_clock_steady() + gm_clock_nanos(worker->timeout);
     worker->late = false;
     worker->unanswered = true;
     gm_message last = send_job(worker) ? receive_answer(L, worker) : GM_MESSAGE_NONE;
@@ -198,7 +196,7 @@ static int call_listening(lua_State *L) {
 
 static int call(lua_State *L) {
     gm_lua_object(L, WORKER, GM_LUA_WORKER);
-    luaL_argexpected(L, lua_isfunction(L, 2) && !lua_iscfunction(L, 2), 2, "Lua function");
+    gm_job_check_function(L, 2);
     lua_pushnil(L);
     lua_insert(L, LISTENER);
     return call_listening(L);

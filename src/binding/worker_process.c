@@ -126,7 +126,7 @@ static int call_with(lua_State *L, lua_CFunction function, void *data) {
 
 /* Like a thread and its join, but on this thread and at full speed. */
 static int in_new_state(lua_State *L) {
-    luaL_argexpected(L, lua_isfunction(L, 1) && !lua_iscfunction(L, 1), 1, "Lua function");
+    gm_job_check_function(L, 1);
     gm_job job = {0};
     int status = call_with(L, run_nested, &job);
     gm_job_clear(&job);

@@ -13,7 +13,10 @@ enum {
     LARGEST_KEPT_BUFFER = 4 * 1024 * 1024
 };
 
-/* Too short for anyone to rewrite the file to the very same size. */
+/* A run of puts skips a check in each layer: here that the file ends in a whole record, and in
+ * shared_file.c that the path still names the file.
+ *
+ * The pause is too short for anyone to rewrite the file to the very same size. */
 #define LONGEST_PAUSE_IN_RUN (GM_SECOND / 50000)
 #define LONGEST_RUN (GM_SECOND / 1000)
 

@@ -1,4 +1,4 @@
-/* SparseGPT's damped Hessian H and its factor, on the host. */
+/* SparseGPT's damped Hessian H and its factor, on the host. One thread at a time may use one. */
 #pragma once
 
 #include "ops/prune/blas.h"
@@ -18,6 +18,5 @@ gm_kind gm_hessian_create(size_t size, double scale, gm_hessian **out, gm_error 
 /* Adds X^T X. It may overwrite the samples. */
 gm_kind gm_hessian_add_samples(gm_hessian *hessian, const gm_matrix *samples, gm_error *error);
 
-/* Damps it and factors it. InvalidArgument if it is no Gram
- * matrix. */
+/* Damps it and factors it. InvalidArgument if it is no Gram matrix. */
 gm_kind gm_hessian_factor(gm_hessian *hessian, gm_error *error);

@@ -11,7 +11,8 @@
 gm_kind gm_prune_norms(const gm_tensor *squares, bool is_gram, const char *name, float *norms,
                        double *scale, gm_error *error);
 
-/* Adds activations, or a Gram matrix, to a new Hessian. `scale` is as from gm_prune_norms. */
+/* Adds activations, or a Gram matrix, to a new Hessian, which the caller frees. `scale` is as from
+ * gm_prune_norms. */
 gm_kind gm_prune_hessian(const gm_tensor *calibration, bool is_gram, double scale, gm_hessian **out,
                          gm_error *error);
 
