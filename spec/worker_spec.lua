@@ -200,3 +200,16 @@ describe("a worker", function()
     support.raises("interpreter must be", gpumem.worker, { interpreter = 5 })
   end)
 end)
+
+describe("a worker with no interpreter to run", function()
+  it("says how to name one", function()
+    local host = support.prefix .. "/spec/c/lua_host"
+    if not io.open(host) then
+      pending("this build has no lua_host")
+    end
+    local script = support.temp_file("script.lua", 'print(select(2, require("gpumem").worker()))')
+    local run = support.shell(support.command("env", "-u", "GPUMEM_INTERPRETER",
+      "PATH=" .. support.temp_path("nowhere"), host, script))
+    assert.matches("^Io: .*name a Lua 5.4 interpreter", run.stdout)
+  end)
+end)

@@ -89,7 +89,19 @@ static void a_failed_assertion_is_quoted(void) {
                    "thread (9,0,0), PTX line 6: the assertion `n > 0` failed at 0:12"));
 }
 
+static void aliases_and_addresses_reach_their_function(void) {
+    const char *functions = ".func (.reg .u32 y) next(.reg .u32 x) { add.u32 y, x, 1; }"
+                            ".func (.reg .u32 y) again(.reg .u32 x); .alias again, next;"
+                            ".section .debug_str { .b8 0 }";
+    CHECK(ptx_run(functions,
+                  "shape: .callprototype (.reg .u32 _) _ (.reg .u32 _); call (%r0), again, (40);"
+                  "mov.u64 %d0, next; call (%r1), %d0, (%r0), shape; st.u32 [%out], %r1;",
+                  ptx_threads(1)) == GM_PTX_FINISHED);
+    CHECK(ptx.out.words[0] == 42);
+}
+
 int main(void) {
+    aliases_and_addresses_reach_their_function();
     recursion_goes_to_each_lanes_own_depth();
     structs_vectors_and_constants_pass();
     lanes_call_different_functions();

@@ -96,6 +96,10 @@ static const example bits[] = {
 };
 
 static const example comparisons[] = {
+    {"testp.finite.f32 %p0, 0f7F800000", 0},
+    {"testp.finite.f64 %p0, 1.5", 1},
+    {"testp.number.f32 %p0, 0f7F800000", 1},
+    {"testp.notanumber.f32 %p0, 0f7FC00000", 1},
     {"setp.lt.s32 %p0, -1, 0", 1},
     {"setp.lo.u32 %p0, -1, 0", 0},
     {"setp.ne.f32 %p0, 0f7FC00000, 1.0", 0},
@@ -115,6 +119,8 @@ static const example comparisons[] = {
 };
 
 static const example reals[] = {
+    {"min.f32 %r0, 2.0, 3.0, 1.0", 0x3F800000},
+    {"max.f32 %r0, 1.0, 0f7FC00000, 2.0", 0x40000000},
     {"add.f32 %r0, 0f7F800000, 0fFF800000", 0x7FFFFFFF},
     {"add.f64 %d0, 0d7FF0000000000000, 0dFFF0000000000000", 0xFFF8000000000000},
     {"mul.f64 %d0, 1.0, 0d7FF0000000000123", 0x7FF8000000000123},
@@ -201,6 +207,11 @@ static const example conversions[] = {
 #define SOURCES "mov.b32 %r1, 0x80FF0102; mov.b32 %r2, 0x7F0103FE; mov.b32 %r3, 100; "
 
 static const example video[] = {
+    {"vabsdiff.s32.s32.s32 %r0, -3, 4", 7},
+    {"vmin.s32.s32.s32 %r0, -3, 4", 0xFFFFFFFD},
+    {"vmax.u32.u32.u32 %r0, -3, 4", 0xFFFFFFFD},
+    {"vset.s32.s32.lt %r0, -3, 4", 1},
+    {"vmin4.u32.u32.u32 %r0, 0x01FF0380, 0x0200047F, 0", 0x0100037F},
     {SOURCES "vadd4.u32.u32.u32.sat %r0, %r1, %r2, %r3", 0xFFFF04FF},
     {SOURCES "vabsdiff4.u32.u32.u32.add %r0, %r1, %r2, %r3", 100 + 1 + 254 + 2 + 252},
     {SOURCES "vmax2.s32.s32.s32 %r0.h1, %r1, %r2, %r3", 0x7F010064},
@@ -213,6 +224,10 @@ static const example video[] = {
 };
 
 static const example constants[] = {
+    {"mov.u32 %r0, (0 || 2) + 2 * (1 && 0) + 4 * (3 && 1)", 5},
+    {"mov.u32 %r0, (6 ^ 3) + 16 * !0 + 32 * !5", 21},
+    {"mov.u32 %r0, (17 % 5)", 2},
+    {"mov.u32 %r0, (1.5 < 2.5) + 2 * (1.5 == 2.5)", 1},
     {"mov.u32 %r0, 017 + 0b11 + 0x10U + WARP_SZ", 66},
     {"mov.u32 %r0, 1 + 2 * 3 << 1 | 1", 15},
     {"mov.s32 %r0, -8 / 2 < 0 ? ~0 & 0xF : 1", 15},

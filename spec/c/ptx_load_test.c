@@ -49,6 +49,10 @@ static void bad_modules_are_refused(void) {
     is_refused(ptx_wrap(".global .texref image;", ""), "'.texref' is not supported");
     is_refused(ptx_wrap(".extern .func free(.param .b64 p);", "call free, (%in);"),
                "line 6: the external function 'free'");
+    is_refused(ptx_wrap(".func f() {} .func f() {}", ""), "'f' is defined twice");
+    is_refused(ptx_wrap(".global .align 3 .u8 a;", ""), "a power of two");
+    is_refused(ptx_wrap(".entry big(.param .b8 p[32765]) {}", ""), "limited to 32764 bytes");
+    is_refused(ptx_wrap(".entry other() {}", "call other;"), "'other' cannot be called");
     is_refused(ptx_wrap(".func f(.reg .u32 x) {}", "call f;"), "does not match");
 }
 

@@ -23,6 +23,16 @@ describe("the pickle reader", function()
     end)
   end
 
+  it("follows long memo numbers, and containers that are built in one step or by item", function()
+    local event = pickle.event("alloc", 1, 5)
+    local size = pickle.opcodes "size" .. "j\x28\0\0\0"
+    event.size = nil
+    local events = "(" .. pickle.opcodes(event) .. size .. "sl"
+    local bytes = "\x80\x02(" .. pickle.opcodes "extra" .. "K\x07r\x28\0\0\0"
+      .. pickle.opcodes "device_traces" .. "(" .. events .. "ld."
+    assert.equal("+7", helpers.outline(bytes))
+  end)
+
   it("refuses a global by name and offset, and runs nothing", function()
     local witness = support.temp_path "witness"
     local call = pickle.opcodes(witness) .. pickle.opcodes "w" .. "\x86R."
