@@ -61,7 +61,14 @@ static const char *library_at(void *place) {
     if (!watching || _dl_find_object(place, &found) != 0) {
         return NULL;
     }
-    static const char *const watched[] = {"/gpumem.so", "/libjansson", "/liblua", "/libc.so"};
+    static const char *const watched[] = {
+        "/gpumem.so",
+        "/libjansson",
+        "/liblua",
+#ifndef UNDER_ADDRESS_SANITIZER /* which aborts if the C library fails it */
+        "/libc.so",
+#endif
+    };
     for (size_t i = 0; i < sizeof watched / sizeof *watched; i++) {
         if (strstr(found.dlfo_link_map->l_name, watched[i])) {
             return watched[i];
