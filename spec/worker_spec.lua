@@ -96,7 +96,8 @@ describe("a worker", function()
     local path = support.temp_path("closed")
     local function spin(mark)
       local _ <close> = setmetatable({}, { __close = function() io.open(mark, "w"):close() end })
-      while true do end
+      -- ThreadSanitizer holds a signal back until the next call into the C library.
+      while true do os.time() end
     end
     -- On a busy machine the time may be up before the call has begun.
     local message
