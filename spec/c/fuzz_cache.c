@@ -8,6 +8,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+enum {
+    NONCE_OFFSET = 8
+};
+
 static gm_kind read_memory(const void *source, uint64_t offset, void *data, size_t *length,
                            gm_error *error) {
     (void)error;
@@ -17,8 +21,10 @@ static gm_kind read_memory(const void *source, uint64_t offset, void *data, size
     return GM_OK;
 }
 
-/* Gives how many records it found. `claimed` may pass the end, as when a file is cut meanwhile. */
-static size_t scan(gm_text bytes, uint64_t claimed, size_t read_ahead) {
+/* Gives how many records it found with this nonce. Any other is a seed's, which a mutation left in
+ * a value at the very offset that it had: once the head before it is damaged, it is a good record.
+ * `claimed` may pass the end, as when a file is cut meanwhile. */
+static size_t scan(gm_text bytes, uint64_t claimed, size_t read_ahead, uint8_t nonce) {
     gm_cache_reader reader = {read_memory, &bytes, claimed, read_ahead, {0}, 0};
     gm_error error;
     uint32_t version;
@@ -27,11 +33,12 @@ static size_t scan(gm_text bytes, uint64_t claimed, size_t read_ahead) {
     CHECK(gm_cache_ends_whole(&reader, &whole, &error) == GM_OK);
     size_t count = 0;
     gm_cache_record record;
-    for (uint64_t at = GM_CACHE_HEADER.length;; at = record.offset + record.whole.length, count++) {
+    for (uint64_t at = GM_CACHE_HEADER.length;; at = record.offset + record.whole.length) {
         CHECK(gm_cache_read_next(&reader, at, &record, &error) == GM_OK);
         if (record.whole.data == NULL) {
             break;
         }
+        count += memcmp(record.whole.data + NONCE_OFFSET, (uint8_t[4]){nonce}, 4) == 0;
         CHECK(record.offset >= at && record.offset + record.whole.length <= bytes.length);
         CHECK(memcmp(record.value.data,
                      bytes.data + record.offset + GM_CACHE_HEAD_BYTES + record.key.length,
@@ -46,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     }
     const char *input = (const char *)data;
-    scan((gm_text){input, size}, size + data[0] % 2 * 100, data[1]);
+    scan((gm_text){input, size}, size + data[0] % 2 * 100, data[1], data[3]);
 
     gm_buffer file = {0};
     CHECK(gm_buffer_append(&file, GM_CACHE_HEADER.data, GM_CACHE_HEADER.length));
@@ -58,10 +65,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         CHECK(gm_cache_encode(&file, file.count, data[3], key, value));
     }
     gm_text bytes = {file.items, file.count};
-    CHECK(scan(bytes, bytes.length, data[1]) == records);
+    CHECK(scan(bytes, bytes.length, data[1], data[3]) == records);
     size_t victim = ((size_t)data[2] << 8 | data[3]) % file.count;
     file.items[victim] = (char)(file.items[victim] ^ (data[0] | 1));
-    CHECK(scan(bytes, bytes.length, data[1]) == records - (victim >= GM_CACHE_HEADER.length));
+    CHECK(scan(bytes, bytes.length, data[1], data[3]) ==
+          records - (victim >= GM_CACHE_HEADER.length));
     free(file.items);
     return 0;
 }
