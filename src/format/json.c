@@ -8,6 +8,10 @@
 #include <setjmp.h>
 #include <stdlib.h>
 
+enum {
+    USUAL_BLOCKS = 64 /* of one record of a log */
+};
+
 typedef GM_ARRAY(void *) blocks;
 
 typedef struct {
@@ -62,7 +66,9 @@ gm_kind gm_json_read(gm_text text, json_t **tree, json_error_t *problem) {
     reading self = {0};
     *tree = NULL;
     present = &self;
-    bool finished = read_unless_short(&self, text, tree, problem);
+    bool finished = GM_ARRAY_RESERVE(&self.taken, USUAL_BLOCKS) &&
+                    GM_ARRAY_RESERVE(&self.dropped, USUAL_BLOCKS) &&
+                    read_unless_short(&self, text, tree, problem);
     present = NULL;
     const blocks *unwanted = finished ? &self.dropped : &self.taken;
     for (size_t i = 0; i < unwanted->count; i++) {
