@@ -43,7 +43,8 @@ typedef struct gpumem_use {
 
 /* Begins a use of the block or storage at `index`, and pushes a to-be-closed value that stands for
  * it. The memory and the result stay valid until the use ends, even if a script closes the handle.
- * Until then no script may do anything else with that memory.
+ * Until then no script may do anything else with that memory, and the value must keep its place on
+ * the stack: see lua_toclose.
  *
  * On a GPU, work that you queue on the use's stream follows whatever it conflicts with: all work on
  * storage, and a block's finished uses and its own stream. The call does not wait for it. `stream`
@@ -58,7 +59,8 @@ const gpumem_use *gpumem_begin_use(struct lua_State *L, int index, gpumem_access
  * free, follow what you have queued. The call does not wait for it.
  *
  * A use that is still open when its C function returns or raises ends in the same way, except that
- * it does not initialize storage. */
+ * it does not initialize storage. If the error kills a coroutine, the use lasts until that is
+ * closed. If it is collected instead, the memory is let go, and nothing is ordered. */
 int gpumem_end_use(struct lua_State *L);
 
 /* It must not call Lua or gpumem, and must return. It may call CUDA. */
@@ -72,7 +74,8 @@ typedef void gpumem_release(void *data, void *owner);
  *
  * The memory is yours again when `release` is called: once, on the state's thread, after scripts
  * have let go of the block and of all storage over it, and their work on it is over. That is in
- * lua_close at the latest. `release` may be NULL. It is not called if this function fails. */
+ * lua_close at the latest. If this function fails or raises, it calls `release` first, so that no
+ * path loses the memory. `release` may be NULL. */
 int gpumem_wrap(struct lua_State *L, int device, gpumem_place place, void *data, size_t bytes,
                 const char *tag, gpumem_release *release, void *owner);
 

@@ -65,7 +65,6 @@ static void push_frame(lua_State *L, int device, channel *self) {
     size_t bytes = sizeof self->samples;
     void *frame = frames_allocate(bytes);
     if (!gpumem_wrap(L, device, frames_place, frame, bytes, "frame", take_back, self)) {
-        frames_free(frame);
         raise_message(L);
     }
     /* The use makes the script's work wait for the upload. */

@@ -65,8 +65,12 @@ describe("a host program", function()
     assert.equal("", host.read(assert(exec:storage(0))))
   end)
 
-  for _, own_stream in ipairs { false, true } do
-    local where = own_stream and "on its own stream" or "on the memory's stream"
+  for _, choice in ipairs {
+    { false, "on the memory's stream" },
+    { true, "on its own stream" },
+    { 1, "on CU_STREAM_LEGACY" },
+  } do
+    local own_stream, where = table.unpack(choice)
 
     it("works between the operations on storage, " .. where, function()
       local other <close> = assert(gpumem.executor(device))
@@ -112,6 +116,18 @@ describe("a host program", function()
     support.raises("stop", host.copy, to, from, true, function() error("stop") end)
     assert.same({ "uninitialized", 1, 1 }, { to:state(), to:owner_count(), from:owner_count() })
     assert.same({ 1 }, from:read())
+  end)
+
+  it("spoils nothing when the collector ends the use of a coroutine that died", function()
+    local from, to = assert(exec:upload { 1 }), assert(memory:allocate(4))
+    local dead = { coroutine.create(host.copy) }
+    assert.is_false((coroutine.resume(dead[1], to, from, true, error)))
+    assert(to:write("kept"))
+    dead[1] = nil
+    collectgarbage()
+    assert.same({ "kept", 1 }, { to:read(), from:owner_count() })
+    assert(to:free())
+    assert.equal(1, memory:stats().live_blocks)
   end)
 
   it("is refused what an operation would be refused", function()
@@ -175,6 +191,19 @@ describe("a host program", function()
     local receipt = select(2, assert(host.lend(device, "abcd")))
     collectgarbage()
     assert.same({ 1, "abcd" }, { host.releases(receipt) })
+  end)
+
+  it("gets memory back at once if lending it fails or raises", function()
+    local closed = gpumem.simulator()
+    closed:close()
+    collectgarbage()
+    local before = host.loans()
+    support.raises("#1", host.lend, "no device", "abcd")
+    support.raises("gpumem.device expected, got FILE*", host.lend, io.stdout, "abcd")
+    support.raises("closed gpumem.device", host.lend, closed, "abcd")
+    local wrong = backend == "cuda" and { gpumem.simulator(), "abcd" } or { device, "" }
+    support.fails("InvalidArgument", host.lend(table.unpack(wrong)))
+    assert.equal(before, host.loans())
   end)
 
   it("cannot lend memory that the device could not use", function()

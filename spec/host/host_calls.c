@@ -13,6 +13,7 @@
 
 static gm_driver cuda;
 static gm_cu_stream own_stream; /* NULL without a GPU */
+static int loans;               /* that have not been released */
 
 static void check(lua_State *L, const char *call, gm_cu_result code) {
     if (code != GM_CU_SUCCESS) {
@@ -55,6 +56,7 @@ typedef struct {
 static void release(void *data, void *owner) {
     receipt *kept = owner;
     kept->releases++;
+    loans--;
     if (own_stream) {
         cuda.cuMemcpyDtoHAsync(kept->contents, (uintptr_t)data, kept->bytes, own_stream);
         cuda.cuStreamSynchronize(own_stream);
@@ -85,8 +87,8 @@ static int lend(lua_State *L) {
         data = memcpy(malloc(bytes), contents, bytes);
     }
     gpumem_place place = own_stream ? GPUMEM_ON_GPU : GPUMEM_ON_HOST;
+    loans++;
     if (!gpumem_wrap(L, 1, place, data, bytes, tag, release, kept)) {
-        release(data, kept);
         return 3;
     }
     lua_insert(L, -2);
@@ -101,6 +103,11 @@ static int releases(lua_State *L) {
     return 2;
 }
 
+static int count_loans(lua_State *L) {
+    lua_pushinteger(L, loans);
+    return 1;
+}
+
 /* wrap(device, place, address, bytes), with nothing to release. */
 static int wrap(lua_State *L) {
     return gpumem_wrap(L, 1, (gpumem_place)luaL_checkinteger(L, 2),
@@ -110,7 +117,11 @@ static int wrap(lua_State *L) {
                : 3;
 }
 
+/* True is the host's own stream, and a number one of CUDA's default streams. */
 static void *stream_for(lua_State *L, int index) {
+    if (lua_isinteger(L, index)) {
+        return (void *)(uintptr_t)lua_tointeger(L, index);
+    }
     return lua_toboolean(L, index) ? own_stream : NULL;
 }
 
@@ -183,10 +194,9 @@ __attribute__((visibility("default"))) int luaopen_host_calls(lua_State *L);
 
 int luaopen_host_calls(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"open_gpu", open_gpu}, {"close_gpu", close_gpu}, {"lend", lend},
-        {"releases", releases}, {"wrap", wrap},           {"read", read_memory},
-        {"copy", copy},         {"describe", describe},   {"end_use", end_use},
-        {NULL, NULL},
+        {"open_gpu", open_gpu}, {"close_gpu", close_gpu}, {"lend", lend}, {"releases", releases},
+        {"wrap", wrap},         {"read", read_memory},    {"copy", copy}, {"describe", describe},
+        {"end_use", end_use},   {"loans", count_loans},   {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -26,15 +26,15 @@ typedef struct {
 
 typedef struct {
     gm_lender lender;
+    gpumem_place place;
     const char *tag;
+    bool is_taken; /* by a block, which will release the memory */
 } wrap_request;
 
 /* Calls `function` with the request and the value at `index`, and gives the number of its results.
- * It gives none for a value of the wrong type, which only here can be blamed on its argument. */
-static int call(lua_State *L, lua_CFunction function, void *request, int index,
-                const char *expected) {
+ * It gives none for a value of the wrong type, which only the host's frame can blame. */
+static int try_call(lua_State *L, lua_CFunction function, void *request, int index) {
     int top = lua_gettop(L);
-    index = lua_absindex(L, index);
     if (lua_type(L, index) == LUA_TUSERDATA) {
         luaL_checkstack(L, ROOM, NULL);
         lua_pushcfunction(L, luaopen_gpumem);
@@ -44,10 +44,14 @@ static int call(lua_State *L, lua_CFunction function, void *request, int index,
         lua_pushvalue(L, index);
         lua_call(L, 2, LUA_MULTRET);
     }
-    if (lua_gettop(L) == top) {
-        luaL_typeerror(L, index, expected);
-    }
     return lua_gettop(L) - top;
+}
+
+static int call(lua_State *L, lua_CFunction function, void *request, int index,
+                const char *expected) {
+    index = lua_absindex(L, index);
+    int results = try_call(L, function, request, index);
+    return results > 0 ? results : luaL_typeerror(L, index, expected);
 }
 
 static gm_kind find_memory(lua_State *L, gm_host_use *use, gm_error *error) {
@@ -139,11 +143,10 @@ int gpumem_end_use(lua_State *L) {
 }
 
 static int wrap(lua_State *L) {
-    const wrap_request *request = lua_touserdata(L, REQUEST);
+    wrap_request *request = lua_touserdata(L, REQUEST);
     if (!gm_lua_test(L, SUBJECT, GM_LUA_DEVICE)) {
         return 0;
     }
-    /* Nothing may raise once the block is made, or the memory would be released twice. */
     gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
     lua_pushstring(L, request->tag);
     lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);
@@ -155,16 +158,43 @@ static int wrap(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     gm_lua_adopt_block(handle, block);
+    request->is_taken = true;
     return 1;
+}
+
+static int try_wrap(lua_State *L) {
+    wrap_request *request = lua_touserdata(L, REQUEST);
+    if (request->place != GPUMEM_ON_GPU && request->place != GPUMEM_ON_HOST) {
+        return luaL_error(L, "gpumem_wrap: %d is no gpumem_place", (int)request->place);
+    }
+    return try_call(L, wrap, request, SUBJECT);
 }
 
 int gpumem_wrap(lua_State *L, int device, gpumem_place place, void *data, size_t bytes,
                 const char *tag, gpumem_release *release, void *owner) {
-    if (place != GPUMEM_ON_GPU && place != GPUMEM_ON_HOST) {
-        luaL_error(L, "gpumem_wrap: %d is no gpumem_place", (int)place);
+    wrap_request request = {
+        {data, bytes, place == GPUMEM_ON_GPU, release, owner}, place, tag, false};
+    int top = lua_gettop(L);
+    int status = LUA_OK;
+    device = lua_absindex(L, device);
+    bool is_given = !lua_isnone(L, device);
+    bool has_room = lua_checkstack(L, ROOM);
+    if (is_given && has_room) {
+        lua_pushcfunction(L, try_wrap);
+        lua_pushlightuserdata(L, &request);
+        lua_pushvalue(L, device);
+        status = lua_pcall(L, 2, LUA_MULTRET, 0);
     }
-    wrap_request request = {{data, bytes, place == GPUMEM_ON_GPU, release, owner}, tag};
-    return call(L, wrap, &request, device, "gpumem.device") == 1;
+    if (!request.is_taken && release) {
+        release(data, owner);
+    }
+    if (!has_room) {
+        return luaL_error(L, "gpumem_wrap: stack overflow");
+    }
+    if (status != LUA_OK) {
+        return lua_error(L);
+    }
+    return lua_gettop(L) > top ? request.is_taken : luaL_typeerror(L, device, "gpumem.device");
 }
 
 static void abandon(void *object) {
@@ -178,12 +208,27 @@ static void abandon(void *object) {
     gm_device_release(device);
 }
 
+/* Only a coroutine that died, or was dropped, leaves a use to the collector. */
+static int collect_use(lua_State *L) {
+    gm_handle *handle = gm_lua_test(L, 1, GM_LUA_HOST_USE);
+    if (handle && handle->object && gm_lua_is_ours(handle)) {
+        gm_host_use *use = handle->object;
+        handle->object = NULL;
+        gm_host_use_drop(use);
+    }
+    return 0;
+}
+
 static void describe(const gm_handle *handle, char *text, size_t size) {
     snprintf(text, size, "%s", GM_SIZE(((const use_handle *)handle)->inner.bytes));
 }
 
 void gm_lua_open_host(lua_State *L) {
-    static const gm_lua_type type = {
-        .id = GM_LUA_HOST_USE, .name = "gpumem.use", .release = abandon, .describe = describe};
+    static const luaL_Reg methods[] = {{"__gc", collect_use}, {NULL, NULL}};
+    static const gm_lua_type type = {.id = GM_LUA_HOST_USE,
+                                     .name = "gpumem.use",
+                                     .methods = methods,
+                                     .release = abandon,
+                                     .describe = describe};
     gm_lua_define(L, &type);
 }

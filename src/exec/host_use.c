@@ -141,11 +141,7 @@ static void make_up_for(const gm_host_use *use, const gm_error *failure) {
     }
 }
 
-gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error) {
-    gm_kind kind = use->bytes > 0 ? precede_later_work(use, complete, error) : GM_OK;
-    if (kind != GM_OK) {
-        make_up_for(use, error);
-    }
+static void let_go(gm_host_use *use) {
     if (use->stream->device->backend == GM_BACKEND_SIM) {
         free(use->data);
     }
@@ -156,5 +152,21 @@ gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error) {
     } else {
         gm_block_unwrap(use->block);
     }
+}
+
+gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error) {
+    gm_kind kind = use->bytes > 0 ? precede_later_work(use, complete, error) : GM_OK;
+    if (kind != GM_OK) {
+        make_up_for(use, error);
+    }
+    let_go(use);
     return kind;
+}
+
+void gm_host_use_drop(gm_host_use *use) {
+    if (use->stream->device->backend == GM_BACKEND_CUDA) {
+        gm_error ignored; /* a context that cannot be waited for runs nothing more */
+        gm_device_synchronize(use->stream->device, &ignored);
+    }
+    let_go(use);
 }

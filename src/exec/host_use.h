@@ -24,3 +24,7 @@ gm_kind gm_host_use_begin(gm_host_use *use, gm_error *error);
 
 /* Lets go of the memory, whatever the result. Only a use that is `complete` initializes storage. */
 gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error);
+
+/* Lets go of a use that was forgotten. By now the host's stream may be gone, and the copy on sim
+ * older than the memory, so it touches neither. */
+void gm_host_use_drop(gm_host_use *use);
