@@ -44,6 +44,11 @@ describe("gpumem doctor --probe", function()
       .. "unmap_waits set_access_waits load_waits unload_waits" }, others(result))
   end)
 
+  it("says that a probe of cpu is none of a GPU", function()
+    local run = doctor.run(doctor.NO_GPU, "--probe")
+    assert.matches("questions to cpu: .*says nothing of a GPU", run.stdout)
+  end)
+
   it("passes a driver that differs only where it may, and misuses it nowhere", function()
     local result, named, findings = doctor.json(doctor.contrary "other_codes", "--probe")
     assert.same({ true, "" }, { result.passed, findings })

@@ -44,6 +44,9 @@ local function add_answers(lines, answers, device)
   local summary = "\n%d questions to %s: %d like the simulator, %d different, %d skipped, %d failed"
   table.insert(lines,
     summary:format(#answers, device, counts.same, counts.differs, counts.skipped, counts.failed))
+  if not device:find("^cuda") then
+    table.insert(lines, device .. " is gpumem's own software, so this says nothing of a GPU.")
+  end
 end
 
 ---@param result table
