@@ -18,7 +18,7 @@ install(FILES ${PROJECT_BINARY_DIR}/lib/libgpumem.so ${PROJECT_BINARY_DIR}/lib/l
         DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/gpumem.pc DESTINATION lib/pkgconfig)
 install(FILES LICENSE README.md DESTINATION share/doc/gpumem)
-install(DIRECTORY docs DESTINATION share/doc/gpumem)
+install(DIRECTORY docs examples DESTINATION share/doc/gpumem)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The gpumem authors")

@@ -132,8 +132,10 @@ run_packages() {
   trap 'rm -rf "$scratch"' EXIT
   cp examples/traces/distilgpt2_train.csv "$scratch/trace.csv"
   copy_checkout
-  # LuaRocks does not know of the system's argparse, and must not go to the network for it.
-  echo 'rocks_provided = { argparse = "0.7.1-1" } rocks_servers = {}' >"$scratch/luarocks.lua"
+  # LuaRocks does not know of the system's argparse, and must not go to the network for it. An empty
+  # list of servers would get the default ones.
+  echo "rocks_provided = { argparse = '0.7.1-1' } rocks_servers = { '$scratch' }" \
+    >"$scratch/luarocks.lua"
   export LUAROCKS_CONFIG_5_4=$scratch/luarocks.lua XDG_CACHE_HOME=$scratch/cache
   CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
   export CMAKE_BUILD_PARALLEL_LEVEL
