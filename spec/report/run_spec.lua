@@ -24,6 +24,19 @@ describe("a report of a run", function()
     assert.same(facts, reports.facts(reports.write(result)))
   end)
 
+  it("marks a phase at its own event after a long run of records", function()
+    local facts = reports.facts(reports.write(scenario.run(function(run)
+      local memory = run:watch(gpumem.resource.pool(run.device))
+      for _, phase in ipairs { { "long", 200 }, { "short", 5 }, { "last", 1 } } do
+        run:phase(phase[1])
+        for _ = 1, phase[2] do
+          memory:allocate(100):free()
+        end
+      end
+    end)))
+    assert.same({ 400, 410 }, { facts.phases[2].moment, facts.phases[3].moment })
+  end)
+
   it("shows the first run that failed, and lists every failure", function()
     local facts = reports.facts(reports.write(scenario.run(function(run)
       local _ <close> = run:watch(gpumem.resource.pool(run.device)):allocate(100 + run.seed)

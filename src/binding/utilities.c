@@ -32,8 +32,8 @@ static int read_clock(lua_State *L) {
     return 1;
 }
 
-static int last_order_counter(lua_State *L) {
-    lua_pushinteger(L, (lua_Integer)gm_record_last_order());
+static int mark_order_counter(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)gm_record_mark_order());
     return 1;
 }
 
@@ -86,7 +86,7 @@ void gm_lua_open_utilities(lua_State *L) {
         {"format_size", format_size},
         {"limit_simd", limit_simd},
         {"clock", read_clock},
-        {"last_order_counter", last_order_counter},
+        {"mark_order_counter", mark_order_counter},
         {"stands_on", stands_on},
         {"stderr_is_terminal", stderr_is_terminal},
         {"divert_stdout", divert_stdout},

@@ -14,8 +14,8 @@ const char *gm_action_name(gm_action action) {
 
 static atomic_uint_fast64_t records_made;
 
-uint64_t gm_record_last_order(void) {
-    return atomic_load(&records_made);
+uint64_t gm_record_mark_order(void) {
+    return gm_series_next(&records_made, &(gm_taker){0});
 }
 
 /* The clock costs more than an allocation. In a long run from one writer, records that come within

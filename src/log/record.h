@@ -52,8 +52,8 @@ typedef struct {
 /* Sets the record's counter, which is unique and rising in the process, its time and its thread. */
 void gm_record_stamp(gm_record *record, gm_stamper *stamper);
 
-/* The counter of the newest record, or 0. */
-uint64_t gm_record_last_order(void);
+/* A counter of no record, above those of all records so far and below all later ones. */
+uint64_t gm_record_mark_order(void);
 
 /* A copy that holds its own texts: one allocation, or NULL if the host is out of memory. */
 gm_record *gm_record_duplicate(const gm_record *record);

@@ -26,7 +26,7 @@ local FINDINGS_SHOWN = 10
 ---@class gpumem.scenario.Recording
 ---@field sink gpumem.Sink A memory sink with the records of every watched resource. It is emptied.
 ---@field is_cut boolean Whether the sink filled up.
----@field phases { name: string, order_counter: integer }[] Each follows the record of that counter.
+---@field phases { name: string, order_counter: integer }[] Records of a higher counter follow.
 ---@field findings table[] Each also has `expected`, and `phase` if it was found in one.
 ---@field problems string[] Empty if it passed.
 ---@field phase? string Where it failed.

@@ -75,7 +75,7 @@ function Run:phase(name)
   state.account.phase = name
   if state.sink then
     table.insert(state.account.phases,
-      { name = name, order_counter = internal.last_order_counter() })
+      { name = name, order_counter = internal.mark_order_counter() })
   end
   state.tell("phase", name)
   -- Last, so that garbage which only some kinds of run make above cannot move a later collection.
