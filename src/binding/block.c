@@ -7,21 +7,23 @@
 
 #include "base/size.h"
 
-static gm_lua_block *new_block(lua_State *L, gm_lua_block_kind kind, int user_values) {
-    gm_lua_block *handle = gm_lua_new(L, GM_LUA_BLOCK, sizeof *handle, user_values);
+static gm_lua_block *new_block(lua_State *L, gm_lua_state *state, gm_lua_block_kind kind,
+                               int user_values) {
+    gm_lua_block *handle = gm_lua_new_in(L, state, GM_LUA_BLOCK, sizeof *handle, user_values);
     handle->kind = kind & 3;
     if (kind != GM_LUA_SLICE) {
-        gm_lua_assign_keeper(L, handle);
+        gm_lua_assign_keeper(L, &state->keepers, handle);
     }
     return handle;
 }
 
 gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind) {
-    return new_block(L, kind, GM_LUA_BLOCK_TAG);
+    return new_block(L, gm_lua_state_of(L), kind, GM_LUA_BLOCK_TAG);
 }
 
-gm_lua_block *gm_lua_new_untagged_block(lua_State *L) {
-    return new_block(L, GM_LUA_ALLOCATED, GM_LUA_BLOCK_KEEPER);
+gm_lua_block *gm_lua_new_allocated_block(lua_State *L, gm_lua_state *state, bool has_room_for_tag) {
+    return new_block(L, state, GM_LUA_ALLOCATED,
+                     has_room_for_tag ? GM_LUA_BLOCK_TAG : GM_LUA_BLOCK_KEEPER);
 }
 
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
@@ -97,6 +99,15 @@ gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error
         GM_TEXT_ARGS(range.block->tag));
 }
 
+static gm_kind free_owned(lua_State *L, gm_lua_state *state, int index, gm_lua_block *handle,
+                          gm_error *error) {
+    gm_block *block = handle->handle.object;
+    handle->handle.object = NULL;
+    gm_lua_dismiss_keeper(L, &state->keepers, index, handle);
+    gm_lua_note_origin(L, block->stream->device);
+    return gm_block_free(block, error);
+}
+
 gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_error *error) {
     gm_lua_block *handle = gm_lua_handle(L, index, GM_LUA_BLOCK);
     gm_block *block = block_of(L, index, handle);
@@ -107,10 +118,7 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
         return gm_fail(error, GM_INVALID_ARGUMENT, "wrapped memory is the host program's to free");
     }
     if (block && (resource == NULL || resource == block->owner)) {
-        handle->handle.object = NULL;
-        gm_lua_dismiss_keeper(L, index, handle);
-        gm_lua_note_origin(L, block->stream->device);
-        return gm_block_free(block, error);
+        return free_owned(L, gm_lua_state_of(L), index, handle, error);
     }
     refuse(L, index, block ? "belongs to another resource" : "has been freed already", error);
     if (resource == NULL && handle->kind == GM_LUA_ALLOCATED) {
@@ -126,8 +134,13 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
 }
 
 static int free_block(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    gm_lua_block *handle = gm_lua_hot_handle(L, state, 1, GM_LUA_BLOCK);
     gm_error error;
-    return gm_lua_result(L, gm_lua_free_block(L, 1, NULL, &error), &error);
+    gm_kind kind = handle->handle.object && handle->kind == GM_LUA_ALLOCATED
+                       ? free_owned(L, state, 1, handle, &error)
+                       : gm_lua_free_block(L, 1, NULL, &error);
+    return gm_lua_return(L, state, gm_lua_result(L, kind, &error));
 }
 
 /* Closes the handle, and gives the block if that is ours to free. */
@@ -135,7 +148,7 @@ static gm_block *detach(lua_State *L, int index) {
     gm_lua_block *handle = gm_lua_handle(L, index, GM_LUA_BLOCK);
     gm_block *block = handle->handle.object;
     if (block && handle->kind != GM_LUA_SLICE) {
-        gm_lua_dismiss_keeper(L, index, handle);
+        gm_lua_dismiss_keeper(L, &gm_lua_state_of(L)->keepers, index, handle);
     }
     if (block && handle->kind == GM_LUA_ALLOCATED) {
         gm_lua_note_origin(L, block->stream->device);
@@ -300,12 +313,17 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
 
 void gm_lua_open_block(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"free", free_block},   {"write", write_block},         {"read", read_block},
-        {"slice", slice_block}, {"close", close_block},         {"__close", leave_scope},
-        {"__gc", NULL},         {"__tostring", describe_block}, {NULL, NULL},
+        {"write", write_block},         {"read", read_block},
+        {"slice", slice_block},         {"close", close_block},
+        {"__close", leave_scope},       {"__gc", NULL},
+        {"__tostring", describe_block}, {NULL, NULL},
     };
-    static const gm_lua_type type = {
-        .id = GM_LUA_BLOCK, .name = "gpumem.block", .methods = methods, .field = push_field};
+    static const luaL_Reg hot_methods[] = {{"free", free_block}, {NULL, NULL}};
+    static const gm_lua_type type = {.id = GM_LUA_BLOCK,
+                                     .name = "gpumem.block",
+                                     .methods = methods,
+                                     .hot_methods = hot_methods,
+                                     .field = push_field};
     gm_lua_define(L, &type);
     gm_lua_open_keepers(L);
 }

@@ -40,7 +40,7 @@ typedef struct {
 
 /* Pushes a handle with no block yet; gm_lua_adopt_block gives it one. */
 gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind);
-gm_lua_block *gm_lua_new_untagged_block(lua_State *L); /* allocated, and with no room for a tag */
+gm_lua_block *gm_lua_new_allocated_block(lua_State *L, gm_lua_state *state, bool has_room_for_tag);
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 
 /* The range of the block or slice at `index`. Raises on another type; UseAfterFree if it is freed;
@@ -66,8 +66,9 @@ void gm_lua_collect_block(lua_State *L, int index);
 
 /* For the new block on top; and for the one at the absolute `index` as it closes, which allocates
  * nothing. */
-void gm_lua_assign_keeper(lua_State *L, gm_lua_block *handle);
-void gm_lua_dismiss_keeper(lua_State *L, int index, const gm_lua_block *handle);
+void gm_lua_assign_keeper(lua_State *L, gm_lua_keepers *keepers, gm_lua_block *handle);
+void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
+                           const gm_lua_block *handle);
 
 void gm_lua_open_keepers(lua_State *L);
 

@@ -18,14 +18,17 @@ static const gm_lua_type *own_type(lua_State *L) {
     return lua_touserdata(L, lua_upvalueindex(TYPE));
 }
 
-static int call_entry(lua_State *L) {
-    gm_lua_state *state = gm_lua_state_of(L);
-    const luaL_Reg *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
-    int results = entry->func(L);
+int gm_lua_return(lua_State *L, gm_lua_state *state, int results) {
     if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {
         gm_lua_deliver(L, state);
     }
     return results;
+}
+
+static int call_entry(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    const luaL_Reg *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
+    return gm_lua_return(L, state, entry->func(L));
 }
 
 static void set_entry(lua_State *L, int table, const luaL_Reg *entry, const gm_lua_type *type) {
@@ -57,13 +60,18 @@ void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *fu
     lua_pop(L, 1);
 }
 
-void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) {
+void *gm_lua_new_in(lua_State *L, const gm_lua_state *state, gm_lua_type_id id, size_t size,
+                    int user_values) {
     gm_handle *handle = lua_newuserdatauv(L, size, user_values);
     memset(handle, 0, size);
     handle->epoch = gm_process_epoch();
-    lua_rawgeti(L, LUA_REGISTRYINDEX, gm_lua_state_of(L)->types[id].reference);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->types[id].reference);
     lua_setmetatable(L, -2);
     return handle;
+}
+
+void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) {
+    return gm_lua_new_in(L, gm_lua_state_of(L), id, size, user_values);
 }
 
 static const void *metatable_at(lua_State *L, int index) {
@@ -99,6 +107,13 @@ void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id) {
         __builtin_unreachable();
     }
     return handle;
+}
+
+void *gm_lua_hot_handle(lua_State *L, const gm_lua_state *state, int index, gm_lua_type_id id) {
+    void *handle = lua_touserdata(L, index);
+    bool matches =
+        handle && lua_getmetatable(L, index) && lua_topointer(L, -1) == state->types[id].metatable;
+    return matches ? handle : gm_lua_handle(L, index, id);
 }
 
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id) {
@@ -195,6 +210,10 @@ void gm_lua_define(lua_State *L, const gm_lua_type *type) {
     lua_newtable(L);
     set_methods(L, usual_methods, type);
     set_methods(L, type->methods, type);
+    for (const luaL_Reg *entry = type->hot_methods; entry && entry->name; entry++) {
+        gm_lua_push_function(L, entry->func);
+        lua_setfield(L, -2, entry->name);
+    }
     if (type->field) {
         lua_pushvalue(L, lua_upvalueindex(STATE));
         lua_insert(L, -2);

@@ -46,6 +46,10 @@ typedef struct {
     const char *name;        /* "gpumem.stream" */
     const luaL_Reg *methods; /* may replace or, with NULL, remove the usual ones */
 
+    /* Methods for which each call into Lua counts. Nothing wraps them, so they fetch the state
+     * once, pass it on, and end with gm_lua_return. */
+    const luaL_Reg *hot_methods;
+
     /* Drops the reference that a handle held. It must not call Lua. */
     void (*release)(void *object);
 
@@ -90,6 +94,9 @@ static inline gm_lua_state *gm_lua_state_of(lua_State *L) {
     return lua_touserdata(L, lua_upvalueindex(1));
 }
 
+/* Gives `results`, once callback sinks have had their records. */
+int gm_lua_return(lua_State *L, gm_lua_state *state, int results);
+
 void gm_lua_define(lua_State *L, const gm_lua_type *type);
 
 /* Adds methods to a type that is defined. */
@@ -103,10 +110,15 @@ void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *fu
 
 /* Pushes a closed, zeroed handle of `size` bytes. */
 void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values);
+void *gm_lua_new_in(lua_State *L, const gm_lua_state *state, gm_lua_type_id id, size_t size,
+                    int user_values);
 
 /* The handle at `index`, open or closed. On another type, test gives NULL and handle raises. */
 void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id);
 void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id);
+
+/* As gm_lua_handle, but it spares a call by leaving the metatable on the stack. */
+void *gm_lua_hot_handle(lua_State *L, const gm_lua_state *state, int index, gm_lua_type_id id);
 
 /* The object behind the handle at `index`. Raises on another type or a closed handle. */
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);

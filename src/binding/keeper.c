@@ -13,8 +13,7 @@ enum {
     KEPT_BLOCK = 1 /* a keeper's user value */
 };
 
-void gm_lua_assign_keeper(lua_State *L, gm_lua_block *handle) {
-    gm_lua_keepers *keepers = &gm_lua_state_of(L)->keepers;
+void gm_lua_assign_keeper(lua_State *L, gm_lua_keepers *keepers, gm_lua_block *handle) {
     bool is_idle = keepers->idle != 0;
     int slot = is_idle ? __builtin_ctzll(keepers->idle) : keepers->turn++ % GM_LUA_KEEPER_SLOTS;
     lua_rawgeti(L, LUA_REGISTRYINDEX, keepers->reference);
@@ -34,8 +33,8 @@ void gm_lua_assign_keeper(lua_State *L, gm_lua_block *handle) {
     lua_pop(L, 1);
 }
 
-void gm_lua_dismiss_keeper(lua_State *L, int index, const gm_lua_block *handle) {
-    gm_lua_keepers *keepers = &gm_lua_state_of(L)->keepers;
+void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
+                           const gm_lua_block *handle) {
     if (keepers->blocks[handle->keeper_slot] == handle) {
         keepers->blocks[handle->keeper_slot] = NULL;
         keepers->idle |= UINT64_C(1) << handle->keeper_slot;

@@ -8,9 +8,8 @@ static gm_resource *self(lua_State *L) {
     return gm_lua_object(L, 1, GM_LUA_RESOURCE);
 }
 
-static gm_kind attempt(lua_State *L, gm_request *request, gm_lua_block *handle, gm_error *error) {
-    gm_resource *resource = self(L);
-    request->stream = gm_lua_optional_stream(L, 3);
+static inline gm_kind attempt(lua_State *L, gm_resource *resource, const gm_request *request,
+                              gm_lua_block *handle, gm_error *error) {
     GM_TRY(gm_device_check_deferred(gm_resource_device(resource), error));
     gm_lua_note_origin(L, gm_resource_device(resource));
     gm_block *block;
@@ -43,12 +42,14 @@ bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, const gm_erro
 }
 
 static int allocate_block(lua_State *L, bool may_collect) {
-    /* Catches resource.allocate(bytes) early; attempt makes the full check. */
-    luaL_argexpected(L, lua_isuserdata(L, 1), 1, "gpumem.resource");
-    lua_settop(L, 4);
-    bool is_tagged = !lua_isnil(L, 4);
-    gm_lua_block *handle =
-        is_tagged ? gm_lua_new_block(L, GM_LUA_ALLOCATED) : gm_lua_new_untagged_block(L);
+    gm_lua_state *state = gm_lua_state_of(L);
+    bool is_plain = lua_gettop(L) == 2; /* no stream and no tag */
+    if (!is_plain) {
+        lua_settop(L, 4);
+    }
+    const gm_handle *owner = gm_lua_hot_handle(L, state, 1, GM_LUA_RESOURCE);
+    bool is_tagged = !is_plain && !lua_isnil(L, 4);
+    gm_lua_block *handle = gm_lua_new_allocated_block(L, state, is_tagged);
     gm_request request = {.bytes = gm_lua_size(L, 2, "bytes")};
     if (is_tagged) {
         request.tag = gm_lua_text(L, 4);
@@ -59,11 +60,15 @@ static int allocate_block(lua_State *L, bool may_collect) {
     lua_setiuservalue(L, -2, GM_LUA_BLOCK_PARENT);
 
     gm_error error;
-    gm_kind kind = attempt(L, &request, handle, &error);
-    if (kind != GM_OK && may_collect && gm_lua_collecting_helped(L, self(L), &error)) {
-        kind = attempt(L, &request, handle, &error);
+    for (;; may_collect = false) {
+        /* Each time, since a collection may close either handle. */
+        gm_resource *resource = owner->object ? owner->object : self(L);
+        request.stream = is_plain ? NULL : gm_lua_optional_stream(L, 3);
+        gm_kind kind = attempt(L, resource, &request, handle, &error);
+        if (kind == GM_OK || !may_collect || !gm_lua_collecting_helped(L, resource, &error)) {
+            return gm_lua_return(L, state, gm_lua_top_or_failure(L, kind, &error));
+        }
     }
-    return gm_lua_top_or_failure(L, kind, &error);
 }
 
 static int allocate(lua_State *L) {
@@ -189,8 +194,6 @@ static void release(void *resource) {
 
 void gm_lua_open_resource(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"allocate", allocate},
-        {"try_allocate", try_allocate},
         {"deallocate", deallocate},
         {"reap_pending", reap_pending},
         {"trim", trim},
@@ -205,9 +208,12 @@ void gm_lua_open_resource(lua_State *L) {
         {"dropped_records", dropped_records},
         {NULL, NULL},
     };
+    static const luaL_Reg hot_methods[] = {
+        {"allocate", allocate}, {"try_allocate", try_allocate}, {NULL, NULL}};
     static const gm_lua_type type = {.id = GM_LUA_RESOURCE,
                                      .name = "gpumem.resource",
                                      .methods = methods,
+                                     .hot_methods = hot_methods,
                                      .release = release,
                                      .retain = retain,
                                      .describe = describe};
