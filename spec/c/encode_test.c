@@ -1,4 +1,5 @@
-/* The numbers in a line of a log against printf's, at every length and around every carry. */
+/* The numbers in a line of a log against printf's, at every length and around every carry;
+ * and which tags get quotes. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,16 +8,36 @@
 #include "log/encode.h"
 
 static void check_number(uint64_t number) {
-    gm_record record = {.order_counter = number, .ptr = number | (number == 0)};
+    static gm_csv_stamp last;
+    gm_record record = {.order_counter = number,
+                        .timestamp_nanos = number & ~UINT64_C(3),
+                        .thread_id = (uint32_t)number & ~UINT32_C(1),
+                        .ptr = number | (number == 0)};
     char line[1024];
-    *gm_encode_csv(&record, line) = '\0';
+    *gm_encode_csv(&record, &last, line) = '\0';
     char expected[1024];
     snprintf(expected, sizeof expected,
-             "%" PRIu64 ",0,0,allocate,0,0,0x%" PRIx64 ",0,,,Ok,,false\n", number, record.ptr);
+             "%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",allocate,0,0,0x%" PRIx64 ",0,,,Ok,,false\n",
+             number, record.timestamp_nanos, record.thread_id, record.ptr);
     CHECK(strcmp(line, expected) == 0);
 }
 
+static void check_quoting(int byte, size_t place) {
+    char tag[] = "abcdefghijklmnopqrs";
+    tag[place] = (char)byte;
+    gm_record record = {.tag = {tag, sizeof tag - 1}};
+    char line[1024];
+    gm_encode_csv(&record, &(gm_csv_stamp){0}, line);
+    bool is_quoted = line[strlen("0,0,0,allocate,0,0,,0,,")] == '"';
+    CHECK(is_quoted == (byte < ' ' || byte == ',' || byte == ';' || byte == '"'));
+}
+
 int main(void) {
+    for (int byte = 0; byte < 256; byte++) {
+        for (size_t place = 1; place < 18; place++) {
+            check_quoting(byte, place);
+        }
+    }
     for (uint64_t number = 0; number < 10000; number++) {
         check_number(number);
         check_number(number * 10001);

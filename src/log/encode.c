@@ -88,8 +88,21 @@ static bool needs_apostrophe(char first) {
     return first != '\0' && first <= '@' && strchr("=+-@\t\r'", first) != NULL;
 }
 
+/* Whether any of eight bytes is a semicolon, or at most a comma, as all that need quotes are. */
+static bool may_need_quotes(const char *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    uint64_t borrows =
+        (word - IN_EACH_BYTE(',' + 1)) | ((word ^ IN_EACH_BYTE(';')) - IN_EACH_BYTE(1));
+    return (borrows & ~word & IN_EACH_BYTE(0x80)) != 0;
+}
+
 static bool needs_quotes(gm_text text) {
-    for (size_t i = 0; i < text.length; i++) {
+    size_t i = 0;
+    while (i + 8 <= text.length && !may_need_quotes(text.data + i)) {
+        i += 8;
+    }
+    for (; i < text.length; i++) {
         char byte = text.data[i];
         if (byte == ',' || byte == ';' || byte == '"' || (unsigned char)byte < ' ') {
             return true;
@@ -121,12 +134,36 @@ static char *put_csv_text(char *to, gm_text text) {
     return put(to, "\"");
 }
 
-char *gm_encode_csv(const gm_record *record, char *to) {
+static char *put_stamp(char *to, const gm_record *record, gm_csv_stamp *last) {
+    if (last->length == 0 || last->timestamp_nanos != record->timestamp_nanos ||
+        last->thread_id != record->thread_id) {
+        char *end = put(put_decimal(last->text, record->timestamp_nanos), ",");
+        end = put(put_decimal(end, record->thread_id), ",");
+        last->timestamp_nanos = record->timestamp_nanos;
+        last->thread_id = record->thread_id;
+        last->length = (uint32_t)(end - last->text);
+    }
+    memcpy(to, last->text, sizeof last->text);
+    return to + last->length;
+}
+
+/* Where the compiler knows the name, it is one or two stores. */
+static char *put_action(char *to, gm_action action) {
+    switch (action) {
+    case GM_ACTION_ALLOCATE:
+        return put(to, gm_action_name(GM_ACTION_ALLOCATE));
+    case GM_ACTION_DEALLOCATE:
+        return put(to, gm_action_name(GM_ACTION_DEALLOCATE));
+    default:
+        return put_name(to, gm_action_name(action));
+    }
+}
+
+char *gm_encode_csv(const gm_record *record, gm_csv_stamp *last, char *to) {
     bool has_block = record->action != GM_ACTION_REAP_PENDING;
     to = put(put_decimal(to, record->order_counter), ",");
-    to = put(put_decimal(to, record->timestamp_nanos), ",");
-    to = put(put_decimal(to, record->thread_id), ",");
-    to = put(put_name(to, gm_action_name(record->action)), ",");
+    to = put_stamp(to, record, last);
+    to = put(put_action(to, record->action), ",");
     to = put(put_decimal(to, (uint64_t)record->device_ordinal), ",");
     to = put(has_block ? put_decimal(to, record->stream_id) : to, ",");
     to = put(record->ptr ? put_address(to, record->ptr) : to, ",");

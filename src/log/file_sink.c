@@ -33,6 +33,7 @@ typedef struct file_sink {
 
     gm_lock lock; /* guards the rest */
     gm_buffer buffer;
+    gm_csv_stamp stamp;
     GM_ARRAY(share) shares;
     off_t file_bytes;
     gm_error failure; /* not yet reported by a flush */
@@ -97,8 +98,8 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
     gm_lock_acquire(&sink->lock);
     if (GM_ARRAY_RESERVE(&sink->buffer, gm_encoded_bound(record)) && count_share(sink, drops)) {
         char *end = sink->buffer.items + sink->buffer.count;
-        end =
-            sink->format == GM_LOG_CSV ? gm_encode_csv(record, end) : gm_encode_jsonl(record, end);
+        end = sink->format == GM_LOG_CSV ? gm_encode_csv(record, &sink->stamp, end)
+                                         : gm_encode_jsonl(record, end);
         sink->buffer.count = (size_t)(end - sink->buffer.items);
     } else {
         gm_drops_add(drops, 1, "the host is out of memory");
