@@ -37,9 +37,10 @@ static void inspect_piece(void *context, uint64_t first, uint64_t end, uint32_t 
     size_t zeros = 0;
     for (size_t at = first; at < end; at += GM_SPAN) {
         size_t count = gm_min(GM_SPAN, end - at);
-        self->vectors->make_keys(matrix->format, gm_matrix_at(matrix, at), NULL, count, keys);
-        zeros += self->vectors->count_below(keys, count, 1);
-        if (self->vectors->count_below(keys, count, GM_KEY_INFINITY) < count) {
+        uint32_t largest = 0;
+        zeros += self->vectors->inspect(matrix->format, gm_matrix_at(matrix, at), count, &largest);
+        if (largest >= GM_KEY_INFINITY) {
+            self->vectors->make_keys(matrix->format, gm_matrix_at(matrix, at), NULL, count, keys);
             size_t i = 0;
             while (i < count && keys[i] < GM_KEY_INFINITY) {
                 i++;
@@ -55,12 +56,13 @@ void gm_native_inspect(const gm_matrix *matrix, gm_prune_tally *tally) {
     gm_parallel_for(gm_matrix_count(matrix), PIECE, inspect_piece, &self);
 }
 
-/* Of `count` weights from `first` on, with these keys; the cut's index counts from `first`. */
+/* Of `count` weights from `first` on, with these keys or their own; the cut's index counts from
+ * `first`. */
 static size_t clear_to_cut(const pass *self, size_t first, const uint32_t *keys, size_t count,
                            uint32_t key, size_t index) {
     const gm_matrix *matrix = self->matrix;
     size_t cleared = self->vectors->clear_below(matrix->format, gm_matrix_at(matrix, first + index),
-                                                keys + index, count - index, key);
+                                                keys ? keys + index : NULL, count - index, key);
     if (index > 0) {
         cleared += self->vectors->clear_below(matrix->format, gm_matrix_at(matrix, first), keys,
                                               index, key + 1);
@@ -71,15 +73,9 @@ static size_t clear_to_cut(const pass *self, size_t first, const uint32_t *keys,
 static void cut_piece(void *context, uint64_t first, uint64_t end, uint32_t worker) {
     (void)worker;
     const pass *self = context;
-    const gm_matrix *matrix = self->matrix;
-    _Alignas(32) uint32_t keys[GM_SPAN];
-    size_t cleared = 0;
-    for (size_t at = first; at < end; at += GM_SPAN) {
-        size_t count = gm_min(GM_SPAN, end - at);
-        self->vectors->make_keys(matrix->format, gm_matrix_at(matrix, at), NULL, count, keys);
-        size_t index = gm_min(gm_max(self->cut.index, at) - at, count);
-        cleared += clear_to_cut(self, at, keys, count, self->cut.key, index);
-    }
+    size_t count = end - first;
+    size_t index = gm_min(gm_max(self->cut.index, first) - first, count);
+    size_t cleared = clear_to_cut(self, first, NULL, count, self->cut.key, index);
     gm_native_count(&self->tally->cleared, cleared);
 }
 

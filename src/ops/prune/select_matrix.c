@@ -4,6 +4,7 @@
  * saves time: when it misleads, further passes narrow the range, and the answer is the same. */
 #include "ops/prune/select.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@
 enum {
     SAMPLE = 16384,
     SAMPLE_MARGIN = 256, /* four standard deviations of a rank in the sample, or more */
+    SCALE_WEIGHTS = 1 << 22,
     SPANS_A_PIECE = 32
 };
 
@@ -39,9 +41,13 @@ typedef struct {
     atomic_size_t inside;
 } search;
 
+static size_t span_length(const search *self, size_t span) {
+    return gm_min(GM_SPAN, gm_matrix_count(self->matrix) - span * GM_SPAN);
+}
+
 static size_t make_span_keys(const search *self, size_t span, uint32_t *keys) {
     size_t first = span * GM_SPAN;
-    size_t count = gm_min(GM_SPAN, gm_matrix_count(self->matrix) - first);
+    size_t count = span_length(self, span);
     self->vectors->make_keys(self->matrix->format, gm_matrix_at(self->matrix, first), NULL, count,
                              keys);
     return count;
@@ -53,11 +59,18 @@ static void probe_spans(void *context, uint64_t first, uint64_t end, uint32_t wo
     key_range probe = self->probe;
     _Alignas(32) uint32_t keys[GM_SPAN];
     for (size_t span = first; span < end; span++) {
-        size_t count = make_span_keys(self, span, keys);
-        size_t below = self->vectors->count_below(keys, count, probe.low);
         bool collects = probe.high - probe.low > 1 && atomic_load(&self->inside) <= self->capacity;
-        size_t inside = collects ? self->vectors->collect(keys, count, probe.low, probe.high, keys)
-                                 : self->vectors->count_below(keys, count, probe.high) - below;
+        size_t below;
+        size_t inside;
+        if (collects) {
+            inside = self->vectors->sift(
+                self->matrix->format, gm_matrix_at(self->matrix, span * GM_SPAN),
+                span_length(self, span), probe.low, probe.high, keys, &below);
+        } else {
+            size_t count = make_span_keys(self, span, keys);
+            below = self->vectors->count_below(keys, count, probe.low);
+            inside = self->vectors->count_below(keys, count, probe.high) - below;
+        }
         size_t offset = atomic_fetch_add(&self->inside, inside);
         if (collects && offset + inside <= self->capacity) {
             memcpy(self->candidates + offset, keys, inside * sizeof *keys);
@@ -79,8 +92,8 @@ static size_t run_probe(search *self, key_range probe) {
 }
 
 /* The key of that rank in the sample, or one between it and its neighbour. */
-static uint32_t sample_key(search *self, size_t rank) {
-    return gm_select(self->vectors, self->candidates, SAMPLE, rank,
+static uint32_t sample_key(search *self, size_t sample, size_t rank) {
+    return gm_select(self->vectors, self->candidates, sample, rank,
                      self->candidates + self->capacity)
         .key;
 }
@@ -92,14 +105,18 @@ static key_range guess_range(search *self, size_t wanted) {
     if (count <= self->capacity) {
         return (key_range){0, GM_KEY_END};
     }
-    for (size_t i = 0; i < SAMPLE; i++) {
+    /* A sample that grows as count^(2/3) keeps its cost level with that of the candidates. */
+    size_t scale = gm_max((size_t)cbrt((double)count / SCALE_WEIGHTS), 1);
+    size_t sample = SAMPLE * scale * scale;
+    size_t margin = SAMPLE_MARGIN * scale;
+    for (size_t i = 0; i < sample; i++) {
         /* Steps of the golden ratio fall in step with no row length. */
         size_t index = (uint32_t)(i * UINT32_C(0x9E3779B9)) * count >> 32;
         self->candidates[i] = gm_key_of(gm_format_load(matrix->format, matrix->data, index));
     }
-    size_t rank = wanted * SAMPLE / count;
-    uint32_t low = rank > SAMPLE_MARGIN ? sample_key(self, rank - SAMPLE_MARGIN) : 0;
-    uint32_t high = sample_key(self, gm_min(rank + SAMPLE_MARGIN, SAMPLE));
+    size_t rank = wanted * sample / count;
+    uint32_t low = rank > margin ? sample_key(self, sample, rank - margin) : 0;
+    uint32_t high = sample_key(self, sample, gm_min(rank + margin, sample));
     return high > low + 1 ? (key_range){low + 1, high} : (key_range){low, low + 1};
 }
 

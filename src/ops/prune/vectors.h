@@ -20,11 +20,20 @@ typedef struct {
     size_t (*collect)(const uint32_t *keys, size_t count, uint32_t low, uint32_t high,
                       uint32_t *out);
 
+    /* Counts the zeros among the values, and raises `*largest` to their largest key. */
+    size_t (*inspect)(gm_float_format format, const void *values, size_t count, uint32_t *largest);
+
+    /* make_keys without norms, count_below at `low`, and collect in place, for at most GM_SPAN
+     * values. In one loop, the work is done while the next values come from memory. */
+    size_t (*sift)(gm_float_format format, const void *values, size_t count, uint32_t low,
+                   uint32_t high, uint32_t *keys, size_t *below);
+
     /* Replaces each key by its rank in its run of `length`, at most GM_PRUNE_SHORT_RUN; ties rank
      * by index. */
     void (*rank)(uint32_t *keys, size_t count, size_t length);
 
-    /* Writes +0.0 over each value whose key is below the pivot; gives how many were not zero. */
+    /* Writes +0.0 over each value whose key is below the pivot; gives how many were not zero.
+     * Where `keys` is NULL, they are those of |value|. */
     size_t (*clear_below)(gm_float_format format, void *values, const uint32_t *keys, size_t count,
                           uint32_t pivot);
 

@@ -11,6 +11,7 @@
 
 enum {
     LANES = 8,
+    GROUP = 6,
     PREFETCH_BYTES = GM_SPAN * 4 /* memory stays busy while a span is worked on in the cache */
 };
 
@@ -88,37 +89,93 @@ GM_TARGET_AVX2 static inline uint64_t match_64(const uint32_t *keys, uint32_t lo
     return matches;
 }
 
-/* Few keys match, so it first lists their places. It lists GROUP at a time, needed or not, which
- * costs less than a mispredicted end of the loop. */
+/* Few keys match, so their places are listed first, and this gives the list's new end. It lists
+ * GROUP at a time, needed or not, which costs less than a mispredicted end of the loop. */
+GM_TARGET_AVX2 static inline uint16_t *list_places(uint16_t *next, size_t first, uint64_t matches) {
+    uint16_t *end = next + __builtin_popcountll(matches);
+    do {
+#pragma GCC unroll 6
+        for (size_t i = 0; i < GROUP; i++, matches &= matches - 1) {
+            *next++ = (uint16_t)(first + _tzcnt_u64(matches));
+        }
+    } while (matches != 0);
+    return end;
+}
+
 GM_TARGET_AVX2 static size_t collect(const uint32_t *keys, size_t count, uint32_t low,
                                      uint32_t high, uint32_t *out) {
-    enum {
-        GROUP = 6
-    };
     uint16_t places[GM_SPAN + GROUP];
     size_t found = 0;
     while (count >= 64) {
         size_t span = gm_min(gm_round_down(count, 64), GM_SPAN);
-        size_t listed = 0;
+        uint16_t *end = places;
         for (size_t first = 0; first < span; first += 64) {
-            uint64_t matches = match_64(keys + first, low, high);
-            uint16_t *next = places + listed;
-            listed += (size_t)__builtin_popcountll(matches);
-            do {
-#pragma GCC unroll 6
-                for (size_t i = 0; i < GROUP; i++, matches &= matches - 1) {
-                    *next++ = (uint16_t)(first + _tzcnt_u64(matches));
-                }
-            } while (matches != 0);
+            end = list_places(end, first, match_64(keys + first, low, high));
         }
-        for (size_t i = 0; i < listed; i++) {
-            out[found++] = keys[places[i]];
+        for (const uint16_t *place = places; place < end; place++) {
+            out[found++] = keys[*place];
         }
         keys += span;
         count -= span;
     }
     _mm256_zeroupper();
     return found + gm_prune_portable.collect(keys, count, low, high, out + found);
+}
+
+GM_TARGET_AVX2 static inline __m256i fetch_keys(gm_float_format format, const char *from) {
+    __builtin_prefetch((const void *)((uintptr_t)from + PREFETCH_BYTES));
+    return _mm256_and_si256(_mm256_castps_si256(widen(format, from)), repeat(GM_KEY_END));
+}
+
+GM_TARGET_AVX2 static size_t inspect(gm_float_format format, const void *values, size_t count,
+                                     uint32_t *largest) {
+    const char *next = values;
+    __m256i zeros = _mm256_setzero_si256();
+    __m256i most = zeros;
+    for (; count >= LANES; count -= LANES, next += LANES * GM_FORMAT_BYTES(format)) {
+        __m256i some = fetch_keys(format, next);
+        zeros = _mm256_sub_epi32(zeros, _mm256_cmpeq_epi32(some, _mm256_setzero_si256()));
+        most = _mm256_max_epi32(most, some);
+    }
+    uint32_t lanes[LANES];
+    _mm256_storeu_si256((void *)lanes, most);
+    for (size_t i = 0; i < LANES; i++) {
+        *largest = lanes[i] > *largest ? lanes[i] : *largest;
+    }
+    size_t total = sum_lanes(zeros);
+    _mm256_zeroupper();
+    return total + gm_prune_portable.inspect(format, next, count, largest);
+}
+
+GM_TARGET_AVX2 static size_t sift(gm_float_format format, const void *values, size_t count,
+                                  uint32_t low, uint32_t high, uint32_t *keys, size_t *below) {
+    const char *next = values;
+    uint16_t places[GM_SPAN + GROUP];
+    uint16_t *end = places;
+    __m256i lower = _mm256_setzero_si256();
+    size_t first = 0;
+    for (; first + 64 <= count; first += 64) {
+        uint64_t matches = 0;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 64; i += LANES, next += LANES * GM_FORMAT_BYTES(format)) {
+            __m256i some = fetch_keys(format, next);
+            _mm256_storeu_si256((void *)(keys + first + i), some);
+            __m256i under = _mm256_cmpgt_epi32(repeat(low), some);
+            lower = _mm256_sub_epi32(lower, under);
+            __m256i inside = _mm256_andnot_si256(under, _mm256_cmpgt_epi32(repeat(high), some));
+            matches |= (uint64_t)_mm256_movemask_ps(_mm256_castsi256_ps(inside)) << i;
+        }
+        end = list_places(end, first, matches);
+    }
+    size_t total = sum_lanes(lower);
+    _mm256_zeroupper();
+    size_t found = 0;
+    for (const uint16_t *place = places; place < end; place++) {
+        keys[found++] = keys[*place];
+    }
+    found += gm_prune_portable.sift(format, next, count - first, low, high, keys + found, below);
+    *below += total;
+    return found;
 }
 
 /* Lane i meets lane i ^ distance, for each distance within the run. A rival that comes earlier has
@@ -200,14 +257,17 @@ GM_TARGET_AVX2 static size_t clear_below(gm_float_format format, void *values, c
     size_t i = 0;
     for (; format == GM_FORMAT_F32 && i + LANES <= count; i += LANES, next += sizeof zero) {
         __m256i old = load(next);
-        __m256i lost = _mm256_and_si256(old, _mm256_cmpgt_epi32(pivots, load(keys + i)));
+        __m256i some = keys ? load(keys + i) : fetch_keys(GM_FORMAT_F32, next);
+        __m256i lost = _mm256_and_si256(old, _mm256_cmpgt_epi32(pivots, some));
         _mm256_storeu_si256((void *)next, _mm256_xor_si256(old, lost));
         lost = _mm256_and_si256(lost, repeat(GM_KEY_END));
         cleared = _mm256_sub_epi32(cleared, _mm256_cmpgt_epi32(lost, zero));
     }
     for (; format != GM_FORMAT_F32 && i + 2 * LANES <= count; i += 2 * LANES, next += sizeof zero) {
-        __m256i masks = _mm256_packs_epi32(_mm256_cmpgt_epi32(pivots, load(keys + i)),
-                                           _mm256_cmpgt_epi32(pivots, load(keys + i + LANES)));
+        __m256i first = keys ? load(keys + i) : fetch_keys(format, next);
+        __m256i second = keys ? load(keys + i + LANES) : fetch_keys(format, next + sizeof zero / 2);
+        __m256i masks = _mm256_packs_epi32(_mm256_cmpgt_epi32(pivots, first),
+                                           _mm256_cmpgt_epi32(pivots, second));
         __m256i old = load(next);
         __m256i lost = _mm256_and_si256(old, _mm256_permute4x64_epi64(masks, 0xD8));
         _mm256_storeu_si256((void *)next, _mm256_xor_si256(old, lost));
@@ -216,7 +276,8 @@ GM_TARGET_AVX2 static size_t clear_below(gm_float_format format, void *values, c
     }
     size_t total = sum_lanes(cleared);
     _mm256_zeroupper();
-    return total + gm_prune_portable.clear_below(format, next, keys + i, count - i, pivot);
+    return total +
+           gm_prune_portable.clear_below(format, next, keys ? keys + i : NULL, count - i, pivot);
 }
 
 GM_TARGET_AVX2 static void add_squares(const uint32_t *keys, size_t count, double *sums) {
@@ -242,7 +303,7 @@ GM_TARGET_AVX2 static void subtract_outer(float *restrict columns, const float *
 }
 
 static const gm_prune_vectors avx2 = {
-    make_keys, count_below, collect, rank, clear_below, add_squares, subtract_outer,
+    make_keys, count_below, collect, inspect, sift, rank, clear_below, add_squares, subtract_outer,
 };
 
 #endif

@@ -29,6 +29,25 @@ static size_t collect(const uint32_t *keys, size_t count, uint32_t low, uint32_t
     return found;
 }
 
+static size_t inspect(gm_float_format format, const void *values, size_t count, uint32_t *largest) {
+    size_t zeros = 0;
+    uint32_t most = *largest;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t key = gm_key_of(gm_format_load(format, values, i));
+        zeros += key == 0;
+        most = key > most ? key : most;
+    }
+    *largest = most;
+    return zeros;
+}
+
+static size_t sift(gm_float_format format, const void *values, size_t count, uint32_t low,
+                   uint32_t high, uint32_t *keys, size_t *below) {
+    make_keys(format, values, NULL, count, keys);
+    *below = count_below(keys, count, low);
+    return collect(keys, count, low, high, keys);
+}
+
 static void rank(uint32_t *keys, size_t count, size_t length) {
     for (uint32_t *run = keys; run < keys + count; run += length) {
         uint32_t ranks[GM_PRUNE_SHORT_RUN];
@@ -52,7 +71,8 @@ static size_t clear_below(gm_float_format format, void *values, const uint32_t *
     if (format == GM_FORMAT_F32) {
         float *wide = values;
         for (size_t i = 0; i < count; i++) {
-            uint32_t lost = gm_float_bits(wide[i]) & -(uint32_t)(keys[i] < pivot);
+            uint32_t key = keys ? keys[i] : gm_key_of(wide[i]);
+            uint32_t lost = gm_float_bits(wide[i]) & -(uint32_t)(key < pivot);
             cleared += (lost & GM_KEY_END) != 0;
             wide[i] = gm_float_of(gm_float_bits(wide[i]) ^ lost);
         }
@@ -60,7 +80,8 @@ static size_t clear_below(gm_float_format format, void *values, const uint32_t *
     }
     uint16_t *narrow = values;
     for (size_t i = 0; i < count; i++) {
-        uint32_t lost = narrow[i] & -(uint32_t)(keys[i] < pivot);
+        uint32_t key = keys ? keys[i] : gm_key_of(gm_format_load(format, values, i));
+        uint32_t lost = narrow[i] & -(uint32_t)(key < pivot);
         cleared += (lost & 0x7FFF) != 0;
         narrow[i] = (uint16_t)(narrow[i] ^ lost);
     }
@@ -86,5 +107,5 @@ static void subtract_outer(float *restrict columns, const float *restrict factor
 }
 
 const gm_prune_vectors gm_prune_portable = {
-    make_keys, count_below, collect, rank, clear_below, add_squares, subtract_outer,
+    make_keys, count_below, collect, inspect, sift, rank, clear_below, add_squares, subtract_outer,
 };
