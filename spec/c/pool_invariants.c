@@ -42,6 +42,9 @@ static void check_arena(const gm_pool *pool, const gm_arena *arena, tally *seen)
         }
     }
     CHECK(at == arena->base + arena->bytes);
+    CHECK(arena->usable_bytes <= arena->bytes);
+    CHECK(arena->usable_bytes == 0 ||
+          gm_pool_is_usable(pool, (gm_place){arena->first, arena->base, arena->usable_bytes}));
     uint64_t pages = arena->bytes >> pool->page_shift;
     seen->reserved_bytes +=
         (arena->mapped ? gm_bits_count(arena->mapped, 0, pages) : pages) * pool->page_bytes;

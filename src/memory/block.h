@@ -43,20 +43,21 @@ typedef struct gm_block {
     gm_text tag;
     gm_resource *owner; /* the resource that the caller asked; NULL for the host's own memory */
 
-    GM_ARRAY(gm_use) uses;
-    gm_event allocated; /* recorded when another stream first needs it */
-
-    uint32_t sharers;           /* owners beyond the first: a free only drops one, until the last */
-    bool backs_storage;         /* so a free is never too early, and the collector's is no leak */
-    struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
-
     gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
     void *detail;       /* the maker's, or the loan of the host's own memory */
     struct gm_block *next;
-    gm_block_state state;
     uint64_t noted_ptr; /* of the block that a simulator must be told the end of, or 0 */
+    uint32_t sharers;   /* owners beyond the first: a free only drops one, until the last */
+    uint8_t state;      /* a gm_block_state */
+    bool backs_storage; /* so a free is never too early, and the collector's is no leak */
     bool collected;
-    bool pinned;        /* a free is under way, so the descriptor must not be reused yet */
+    bool pinned; /* a free is under way, so the descriptor must not be reused yet */
+
+    GM_ARRAY(gm_use) uses;
+    gm_event allocated; /* recorded when another stream first needs it */
+
+    /* A plain allocation or free reads only the two cache lines above. */
+    struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
 } gm_block;
 

@@ -1,5 +1,6 @@
 /* Block descriptors: where they come from, and what each change of state does to the counters. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "memory/layer.h"
 
@@ -8,20 +9,23 @@ enum {
 };
 
 typedef struct gm_block_slab {
+    struct {
+        _Alignas(64) gm_block block;
+    } slots[SLAB_BLOCKS];
     struct gm_block_slab *next;
-    gm_block blocks[SLAB_BLOCKS];
 } block_slab;
 
 static bool add_slab(gm_stack *stack) {
-    block_slab *slab = calloc(1, sizeof *slab);
+    block_slab *slab = aligned_alloc(_Alignof(block_slab), sizeof *slab);
     if (slab == NULL) {
         return false;
     }
+    memset(slab, 0, sizeof *slab);
     slab->next = stack->slabs;
     stack->slabs = slab;
     for (size_t i = SLAB_BLOCKS; i-- > 0;) {
-        slab->blocks[i].next = stack->spare_blocks;
-        stack->spare_blocks = &slab->blocks[i];
+        slab->slots[i].block.next = stack->spare_blocks;
+        stack->spare_blocks = &slab->slots[i].block;
     }
     return true;
 }
@@ -93,13 +97,14 @@ gm_block *gm_stack_next_block(const gm_stack *stack, gm_block_cursor *cursor) {
     if (cursor->slab == NULL || ++cursor->index == SLAB_BLOCKS) {
         *cursor = (gm_block_cursor){cursor->slab ? cursor->slab->next : stack->slabs, 0};
     }
-    return cursor->slab ? &cursor->slab->blocks[cursor->index] : NULL;
+    return cursor->slab ? &cursor->slab->slots[cursor->index].block : NULL;
 }
 
 void gm_stack_free_blocks(gm_stack *stack) {
     while (stack->slabs) {
         block_slab *slab = stack->slabs;
-        for (gm_block *block = slab->blocks; block < slab->blocks + SLAB_BLOCKS; block++) {
+        for (size_t i = 0; i < SLAB_BLOCKS; i++) {
+            gm_block *block = &slab->slots[i].block;
             if (block->state == GM_BLOCK_PENDING) {
                 gm_block_recycle(block);
             }

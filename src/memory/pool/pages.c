@@ -108,6 +108,7 @@ static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *er
         GM_CALL(pool->device, error, cuMemUnmap, address_of(pool, arena, page), pool->page_bytes));
     gm_bit_put(arena->mapped, page, false);
     gm_bit_put(arena->usable, page, false);
+    arena->usable_bytes = gm_min(arena->usable_bytes, page << pool->page_shift);
     pool->loose_pages.items[pool->loose_pages.count++] = arena->physical[page];
     return GM_OK;
 }
@@ -239,6 +240,11 @@ gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error) {
     }
     for (uint64_t page = range.first; page < range.end; page++) {
         gm_bit_put(range.arena->usable, page, true);
+    }
+    gm_arena *arena = range.arena;
+    while (arena->usable_bytes < arena->bytes &&
+           gm_bit(arena->usable, arena->usable_bytes >> pool->page_shift)) {
+        arena->usable_bytes += pool->page_bytes;
     }
     return GM_OK;
 }

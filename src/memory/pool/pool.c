@@ -103,14 +103,10 @@ static gm_kind explain_refusal(const gm_pool *pool, uint64_t bytes, gm_error *er
     return GM_OUT_OF_MEMORY;
 }
 
-static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *place,
-                          gm_error *error) {
-    uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
-    if (bytes > pool->base.capacity - pool->taken_bytes) {
-        return refuse(pool, request->bytes, pool->device->total_bytes < pool->limit, error);
-    }
-    gm_span *hole = gm_pool_best_hole(pool, bytes);
-    *place = (gm_place){hole, hole ? hole->ptr : 0, bytes};
+/* Makes the place, which has no hole if none fits, one that the request's stream may use now. */
+static gm_kind prepare_place(gm_pool *pool, const gm_request *request, gm_place *place,
+                             gm_error *error) {
+    const gm_span *hole = place->hole;
     if (hole && !gm_span_is_ready_for(hole, request->stream)) {
         prefer_own_memory(pool, request->stream, place);
     }
@@ -121,9 +117,35 @@ static gm_kind find_place(gm_pool *pool, const gm_request *request, gm_place *pl
         }
         GM_TRY(kind);
     }
-    bool is_ready = place->hole->bytes >= place->ptr + bytes - place->hole->ptr &&
+    bool is_ready = place->hole->bytes >= place->ptr + place->bytes - place->hole->ptr &&
                     gm_span_is_ready_for(place->hole, request->stream);
     return is_ready ? GM_OK : gm_pool_wait_for(pool, *place, request->stream, error);
+}
+
+/* Out of line, so that the warm path keeps its values in registers. */
+__attribute__((noinline)) static gm_kind take_anywhere(gm_pool *pool, const gm_request *request,
+                                                       gm_span *hole, gm_block *block,
+                                                       gm_error *error) {
+    gm_place place = {hole, hole ? hole->ptr : 0, gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT)};
+    GM_TRY(prepare_place(pool, request, &place, error));
+    block->detail = gm_pool_take(pool, place);
+    return GM_OK;
+}
+
+/* Makes a span the block's detail. */
+static gm_kind take_span(gm_pool *pool, const gm_request *request, gm_block *block,
+                         gm_error *error) {
+    uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
+    if (bytes > pool->base.capacity - pool->taken_bytes) {
+        return refuse(pool, request->bytes, pool->device->total_bytes < pool->limit, error);
+    }
+    gm_span *hole = gm_pool_best_hole(pool, bytes);
+    if (hole && hole->bytes >= bytes && gm_span_is_ready_for(hole, request->stream) &&
+        hole->ptr + bytes - hole->arena->base <= hole->arena->usable_bytes) {
+        block->detail = gm_pool_take_start(pool, hole, bytes);
+        return GM_OK;
+    }
+    return take_anywhere(pool, request, hole, block, error);
 }
 
 static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block **out,
@@ -137,15 +159,14 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     if (block == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_place place;
-    gm_kind kind = find_place(pool, request, &place, error);
+    gm_kind kind = take_span(pool, request, block, error);
     if (kind != GM_OK) {
         gm_block_recycle(block);
         return kind;
     }
-    pool->taken_bytes += place.bytes;
-    block->detail = gm_pool_take(pool, place);
-    block->ptr = place.ptr;
+    const gm_span *span = block->detail;
+    pool->taken_bytes += span->bytes;
+    block->ptr = span->ptr;
     *out = block;
     return GM_OK;
 }

@@ -27,6 +27,7 @@ typedef struct gm_arena {
     gm_cu_physical *physical;
     uint64_t *mapped;
     uint64_t *usable;
+    uint64_t usable_bytes; /* from the base, with no page among them that is not usable */
 } gm_arena;
 
 enum {
@@ -47,21 +48,24 @@ typedef struct gm_lane {
 } gm_lane;
 
 /* Spans tile an arena. Each is one block, or free. A hole is a whole run of free spans; they stay
- * apart only where their lanes differ, so that merging never makes a stream wait. */
+ * apart only where their lanes differ, so that merging never makes a stream wait.
+ *
+ * With many blocks the time goes to cache misses. So what a neighbour reads lies in one half of a
+ * cache line, and what a bin's list reads in another. */
 typedef struct gm_span {
-    uint64_t ptr;
-    uint64_t bytes;
-    struct gm_span *before;
+    _Alignas(32) struct gm_span *before;
     struct gm_span *after;
-    gm_arena *arena;
+    uint64_t bytes;
     bool free;
+    unsigned bin; /* this and the three after ptr are of a hole's first span */
 
-    /* Of a hole's first span; its last has other_end too. */
-    unsigned bin;
-    struct gm_span *other_end;
+    uint64_t ptr;
     uint64_t hole_bytes;
     struct gm_span *next_in_bin;
     struct gm_span **link_in_bin;
+
+    struct gm_span *other_end; /* of a hole's first span and its last */
+    gm_arena *arena;
 
     /* Of a free span. Without a lane, no queued work can touch it. */
     gm_lane *lane;
@@ -127,6 +131,9 @@ gm_span *gm_pool_best_hole(const gm_pool *pool, uint64_t bytes);
 gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_t bytes);
 
 gm_span *gm_pool_take(gm_pool *pool, gm_place place);
+
+/* The same for the usual place: at the start of a hole, and within its first span. */
+gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes);
 
 /* `lane` is NULL if no work can still touch the span. */
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane);

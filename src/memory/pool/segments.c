@@ -25,6 +25,7 @@ static gm_kind add(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *erro
     }
     arena->base = base;
     arena->bytes = bytes;
+    arena->usable_bytes = bytes;
     stack->reserved_bytes += bytes;
     *hole = gm_pool_add_arena(pool, arena);
     return GM_OK;

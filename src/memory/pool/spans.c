@@ -24,7 +24,7 @@ bool gm_pool_stock_spans(gm_pool *pool) {
     if (pool->spare_span_count >= SPANS_PER_ALLOCATION) {
         return true;
     }
-    span_slab *slab = malloc(sizeof *slab);
+    span_slab *slab = aligned_alloc(_Alignof(span_slab), sizeof *slab);
     if (slab == NULL) {
         return false;
     }
@@ -187,6 +187,22 @@ static gm_span *leave_front(gm_pool *pool, gm_place place) {
     return span;
 }
 
+gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes) {
+    remove_hole(&pool->bins, hole);
+    gm_span *last = hole->other_end;
+    gm_span *span = hole;
+    if (hole->bytes == bytes) {
+        leave_lane(pool, hole);
+    } else {
+        span = cut_front(pool, hole, bytes);
+    }
+    if (span != last) {
+        add_hole(&pool->bins, span->after, last);
+    }
+    span->free = false;
+    return span;
+}
+
 gm_span *gm_pool_take(gm_pool *pool, gm_place place) {
     gm_span *last = place.hole->other_end;
     remove_hole(&pool->bins, place.hole);
@@ -208,9 +224,17 @@ gm_span *gm_pool_take(gm_pool *pool, gm_place place) {
     return span;
 }
 
+/* Both of its cache lines. It may be NULL. */
+static inline void prefetch_span(const gm_span *span) {
+    __builtin_prefetch(span, 1);
+    __builtin_prefetch((const void *)((uintptr_t)span + sizeof *span - 1), 1);
+}
+
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane) {
     gm_span *before = span->before;
     gm_span *after = span->after;
+    prefetch_span(before);
+    prefetch_span(after);
     gm_span *first = NULL;
     gm_span *last = NULL;
     if (after && after->free) {
