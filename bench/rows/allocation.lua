@@ -42,7 +42,13 @@ local function live_blocks(options)
       ours = ours,
       peer = common.rmm("rmm", { "churn", live, 5 * live }, options),
       faster = 60,
-      larger = churn(live, 59 * live),
+      rounds = 9,
+    },
+    -- Longer than RMM has time for, so that the cheap first filling weighs little on either side.
+    {
+      work = work,
+      ours = churn(live, 29 * live),
+      larger = churn(live, 299 * live),
       grown = "operations",
       rounds = 9,
     },
