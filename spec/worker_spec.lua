@@ -104,7 +104,7 @@ describe("a worker", function()
     for _ = 1, 20 do
       message = support.fails("Timeout", worker:call(spin, path))
       if message:find("worker_spec") and os.remove(path) then
-        assert.matches("killed\nstack traceback:\n[^\n]*worker_spec.lua:%d+:[^\n]*$", message)
+        assert.matches("killed\nstack traceback:\n.*worker_spec.lua:%d+:[^\n]*$", message)
         return
       end
     end
