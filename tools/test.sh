@@ -130,13 +130,16 @@ run_sanitize() {
   export GPUMEM_SPEC_SANITIZED=1 ASAN_OPTIONS=allocator_may_return_null=1
   export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0"
   export UBSAN_OPTIONS=print_stacktrace=1
-  local sanitizers name
+  local sanitizers
   for sanitizers in address,undefined thread; do
-    name=${sanitizers%%,*}
     build_sanitized $sanitizers
-    c_tests "$name"
-    specs "$name" "$PWD/build/$name/spec/c/lua_host" "$@"
+    c_tests "${sanitizers%%,*}"
   done
+  # Side by side, since each run of the specs keeps only one core busy.
+  specs thread "$PWD/build/thread/spec/c/lua_host" "$@" >build/thread/output.log 2>&1 &
+  specs address "$PWD/build/address/spec/c/lua_host" "$@"
+  wait $! || tally 1 0 1 0
+  cat build/thread/output.log
   end_tally
 }
 

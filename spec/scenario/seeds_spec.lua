@@ -42,7 +42,8 @@ describe("a sweep over seeds", function()
   end)
 
   it("shows where a run was when its time ran out", function()
-    local path = file "return function(run)\n run:phase('spin') while true do end end"
+    -- ThreadSanitizer holds a signal back until the next call into the C library.
+    local path = file "return function(run)\n run:phase('spin') while true do os.time() end end"
     local failure
     for _, timeout in ipairs { 0.3, 2, 10 } do
       failure = assert(scenario.run(path, { timeout = timeout })).failures[1]
