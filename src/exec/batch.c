@@ -76,9 +76,3 @@ gm_kind gm_batch_wait(gm_batch *batch, gm_error *error) {
     }
     return GM_OK;
 }
-
-/* A poisoned context answers no query, so what earlier waits have shown must do. */
-bool gm_batch_is_lost(const gm_batch *batch) {
-    return atomic_load(&batch->stream->device->poisoned) &&
-           (batch->open_in || !gm_stream_has_finished(batch->stream, batch->tick));
-}

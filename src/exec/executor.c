@@ -23,12 +23,10 @@ static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resourc
         return gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, out, error);
     }
     if (gm_resource_device(given) != device) {
-        gm_device_are_kin(gm_resource_device(given), device, error);
-        gm_error cause = *error;
         return gm_fail(error, GM_POISONED,
                        "the device has recovered, but the resource is from before; make a new one. "
                        "The first cause: %s",
-                       gm_error_detail(&cause));
+                       gm_error_detail(&gm_resource_device(given)->poison));
     }
     gm_resource_retain(given);
     *out = given;
@@ -158,8 +156,8 @@ static gm_kind make_way(gm_executor *executor, const gm_operation *operation, gm
 }
 
 gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_error *error) {
-    gm_plan *plan = gm_open_capture();
-    if (plan && plan->executor == executor) {
+    gm_plan *plan = gm_capture_of(executor);
+    if (plan) {
         return gm_plan_add(plan, operation, error);
     }
     gm_kind kind = make_way(executor, operation, error);
@@ -169,8 +167,10 @@ gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_e
     }
     for (size_t i = 0; i < operation->claim_count; i++) {
         gm_storage *storage = operation->claims[i].storage;
-        executor->queued_bytes +=
-            storage->queued_owners++ == 0 && !storage->is_initialized ? storage->bytes : 0;
+        if (storage->queued_owners == 0 && !storage->is_initialized) {
+            executor->queued_bytes += storage->bytes;
+        }
+        storage->queued_owners++;
     }
     gm_claims_commit(operation->claims, operation->claim_count, executor->open);
     gm_operations_append(&executor->queue, operation);

@@ -121,9 +121,6 @@ gm_batch *gm_batch_new(gm_stream *stream);
  * failed storage, fails its outputs, and the rest go on. It gives the first failure. */
 gm_kind gm_batch_submit(gm_batch *batch, const gm_operation *first, gm_error *error);
 
-/* Whether the device was poisoned before the batch was known to be over. It calls no driver. */
-bool gm_batch_is_lost(const gm_batch *batch);
-
 /* order.c */
 
 /* Makes the executor's stream wait for what the claims conflict with, and makes room to commit
@@ -156,6 +153,9 @@ void gm_operations_append(gm_operations *list, gm_operation *operation);
 
 /* The plan that this thread is capturing, or NULL. */
 gm_plan *gm_open_capture(void);
+
+/* The same, if it is this executor's. */
+gm_plan *gm_capture_of(const gm_executor *executor);
 
 /* FailedPrecondition inside a capture. */
 gm_kind gm_check_no_capture(const char *deed, gm_error *error);

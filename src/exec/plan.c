@@ -9,6 +9,10 @@ gm_plan *gm_open_capture(void) {
     return open_capture;
 }
 
+gm_plan *gm_capture_of(const gm_executor *executor) {
+    return open_capture && open_capture->executor == executor ? open_capture : NULL;
+}
+
 gm_kind gm_check_no_capture(const char *deed, gm_error *error) {
     return open_capture
                ? gm_fail(error, GM_FAILED_PRECONDITION, "nothing is %s inside a capture", deed)

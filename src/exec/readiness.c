@@ -25,7 +25,9 @@ gm_storage_state gm_storage_peek(const gm_storage *storage) {
         return GM_STORAGE_READY;
     }
     if (atomic_load(&writer->stream->device->poisoned)) {
-        return gm_batch_is_lost(writer) ? GM_STORAGE_FAILED : GM_STORAGE_READY;
+        /* A poisoned context answers no query, so what earlier waits have shown must do. */
+        bool finished = !writer->open_in && gm_stream_has_finished(writer->stream, writer->tick);
+        return finished ? GM_STORAGE_READY : GM_STORAGE_FAILED;
     }
     return writer->open_in ? GM_STORAGE_RECORDED : GM_STORAGE_SUBMITTED;
 }

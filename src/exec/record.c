@@ -57,8 +57,7 @@ gm_kind gm_executor_check(gm_executor *executor, const char *operation, const gm
                           size_t count, gm_error *error) {
     gm_device *device = executor->stream->device;
     GM_TRY(gm_device_check_poison(device, error));
-    const gm_plan *plan = gm_open_capture();
-    plan = plan && plan->executor == executor ? plan : NULL;
+    const gm_plan *plan = gm_capture_of(executor);
     for (size_t i = 0; i < count; i++) {
         const gm_tensor *tensor = operands[i].tensor;
         if (tensor && (gm_storage_device(tensor->storage) != device ||

@@ -14,8 +14,7 @@ void gm_storage_renew_version(gm_storage *storage) {
 
 gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint64_t bytes,
                           gm_storage **out, gm_error *error) {
-    gm_plan *plan = block ? gm_open_capture() : NULL;
-    plan = plan && plan->executor == home ? plan : NULL;
+    gm_plan *plan = block ? gm_capture_of(home) : NULL;
     gm_storage *storage =
         plan == NULL || GM_ARRAY_RESERVE(&plan->made, 1) ? malloc(sizeof *storage) : NULL;
     if (storage == NULL) {
