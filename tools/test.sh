@@ -127,8 +127,12 @@ build_sanitized() {
 run_sanitize() {
   need_test_packages
   start_tally
-  export GPUMEM_SPEC_SANITIZED=1 ASAN_OPTIONS=allocator_may_return_null=1
-  export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1 atexit_sleep_ms=0"
+  # GCC 12's runtimes expect a header before a loaded library's thread-local block if that happens
+  # to start 16 bytes into a page. glibc has had none since 2.25, so they crash on a made-up range.
+  # Without the interceptor, the leak check still scans those blocks, as the loader's allocations.
+  local common="allocator_may_return_null=1 intercept_tls_get_addr=0"
+  export GPUMEM_SPEC_SANITIZED=1 ASAN_OPTIONS=$common
+  export TSAN_OPTIONS="$common halt_on_error=1 atexit_sleep_ms=0"
   export UBSAN_OPTIONS=print_stacktrace=1
   local sanitizers
   for sanitizers in address,undefined thread; do
