@@ -34,6 +34,12 @@ tally_one() {
   tally "$1" $(($1 == 0)) 0 0
 }
 
+# show_failures LOG: a few lines from where the log reports a failure, or else from its end.
+show_failures() {
+  local signs='^(Failure|Error) -> |^FAILED|\*\*\*(Failed|Exception|Timeout)|Sanitizer:|ended badly'
+  { grep -aE -m 3 -B 1 -A 8 "$signs" "$1" || tail -n 20 "$1"; } | cut -c 1-200
+}
+
 c_tests() {
   local log=build/$1/ctest.log status=0
   heading "C tests in build/$1"
