@@ -128,7 +128,10 @@ static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
     struct stat status;
     uint64_t size = fstat(file, &status) == 0 ? (uint64_t)status.st_size : 0;
     for (;;) {
-        if (!GM_ARRAY_RESERVE(contents, READ_SIZE)) {
+        /* Once its start has passed for a trace's, make room for all of it, to spare the copies. */
+        size_t rest =
+            contents->count >= READ_SIZE && size > contents->count ? size - contents->count : 0;
+        if (!GM_ARRAY_RESERVE(contents, rest + READ_SIZE)) {
             return gm_fail_host_memory(error);
         }
         ssize_t count =

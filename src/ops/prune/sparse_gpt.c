@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/huge_pages.h"
 #include "base/parallel.h"
 #include "base/size.h"
 #include "ops/prune/counts.h"
@@ -249,13 +250,15 @@ gm_kind gm_sparse_gpt(const gm_matrix *weights, const gm_hessian *hessian,
     size_t stride = tile_count * ROWS + 16;
     size_t in_block = tile_count * ROWS * block;
     size_t in_scratch = gm_max(in_block / 8, gm_parallel_workers() * options.length * ROWS);
-    float *floats = calloc(weights->columns * stride + block * block + 2 * in_block, sizeof(float));
+    size_t in_floats = weights->columns * stride + block * block + 2 * in_block;
+    float *floats = calloc(in_floats, sizeof *floats);
     uint32_t *keys = malloc((in_block + in_scratch) * sizeof *keys);
     if (floats == NULL || keys == NULL) {
         free(floats);
         free(keys);
         return gm_fail_host_memory(error);
     }
+    gm_prefer_huge_pages(floats, in_floats * sizeof *floats);
     solver self = {.vectors = gm_prune_best_vectors(),
                    .weights = weights,
                    .hessian = hessian,
