@@ -40,6 +40,29 @@ static void map_agrees_with_an_array(gm_random *random) {
     gm_map_free(&map);
 }
 
+/* Batches of any length, from the empty map on, with keys that repeat inside one. */
+static void map_keeps_the_last_number_of_a_batch(gm_random *random) {
+    gm_map map = {0};
+    uint64_t values[KEYS] = {0};
+    size_t count = 0;
+    for (size_t length = 0; length < KEYS; length += length * 4 + 1) {
+        gm_map_entry batch[KEYS] = {0};
+        for (size_t i = 0; i < length; i++) {
+            uint64_t key = gm_random_below(random, KEYS);
+            count += values[key] == 0;
+            values[key] = length * KEYS + i;
+            batch[i] = (gm_map_entry){.key = key, .number = values[key]};
+        }
+        CHECK(gm_map_set_numbers(&map, batch, length));
+        CHECK(map.count == count && count <= map.capacity / 2);
+        for (uint64_t key = 0; key < KEYS; key++) {
+            const gm_map_entry *found = gm_map_find(&map, key);
+            CHECK((found ? found->number : 0) == values[key]);
+        }
+    }
+    gm_map_free(&map);
+}
+
 static void tree_agrees_with_an_array(gm_random *random) {
     static gm_tree_node nodes[KEYS];
     bool present[KEYS] = {false};
@@ -132,6 +155,7 @@ static void series_rises_whoever_takes(gm_random *random) {
 int main(void) {
     gm_random random = {1};
     map_agrees_with_an_array(&random);
+    map_keeps_the_last_number_of_a_batch(&random);
     tree_agrees_with_an_array(&random);
     for (int plain = 0; plain < 2; plain++) {
         backing_agrees_with_an_array(&random, plain, 0, 1001);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/huge_pages.h"
 #include "base/random.h"
 
 static size_t home(const gm_map *map, uint64_t key) {
@@ -23,6 +24,7 @@ static bool grow(gm_map *map) {
     if (larger.entries == NULL) {
         return false;
     }
+    gm_prefer_huge_pages(larger.entries, larger.capacity * sizeof *larger.entries);
     for (size_t i = 0; i < map->capacity; i++) {
         if (map->entries[i].used) {
             *probe(&larger, map->entries[i].key) = map->entries[i];
@@ -41,16 +43,39 @@ gm_map_entry *gm_map_find(const gm_map *map, uint64_t key) {
     return entry->used ? entry : NULL;
 }
 
-gm_map_entry *gm_map_insert(gm_map *map, uint64_t key) {
-    if (map->count >= map->capacity / 2 && !grow(map)) {
-        return NULL;
+static bool make_room(gm_map *map, size_t extra) {
+    while (map->count + extra > map->capacity / 2) {
+        if (!grow(map)) {
+            return false;
+        }
     }
+    return true;
+}
+
+static gm_map_entry *claim(gm_map *map, uint64_t key) {
     gm_map_entry *entry = probe(map, key);
     if (!entry->used) {
         *entry = (gm_map_entry){.key = key, .used = true};
         map->count++;
     }
     return entry;
+}
+
+gm_map_entry *gm_map_insert(gm_map *map, uint64_t key) {
+    return make_room(map, 1) ? claim(map, key) : NULL;
+}
+
+bool gm_map_set_numbers(gm_map *map, const gm_map_entry *entries, size_t count) {
+    if (!make_room(map, count)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(&map->entries[home(map, entries[i].key)], 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        claim(map, entries[i].key)->number = entries[i].number;
+    }
+    return true;
 }
 
 void gm_map_remove(gm_map *map, uint64_t key) {

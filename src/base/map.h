@@ -27,6 +27,11 @@ gm_map_entry *gm_map_find(const gm_map *map, uint64_t key);
 /* The key's entry, made with a zero value if absent. NULL if the host is out of memory. */
 gm_map_entry *gm_map_insert(gm_map *map, uint64_t key);
 
+/* Gives each key its number, in order. For a few dozen keys of a large map this beats inserting
+ * them one by one, as their cache misses overlap. False, and none is set, if the host is out of
+ * memory. */
+bool gm_map_set_numbers(gm_map *map, const gm_map_entry *entries, size_t count);
+
 void gm_map_remove(gm_map *map, uint64_t key);
 
 /* The entry after `previous`, or the first if that is NULL, in no particular order. */

@@ -10,6 +10,7 @@
 enum {
     SHORT_READ = 512,
     LONG_READ = 256 * 1024,
+    BATCH_RECORDS = 32,
     LARGEST_KEPT_BUFFER = 4 * 1024 * 1024
 };
 
@@ -101,23 +102,37 @@ static gm_kind read_header(gm_cache_log *log, bool *has_records, gm_error *error
     return GM_OK;
 }
 
-static gm_kind index_records(gm_cache_log *log, gm_error *error) {
-    gm_cache_reader *reader = gm_cache_log_reader(log, LONG_READ);
-    while (log->cursor.offset < reader->size) {
+/* Indexes the next few records, or on a failure none of them. */
+static gm_kind index_batch(gm_cache_log *log, gm_cache_reader *reader, bool *is_last,
+                           gm_error *error) {
+    gm_map_entry batch[BATCH_RECORDS];
+    size_t count = 0;
+    gm_cursor cursor = log->cursor;
+    while (count < BATCH_RECORDS && cursor.offset < reader->size) {
         gm_cache_record record;
-        GM_TRY(gm_cache_read_next(reader, log->cursor.offset, &record, error));
+        GM_TRY(gm_cache_read_next(reader, cursor.offset, &record, error));
         if (record.whole.data == NULL) {
             break;
         }
-        gm_map_entry *entry = gm_map_insert(&log->index, gm_cache_log_hash(log, record.key));
-        if (entry == NULL) {
-            return gm_fail_host_memory(error);
-        }
-        entry->number = record.offset;
+        batch[count++] =
+            (gm_map_entry){.key = gm_cache_log_hash(log, record.key), .number = record.offset};
         /* Its checksum covers a random nonce, so those few bytes are witness enough. */
         size_t skipped = record.whole.length - GM_CACHE_TAIL_BYTES;
-        gm_cursor_pass(&log->cursor, record.offset + skipped,
+        gm_cursor_pass(&cursor, record.offset + skipped,
                        (gm_text){record.whole.data + skipped, GM_CACHE_TAIL_BYTES});
+    }
+    if (!gm_map_set_numbers(&log->index, batch, count)) {
+        return gm_fail_host_memory(error);
+    }
+    log->cursor = cursor;
+    *is_last = count < BATCH_RECORDS;
+    return GM_OK;
+}
+
+static gm_kind index_records(gm_cache_log *log, gm_error *error) {
+    gm_cache_reader *reader = gm_cache_log_reader(log, LONG_READ);
+    for (bool is_last = false; !is_last;) {
+        GM_TRY(index_batch(log, reader, &is_last, error));
     }
     return GM_OK;
 }
