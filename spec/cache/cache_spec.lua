@@ -189,6 +189,30 @@ describe("a cache that cannot be written", function()
       .. "Not a directory\n", run.stderr)
   end)
 
+  it("refuses a put while it cannot read the file, whose older value would win later", function()
+    if support.sanitized then
+      pending("a sanitizer cannot run under a limit on address space")
+    end
+    local path = support.temp_path("cache")
+    local writer <close> = gpumem.cache(path)
+    assert(writer:put("large", ("x"):rep(32 << 20)) and writer:put("k", "old"))
+    local file <close> = assert(io.open(path, "r+b"))
+    assert(file:seek("set", 8) and file:write("\3") and file:flush())
+    local run = support.lua(([[
+      local gpumem = require "gpumem"
+      local function limit(bytes)
+        assert(os.execute("prlimit --pid $PPID --as=" .. bytes .. ":"))
+      end
+      limit((io.open("/proc/self/status"):read("a"):match "VmSize:%%s*(%%d+)" + 16384) * 1024)
+      local cache = gpumem.cache(%q)
+      print(pcall(cache.put, cache, "k", "lost"))
+      limit("unlimited")
+      print(cache:get("k"), cache:put("k", "new"), cache:get("k"))
+    ]]):format(path))
+    assert.equal("", run.stderr)
+    assert.matches("^[^\n]*OutOfMemory[^\n]*\nold\ttrue\tnew\n$", run.stdout)
+  end)
+
   it("can still be read if it is read-only, and saves again once it is not", function()
     local path = support.temp_path("cache")
     assert(gpumem.cache(path):put("saved", "1"))

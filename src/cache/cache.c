@@ -84,6 +84,8 @@ gm_kind gm_cache_get(gm_cache *cache, gm_text key, gm_cache_entry *entry, gm_err
 }
 
 static gm_kind keep_unsaved(gm_cache *cache, gm_text key, gm_text value, gm_error *error) {
+    /* Whatever lies beyond the cursor will count as newer than this put. */
+    GM_TRY(gm_cache_log_catch_up(&cache->log, error));
     unsaved_entry *copy = malloc(sizeof *copy + key.length + value.length);
     gm_map_entry *entry =
         copy ? gm_map_insert(&cache->unsaved, gm_cache_log_hash(&cache->log, key)) : NULL;
