@@ -26,6 +26,7 @@ tally() {
     echo "run: that run passed no test or ended badly (status $1)" >&2
     failed=1
   fi
+  ((failed == 0)) || echo "run: that makes $failed more failed" >&2
   echo "$2 $failed $4" >>"$TALLY"
 }
 
@@ -34,10 +35,13 @@ tally_one() {
   tally "$1" $(($1 == 0)) 0 0
 }
 
-# show_failures LOG: a few lines from where the log reports a failure, or else from its end.
+# show_failures LOG: the specs that failed, and what led up to the first failures that were tallied,
+# or else to the end.
 show_failures() {
-  local signs='^(Failure|Error) -> |^FAILED|\*\*\*(Failed|Exception|Timeout)|Sanitizer:|ended badly'
-  { grep -aE -m 3 -B 1 -A 8 "$signs" "$1" || tail -n 20 "$1"; } | cut -c 1-200
+  {
+    grep -aE -m 10 -A 1 '^(Failure|Error) -> ' "$1"
+    grep -aE -m 2 -B 20 'run: that makes [0-9]+ more failed$' "$1" || tail -n 20 "$1"
+  } | cut -c 1-200
 }
 
 c_tests() {
