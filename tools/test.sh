@@ -151,8 +151,9 @@ run_sanitize() {
   done
   # Side by side, since each run of the specs keeps only one core busy.
   specs thread "$PWD/build/thread/spec/c/lua_host" "$@" >build/thread/output.log 2>&1 &
+  local thread_run=$!
   specs address "$PWD/build/address/spec/c/lua_host" "$@"
-  wait $! || tally 1 0 1 0
+  wait "$thread_run" || tally 1 0 1 0
   cat build/thread/output.log
   end_tally
 }
