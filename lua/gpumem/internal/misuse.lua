@@ -63,4 +63,18 @@ function misuse.expect(value, wanted, what)
   end
 end
 
+---Raises, blaming the caller's caller, if a function got more arguments than it takes. Declare the
+---function with a last parameter `...` and pass that on. A nil counts as no argument.
+---@param taken integer How many arguments the function takes, not counting `self`.
+---@param ... any The arguments after those.
+function misuse.no_more(taken, ...)
+  for index = 1, select("#", ...) do
+    local extra = select(index, ...)
+    if extra ~= nil then
+      error(("unexpected argument #%d (%s): the function takes %s"):format(taken + index,
+        values.show(extra), taken == 0 and "none" or "at most " .. taken), 3)
+    end
+  end
+end
+
 return misuse
