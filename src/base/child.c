@@ -28,12 +28,7 @@ static void close_if_open(int descriptor) {
 /* Moves a descriptor above those that the child gets, so that placing one cannot replace another.
  */
 static int lift(int descriptor) {
-    if (descriptor < 0 || descriptor >= FIRST_UNUSED) {
-        return descriptor;
-    }
-    int lifted = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_UNUSED);
-    close(descriptor);
-    return lifted;
+    return gm_lift_descriptor(descriptor, FIRST_UNUSED);
 }
 
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int given[GIVEN_COUNT]) {

@@ -6,6 +6,32 @@
 #include <stdio.h>
 #include <unistd.h>
 
+int gm_lift_descriptor(int file, int lowest) {
+    if (file < 0 || file >= lowest) {
+        return file;
+    }
+    int lifted = fcntl(file, F_DUPFD_CLOEXEC, lowest);
+    close(file);
+    return lifted;
+}
+
+int gm_open(const char *path, int flags, mode_t mode) {
+    /* Another thread may print before the file is moved up, so the free low numbers are first
+     * taken by descriptors that refuse all reads and writes, as closed ones do. */
+    int plugs[GM_FIRST_DESCRIPTOR];
+    for (int i = 0; i < GM_FIRST_DESCRIPTOR; i++) {
+        plugs[i] = fcntl(i, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+    }
+    int file =
+        gm_lift_descriptor(open(path, flags | O_CLOEXEC | O_NOCTTY, mode), GM_FIRST_DESCRIPTOR);
+    for (int i = 0; i < GM_FIRST_DESCRIPTOR; i++) {
+        if (plugs[i] >= 0) {
+            close(plugs[i]);
+        }
+    }
+    return file;
+}
+
 int gm_write_all(int file, uint64_t offset, const void *data, size_t length) {
     for (size_t done = 0; done < length;) {
         const char *rest = (const char *)data + done;
@@ -60,13 +86,13 @@ gm_kind gm_read_exactly(int file, const char *name, uint64_t offset, void *data,
 }
 
 int gm_open_unnamed(const char *folder, mode_t mode) {
-    return access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
+    return access("/proc/self/fd", X_OK) == 0 ? gm_open(folder, O_TMPFILE | O_RDWR, mode)
                                               : -1;
 }
 
 int gm_name_or_create(int *file, const char *name, mode_t mode) {
     if (*file < 0) {
-        *file = open(name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+        *file = gm_open(name, O_CREAT | O_EXCL | O_RDWR, mode);
         return *file < 0 ? errno : 0;
     }
     char link[64];

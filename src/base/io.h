@@ -1,4 +1,4 @@
-/* Whole reads and writes on file descriptors, and files that get their name last. The caller owns
+/* Opening files, whole reads and writes, and files that get their name last. The caller owns
  * every descriptor. An `int` result is 0 or an errno, unless it says otherwise. */
 #pragma once
 
@@ -7,6 +7,19 @@
 #include <sys/types.h>
 
 #include "base/status.h"
+
+/* The lowest that one of ours may have. If the host has closed its standard output, a file that
+ * took that number would receive whatever is printed. */
+enum {
+    GM_FIRST_DESCRIPTOR = 3
+};
+
+/* Every file is opened with this. It is open(2), but the descriptor is closed on exec and is at
+ * least GM_FIRST_DESCRIPTOR. Gives -1 and sets errno on failure. */
+int gm_open(const char *path, int flags, mode_t mode);
+
+/* Gives `file`, moved up if it is below `lowest`. On failure it is closed, and the result is -1. */
+int gm_lift_descriptor(int file, int lowest);
 
 /* In place of an offset: wherever the descriptor stands. */
 #define GM_IN_TURN UINT64_MAX

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/staged_file.h"
 #include "binding/binding.h"
 #include "format/encoding.h"
@@ -35,8 +36,12 @@ static int identify(lua_State *L) {
 static int list(lua_State *L) {
     const char *path = gm_lua_path(L, 1);
     gm_handle *owner = gm_lua_own(L);
-    DIR *folder = opendir(path);
+    int descriptor = gm_open(path, O_RDONLY | O_DIRECTORY, 0);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
     if (folder == NULL) {
+        if (descriptor >= 0) {
+            close(descriptor);
+        }
         return system_failure(L, "read", path);
     }
     gm_buffer names = {0};
@@ -104,7 +109,7 @@ static int append(lua_State *L) {
 static int append_file(lua_State *L) {
     const char *path = gm_lua_path(L, 2);
     gm_staged_file *file = gm_lua_object(L, 1, GM_LUA_STAGED_FILE);
-    int source = open(path, O_RDONLY | O_CLOEXEC);
+    int source = gm_open(path, O_RDONLY, 0);
     if (source < 0) {
         return system_failure(L, "read", path);
     }

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "base/io.h"
+
 /* Held across each open and close, and across a fork, so that the list is never behind. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gm_descriptor *open_descriptors;
@@ -48,12 +50,12 @@ int gm_descriptor_open(gm_descriptor *descriptor, const char *path, int flags) {
     pthread_once(&once, watch_forks);
     take_lock();
     /* Without O_NONBLOCK, opening a named pipe would wait for its other end. */
-    return enlist(descriptor, open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666));
+    return enlist(descriptor, gm_open(path, flags | O_NONBLOCK, 0666));
 }
 
 int gm_descriptor_duplicate(gm_descriptor *descriptor, const gm_descriptor *original) {
     take_lock();
-    return enlist(descriptor, fcntl(original->number, F_DUPFD_CLOEXEC, 0));
+    return enlist(descriptor, fcntl(original->number, F_DUPFD_CLOEXEC, GM_FIRST_DESCRIPTOR));
 }
 
 void gm_descriptor_close(gm_descriptor *descriptor) {

@@ -118,7 +118,7 @@ static gm_text join_lines(gm_buffer *text) {
 }
 
 static bool read_whole(const char *path, gm_buffer *contents) {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = gm_open(path, O_RDONLY | O_NONBLOCK, 0);
     struct stat status;
     contents->count = 0;
     bool has_room = file >= 0 && fstat(file, &status) == 0 &&

@@ -161,7 +161,7 @@ gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **ou
     if (sink == NULL) {
         return gm_fail_host_memory(error);
     }
-    sink->file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    sink->file = gm_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (sink->file < 0) {
         int number = errno;
         free(sink);
