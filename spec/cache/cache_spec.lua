@@ -79,6 +79,14 @@ describe("a cache", function()
     end)
   end
 
+  it("puts into the file that its path names, however soon after that was moved away", function()
+    for round = 1, 200 do
+      assert(cache:put("k", "before") and os.rename(path, path .. ".old"))
+      assert(cache:put("k", "after"))
+      assert.equal("after", other:get("k"), "round " .. round)
+    end
+  end)
+
   it("notices a file that was rewritten to the same size with the same last entry", function()
     assert(cache:put("a", "1") and cache:put("z", "9") and #cache == 2)
     support.write_file(path, "")

@@ -14,13 +14,6 @@ enum {
     LARGEST_KEPT_BUFFER = 4 * 1024 * 1024
 };
 
-/* A run of puts skips a check in each layer: here that the file ends in a whole record, and in
- * shared_file.c that the path still names the file.
- *
- * The pause is too short for anyone to rewrite the file to the very same size. */
-#define LONGEST_PAUSE_IN_RUN (GM_SECOND / 50000)
-#define LONGEST_RUN (GM_SECOND / 1000)
-
 static gm_kind read_file(const void *file, uint64_t offset, void *data, size_t *length,
                          gm_error *error) {
     return gm_shared_file_read(file, offset, data, length, error);
@@ -190,13 +183,6 @@ gm_kind gm_cache_log_check_writable(const gm_cache_log *log, gm_error *error) {
 /* Under the lock, makes the file end where a record may start. A whole last record is proof enough
  * of that, so a put does not have to read what others have put. */
 static gm_kind repair(gm_cache_log *log, gm_error *error) {
-    uint64_t now = log->file.locked_at;
-    /* In a run of puts by one handle, that record is its own and need not be read either. */
-    if (log->run.identity == log->file.identity && log->run.size == log->file.size &&
-        now - log->run.last_put < LONGEST_PAUSE_IN_RUN && now - log->run.began < LONGEST_RUN) {
-        return GM_OK;
-    }
-    log->run.began = now;
     bool whole;
     GM_TRY(read_header(log, &whole, error));
     GM_TRY(gm_cache_log_check_writable(log, error));
@@ -223,11 +209,7 @@ static gm_kind append_locked(gm_cache_log *log, gm_text key, gm_text value, gm_e
         !gm_cache_encode(bytes, log->file.size + header.length, nonce, key, value)) {
         return gm_fail_host_memory(error);
     }
-    GM_TRY(gm_shared_file_append(&log->file, (gm_text){bytes->items, bytes->count}, error));
-    log->run.identity = log->file.identity;
-    log->run.size = log->file.size;
-    log->run.last_put = log->file.locked_at;
-    return GM_OK;
+    return gm_shared_file_append(&log->file, (gm_text){bytes->items, bytes->count}, error);
 }
 
 gm_kind gm_cache_log_append(gm_cache_log *log, gm_text key, gm_text value, gm_error *error) {

@@ -14,12 +14,6 @@ typedef struct {
     uint64_t hash_seed; /* random, so that no choice of keys collides */
     uint64_t restarts;  /* of the index */
     gm_random nonces;
-    struct {
-        uint64_t identity; /* and size: as the last put left them */
-        uint64_t size;
-        uint64_t began;
-        uint64_t last_put;
-    } run;            /* of puts by this handle alone */
     gm_error refusal; /* why the file's contents forbid writing to it; GM_OK if they do not */
     gm_cache_reader reader;
     gm_buffer scratch;

@@ -14,9 +14,6 @@
 #include "base/io.h"
 #include "base/size.h"
 
-#define AT_ONCE (GM_SECOND / 200000)
-#define BETWEEN_WALKS (GM_SECOND / 1000)
-
 static void make_folders(char *path) {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -49,7 +46,6 @@ static void open_descriptor(gm_shared_file *file, bool create) {
 
 static void reopen(gm_shared_file *file, bool create) {
     let_go(file);
-    file->path_checked_at = 0;
     open_descriptor(file, create);
     struct stat status = {0};
     if (gm_shared_file_is_open(file) &&
@@ -75,30 +71,13 @@ static bool is_current(gm_shared_file *file) {
      * which doubles the cost of that. */
     struct statx status;
     if (!gm_shared_file_is_open(file) ||
-        statx(AT_FDCWD, file->path, 0, STATX_INO | STATX_SIZE | STATX_NLINK, &status) != 0 ||
+        statx(AT_FDCWD, file->path, 0, STATX_INO | STATX_SIZE, &status) != 0 ||
         status.stx_ino != file->inode ||
         makedev(status.stx_dev_major, status.stx_dev_minor) != file->device) {
         return false;
     }
     file->size = status.stx_size;
-    file->links = status.stx_nlink;
     return true;
-}
-
-/* Walking the path is a third of a put. When the lock is taken again at once, too soon for anyone
- * else to have compacted, the count of links tells as well whether the file was deleted or
- * replaced. Only its being moved away then waits for the next walk. */
-static bool is_current_under_lock(gm_shared_file *file) {
-    struct statx status;
-    if (file->locked_at - file->unlocked_at < AT_ONCE &&
-        file->locked_at - file->path_checked_at < BETWEEN_WALKS &&
-        statx(file->descriptor.number, "", AT_EMPTY_PATH, STATX_SIZE | STATX_NLINK, &status) == 0 &&
-        status.stx_nlink > 0 && status.stx_nlink == file->links) {
-        file->size = status.stx_size;
-        return true;
-    }
-    file->path_checked_at = file->locked_at;
-    return is_current(file);
 }
 
 void gm_shared_file_look(gm_shared_file *file, bool create) {
@@ -146,9 +125,8 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
             return gm_fail_system(error, failure, "cannot lock %s", file->path);
         }
         file->locked = true;
-        file->locked_at = gm_clock_steady();
         /* Only now: the last holder may have put another file in its place. */
-        if (is_current_under_lock(file)) {
+        if (is_current(file)) {
             return GM_OK;
         }
         reopen(file, true);
@@ -162,7 +140,6 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
 
 void gm_shared_file_unlock(gm_shared_file *file) {
     if (gm_shared_file_is_locked(file)) {
-        file->unlocked_at = gm_clock_steady();
         gm_file_lock_release(&file->descriptor);
     }
     file->locked = false;

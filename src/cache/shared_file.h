@@ -17,11 +17,7 @@ typedef struct {
     bool size_is_limited;
     dev_t device;
     ino_t inode;
-    uint64_t size; /* when last looked at */
-    uint32_t links;
-    uint64_t locked_at; /* these three are on the steady clock */
-    uint64_t unlocked_at;
-    uint64_t path_checked_at;
+    uint64_t size;     /* when last looked at */
     uint64_t identity; /* changes when the path comes to name another file, or none */
 
     /* Why it cannot be appended to; GM_OK if it can. It can be read while it is open. */
@@ -67,10 +63,6 @@ gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error)
 /* How far a reader has got, with the bytes just before that point: a file that was cut and has
  * grown again shows in those, though not in its size. */
 typedef struct {
-    uint32_t links;
-    uint64_t locked_at; /* these three are on the steady clock */
-    uint64_t unlocked_at;
-    uint64_t path_checked_at;
     uint64_t identity;
     uint64_t offset;
     size_t witness_length;
