@@ -35,7 +35,7 @@ describe("a damaged cache", function()
     local cache <close> = gpumem.cache(path)
     assert.same(entries, contents(cache), context)
     assert.equal(is_writable, (cache:valid()), context)
-    assert(cache:put("new", "value"))
+    assert.equal(is_writable, cache:put("new", "value") or false, context)
     entries.new = is_writable and "value" or nil
     local reopened <close> = gpumem.cache(path)
     assert.same(entries, contents(reopened), context)

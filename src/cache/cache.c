@@ -85,7 +85,7 @@ gm_kind gm_cache_get(gm_cache *cache, gm_text key, gm_cache_entry *entry, gm_err
 
 static gm_kind keep_unsaved(gm_cache *cache, gm_text key, gm_text value, gm_error *error) {
     /* Whatever lies beyond the cursor will count as newer than this put. */
-    GM_TRY(gm_cache_log_catch_up(&cache->log, error));
+    GM_TRY(gm_cache_refresh(cache, error));
     unsaved_entry *copy = malloc(sizeof *copy + key.length + value.length);
     gm_map_entry *entry =
         copy ? gm_map_insert(&cache->unsaved, gm_cache_log_hash(&cache->log, key)) : NULL;
@@ -108,7 +108,8 @@ gm_kind gm_cache_put(gm_cache *cache, gm_text key, gm_text value, gm_error *erro
     }
     gm_kind kind = gm_cache_log_append(&cache->log, key, value, error);
     if (kind != GM_OK) {
-        return gm_cache_trouble(cache) ? keep_unsaved(cache, key, value, error) : kind;
+        GM_TRY(keep_unsaved(cache, key, value, error));
+        return kind;
     }
     if (cache->unsaved.count > 0) {
         uint64_t ticket = gm_cache_log_hash(&cache->log, key);

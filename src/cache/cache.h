@@ -1,5 +1,4 @@
-/* A key-value cache in a file that processes share. Where the file cannot be written, what is put
- * stays in this handle's memory. A handle belongs to one thread at a time. */
+/* A key-value cache in a file that processes share. A handle belongs to one thread at a time. */
 #pragma once
 
 #include <stdint.h>
@@ -26,7 +25,11 @@ typedef struct {
 } gm_cache_entry;
 
 gm_kind gm_cache_get(gm_cache *cache, gm_text key, gm_cache_entry *entry, gm_error *error);
+
+/* Succeeds only if the entry is in the file. Otherwise this handle keeps it in memory, unless it is
+ * too large, the host is out of memory or the file cannot be read. */
 gm_kind gm_cache_put(gm_cache *cache, gm_text key, gm_text value, gm_error *error);
+
 gm_kind gm_cache_count(gm_cache *cache, size_t *count, gm_error *error);
 gm_kind gm_cache_compact(gm_cache *cache, gm_error *error);
 

@@ -28,6 +28,7 @@ local Cache = {}
 ---@return string? value, string? message, gpumem.Kind? kind
 function Cache:get(key) end
 
+---Gives true only if the entry is in the file. Otherwise `get` serves it from this handle's memory.
 ---@param key string
 ---@param value string
 ---@return true? ok, string? message, gpumem.Kind? kind
@@ -37,6 +38,6 @@ function Cache:put(key, value) end
 ---@return true? ok, string? message, gpumem.Kind? kind
 function Cache:compact() end
 
----False, with the reason, if puts stay in this handle's memory.
+---False, with the reason, if the file cannot be written.
 ---@return boolean valid, string? reason
 function Cache:valid() end
