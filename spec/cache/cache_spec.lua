@@ -154,6 +154,7 @@ describe("a cache that cannot be written", function()
     ["a file of zeros"] = { ("\0"):rep(100), "is not a gpumem cache" },
     ["a newer version"] = { "gpumemkv\2\0\0\0 and more", "format version 2" },
     ["a version one bit from ours"] = { "gpumemkv\3\0\0\0", "format version 3" },
+    ["such a version's records"] = { "gpumemkv\5\0\0\0" .. ("record"):rep(20), "version 5" },
   } do
     it("never writes to " .. what, function()
       local path = support.temp_file("cache", case[1])

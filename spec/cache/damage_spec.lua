@@ -31,12 +31,13 @@ describe("a damaged cache", function()
     whole = support.read_file(path)
   end)
 
-  local function assert_holds(entries, is_writable, context)
+  local function assert_holds(entries, context)
     local cache <close> = gpumem.cache(path)
     assert.same(entries, contents(cache), context)
-    assert.equal(is_writable, (cache:valid()), context)
-    assert.equal(is_writable, cache:put("new", "value") or false, context)
-    entries.new = is_writable and "value" or nil
+    assert.is_true(cache:valid(), context)
+    assert.is_true(cache:put("new", "value"), context)
+    assert.equal(whole:sub(1, 12), support.read_file(path):sub(1, 12), context)
+    entries.new = "value"
     local reopened <close> = gpumem.cache(path)
     assert.same(entries, contents(reopened), context)
   end
@@ -48,7 +49,7 @@ describe("a damaged cache", function()
       assert_holds(expected(function(i)
         kept = ends[i] <= length and i or kept
         return ends[i] <= length
-      end), true, "cut at " .. length)
+      end), "cut at " .. length)
       assert.equal(ends[kept] + 28 + #"newvalue", cache_support.size_of(path))
     end
   end)
@@ -58,9 +59,8 @@ describe("a damaged cache", function()
       for bit = 0, 7, support.sanitized and 7 or 1 do
         local byte = string.char(whole:byte(at) ~ 1 << bit)
         support.write_file(path, whole:sub(1, at - 1) .. byte .. whole:sub(at + 1))
-        local in_version = at > 8 and at <= 12
         assert_holds(expected(function(i) return at <= ends[i - 1] or at > ends[i] end),
-          not in_version, ("bit %d of byte %d"):format(bit, at))
+          ("bit %d of byte %d"):format(bit, at))
       end
     end
   end)
@@ -91,8 +91,15 @@ describe("a damaged cache", function()
 
   it("is read, and mended by a put, when zeros stand in place of its start", function()
     support.write_file(path, ("\0"):rep(ends[2]) .. whole:sub(ends[2] + 1))
-    assert_holds(expected(function(i) return i > 2 end), true)
-    assert.equal(whole:sub(1, 12), support.read_file(path):sub(1, 12))
+    assert_holds(expected(function(i) return i > 2 end))
+  end)
+
+  it("is mended when a flipped version bit comes with a torn tail or a bad first record", function()
+    local flipped = whole:gsub("^gpumemkv\1", "gpumemkv\3")
+    support.write_file(path, flipped:sub(1, -2))
+    assert_holds(expected(function(i) return i < #PUTS end))
+    support.write_file(path, flipped:sub(1, 12) .. "?" .. flipped:sub(14))
+    assert_holds(expected(function(i) return i > 1 end))
   end)
 
   it("loses its damage when it is compacted", function()

@@ -1,6 +1,7 @@
 #include "cache/log.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -68,24 +69,36 @@ static void restart(gm_cache_log *log) {
     log->restarts++;
 }
 
-/* Sets the refusal, and says whether records of ours may follow the header. */
+/* Where the header is in doubt, a record with a good checksum shows that the file is ours. */
+static gm_kind confirm_header(gm_cache_log *log, gm_header_verdict *verdict, gm_error *error) {
+    bool is_ours = false;
+    if (*verdict == GM_HEADER_PERHAPS_OURS) {
+        GM_TRY(gm_cache_starts_whole(gm_cache_log_reader(log, SHORT_READ), &is_ours, error));
+    }
+    /* A put that raced with the emptying of the file leaves zeros, and so can a power cut. */
+    if (!is_ours && (*verdict == GM_HEADER_PERHAPS_OURS || *verdict == GM_HEADER_ZEROS)) {
+        GM_TRY(gm_cache_ends_whole(gm_cache_log_reader(log, SHORT_READ), &is_ours, error));
+    }
+    *verdict = is_ours ? GM_HEADER_OURS : *verdict;
+    return GM_OK;
+}
+
+/* Sets the refusal, and says whether records of ours may follow the header. Under the lock, it
+ * mends a damaged header. */
 static gm_kind read_header(gm_cache_log *log, bool *has_records, gm_error *error) {
     char start[sizeof "gpumemkv" + sizeof(uint32_t) - 1];
     size_t length = gm_min(sizeof start, log->file.size);
     GM_TRY(gm_shared_file_read(&log->file, 0, start, &length, error));
     uint32_t version = 0;
     gm_header_verdict verdict = gm_cache_judge_header((gm_text){start, length}, &version);
+    GM_TRY(confirm_header(log, &verdict, error));
     *has_records = verdict == GM_HEADER_OURS || verdict == GM_HEADER_PERHAPS_OURS;
-    /* A put that raced with the emptying of the file leaves zeros, and so can a power cut. */
-    if (verdict == GM_HEADER_ZEROS) {
-        GM_TRY(gm_cache_ends_whole(gm_cache_log_reader(log, SHORT_READ), has_records, error));
-        if (*has_records && gm_shared_file_is_locked(&log->file) &&
-            log->file.trouble.kind == GM_OK) {
-            GM_TRY(gm_shared_file_patch(&log->file, 0, GM_CACHE_HEADER, error));
-        }
+    if (verdict == GM_HEADER_OURS && memcmp(start, GM_CACHE_HEADER.data, sizeof start) != 0 &&
+        gm_shared_file_is_locked(&log->file) && log->file.trouble.kind == GM_OK) {
+        GM_TRY(gm_shared_file_patch(&log->file, 0, GM_CACHE_HEADER, error));
     }
     log->refusal.kind = GM_OK;
-    if (verdict == GM_HEADER_FOREIGN || (verdict == GM_HEADER_ZEROS && !*has_records)) {
+    if (verdict == GM_HEADER_FOREIGN || verdict == GM_HEADER_ZEROS) {
         gm_error_set(&log->refusal, GM_CORRUPT, "%s is not a gpumem cache", log->file.path);
     } else if (verdict == GM_HEADER_PERHAPS_OURS || verdict == GM_HEADER_OTHER_VERSION) {
         gm_error_set(&log->refusal, GM_UNSUPPORTED,

@@ -176,6 +176,13 @@ gm_kind gm_cache_read_next(gm_cache_reader *reader, uint64_t offset, gm_cache_re
     return record->whole.data ? GM_OK : gm_cache_read_at(reader, later, record, error);
 }
 
+gm_kind gm_cache_starts_whole(gm_cache_reader *reader, bool *whole, gm_error *error) {
+    size_t length;
+    GM_TRY(read_head(reader, GM_CACHE_HEADER.length, &length, error));
+    *whole = length > 0;
+    return GM_OK;
+}
+
 gm_kind gm_cache_ends_whole(gm_cache_reader *reader, bool *whole, gm_error *error) {
     uint64_t size = reader->size;
     uint64_t span = gm_min(size, gm_max(reader->read_ahead, FRAME_BYTES));

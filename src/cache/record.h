@@ -1,4 +1,4 @@
-/* The key-value cache's file format, version 1. docs/cache.md describes it. */
+/* The key-value cache's file format, version 1. docs/formats.md describes it. */
 #pragma once
 
 #include <stdint.h>
@@ -19,7 +19,7 @@ typedef enum {
     GM_HEADER_OURS,
     GM_HEADER_UNFINISHED,   /* the file is empty, or ends inside the header */
     GM_HEADER_ZEROS,        /* ours only if a whole record ends the file */
-    GM_HEADER_PERHAPS_OURS, /* another version, or ours with one bit flipped */
+    GM_HEADER_PERHAPS_OURS, /* one bit from our version: ours if its records are */
     GM_HEADER_OTHER_VERSION,
     GM_HEADER_FOREIGN
 } gm_header_verdict;
@@ -58,6 +58,9 @@ gm_kind gm_cache_read_at(gm_cache_reader *reader, uint64_t offset, gm_cache_reco
 /* The first good record at or after `offset`, past any damage. */
 gm_kind gm_cache_read_next(gm_cache_reader *reader, uint64_t offset, gm_cache_record *record,
                            gm_error *error);
+
+/* Whether a record's head follows the header. Its checksum holds for this version alone. */
+gm_kind gm_cache_starts_whole(gm_cache_reader *reader, bool *whole, gm_error *error);
 
 /* Whether the bytes end where a record does. Only its two ends are read. */
 gm_kind gm_cache_ends_whole(gm_cache_reader *reader, bool *whole, gm_error *error);
