@@ -47,6 +47,8 @@ target_include_directories(lua_host SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
 target_link_libraries(lua_host PRIVATE ${LUA_LIBRARY})
 set_target_properties(lua_host PROPERTIES ENABLE_EXPORTS ON)
 
+add_library(range_flock MODULE range_flock.c)
+
 add_library(fake_libcuda MODULE fake_libcuda.c)
 target_include_directories(fake_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(fake_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1

@@ -1,9 +1,7 @@
 #include "cache/file_lock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/file.h>
 
@@ -13,6 +11,9 @@
 
 #define LONGEST_TURN (GM_SECOND / 200)
 
+/* Long enough for the kernel to wake a waiter. */
+#define PAUSE_AFTER_TURN (GM_SECOND / 10000)
+
 /* A put holds the lock for microseconds, and writers that take turns at every put spend more on
  * waking each other than on writing. So a waiter first naps a few times, for about one turn. */
 #define FIRST_NAP (GM_SECOND / 20000)
@@ -20,6 +21,7 @@
 typedef struct gm_lock_waiter {
     gm_refcount refs;
     gm_descriptor file; /* the same open file, and so the same lock, as its owner's */
+    int operation;
     uint32_t epoch;
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t finished;
@@ -27,17 +29,6 @@ typedef struct gm_lock_waiter {
     bool done;
     int result;
 } waiter;
-
-/* The flag only adds fairness, so a file system that has no such locks does without. */
-static void set_flag(int file, short type) {
-    struct flock flag = {.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
-    fcntl(file, F_OFD_SETLK, &flag);
-}
-
-static bool is_awaited(int file) {
-    struct flock flag = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
-    return fcntl(file, F_OFD_GETLK, &flag) == 0 && flag.l_type != F_UNLCK;
-}
 
 static void release_waiter(waiter *self) {
     if (gm_refcount_release(&self->refs)) {
@@ -50,9 +41,7 @@ static void release_waiter(waiter *self) {
 static void *block_for_lock(void *argument) {
     waiter *self = argument;
     int file = self->file.number;
-    set_flag(file, F_RDLCK);
-    int result = flock(file, LOCK_EX) == 0 ? 0 : errno;
-    set_flag(file, F_UNLCK);
+    int result = flock(file, self->operation) == 0 ? 0 : errno;
     pthread_mutex_lock(&self->mutex);
     if (!self->wanted) {
         flock(file, LOCK_UN);
@@ -66,12 +55,15 @@ static void *block_for_lock(void *argument) {
     return NULL;
 }
 
-static int start_waiter(gm_file_lock *lock, const gm_descriptor *file) {
+static int start_waiter(gm_file_lock *lock, const gm_descriptor *file, int operation) {
     waiter *self = malloc(sizeof *self);
     if (self == NULL) {
         return ENOMEM;
     }
-    *self = (waiter){.file = GM_NO_DESCRIPTOR, .epoch = gm_process_epoch(), .wanted = true};
+    *self = (waiter){.file = GM_NO_DESCRIPTOR,
+                     .operation = operation,
+                     .epoch = gm_process_epoch(),
+                     .wanted = true};
     atomic_init(&self->refs.owners, 2);
     pthread_mutex_init(&self->mutex, NULL);
     gm_clock_init_condition(&self->finished);
@@ -126,29 +118,40 @@ static bool nap(uint64_t *nanos, uint64_t deadline) {
     return true;
 }
 
-int gm_file_lock_acquire(gm_file_lock *lock, const gm_descriptor *file, uint64_t deadline) {
+/* A turn is a run of holds with no pause between them. */
+static void pause_after_long_turn(gm_file_lock *lock) {
+    uint64_t now = gm_clock_steady();
+    if (now - lock->released_at > PAUSE_AFTER_TURN) {
+        lock->turn_began = now;
+    } else if (now - lock->turn_began > LONGEST_TURN) {
+        gm_clock_sleep(PAUSE_AFTER_TURN);
+        lock->turn_began = gm_clock_steady();
+    }
+}
+
+int gm_file_lock_acquire(gm_file_lock *lock, const gm_descriptor *file, bool is_read_only,
+                         uint64_t deadline) {
     if (lock->waiter && resume_waiter(lock)) {
         return await_waiter(lock, deadline);
     }
-    if (gm_clock_steady() - lock->turn_began > LONGEST_TURN) {
-        for (uint64_t nanos = 0; is_awaited(file->number) && nap(&nanos, deadline);) {
-        }
-        lock->turn_began = gm_clock_steady();
-    }
-    for (uint64_t nanos = 0; flock(file->number, LOCK_EX | LOCK_NB) != 0;) {
+    pause_after_long_turn(lock);
+    int operation = is_read_only ? LOCK_SH : LOCK_EX;
+    for (uint64_t nanos = 0; flock(file->number, operation | LOCK_NB) != 0;) {
         if (errno != EWOULDBLOCK) {
             return errno;
         }
         if (!nap(&nanos, deadline)) {
-            int failure = gm_clock_steady() < deadline ? start_waiter(lock, file) : ETIMEDOUT;
+            int failure =
+                gm_clock_steady() < deadline ? start_waiter(lock, file, operation) : ETIMEDOUT;
             return failure ? failure : await_waiter(lock, deadline);
         }
     }
     return 0;
 }
 
-void gm_file_lock_release(const gm_descriptor *file) {
+void gm_file_lock_release(gm_file_lock *lock, const gm_descriptor *file) {
     flock(file->number, LOCK_UN);
+    lock->released_at = gm_clock_steady();
 }
 
 void gm_file_lock_forget(gm_file_lock *lock) {

@@ -116,7 +116,8 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
         reopen(file, true);
     }
     for (int replaced = 0; gm_shared_file_is_open(file);) {
-        int failure = gm_file_lock_acquire(&file->lock, &file->descriptor, deadline);
+        bool is_read_only = file->trouble.kind != GM_OK;
+        int failure = gm_file_lock_acquire(&file->lock, &file->descriptor, is_read_only, deadline);
         if (failure == ETIMEDOUT) {
             return gm_fail(error, GM_TIMEOUT, "another handle held the lock on %s for %g s",
                            file->path, (double)file->timeout_nanos / (double)GM_SECOND);
@@ -140,7 +141,7 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
 
 void gm_shared_file_unlock(gm_shared_file *file) {
     if (gm_shared_file_is_locked(file)) {
-        gm_file_lock_release(&file->descriptor);
+        gm_file_lock_release(&file->lock, &file->descriptor);
     }
     file->locked = false;
 }
