@@ -102,6 +102,13 @@ describe("a damaged cache", function()
     assert_holds(expected(function(i) return i > 1 end))
   end)
 
+  it("compacts to an empty file if no record is left", function()
+    support.write_file(path, whole:sub(1, ends[1] - 1))
+    assert(gpumem.cache(path):compact())
+    assert.equal("", support.read_file(path))
+    assert_holds({})
+  end)
+
   it("loses its damage when it is compacted", function()
     support.write_file(path, (whole:gsub("bbbb", "????")))
     assert(gpumem.cache(path):compact())

@@ -152,6 +152,10 @@ static gm_kind take_name(compaction *self, gm_error *error) {
 static gm_kind swap_in(compaction *self, gm_error *error) {
     GM_TRY(give_name(self, error));
     GM_TRY(copy_news(self, error));
+    /* A header alone would have no record to vouch for it if a bit of it flipped. */
+    if (self->size == GM_CACHE_HEADER.length && ftruncate(self->file, 0) != 0) {
+        return fail(self, errno, error);
+    }
     struct stat old;
     if (fstat(self->log->file.descriptor.number, &old) != 0) {
         return fail(self, errno, error);
