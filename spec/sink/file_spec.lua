@@ -64,6 +64,16 @@ for format, header_lines in pairs { csv = 1, jsonl = 0 } do
       assert.equal(header_lines + 2, lines_of(path))
     end)
 
+    it("has a failure and all before it in the file when the call returns", function()
+      local memory <close> = logged(S[format](path))
+      local block = assert(memory:allocate(1))
+      fails("OutOfMemory", memory:try_allocate("1TiB"))
+      assert.equal(header_lines + 2, lines_of(path))
+      assert(block:free())
+      fails("UseAfterFree", block:free())
+      assert.equal(header_lines + 4, lines_of(path))
+    end)
+
     it("is flushed at an exit that runs no finalizer", function()
       local run = support.lua(([[
         local gpumem = require "gpumem"

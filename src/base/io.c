@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 int gm_lift_descriptor(int file, int lowest) {
@@ -32,13 +35,36 @@ int gm_open(const char *path, int flags, mode_t mode) {
     return file;
 }
 
+static bool writes_to(int file, const struct stat *wanted) {
+    struct stat status;
+    return fstat(file, &status) == 0 && gm_is_same_file(&status, wanted) &&
+           (fcntl(file, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+int gm_output_descriptor(const char *path) {
+    struct stat status;
+    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+    int named = is_link ? (int)strtol(basename(path), NULL, 10) : 0;
+    const int candidates[] = {named > 0 ? named : STDOUT_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    bool exists = stat(path, &status) == 0;
+    for (size_t i = 0; exists && i < sizeof candidates / sizeof *candidates; i++) {
+        if (writes_to(candidates[i], &status)) {
+            return candidates[i];
+        }
+    }
+    return -1;
+}
+
 int gm_write_all(int file, uint64_t offset, const void *data, size_t length) {
     for (size_t done = 0; done < length;) {
         const char *rest = (const char *)data + done;
         ssize_t written = offset == GM_IN_TURN
                               ? write(file, rest, length - done)
                               : pwrite(file, rest, length - done, (off_t)(offset + done));
-        if (written < 0 && errno != EINTR) {
+        /* Whoever shares our standard output may have made it non-blocking. */
+        if (written < 0 && errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = file, .events = POLLOUT}, 1, -1);
+        } else if (written < 0 && errno != EINTR) {
             return errno;
         }
         done += written > 0 ? (size_t)written : 0;
@@ -86,8 +112,7 @@ gm_kind gm_read_exactly(int file, const char *name, uint64_t offset, void *data,
 }
 
 int gm_open_unnamed(const char *folder, mode_t mode) {
-    return access("/proc/self/fd", X_OK) == 0 ? gm_open(folder, O_TMPFILE | O_RDWR, mode)
-                                              : -1;
+    return access("/proc/self/fd", X_OK) == 0 ? gm_open(folder, O_TMPFILE | O_RDWR, mode) : -1;
 }
 
 int gm_name_or_create(int *file, const char *name, mode_t mode) {

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/status.h"
 
@@ -20,6 +20,14 @@ int gm_open(const char *path, int flags, mode_t mode);
 
 /* Gives `file`, moved up if it is below `lowest`. On failure it is closed, and the result is -1. */
 int gm_lift_descriptor(int file, int lowest);
+
+static inline bool gm_is_same_file(const struct stat *one, const struct stat *other) {
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+/* The descriptor that `path` stands for, if it is /dev/fd/N or any name of the file that standard
+ * output or error goes to. Otherwise -1. */
+int gm_output_descriptor(const char *path);
 
 /* In place of an offset: wherever the descriptor stands. */
 #define GM_IN_TURN UINT64_MAX

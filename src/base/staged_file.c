@@ -47,6 +47,10 @@ static gm_kind start(gm_staged_file *file, const char *path, gm_error *error) {
         return gm_fail(error, GM_IO, "cannot write %s: it is %s", path,
                        S_ISDIR(old.st_mode) ? "a folder" : "not a regular file");
     }
+    if (replaces && old.st_size > 0 && gm_output_descriptor(path) >= 0) {
+        return gm_fail(error, GM_IO, "cannot replace %s: this process's output is appended to it",
+                       path);
+    }
     file->target = replaces ? realpath(path, NULL) : strdup(path);
     if (file->target == NULL) {
         return gm_fail_system(error, errno, "cannot write %s", path);

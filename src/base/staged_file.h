@@ -10,7 +10,8 @@
 
 typedef struct gm_staged_file gm_staged_file;
 
-/* A link at `path` is followed. Anything there but a regular file is refused. */
+/* A link at `path` is followed. Anything there but a regular file is refused, and so is a
+ * file that the process's output is being appended to. */
 gm_kind gm_staged_file_open(const char *path, gm_staged_file **file, gm_error *error);
 
 gm_kind gm_staged_file_append(gm_staged_file *file, const void *data, size_t length,

@@ -47,7 +47,7 @@ static void deliver_letter(lua_State *L, gm_letter *letter) {
         gm_drop_reason reason;
         snprintf(reason.text, sizeof reason.text, "the callback raised: %s",
                  lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : luaL_typename(L, -1));
-        gm_letter_finish(letter, reason.text);
+        gm_letter_lose(letter, GM_SCRIPT, reason.text);
     } else {
         bool refused = lua_isboolean(L, -1) && !lua_toboolean(L, -1);
         gm_letter_finish(letter, refused ? "the callback returned false" : NULL);

@@ -79,20 +79,40 @@ static int length(lua_State *L) {
 static int flush(lua_State *L) {
     gm_sink *sink = gm_lua_object(L, 1, GM_LUA_SINK);
     gm_error error;
-    return gm_lua_result(L, gm_is_file_sink(sink) ? gm_file_sink_flush(sink, &error) : GM_OK,
-                         &error);
+    return gm_lua_result(L, gm_sink_flush(sink, &error), &error);
 }
 
-/* A resource may keep the sink, but what it has so far must reach the file now. */
-static int close_sink(lua_State *L) {
+/* A resource may keep the sink, but what it has so far must reach the file now. `check` is NULL, or
+ * gives the losses to report. */
+static gm_kind close_with(lua_State *L, gm_kind (*check)(gm_sink *, gm_error *), gm_error *error) {
     gm_handle *handle = gm_lua_handle(L, 1, GM_LUA_SINK);
-    gm_error error;
-    gm_kind kind = GM_OK;
-    if (handle->object && gm_is_file_sink(handle->object)) {
-        kind = gm_file_sink_flush(handle->object, &error);
+    gm_sink *sink = handle->object;
+    if (sink == NULL) {
+        return GM_OK;
+    }
+    gm_sink_settle(sink);
+    gm_kind kind = check ? check(sink, error) : GM_OK;
+    if (gm_is_file_sink(sink)) {
+        gm_file_sink_finish(sink);
     }
     gm_lua_close(L, handle, GM_LUA_SINK);
-    return gm_lua_result(L, kind, &error);
+    return kind;
+}
+
+static int close_sink(lua_State *L) {
+    gm_error error;
+    return gm_lua_result(L, close_with(L, gm_sink_flush, &error), &error);
+}
+
+/* Nobody sees the result of <close>, so a loss raises. It is left for the sink's end if it would
+ * replace another error, or if there is no caller, as in lua_close, which discards errors. */
+static int close_at_scope_end(lua_State *L) {
+    bool may_raise = lua_isnoneornil(L, 2) && lua_getstack(L, 1, &(lua_Debug){0});
+    gm_error error;
+    if (close_with(L, may_raise ? gm_sink_take_unreported : NULL, &error) != GM_OK) {
+        return luaL_error(L, "%s", error.message);
+    }
+    return 0;
 }
 
 static int open_memory(lua_State *L, gm_memory_sink_options options) {
@@ -133,6 +153,10 @@ static int new_null(lua_State *L) {
 
 static int open_file(lua_State *L, gm_log_format format) {
     const char *path = gm_lua_path(L, 1);
+    /* A sink that the script has dropped must not keep the file from being replaced. */
+    if (gm_log_file_is_in_use(path)) {
+        lua_gc(L, LUA_GCCOLLECT);
+    }
     gm_handle *handle = gm_lua_new(L, GM_LUA_SINK, sizeof *handle, 0);
     gm_error error;
     gm_sink *sink = NULL;
@@ -171,8 +195,14 @@ static void release(void *sink) {
 
 void gm_lua_open_sink(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"snapshot", snapshot}, {"clear", clear},      {"is_empty", is_empty},  {"__len", length},
-        {"flush", flush},       {"close", close_sink}, {"__close", close_sink}, {NULL, NULL},
+        {"snapshot", snapshot},
+        {"clear", clear},
+        {"is_empty", is_empty},
+        {"__len", length},
+        {"flush", flush},
+        {"close", close_sink},
+        {"__close", close_at_scope_end},
+        {NULL, NULL},
     };
     static const gm_lua_type type = {.id = GM_LUA_SINK,
                                      .name = "gpumem.sink",

@@ -1,22 +1,11 @@
-/* The sinks that write CSV or JSON Lines. A buffer goes to the file whole or not at all, so even
- * a full disk leaves only whole lines. */
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
+/* The sinks that write CSV or JSON Lines. They gather whole lines for a gm_log_file. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/array.h"
-#include "base/io.h"
-#include "base/lock.h"
 #include "base/process.h"
 #include "log/encode.h"
 #include "log/sink.h"
-
-enum {
-    BUFFER_BYTES = 64 * 1024
-};
 
 /* How many of the buffered records came from one writer. */
 typedef struct {
@@ -24,59 +13,42 @@ typedef struct {
     uint64_t records;
 } share;
 
-typedef struct file_sink {
+typedef struct {
     gm_sink base;
-    struct file_sink *next; /* in open_sinks */
     gm_log_format format;
     uint32_t epoch;
-    int file;
+    gm_log_file *file;
+    size_t batch_bytes;
+    atomic_bool is_finished;
 
     gm_lock lock; /* guards the rest */
     gm_buffer buffer;
     gm_csv_stamp stamp;
     GM_ARRAY(share) shares;
-    off_t file_bytes;
-    gm_error failure; /* not yet reported by a flush */
     char path[];
 } file_sink;
 
-/* For the flush at exit. This lock is taken before a sink's. */
-static pthread_mutex_t open_sinks_lock = PTHREAD_MUTEX_INITIALIZER;
-static file_sink *open_sinks;
-
-static int append(file_sink *sink, const char *data, size_t length) {
-    int number = gm_write_all_without_signals(sink->file, GM_IN_TURN, data, length);
-    if (number == 0) {
-        sink->file_bytes += (off_t)length;
-    } else if (ftruncate(sink->file, sink->file_bytes) == 0) {
-        lseek(sink->file, sink->file_bytes, SEEK_SET);
-    }
-    return number;
-}
-
-static void write_buffer(file_sink *sink) {
-    int number = 0;
-    /* In a forked child the buffer is a copy of the parent's, and the file is the parent's. */
-    if (sink->epoch != gm_process_epoch()) {
-        number = EPERM;
-    } else if (sink->format == GM_LOG_CSV && sink->file_bytes == 0) {
-        number = append(sink, GM_CSV_HEADER, sizeof GM_CSV_HEADER - 1);
-    }
-    if (number == 0) {
-        number = append(sink, sink->buffer.items, sink->buffer.count);
-    }
-    if (number != 0) {
-        gm_error_set_system(&sink->failure, number, "cannot write %s", sink->path);
-    }
+static void forget_buffer(file_sink *sink) {
     for (size_t i = 0; i < sink->shares.count; i++) {
-        if (number != 0) {
-            gm_drops_add(sink->shares.items[i].drops, sink->shares.items[i].records,
-                         sink->failure.message);
-        }
         gm_drops_release(sink->shares.items[i].drops);
     }
     sink->shares.count = 0;
     sink->buffer.count = 0;
+}
+
+static void write_buffer(file_sink *sink) {
+    int failure = gm_log_file_append(sink->file, (gm_text){sink->buffer.items, sink->buffer.count});
+    if (failure) {
+        gm_error error;
+        gm_error_set_system(&error, failure, "cannot write %s", sink->path);
+        uint64_t lost = 0;
+        for (size_t i = 0; i < sink->shares.count; i++) {
+            gm_drops_add(sink->shares.items[i].drops, sink->shares.items[i].records, error.message);
+            lost += sink->shares.items[i].records;
+        }
+        gm_sink_note_loss(&sink->base, lost, GM_IO, gm_error_detail(&error));
+    }
+    forget_buffer(sink);
 }
 
 static bool count_share(file_sink *sink, gm_drops *drops) {
@@ -93,18 +65,32 @@ static bool count_share(file_sink *sink, gm_drops *drops) {
     return true;
 }
 
+/* In a forked child the buffer is a copy of the parent's, and the file is the parent's. */
+static bool is_inherited(const file_sink *sink) {
+    return sink->epoch != gm_process_epoch();
+}
+
 static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops) {
     file_sink *sink = (file_sink *)base;
+    if (is_inherited(sink)) {
+        gm_sink_drop(base, drops, GM_IO, "a forked child cannot write to its parent's log");
+        return;
+    }
+    size_t bound = gm_encoded_bound(record);
     gm_lock_acquire(&sink->lock);
-    if (GM_ARRAY_RESERVE(&sink->buffer, gm_encoded_bound(record)) && count_share(sink, drops)) {
+    if (sink->buffer.count > 0 && sink->buffer.count + bound > sink->batch_bytes) {
+        write_buffer(sink);
+    }
+    if (GM_ARRAY_RESERVE(&sink->buffer, bound) && count_share(sink, drops)) {
         char *end = sink->buffer.items + sink->buffer.count;
         end = sink->format == GM_LOG_CSV ? gm_encode_csv(record, &sink->stamp, end)
                                          : gm_encode_jsonl(record, end);
         sink->buffer.count = (size_t)(end - sink->buffer.items);
     } else {
-        gm_drops_add(drops, 1, "the host is out of memory");
+        gm_sink_drop(base, drops, GM_OUT_OF_MEMORY, "the host is out of memory");
     }
-    if (sink->buffer.count >= BUFFER_BYTES) {
+    /* A process often dies of a failure, and then this is the record that its user looks for. */
+    if (record->result != GM_OK) {
         write_buffer(sink);
     }
     gm_lock_release(&sink->lock);
@@ -112,41 +98,24 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
 
 static void settle(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
+    if (is_inherited(sink)) {
+        return;
+    }
     gm_lock_acquire(&sink->lock);
-    write_buffer(sink);
+    if (sink->buffer.count > 0) {
+        write_buffer(sink);
+    }
     gm_lock_release(&sink->lock);
 }
 
 static void destroy(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
-    pthread_mutex_lock(&open_sinks_lock);
-    file_sink **link = &open_sinks;
-    while (*link != sink) {
-        link = &(*link)->next;
-    }
-    *link = sink->next;
-    pthread_mutex_unlock(&open_sinks_lock);
-
-    write_buffer(sink);
-    close(sink->file);
+    forget_buffer(sink);
+    gm_file_sink_finish(base);
+    gm_log_file_release(sink->file);
     free(sink->buffer.items);
     free(sink->shares.items);
     free(sink);
-}
-
-/* os.exit runs no finalizer. In a forked child, a thread that no longer exists may hold a lock. */
-__attribute__((destructor)) static void flush_at_exit(void) {
-    if (gm_process_epoch() == 0) {
-        pthread_mutex_lock(&open_sinks_lock);
-    } else if (pthread_mutex_trylock(&open_sinks_lock) != 0) {
-        return;
-    }
-    for (file_sink *sink = open_sinks; sink; sink = sink->next) {
-        if (sink->epoch == gm_process_epoch()) {
-            settle(&sink->base);
-        }
-    }
-    pthread_mutex_unlock(&open_sinks_lock);
 }
 
 static const gm_sink_type types[] = {
@@ -161,22 +130,17 @@ gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **ou
     if (sink == NULL) {
         return gm_fail_host_memory(error);
     }
-    sink->file = gm_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    if (sink->file < 0) {
-        int number = errno;
+    gm_kind kind = gm_log_file_open(path, format, &sink->file, error);
+    if (kind != GM_OK) {
         free(sink);
-        return gm_fail_system(error, number, "cannot create %s", path);
+        return kind;
     }
-    gm_sink_init(&sink->base, &types[format]);
     memcpy(sink->path, path, path_bytes);
     sink->format = format;
     sink->epoch = gm_process_epoch();
-    write_buffer(sink);
-
-    pthread_mutex_lock(&open_sinks_lock);
-    sink->next = open_sinks;
-    open_sinks = sink;
-    pthread_mutex_unlock(&open_sinks_lock);
+    sink->batch_bytes = gm_log_file_batch_bytes(sink->file);
+    gm_sink_init(&sink->base, &types[format]);
+    write_buffer(sink); /* the header */
     *out = &sink->base;
     return GM_OK;
 }
@@ -189,15 +153,9 @@ const char *gm_file_sink_path(const gm_sink *sink) {
     return ((const file_sink *)sink)->path;
 }
 
-gm_kind gm_file_sink_flush(gm_sink *base, gm_error *error) {
+void gm_file_sink_finish(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
-    gm_lock_acquire(&sink->lock);
-    write_buffer(sink);
-    gm_kind kind = sink->failure.kind;
-    if (kind != GM_OK) {
-        *error = sink->failure;
-        sink->failure.kind = GM_OK;
+    if (!atomic_exchange(&sink->is_finished, true)) {
+        gm_log_file_finish(sink->file);
     }
-    gm_lock_release(&sink->lock);
-    return kind;
 }

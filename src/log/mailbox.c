@@ -63,7 +63,7 @@ static void send_record(gm_sink *base, const gm_record *record, gm_drops *drops)
     gm_record *copy = letter ? gm_record_duplicate(record) : NULL;
     if (copy == NULL) {
         free(letter);
-        gm_drops_add(drops, 1, "the host is out of memory");
+        gm_sink_drop(base, drops, GM_OUT_OF_MEMORY, "the host is out of memory");
         return;
     }
     gm_drops_retain(drops);
@@ -71,7 +71,7 @@ static void send_record(gm_sink *base, const gm_record *record, gm_drops *drops)
         .sink = sink, .address = sink->farewell.address, .record = copy, .drops = drops};
     const char *refusal = post(sink->mailbox, letter);
     if (refusal) {
-        gm_letter_finish(letter, refusal);
+        gm_letter_lose(letter, GM_FAILED_PRECONDITION, refusal);
     }
 }
 
@@ -118,6 +118,8 @@ gm_letter *gm_mailbox_take(gm_mailbox *mailbox) {
 
 void gm_letter_finish(gm_letter *letter, const char *refusal) {
     if (letter->record == NULL) {
+        /* The sink's last records were delivered after it ended. */
+        gm_sink_print_unreported(&letter->sink->base);
         free(letter->sink);
         return;
     }
@@ -127,6 +129,11 @@ void gm_letter_finish(gm_letter *letter, const char *refusal) {
     gm_drops_release(letter->drops);
     free(letter->record);
     free(letter);
+}
+
+void gm_letter_lose(gm_letter *letter, gm_kind kind, const char *reason) {
+    gm_sink_note_loss(&letter->sink->base, 1, kind, reason);
+    gm_letter_finish(letter, reason);
 }
 
 void gm_mailbox_close(gm_mailbox *mailbox) {

@@ -39,3 +39,6 @@ gm_letter *gm_mailbox_take(gm_mailbox *mailbox);
 
 /* `refusal` is NULL, or why the record counts as dropped. */
 void gm_letter_finish(gm_letter *letter, const char *refusal);
+
+/* Finishes a record that was dropped by accident, so that the sink reports it too. */
+void gm_letter_lose(gm_letter *letter, gm_kind kind, const char *reason);

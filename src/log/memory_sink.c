@@ -36,7 +36,7 @@ static void keep(gm_sink *base, const gm_record *record, gm_drops *drops) {
     pthread_mutex_unlock(&sink->lock);
     free(unwanted);
     if (!kept) {
-        gm_drops_add(drops, 1, "the host is out of memory");
+        gm_sink_drop(base, drops, GM_OUT_OF_MEMORY, "the host is out of memory");
     }
 }
 

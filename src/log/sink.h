@@ -1,9 +1,17 @@
 /* Where records go. A sink is reference counted and any thread may write to it. Each has its own
- * lock, which is taken after a resource's. */
+ * lock, which is taken after a resource's.
+ *
+ * A lost record is counted twice: in its writer's gm_drops, and in the sink's own account, which
+ * makes sure that someone hears of it. A loss that no call has reported when the sink ends or the
+ * process exits is printed on standard error. */
 #pragma once
 
+#include <sys/queue.h>
+
+#include "base/lock.h"
 #include "base/refcount.h"
 #include "log/drops.h"
+#include "log/log_file.h"
 #include "log/record.h"
 
 typedef struct gm_sink gm_sink;
@@ -20,25 +28,49 @@ typedef struct {
     void (*destroy)(gm_sink *sink);
 } gm_sink_type;
 
+/* Since the last flush. */
+typedef struct {
+    uint64_t count;
+    gm_error cause; /* the last one, or GM_OK */
+    bool is_unreported;
+    uint32_t epoch;
+} gm_sink_losses;
+
 struct gm_sink {
     const gm_sink_type *type;
     gm_refcount refs;
+    LIST_ENTRY(gm_sink) link; /* in the list of all sinks */
+    gm_lock losses_lock;      /* taken after any other */
+    gm_sink_losses losses;
 };
 
-static inline void gm_sink_init(gm_sink *sink, const gm_sink_type *type) {
-    sink->type = type;
-    gm_refcount_init(&sink->refs);
-}
+/* sink.c */
+
+/* From here on, another thread that exits may settle the sink. */
+void gm_sink_init(gm_sink *sink, const gm_sink_type *type);
 
 static inline void gm_sink_retain(gm_sink *sink) {
     gm_refcount_retain(&sink->refs);
 }
 
-static inline void gm_sink_release(gm_sink *sink) {
-    if (gm_refcount_release(&sink->refs)) {
-        sink->type->destroy(sink);
-    }
-}
+void gm_sink_release(gm_sink *sink);
+void gm_sink_settle(gm_sink *sink);
+
+/* Settles, and fails if a write has failed or a record was lost since the last flush. */
+gm_kind gm_sink_flush(gm_sink *sink, gm_error *error);
+
+/* Adds to the sink's account alone. */
+void gm_sink_note_loss(gm_sink *sink, uint64_t count, gm_kind kind, const char *reason);
+
+/* Counts one lost record in both places. */
+void gm_sink_drop(gm_sink *sink, gm_drops *drops, gm_kind kind, const char *reason);
+
+/* Says that the script has learned of the losses so far. The next flush still fails. */
+void gm_sink_mark_reported(gm_sink *sink);
+
+/* These report the losses that nothing else has, as a failure or on standard error. */
+gm_kind gm_sink_take_unreported(gm_sink *sink, gm_error *error);
+void gm_sink_print_unreported(gm_sink *sink);
 
 /* null_sink.c */
 
@@ -62,15 +94,13 @@ gm_kind gm_memory_sink_snapshot(gm_sink *sink, gm_record **records, size_t *coun
 
 /* file_sink.c */
 
-typedef enum {
-    GM_LOG_CSV,
-    GM_LOG_JSONL
-} gm_log_format;
-
-/* Replaces the file. Buffered records are written when the sink ends and when the process exits. */
+/* Opens the file as gm_log_file_open does. A failure's record is written at once, and the others
+ * when the buffer is full or the sink is settled. */
 gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **out, gm_error *error);
 bool gm_is_file_sink(const gm_sink *sink);
 const char *gm_file_sink_path(const gm_sink *sink);
 
-/* Fails if any write has failed since the last flush. */
-gm_kind gm_file_sink_flush(gm_sink *sink, gm_error *error);
+/* Lets a later sink replace the file. Resources that hold this one may go on writing to it. */
+void gm_file_sink_finish(gm_sink *sink);
+
+#define gm_file_sink_flush gm_sink_flush

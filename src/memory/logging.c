@@ -76,10 +76,12 @@ static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
 
 static uint64_t dropped_records(gm_resource *base, gm_drop_reason *reason) {
     logging_resource *self = (logging_resource *)base;
-    if (self->sink->type->settle) {
-        self->sink->type->settle(self->sink);
+    gm_sink_settle(self->sink);
+    uint64_t count = gm_drops_read(self->drops, reason);
+    if (count > 0) {
+        gm_sink_mark_reported(self->sink);
     }
-    return gm_drops_read(self->drops, reason);
+    return count;
 }
 
 static void finish(gm_resource *base) {

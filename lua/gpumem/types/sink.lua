@@ -55,6 +55,6 @@ function Sink:clear() end
 ---@return boolean
 function Sink:is_empty() end
 
----Of a file sink: fails if any write has failed since the last flush.
+---Writes out what is buffered. Fails if a record was lost since the last flush.
 ---@return true? ok, string? message, gpumem.Kind? kind
 function Sink:flush() end

@@ -6,6 +6,7 @@ return function(try, device, folder)
   local calls = 0
   local kept, ring = try(sink.memory), try(sink.ring, 1)
   local csv <close> = try(sink.csv, folder .. "/log.csv")
+  local _ <close> = try(sink.csv, folder .. "/log.csv")
   local jsonl <close> = try(sink.jsonl, folder .. "/log.jsonl")
   local callback <close> = try(sink.callback, function() calls = calls + 1 end)
   local memory = try(gpumem.resource.direct, device)
@@ -18,8 +19,8 @@ return function(try, device, folder)
   local dropped = try(memory.dropped_records, memory)
   assert(#try(kept.snapshot, kept) + dropped >= 4 and calls + dropped >= 4)
   assert(#try(ring.snapshot, ring) == 1)
-  for _, file in ipairs { csv, jsonl } do
-    try(file.flush, file)
+  for _, each in ipairs { kept, ring, csv, jsonl, callback } do
+    assert(dropped > 0 or each:flush())
   end
   try(kept.clear, kept)
 end
