@@ -121,8 +121,8 @@ describe("a cache", function()
         print(select(3, cache:%s), #cache, cache:valid())
       ]]):format(path, call), ("ulimit -f %d;"):format(blocks)).stdout
     end
-    assert.equal("Io\t2\ttrue\n", limited(8, 'put("big", ("x"):rep(9000))'))
-    assert.equal("Io\t1\ttrue\n", limited(2, "compact()"))
+    assert.equal("Io\t2\ttrue\tnil\n", limited(8, 'put("big", ("x"):rep(9000))'))
+    assert.equal("Io\t1\ttrue\tnil\n", limited(2, "compact()"))
     assert.equal(before, support.read_file(path))
   end)
 end)
@@ -205,7 +205,7 @@ describe("a cache that cannot be written", function()
       for _, file in ipairs(files) do file:close() end
       print(cache:put("after", "2"), cache:get("during"), cache:valid())
     ]]):format(path), "ulimit -n 64;")
-    assert.equal("Io\t1\ntrue\t1\ttrue\n", run.stdout)
+    assert.equal("Io\t1\ntrue\t1\ttrue\tnil\n", run.stdout)
     assert.same({ after = "2" }, contents(gpumem.cache(path)))
   end)
 

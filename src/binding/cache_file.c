@@ -32,7 +32,8 @@ void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *trouble) {
 int gm_lua_push_validity(lua_State *L, const gm_error *trouble) {
     if (trouble == NULL || trouble->kind == GM_OK) {
         lua_pushboolean(L, true);
-        return 1;
+        lua_pushnil(L);
+        return 2;
     }
     gm_error copy = *trouble;
     lua_pushboolean(L, false);
