@@ -219,7 +219,7 @@ describe("a cache that cannot be written", function()
       .. "Not a directory\n", run.stderr)
   end)
 
-  it("keeps no failed put while it cannot read the file, whose older value would win later", function()
+  it("keeps no put while it cannot read the file, whose older value would win later", function()
     if support.sanitized then
       pending("a sanitizer cannot run under a limit on address space")
     end
