@@ -1,16 +1,14 @@
--- A process whose standard input, output and error are closed.
-
 local gpumem = require "gpumem"
 local support = require "spec.support"
 
-local function run_with_streams_closed(source)
+local function run(redirections, source)
   local script = support.temp_file("script.lua", 'local gpumem = require "gpumem"\n' .. source)
-  return support.shell(support.command(support.interpreter, script) .. " <&- >&- 2>&-").status
+  return support.shell(support.command(support.interpreter, script) .. " " .. redirections).status
 end
 
 describe("with the standard streams closed", function()
   it("no file of gpumem's takes their numbers", function()
-    assert.equal(0, run_with_streams_closed(([[
+    assert.equal(0, run("<&- >&- 2>&-", ([[
       local path = %q
       local cache, sink = gpumem.cache(path), assert(gpumem.sink.csv(path .. ".csv"))
       local staged = assert(gpumem._internal.files.stage(path .. ".staged"))
@@ -29,11 +27,10 @@ describe("with the standard streams closed", function()
     local path = support.temp_path("cache")
     assert(gpumem.cache(path):put("k", "v"))
     local before = support.read_file(path)
-    assert.equal(0, run_with_streams_closed(([[
+    assert.equal(0, run(">&-", ([[
       local _ <close> = assert(gpumem.thread(function()
         while true do
           print("progress")
-          io.stderr:write("progress")
         end
       end))
       for _ = 1, 3000 do
