@@ -9,7 +9,8 @@ starve_area() {
   output=$(OPENBLAS_NUM_THREADS=1 "build/$1/spec/starve/starving_host" spec/starve/run.lua "$2" \
     "$folder" 2>&1 >/dev/null) || status=$?
   rm -rf "$folder"
-  echo "$output"
+  # Starved sinks rightly say that they lost records, hundreds of times.
+  sed '/^gpumem: .* sink lost [0-9]* records*$/d' <<<"$output"
   if ((status == 77)); then echo "0 0 1" >>"$TALLY"; else tally_one "$status"; fi
 }
 

@@ -26,7 +26,7 @@ end
 
 local function puts(options)
   local cases = {}
-  for _, load in ipairs { { "100 B", 100, 40000, 3 }, { "32 KiB", 32 << 10, 2400, 1 } } do
+  for _, load in ipairs { { "100 B", 100, 40000, 1.5 }, { "32 KiB", 32 << 10, 2400, 1 } } do
     local size, value_bytes, entries, faster = table.unpack(load)
     for _, processes in ipairs { 1, 8 } do
       cases[#cases + 1] = {

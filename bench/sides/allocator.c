@@ -48,7 +48,7 @@ static bool run_resource(void *resource, const workload *work, void **slots) {
                      &error);
     }
     if (file_sink) {
-        must_succeed(gm_file_sink_flush(file_sink, &error), &error);
+        must_succeed(gm_sink_flush(file_sink, &error), &error);
     }
     return true;
 }

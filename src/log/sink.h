@@ -102,5 +102,3 @@ const char *gm_file_sink_path(const gm_sink *sink);
 
 /* Lets a later sink replace the file. Resources that hold this one may go on writing to it. */
 void gm_file_sink_finish(gm_sink *sink);
-
-#define gm_file_sink_flush gm_sink_flush
