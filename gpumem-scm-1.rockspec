@@ -16,7 +16,7 @@ YAML configs also need the lyaml rock, and SparseGPT needs OpenBLAS.]],
 
 supported_platforms = { "linux" }
 
-dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.7" }
+dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.6" }
 
 external_dependencies = {
   JANSSON = { header = "jansson.h" },

@@ -1,5 +1,6 @@
 -- Assertions for busted. Requiring this adds them to luassert's `assert`.
 
+local internal = require("gpumem")._internal
 local leaks = require "gpumem.scenario.leaks"
 local luassert = require "luassert"
 local say = require "say"
@@ -62,13 +63,22 @@ end
 ---@param device gpumem.Device
 function checks.no_findings(device)
   demand_handle("no_findings", device, "device")
+  -- What an executor has only recorded may have bugs too.
+  for exec in next, internal.executors() do
+    local is_open, own = pcall(function() return exec.device end)
+    if is_open and own == device then
+      internal.submit(exec)
+    end
+  end
   local findings, lines = device:findings(), {}
   for i = 1, math.min(#findings, FINDINGS_SHOWN) do
-    lines[i] = findings[i].message
+    lines[i] = words.printable(findings[i].message)
   end
   local more = #findings - #lines + (findings --[[@as table]].omitted or 0)
   lines[#lines + 1] = more > 0 and ("and %d more findings"):format(more) or nil
-  return #findings == 0, table.concat(lines, "\n")
+  local fault = internal.unseen_fault(device)
+  lines[#lines + 1] = fault and words.printable_lines(fault) .. "; the spec never saw this fault"
+  return #lines == 0, table.concat(lines, "\n")
 end
 
 ---@param wanted gpumem.Kind
@@ -101,11 +111,23 @@ local NEGATED = {
   matches_golden = "Expected the records to differ from the golden file",
 }
 
+-- One more may follow, which is the message of a failure, as in luassert's own assertions.
+local ARGUMENTS = { no_leaks = 1, no_findings = 1, matches_golden = 2 }
+
 say:set("assertion.gpumem.positive", "%s")
 for name, check in pairs(checks) do
   local negative = ("assertion.gpumem.%s.negative"):format(name)
   say:set(negative, NEGATED[name])
-  luassert:register("assertion", name, function(_, arguments, level)
+  luassert:register("assertion", name, function(state, arguments, level)
+    for position = (ARGUMENTS[name] or arguments.n) + 1, arguments.n do
+      local extra = arguments[position]
+      if position == ARGUMENTS[name] + 1 and type(extra) == "string" then
+        state.failure_message = extra
+      elseif extra ~= nil then
+        error(("assert.%s does not take %s as argument #%d"):format(name, values.show(extra),
+          position), (level or 1) + 1)
+      end
+    end
     local checked, holds, seen, result = pcall(check, table.unpack(arguments, 1, arguments.n))
     if not checked then
       error(holds, (level or 1) + 1)

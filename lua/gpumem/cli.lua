@@ -4,6 +4,7 @@
 local argparse = require "argparse"
 local gpumem = require "gpumem"
 local scope = require "gpumem.internal.scope"
+local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 
@@ -101,6 +102,15 @@ local function open_output(json)
   end
 end
 
+---JSON itself escapes only the first 32 characters, and a terminal obeys more.
+---@param value table
+---@return string
+local function as_json(value)
+  return words.replace_controls(internal.json.encode(value), function(character)
+    return ("\\u%04x"):format(utf8.codepoint(character))
+  end)
+end
+
 ---@param args table
 ---@param write fun(text: string): boolean?, string?
 ---@return integer status
@@ -113,7 +123,7 @@ local function perform(args, write)
     return (not kind or KINDS_OF_BAD_INPUT[kind]) and BAD_INPUT or FAILED, tostring(passed)
   end
   local written, why =
-    write(args.json and internal.json.encode(result) or command.show(result, args))
+    write(args.json and as_json(result) or words.printable_lines(command.show(result, args)))
   if not written then
     io.stderr:write("gpumem: cannot write the result: ", tostring(why), "\n")
   end
@@ -158,9 +168,9 @@ function cli.main(argv)
     status, complaint = BAD_INPUT, usage_complaint(argv, args)
   end
   if complaint then
-    io.stderr:write("gpumem: ", complaint, "\n")
+    io.stderr:write("gpumem: ", words.printable_lines(complaint), "\n")
     if json then
-      write(internal.json.encode { error = complaint })
+      write(as_json { error = complaint })
     end
   end
   return status

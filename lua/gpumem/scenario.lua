@@ -26,7 +26,7 @@ local sweep = require "gpumem.scenario.sweep"
 ---@field injected integer
 ---@field unreached integer Runs that took another path and never came to their call.
 ---@field skipped gpumem.scenario.Skipped[]
----@field other_errors gpumem.scenario.Failure[] Errors that do not name the call that was failed.
+---@field other_errors gpumem.scenario.Failure[] Errors that do not come from the failed call.
 
 ---@class gpumem.scenario.Result
 ---@field passed boolean
@@ -47,7 +47,13 @@ local OPTION_TYPES = {
   log = "function",
 }
 
-local scenario = { list = builtins.list }
+local scenario = {}
+
+---@return { name: string, summary: string, params: table<string, any> }[]
+function scenario.list(...)
+  misuse.no_more(0, ...)
+  return builtins.list()
+end
 
 ---Runs a scenario. A failed run is still a result; nil means that it could not be started.
 ---@param source string|gpumem.Scenario|fun(run: gpumem.Run) A built-in's name, a file's path, or
@@ -56,7 +62,8 @@ local scenario = { list = builtins.list }
 ---@return gpumem.scenario.Result? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-function scenario.run(source, options)
+function scenario.run(source, options, ...)
+  misuse.no_more(2, ...)
   options = options or {}
   misuse.raise(misuse.of_options(options, OPTION_TYPES))
   return sweep(source, options)

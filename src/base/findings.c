@@ -17,6 +17,7 @@ void gm_findings_init(gm_findings *findings) {
 void gm_findings_destroy(gm_findings *findings) {
     gm_findings_clear(findings);
     free(findings->list.items);
+    free(findings->followers.items);
     pthread_mutex_destroy(&findings->lock);
 }
 
@@ -41,6 +42,25 @@ static gm_finding *duplicate(const gm_finding *finding) {
     return copy;
 }
 
+/* NULL stands for a finding that could not be made. */
+static void keep(gm_findings *findings, const gm_finding *finding) {
+    pthread_mutex_lock(&findings->lock);
+    gm_finding *copy = NULL;
+    if (finding) {
+        uint64_t of_kind = findings->counts[finding->kind]++;
+        uint64_t kept = findings->caps_each_kind ? of_kind : findings->list.count;
+        copy = kept < MOST_FINDINGS ? duplicate(finding) : NULL;
+    }
+    if (copy == NULL || !GM_ARRAY_PUSH(&findings->list, copy)) {
+        free(copy);
+        findings->omitted++;
+    }
+    for (size_t i = 0; i < findings->followers.count; i++) {
+        keep(findings->followers.items[i], finding);
+    }
+    pthread_mutex_unlock(&findings->lock);
+}
+
 void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...) {
     char message[3 * GM_MESSAGE_CAPACITY];
     size_t used = (size_t)snprintf(message, sizeof message, "%s: ", gm_finding_name(finding.kind));
@@ -49,12 +69,22 @@ void gm_findings_add(gm_findings *findings, gm_finding finding, const char *form
     vsnprintf(message + used, sizeof message - used, format, arguments);
     va_end(arguments);
     finding.message = gm_text_of(message);
+    keep(findings, &finding);
+}
 
+bool gm_findings_follow(gm_findings *findings, gm_findings *follower) {
     pthread_mutex_lock(&findings->lock);
-    gm_finding *copy = findings->list.count < MOST_FINDINGS ? duplicate(&finding) : NULL;
-    if (copy == NULL || !GM_ARRAY_PUSH(&findings->list, copy)) {
-        free(copy);
-        findings->omitted++;
+    bool added = GM_ARRAY_PUSH(&findings->followers, follower);
+    pthread_mutex_unlock(&findings->lock);
+    return added;
+}
+
+void gm_findings_unfollow(gm_findings *findings, gm_findings *follower) {
+    pthread_mutex_lock(&findings->lock);
+    for (size_t i = 0; i < findings->followers.count; i++) {
+        if (findings->followers.items[i] == follower) {
+            findings->followers.items[i] = findings->followers.items[--findings->followers.count];
+        }
     }
     pthread_mutex_unlock(&findings->lock);
 }
@@ -71,9 +101,7 @@ bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t gener
 }
 
 void gm_findings_omit(gm_findings *findings) {
-    pthread_mutex_lock(&findings->lock);
-    findings->omitted++;
-    pthread_mutex_unlock(&findings->lock);
+    keep(findings, NULL);
 }
 
 gm_finding *gm_findings_copy(gm_findings *findings, size_t index) {
@@ -91,6 +119,13 @@ size_t gm_findings_count(gm_findings *findings, uint64_t *omitted) {
     return count;
 }
 
+uint64_t gm_findings_count_kind(gm_findings *findings, gm_finding_kind kind) {
+    pthread_mutex_lock(&findings->lock);
+    uint64_t count = findings->counts[kind];
+    pthread_mutex_unlock(&findings->lock);
+    return count;
+}
+
 void gm_findings_clear(gm_findings *findings) {
     pthread_mutex_lock(&findings->lock);
     for (size_t i = 0; i < findings->list.count; i++) {
@@ -98,5 +133,6 @@ void gm_findings_clear(gm_findings *findings) {
     }
     findings->list.count = 0;
     findings->omitted = 0;
+    memset(findings->counts, 0, sizeof findings->counts);
     pthread_mutex_unlock(&findings->lock);
 }

@@ -1,5 +1,5 @@
-/* A device's list of bugs found in the program that uses it, by the simulator and by guards.
- * It has its own lock, which is taken after any other. */
+/* A list of bugs found in a program, by the simulator and by guards. Each device has one.
+ * It has its own lock, which is taken after any other but those of the lists that follow it. */
 #pragma once
 
 #include <pthread.h>
@@ -14,7 +14,8 @@ typedef enum {
     GM_FOUND_USE_AFTER_FREE,
     GM_FOUND_OUT_OF_BOUNDS,
     GM_FOUND_UNINITIALIZED_READ,
-    GM_FOUND_DRIVER_MISUSE
+    GM_FOUND_DRIVER_MISUSE,
+    GM_FINDING_KIND_COUNT
 } gm_finding_kind;
 
 typedef struct {
@@ -27,10 +28,13 @@ typedef struct {
     uint64_t generation; /* the block's, or 0 */
 } gm_finding;
 
-typedef struct {
+typedef struct gm_findings {
     pthread_mutex_t lock;
     GM_ARRAY(gm_finding *) list;
-    uint64_t omitted; /* beyond the cap, or lost for want of memory */
+    uint64_t omitted;                       /* beyond the cap, or lost for want of memory */
+    uint64_t counts[GM_FINDING_KIND_COUNT]; /* by kind, listed or not */
+    bool caps_each_kind;                    /* so that many of one kind cannot hide another */
+    GM_ARRAY(struct gm_findings *) followers;
 } gm_findings;
 
 void gm_findings_init(gm_findings *findings);
@@ -40,6 +44,11 @@ const char *gm_finding_name(gm_finding_kind kind);
 /* Copies the finding. Its message is the kind's name, a colon and the formatted text. */
 void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...)
     GM_PRINTF(3, 4);
+
+/* From now on `follower` also gets what is added to `findings`, whether or not that is full. False
+ * if the host is out of memory. */
+bool gm_findings_follow(gm_findings *findings, gm_findings *follower);
+void gm_findings_unfollow(gm_findings *findings, gm_findings *follower);
 
 /* Whether the list has a finding of this kind for the block. */
 bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t generation);
@@ -51,4 +60,5 @@ void gm_findings_omit(gm_findings *findings);
 gm_finding *gm_findings_copy(gm_findings *findings, size_t index);
 
 size_t gm_findings_count(gm_findings *findings, uint64_t *omitted);
+uint64_t gm_findings_count_kind(gm_findings *findings, gm_finding_kind kind);
 void gm_findings_clear(gm_findings *findings);

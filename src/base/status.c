@@ -44,6 +44,8 @@ GM_PRINTF(2, 0) static void append(gm_error *error, const char *format, va_list 
 static void start(gm_error *error, gm_kind kind) {
     error->kind = kind;
     error->driver_code = 0;
+    error->fault = 0;
+    error->is_finding = false;
     snprintf(error->message, sizeof error->message, "%s: ", kind_names[kind]);
 }
 

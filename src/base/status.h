@@ -34,6 +34,8 @@ enum {
 typedef struct {
     gm_kind kind;
     int driver_code;                   /* the driver's own code when it refused, else 0 */
+    unsigned fault;                    /* of a Poisoned failure: which fault it tells of, else 0 */
+    bool is_finding;                   /* the device's findings have it too */
     char message[GM_MESSAGE_CAPACITY]; /* starts with the kind's name and a colon */
 } gm_error;
 

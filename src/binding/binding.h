@@ -17,19 +17,25 @@
 
 /* device.c */
 
-/* The device at `index` as it is now, after any recovery. Raises as gm_lua_object does. */
+/* The device at `index` as it is now, after any recovery; it joins the audit. Raises as
+ * gm_lua_object does. */
 gm_device *gm_lua_device(lua_State *L, int index);
 
-/* resource.c */
+/* Pushes a list like that of device:findings. It asks for the findings afresh after each Lua call.
+ */
+void gm_lua_push_findings(lua_State *L, gm_findings *(*findings_of)(lua_State *L));
 
-/* Collects garbage if the failure is a shortage, and says whether that released memory which could
- * cure it. */
-bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, const gm_error *failure);
+/* pacer.c */
+
+/* False in a finalizer, and if the script has stopped the collector. */
+bool gm_lua_may_collect(lua_State *L);
 
 /* simulator.c */
 
-/* Tells a simulator which line of Lua the calls that follow come from. Allocates nothing. */
-void gm_lua_note_origin(lua_State *L, const gm_device *device);
+/* Call it before giving the device work. It tells a simulator which line of Lua that comes from,
+ * and adds the device to the audit. It allocates nothing in Lua. */
+void gm_lua_note_origin(lua_State *L, gm_device *device);
+void gm_lua_note_origin_in(lua_State *L, const gm_lua_state *state, gm_device *device);
 
 int gm_lua_inject(lua_State *L);
 int gm_lua_calls(lua_State *L);

@@ -31,7 +31,7 @@ void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
     handle->ptr = block->ptr;
     handle->bytes = block->bytes;
     handle->generation = block->generation;
-    handle->stream_id = block->stream->id & ((UINT64_C(1) << 48) - 1);
+    handle->stream_id = block->stream->id & ((UINT64_C(1) << 47) - 1);
     handle->device_ordinal = (uint8_t)block->stream->device->ordinal;
 }
 
@@ -99,12 +99,17 @@ gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error
         GM_TEXT_ARGS(range.block->tag));
 }
 
+static void let_go(lua_State *L, gm_lua_state *state, int index, const gm_lua_block *handle) {
+    gm_lua_dismiss_keeper(L, &state->keepers, index, handle);
+    state->garbage.live_bytes -= handle->is_counted ? handle->bytes : 0;
+}
+
 static gm_kind free_owned(lua_State *L, gm_lua_state *state, int index, gm_lua_block *handle,
                           gm_error *error) {
     gm_block *block = handle->handle.object;
     handle->handle.object = NULL;
-    gm_lua_dismiss_keeper(L, &state->keepers, index, handle);
-    gm_lua_note_origin(L, block->stream->device);
+    let_go(L, state, index, handle);
+    gm_lua_note_origin_in(L, state, block->stream->device);
     return gm_block_free(block, error);
 }
 
@@ -148,7 +153,7 @@ static gm_block *detach(lua_State *L, int index) {
     gm_lua_block *handle = gm_lua_handle(L, index, GM_LUA_BLOCK);
     gm_block *block = handle->handle.object;
     if (block && handle->kind != GM_LUA_SLICE) {
-        gm_lua_dismiss_keeper(L, &gm_lua_state_of(L)->keepers, index, handle);
+        let_go(L, gm_lua_state_of(L), index, handle);
     }
     if (block && handle->kind == GM_LUA_ALLOCATED) {
         gm_lua_note_origin(L, block->stream->device);

@@ -19,7 +19,8 @@ typedef struct {
     uint64_t bytes;
     uint64_t generation;
     /* Packed so that an untagged block is 120 bytes, the most for malloc's fast bins. */
-    uint64_t stream_id : 48;
+    uint64_t stream_id : 47;
+    bool is_counted : 1; /* among its Lua state's live bytes */
     unsigned device_ordinal : 8;
     gm_lua_block_kind kind : 2;
     unsigned keeper_slot : 6;

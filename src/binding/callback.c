@@ -55,13 +55,8 @@ static void deliver_letter(lua_State *L, gm_letter *letter) {
     lua_pop(L, 1);
 }
 
-/* From Lua 5.4.4 on, the collector refuses every request while a finalizer runs. */
-static bool is_in_finalizer(lua_State *L) {
-    return lua_gc(L, LUA_GCISRUNNING) < 0;
-}
-
 void gm_lua_deliver(lua_State *L, gm_lua_state *state) {
-    if (state->mailbox == NULL || state->delivering || is_in_finalizer(L) ||
+    if (state->mailbox == NULL || state->delivering || gm_lua_is_in_finalizer(L) ||
         !lua_checkstack(L, 3)) {
         return;
     }

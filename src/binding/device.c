@@ -2,12 +2,16 @@
 #include <stdio.h>
 
 #include "base/size.h"
+#include "binding/audit.h"
 #include "binding/block.h"
+#include "device/faults.h"
 #include "device/pools.h"
 #include "device/registry.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
-    return gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
+    gm_device *device = gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
+    gm_lua_audit_device(L, gm_lua_state_of(L), device);
+    return device;
 }
 
 static gm_device *self(lua_State *L) {
@@ -24,8 +28,10 @@ static gm_kind open_named(gm_handle *handle, const char *name, gm_error *error) 
 static int find_device(lua_State *L) {
     const char *name = lua_isnoneornil(L, 1) ? NULL : gm_lua_path(L, 1);
     gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    gm_audit *audit = gm_lua_state_of(L)->audit;
+    handle->object = audit && name == NULL ? gm_audit_first_device(audit) : NULL;
     gm_error error;
-    return gm_lua_top_or_failure(L, open_named(handle, name, &error), &error);
+    return handle->object ? 1 : gm_lua_top_or_failure(L, open_named(handle, name, &error), &error);
 }
 
 /* Copies first, since building the table may close the handle that holds the device. */
@@ -97,6 +103,7 @@ static int health(lua_State *L) {
     lua_pushliteral(L, "poisoned");
     lua_pushstring(L, gm_error_detail(&error));
     lua_pushstring(L, gm_call_name(call));
+    gm_lua_note_failure(L, &error);
     return 3;
 }
 
@@ -107,7 +114,8 @@ static int pools(lua_State *L) {
         gm_device_synchronize_hidden(device, &ignored);
     }
     gm_pool_counts counts = gm_pools_count(device);
-    bool is_poisoned = atomic_load(&device->poisoned);
+    gm_error poison;
+    bool is_poisoned = gm_device_check_poison(device, &poison) != GM_OK;
     lua_createtable(L, 0, 3);
     if (counts.has_sentinel) {
         gm_lua_set_string(L, "sentinel", is_poisoned ? "poisoned" : "healthy");
@@ -116,6 +124,9 @@ static int pools(lua_State *L) {
     }
     gm_lua_set_integer(L, "contexts", counts.contexts);
     gm_lua_set_integer(L, "streams", counts.streams);
+    if (counts.has_sentinel && is_poisoned) {
+        gm_lua_note_failure(L, &poison);
+    }
     return 1;
 }
 
@@ -127,9 +138,10 @@ static int same_device(lua_State *L) {
     return 1;
 }
 
-/* Whether some call has already been told so. It asks the driver nothing. */
-static int known_poisoned(lua_State *L) {
-    lua_pushboolean(L, atomic_load(&self(L)->poisoned));
+/* The message of a fault that no script has seen, or nothing. */
+static int unseen_fault(lua_State *L) {
+    const gm_error *fault = gm_faults_find_unseen(gm_lua_object(L, 1, GM_LUA_DEVICE));
+    lua_pushstring(L, fault ? fault->message : NULL);
     return 1;
 }
 
@@ -204,21 +216,24 @@ static void push_finding(lua_State *L, const gm_finding *finding) {
 }
 
 /* Work that is still queued on a simulator has to run before its findings can be known. */
-static gm_findings *settled_findings(lua_State *L) {
+static void settle(lua_State *L) {
     gm_device *device = self(L);
     if (device->sim) {
         gm_sim_settle(device->sim);
     }
-    return device->findings;
 }
 
-static int findings(lua_State *L) {
+static gm_findings *own_findings(lua_State *L) {
+    return self(L)->findings;
+}
+
+void gm_lua_push_findings(lua_State *L, gm_findings *(*findings_of)(lua_State *L)) {
     uint64_t omitted;
-    size_t count = gm_findings_count(settled_findings(L), &omitted);
+    size_t count = gm_findings_count(findings_of(L), &omitted);
     gm_handle *copy = gm_lua_own(L);
     lua_createtable(L, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
-        copy->object = gm_findings_copy(self(L)->findings, i);
+        copy->object = gm_findings_copy(findings_of(L), i);
         if (copy->object == NULL) {
             omitted += count - i;
             break;
@@ -230,11 +245,17 @@ static int findings(lua_State *L) {
     if (omitted > 0) {
         gm_lua_set_integer(L, "omitted", omitted);
     }
+}
+
+static int findings(lua_State *L) {
+    settle(L);
+    gm_lua_push_findings(L, own_findings);
     return 1;
 }
 
 static int clear_findings(lua_State *L) {
-    gm_findings_clear(settled_findings(L));
+    settle(L);
+    gm_findings_clear(own_findings(L));
     lua_pushboolean(L, true);
     return 1;
 }
@@ -279,7 +300,7 @@ void gm_lua_open_device(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
     static const luaL_Reg internal[] = {
-        {"known_poisoned", known_poisoned}, {"vacate", vacate}, {NULL, NULL}};
+        {"unseen_fault", unseen_fault}, {"vacate", vacate}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "binding/audit.h"
 #include "binding/block.h"
 #include "binding/elements.h"
 #include "binding/event.h"
@@ -35,7 +36,7 @@ static int new_executor(lua_State *L) {
         return luaL_error(L, "resource must be a gpumem.resource, not a %s", luaL_typename(L, 3));
     }
     /* Each that was dropped still holds a stream, and perhaps the pages of its own pool. */
-    if (gm_executors_want_collection(gm_lua_device(L, 1)) && lua_gc(L, LUA_GCISRUNNING) > 0) {
+    if (gm_executors_want_collection(gm_lua_device(L, 1)) && gm_lua_may_collect(L)) {
         lua_gc(L, LUA_GCCOLLECT);
     }
     gm_handle *handle = gm_lua_new(L, GM_LUA_EXECUTOR, sizeof *handle, 0);
@@ -44,10 +45,17 @@ static int new_executor(lua_State *L) {
     lua_pushboolean(L, true);
     lua_rawset(L, -3);
     lua_pop(L, 1);
+    gm_lua_state *state = gm_lua_state_of(L);
+    if (has_resource && state->audit) {
+        gm_lua_audit_resource(L, state, 3);
+    }
     gm_resource *resource = has_resource ? gm_lua_object(L, 3, GM_LUA_RESOURCE) : NULL;
     gm_executor *executor = NULL;
     gm_error error;
     gm_kind kind = gm_executor_create(gm_lua_device(L, 1), resource, &executor, &error);
+    if (kind == GM_OK) {
+        gm_executor_count_storage(executor, &state->garbage.live_bytes);
+    }
     handle->object = executor;
     return gm_lua_top_or_failure(L, kind, &error);
 }
@@ -58,29 +66,26 @@ static gm_kind attempt(lua_State *L, int index, gm_tensor *tensor, const void *d
     GM_TRY(data ? gm_executor_upload(executor, tensor, data, tag, error)
                 : gm_executor_allocate(executor, tensor, tag, error));
     gm_lua_open_tensor(tensor);
-    return GM_OK;
-}
-
-/* The collector cannot feel device memory. Left alone, dropped storage would fill the device, which
- * for `cpu` is all the memory of the host. */
-static void pace_collector(lua_State *L, int index) {
-    if (gm_executor_wants_collection(gm_lua_object(L, index, GM_LUA_EXECUTOR)) &&
-        lua_gc(L, LUA_GCISRUNNING) > 0) {
-        lua_gc(L, LUA_GCCOLLECT);
-        gm_executor_note_collection(gm_lua_object(L, index, GM_LUA_EXECUTOR));
+    if (tensor->bytes > 0) {
+        gm_lua_audit_block(L, gm_lua_state_of(L), gm_storage_block(tensor->storage));
     }
+    return GM_OK;
 }
 
 gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *description, const void *data,
                             gm_text tag, gm_error *error) {
     gm_tensor *tensor = gm_lua_new_storage(L, description);
-    pace_collector(L, index);
+    gm_lua_garbage *garbage = &gm_lua_state_of(L)->garbage;
+    if (gm_lua_count_request(garbage)) {
+        gm_lua_collect_if_due(L, garbage,
+                              gm_executor_device(gm_lua_executor(L, index))->total_bytes);
+    }
     gm_kind kind = attempt(L, index, tensor, data, tag, error);
     if (kind != GM_OUT_OF_MEMORY && kind != GM_OUT_OF_BUDGET) {
         return kind;
     }
-    bool collected =
-        gm_lua_collecting_helped(L, gm_executor_resource(gm_lua_executor(L, index)), error);
+    bool collected = gm_lua_collecting_helped(L, gm_executor_resource(gm_lua_executor(L, index)),
+                                              tensor->bytes, error);
     bool shed = false;
     gm_error failure;
     if (gm_executor_shed(gm_lua_executor(L, index), &shed, &failure) != GM_OK) {
@@ -227,6 +232,16 @@ static int collect(lua_State *L) {
     return 0;
 }
 
+/* Submits what is recorded. It is not the script's call, so the script is not told of a fault. */
+static int submit(lua_State *L) {
+    gm_executor *executor = gm_lua_object(L, 1, GM_LUA_EXECUTOR);
+    gm_error error;
+    if (gm_executor_drain(executor, &error) != GM_OK) {
+        gm_device_defer(gm_executor_device(executor), &error);
+    }
+    return 0;
+}
+
 static bool push_field(lua_State *L, gm_handle *self, const char *key) {
     gm_lua_type_id id = strcmp(key, "device") == 0     ? GM_LUA_DEVICE
                         : strcmp(key, "resource") == 0 ? GM_LUA_RESOURCE
@@ -274,7 +289,8 @@ void gm_lua_open_executor(lua_State *L) {
                                      .describe = describe,
                                      .field = push_field};
     static const luaL_Reg functions[] = {{"executor", new_executor}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {{"executors", push_executors}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {
+        {"executors", push_executors}, {"submit", submit}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

@@ -8,6 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "binding/failure.h"
+#include "binding/garbage.h"
+
 typedef enum {
     GM_LUA_DEVICE,
     GM_LUA_STREAM,
@@ -31,6 +34,7 @@ typedef enum {
     GM_LUA_STAGED_FILE,
     GM_LUA_SAFETENSORS,
     GM_LUA_HOST_USE,
+    GM_LUA_AUDIT,
     GM_LUA_SCRATCH,
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
@@ -76,7 +80,7 @@ typedef struct {
 } gm_lua_keepers;
 
 /* One for each Lua state that loaded the module. */
-typedef struct {
+typedef struct gm_lua_state {
     struct {
         const gm_lua_type *type;
         const void *metatable;
@@ -85,13 +89,22 @@ typedef struct {
     gm_lua_keepers keepers;
     struct gm_mailbox *mailbox; /* records for callback sinks; NULL until there is one */
     struct gm_thread *threads;  /* those not yet joined */
+    struct gm_audit *audit;     /* of the scenario that is running, with a reference; or NULL */
+    bool is_judging;            /* the scenario has returned, and the calls are its runner's */
     uint32_t epoch;
     bool delivering;
     bool closed;
+    gm_lua_garbage garbage;
+    gm_lua_last_failure last_failure;
 } gm_lua_state;
 
 static inline gm_lua_state *gm_lua_state_of(lua_State *L) {
     return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+/* From Lua 5.4.4 on, the collector refuses every request while a finalizer runs. */
+static inline bool gm_lua_is_in_finalizer(lua_State *L) {
+    return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
 /* Gives `results`, once callback sinks have had their records. */

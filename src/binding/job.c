@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binding/audit.h"
+
 enum {
     INSTRUCTIONS_BETWEEN_CHECKS = 10000
 };
@@ -47,6 +49,10 @@ static void push_package(lua_State *L) {
 void gm_job_pack(lua_State *L, gm_job *job, int index) {
     int top = lua_gettop(L);
     check_upvalues(L, index);
+    job->audit = gm_lua_state_of(L)->audit;
+    if (job->audit) {
+        gm_audit_retain(job->audit);
+    }
     gm_parcel_pack(L, &job->arguments, index + 1, "argument");
     lua_pushvalue(L, index);
     if (lua_dump(L, write_code, &job->code, false) != 0) {
@@ -68,6 +74,7 @@ static void on_count(lua_State *L, lua_Debug *where) {
         lua_sethook(L, on_count, LUA_MASKCOUNT, 1);
         lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
         lua_sethook(lua_tothread(L, -1), on_count, LUA_MASKCOUNT, 1);
+        running->was_stopped = true;
         luaL_error(L, "the thread was interrupted");
     }
 }
@@ -94,6 +101,7 @@ static void inherit_paths(lua_State *L, const gm_job *job) {
 
 static int call_function(lua_State *L) {
     gm_job *job = lua_touserdata(L, 1);
+    gm_lua_set_audit(gm_lua_state_of(L), job->audit);
     inherit_paths(L, job);
     if (luaL_loadbufferx(L, job->code.items, job->code.count, "job", "b") != LUA_OK) {
         return lua_error(L);
@@ -191,4 +199,8 @@ void gm_job_clear(gm_job *job) {
     free(job->failure);
     job->code = (gm_buffer){0};
     job->failure = NULL;
+    if (job->audit) {
+        gm_audit_release(job->audit);
+        job->audit = NULL;
+    }
 }

@@ -12,7 +12,9 @@ typedef struct {
     gm_parcel arguments;
     gm_parcel results;
     char *failure; /* the error with its traceback; NULL if there was none, or no memory for it */
+    struct gm_audit *audit; /* of the state that packed it, with a reference; or NULL */
     bool succeeded;
+    bool was_stopped;         /* its error is the interruption */
     atomic_bool interrupted;  /* any thread may set it; the job then raises as soon as it can */
     lua_State *_Atomic state; /* while the function runs, for a signal handler to hook */
 } gm_job;

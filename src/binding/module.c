@@ -1,6 +1,6 @@
 /* The module's entry point, and the life of the state that its functions share. */
 #include "base/process.h"
-#include "binding/binding.h"
+#include "binding/audit.h"
 #include "log/mailbox.h"
 
 /* Their addresses are keys in the registry. */
@@ -15,6 +15,7 @@ static int close_state(lua_State *L) {
         return 0;
     }
     gm_lua_stop_threads(state);
+    gm_lua_set_audit(state, NULL);
     if (state->mailbox) {
         gm_mailbox_close(state->mailbox);
         state->mailbox = NULL;
@@ -33,6 +34,13 @@ static void ensure_state(lua_State *L) {
         lua_rawsetp(L, LUA_REGISTRYINDEX, &state_key);
     }
     lua_pop(L, 1);
+}
+
+gm_lua_state *gm_lua_find_state(lua_State *L) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &state_key);
+    gm_lua_state *state = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    return state;
 }
 
 void gm_lua_push_function(lua_State *L, lua_CFunction function) {
@@ -63,6 +71,7 @@ static int build_module(lua_State *L) {
     gm_lua_open_worker(L);
     gm_lua_open_worker_process(L);
     gm_lua_open_pacer(L);
+    gm_lua_open_audit(L);
     gm_lua_open_prune(L);
     gm_lua_open_trace(L);
     gm_lua_open_report(L);

@@ -6,6 +6,9 @@
 /* Pushes a function that has the state as its upvalue. The module must be loaded. */
 void gm_lua_push_function(lua_State *L, lua_CFunction function);
 
+/* The state, for code that has no such upvalue. */
+struct gm_lua_state *gm_lua_find_state(lua_State *L);
+
 /* Each of these defines its types and adds its functions to the module's table, at
  * GM_LUA_MODULE, or to gpumem._internal, at GM_LUA_INTERNAL. It leaves the stack as it was. */
 enum {
@@ -33,6 +36,7 @@ void gm_lua_open_thread(lua_State *L);
 void gm_lua_open_worker(lua_State *L);
 void gm_lua_open_worker_process(lua_State *L);
 void gm_lua_open_pacer(lua_State *L);
+void gm_lua_open_audit(lua_State *L);
 void gm_lua_open_prune(lua_State *L);
 void gm_lua_open_trace(lua_State *L);
 void gm_lua_open_report(lua_State *L);

@@ -22,6 +22,7 @@ typedef struct {
     void *allocator_data;
     lua_State *thread; /* NULL once closed */
     bool was_running;
+    bool is_paused;
     uint64_t allowance;
     uint64_t object_bytes;
     uint64_t all_bytes;
@@ -37,6 +38,20 @@ static void *allocate(void *data, void *old, size_t old_size, size_t size);
 static pacer *pacer_of(lua_State *L) {
     void *data;
     return lua_getallocf(L, &data) == allocate ? data : NULL;
+}
+
+bool gm_lua_may_collect(lua_State *L) {
+    int is_running = lua_gc(L, LUA_GCISRUNNING);
+    return is_running > 0 || (is_running == 0 && pacer_of(L));
+}
+
+/* (boolean): the runner's own objects differ with the kind of run, so they are left uncounted. */
+static int pause_pacer(lua_State *L) {
+    pacer *self = pacer_of(L);
+    if (self) {
+        self->is_paused = lua_toboolean(L, 1);
+    }
+    return 0;
 }
 
 static void on_due(lua_State *L, lua_Debug *where);
@@ -87,7 +102,7 @@ static void arm(pacer *self, int mask) {
 /* For a new object, `old_size` is its type. */
 static void *allocate(void *data, void *old, size_t old_size, size_t size) {
     pacer *self = data;
-    if (old == NULL && old_size >= LUA_TSTRING &&
+    if (!self->is_paused && old == NULL && old_size >= LUA_TSTRING &&
         (old_size != LUA_TSTRING || size >= SMALLEST_COUNTED_STRING)) {
         self->object_bytes += size;
     }
@@ -132,7 +147,9 @@ static int pace_collector(lua_State *L) {
 }
 
 void gm_lua_open_pacer(lua_State *L) {
-    static const luaL_Reg internal[] = {
-        {"pace_collector", pace_collector}, {"collect", collect}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"pace_collector", pace_collector},
+                                        {"pause_pacer", pause_pacer},
+                                        {"collect", collect},
+                                        {NULL, NULL}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

@@ -2,43 +2,28 @@
 #include <stdio.h>
 
 #include "base/size.h"
+#include "binding/audit.h"
 #include "binding/block.h"
 
 static gm_resource *self(lua_State *L) {
     return gm_lua_object(L, 1, GM_LUA_RESOURCE);
 }
 
-static inline gm_kind attempt(lua_State *L, gm_resource *resource, const gm_request *request,
-                              gm_lua_block *handle, gm_error *error) {
+static inline gm_kind attempt(lua_State *L, gm_lua_state *state, gm_resource *resource,
+                              const gm_request *request, gm_lua_block *handle, gm_error *error) {
     GM_TRY(gm_device_check_deferred(gm_resource_device(resource), error));
-    gm_lua_note_origin(L, gm_resource_device(resource));
+    gm_lua_note_origin_in(L, state, gm_resource_device(resource));
     gm_block *block;
     GM_TRY(gm_resource_allocate(resource, request, &block, error));
     gm_lua_adopt_block(handle, block);
+    gm_lua_audit_block(L, state, block);
+    handle->is_counted = true;
+    state->garbage.live_bytes += handle->bytes;
     return GM_OK;
 }
 
-/* A count that moves when a collector releases memory that could cure this failure: any on the
- * device if the card is full, else only this stack's. */
-static uint64_t collections(gm_resource *resource, const gm_error *failure) {
-    if (failure->driver_code == GM_CU_OUT_OF_MEMORY) {
-        return atomic_load(&gm_resource_device(resource)->collections);
-    }
-    return gm_resource_stack_collections(resource);
-}
-
-/* The collector cannot feel device memory, so garbage may be holding any amount of it. */
-bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, const gm_error *failure) {
-    if (failure->kind != GM_OUT_OF_MEMORY && failure->kind != GM_OUT_OF_BUDGET) {
-        return false;
-    }
-    /* A finalizer may close the caller's handle. A collection does not raise. */
-    gm_resource_retain(resource);
-    uint64_t before = collections(resource, failure);
-    lua_gc(L, LUA_GCCOLLECT);
-    bool helped = collections(resource, failure) != before;
-    gm_resource_release(resource);
-    return helped;
+static void collect_if_due(lua_State *L, gm_lua_state *state) {
+    gm_lua_collect_if_due(L, &state->garbage, gm_resource_device(self(L))->total_bytes);
 }
 
 static int allocate_block(lua_State *L, bool may_collect) {
@@ -58,14 +43,25 @@ static int allocate_block(lua_State *L, bool may_collect) {
     }
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, GM_LUA_BLOCK_PARENT);
+    if (state->audit) {
+        gm_lua_audit_resource(L, state, 1);
+    }
+    bool may_be_due = gm_lua_count_request(&state->garbage);
+    if (may_be_due && may_collect) {
+        collect_if_due(L, state);
+    }
 
     gm_error error;
-    for (;; may_collect = false) {
+    for (bool may_retry = may_collect;; may_retry = false) {
         /* Each time, since a collection may close either handle. */
         gm_resource *resource = owner->object ? owner->object : self(L);
         request.stream = is_plain ? NULL : gm_lua_optional_stream(L, 3);
-        gm_kind kind = attempt(L, resource, &request, handle, &error);
-        if (kind == GM_OK || !may_collect || !gm_lua_collecting_helped(L, resource, &error)) {
+        gm_kind kind = attempt(L, state, resource, &request, handle, &error);
+        if (kind == GM_OK && may_be_due && !may_collect) {
+            collect_if_due(L, state); /* so that garbage cannot change this answer */
+        }
+        if (kind == GM_OK || !may_retry ||
+            !gm_lua_collecting_helped(L, resource, request.bytes, &error)) {
             return gm_lua_return(L, state, gm_lua_top_or_failure(L, kind, &error));
         }
     }

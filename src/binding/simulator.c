@@ -2,12 +2,20 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "binding/binding.h"
+#include "binding/audit.h"
 #include "device/registry.h"
 
 #define LARGEST_CARD (16384 * GM_GIB)
 
+/* Of the host, for one that has done some work. What its resources reserve is counted apart. */
+#define SIMULATOR_BYTES (256 * GM_KIB)
+
 static int open_device(lua_State *L, gm_sim_options options) {
+    gm_lua_garbage *garbage = &gm_lua_state_of(L)->garbage;
+    garbage->simulator_bytes += SIMULATOR_BYTES;
+    if (gm_lua_count_request(garbage)) {
+        gm_lua_collect_if_due(L, garbage, GM_SIZE_MAX);
+    }
     gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
     gm_device *device = NULL;
     gm_error error;
@@ -47,7 +55,12 @@ static int new_private_cpu(lua_State *L) {
     return open_device(L, gm_cpu_defaults());
 }
 
-void gm_lua_note_origin(lua_State *L, const gm_device *device) {
+void gm_lua_note_origin(lua_State *L, gm_device *device) {
+    gm_lua_note_origin_in(L, gm_lua_state_of(L), device);
+}
+
+void gm_lua_note_origin_in(lua_State *L, const gm_lua_state *state, gm_device *device) {
+    gm_lua_audit_device(L, state, device);
     if (device->backend != GM_BACKEND_SIM) {
         return;
     }

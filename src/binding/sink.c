@@ -138,10 +138,6 @@ static int new_prefix_sink(lua_State *L) {
     return open_memory(L, (gm_memory_sink_options){.capacity = count, .keeps_oldest = true});
 }
 
-static int new_collected_sink(lua_State *L) {
-    return open_memory(L, (gm_memory_sink_options){.collected_only = true});
-}
-
 static int new_null(lua_State *L) {
     gm_handle *handle = gm_lua_new(L, GM_LUA_SINK, sizeof *handle, 0);
     gm_error error;
@@ -215,8 +211,7 @@ void gm_lua_open_sink(lua_State *L) {
         {"csv", new_csv},       {"jsonl", new_jsonl}, {"callback", gm_lua_new_callback_sink},
         {NULL, NULL},
     };
-    static const luaL_Reg internal[] = {
-        {"collected_sink", new_collected_sink}, {"prefix_sink", new_prefix_sink}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"prefix_sink", new_prefix_sink}, {NULL, NULL}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, "sink", functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);

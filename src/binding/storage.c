@@ -53,7 +53,15 @@ static const gm_tensor *self(lua_State *L) {
 }
 
 static int state(lua_State *L) {
-    lua_pushstring(L, gm_storage_state_name(gm_storage_observe(self(L)->storage)));
+    gm_storage *storage = self(L)->storage;
+    gm_storage_state now = gm_storage_observe(storage);
+    gm_error poison;
+    bool shows_fault = now == GM_STORAGE_FAILED &&
+                       gm_device_check_poison(gm_storage_device(storage), &poison) != GM_OK;
+    lua_pushstring(L, gm_storage_state_name(now));
+    if (shows_fault) {
+        gm_lua_note_failure(L, &poison);
+    }
     return 1;
 }
 

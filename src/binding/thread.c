@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "binding/audit.h"
 #include "binding/job.h"
 
 #define PATIENCE (2 * GM_SECOND) /* with a thread that has been interrupted */
@@ -17,6 +18,7 @@ typedef struct gm_thread {
     gm_refcount refs;
     struct gm_thread *next; /* in the state's list */
     gm_job job;             /* the OS thread's until `done` */
+    gm_audit_entry *entry;  /* likewise: that it runs, or that it failed and was not joined */
     pthread_mutex_t lock;   /* guards `done` */
     pthread_cond_t finished;
     bool done;
@@ -32,6 +34,7 @@ typedef struct {
 static void release(void *object) {
     gm_thread *thread = object;
     if (gm_refcount_release(&thread->refs)) {
+        gm_audit_leave(thread->entry);
         gm_job_clear(&thread->job);
         pthread_cond_destroy(&thread->finished);
         pthread_mutex_destroy(&thread->lock);
@@ -49,9 +52,21 @@ static gm_thread *new_thread(void) {
     return thread;
 }
 
+static void replace_entry(gm_thread *thread, gm_audit_entry *entry) {
+    gm_audit_take_back(thread->entry, 0);
+    thread->entry = entry;
+}
+
 static void *run(void *argument) {
     gm_thread *thread = argument;
+    const gm_job *job = &thread->job;
     gm_job_run(&thread->job, true);
+    gm_audit_entry *failure = NULL;
+    if (thread->entry && !job->succeeded && !job->was_stopped) {
+        failure = gm_audit_add(job->audit, GM_AUDIT_FAILED_THREAD, thread->entry->origin,
+                               gm_text_of(job->failure ? job->failure : "not enough memory"), 0);
+    }
+    replace_entry(thread, failure);
     pthread_mutex_lock(&thread->lock);
     thread->done = true;
     pthread_cond_broadcast(&thread->finished);
@@ -103,6 +118,7 @@ static gm_kind launch(gm_lua_state *state, gm_thread *thread, gm_error *error) {
     int number = pthread_create(&id, NULL, run, thread);
     if (number != 0) {
         gm_refcount_release(&thread->refs);
+        replace_entry(thread, NULL);
         return gm_fail_system(error, number, "cannot start a thread");
     }
     pthread_detach(id);
@@ -129,6 +145,11 @@ static int start(lua_State *L) {
     handle->object = thread;
     gm_job_pack(L, &thread->job, 2);
     lua_settop(L, 1);
+    if (state->audit) {
+        thread->entry =
+            gm_audit_add(state->audit, GM_AUDIT_RUNNING_THREAD,
+                         gm_text_of(gm_lua_audit_origin(L, state->audit).text), GM_TEXT(""), 0);
+    }
     return gm_lua_top_or_failure(L, launch(state, thread, &error), &error);
 }
 
@@ -156,6 +177,7 @@ static void keep_outcome(lua_State *L, thread_handle *self) {
     }
     lua_setiuservalue(L, 1, 1);
     self->outcome_count = count;
+    replace_entry(thread, NULL);
     if (--self->unpackers == 0) {
         gm_job_clear(&thread->job);
     }
@@ -166,13 +188,17 @@ static void keep_outcome(lua_State *L, thread_handle *self) {
 static int join(lua_State *L) {
     thread_handle *self = gm_lua_handle(L, 1, GM_LUA_THREAD);
     await(L);
-    if (self->outcome_count == 0) {
+    bool is_first = self->outcome_count == 0;
+    if (is_first) {
         keep_outcome(L, self);
     }
     luaL_checkstack(L, self->outcome_count + 1, "too many results");
     lua_getiuservalue(L, 1, 1);
     for (int i = 1; i <= self->outcome_count; i++) {
         lua_rawgeti(L, -i, i);
+    }
+    if (is_first && lua_isnil(L, -self->outcome_count)) {
+        gm_lua_note_failure_on_top(L);
     }
     return self->outcome_count;
 }

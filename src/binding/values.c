@@ -6,25 +6,6 @@
 
 #include "base/size.h"
 
-int gm_lua_failure(lua_State *L, const gm_error *error) {
-    lua_pushnil(L);
-    lua_pushstring(L, error->message);
-    lua_pushstring(L, gm_kind_name(error->kind));
-    return 3;
-}
-
-int gm_lua_result(lua_State *L, gm_kind kind, const gm_error *error) {
-    if (kind != GM_OK) {
-        return gm_lua_failure(L, error);
-    }
-    lua_pushboolean(L, true);
-    return 1;
-}
-
-int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error) {
-    return kind == GM_OK ? 1 : gm_lua_failure(L, error);
-}
-
 void gm_lua_raise_no_memory(lua_State *L) {
     luaL_error(L, "not enough memory");
     __builtin_unreachable();

@@ -1,4 +1,4 @@
-/* Arguments, options and results. A caller's mistake raises; the world's failure is a result. A
+/* Arguments, options and the fields of results. A caller's mistake raises. A
  * text that these give is Lua's, and lasts as long as its string is reachable. */
 #pragma once
 
@@ -7,15 +7,6 @@
 
 #include "base/status.h"
 #include "base/text.h"
-
-/* Pushes nil, the message and the kind. */
-int gm_lua_failure(lua_State *L, const gm_error *error);
-
-/* Pushes true, or the failure. */
-int gm_lua_result(lua_State *L, gm_kind kind, const gm_error *error);
-
-/* Gives the value on top, or pushes the failure. */
-int gm_lua_top_or_failure(lua_State *L, gm_kind kind, const gm_error *error);
 
 /* Raises, for a shortage in a place that has no way to return a failure. */
 _Noreturn void gm_lua_raise_no_memory(lua_State *L);

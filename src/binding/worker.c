@@ -191,7 +191,13 @@ static int call_listening(lua_State *L) {
     if (worker->abandoned) {
         release(worker);
     }
-    return status == LUA_OK ? lua_gettop(L) - 1 : lua_error(L);
+    if (status != LUA_OK) {
+        return lua_error(L);
+    }
+    if (lua_isnil(L, 2)) {
+        gm_lua_note_failure_on_top(L);
+    }
+    return lua_gettop(L) - 1;
 }
 
 static int call(lua_State *L) {

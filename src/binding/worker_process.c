@@ -19,6 +19,7 @@
 static gm_channel parent = {.socket = GM_CHILD_SOCKET};
 static atomic_bool serving;
 static atomic_bool busy;
+static atomic_bool interrupted;
 static gm_job *_Atomic innermost;
 
 /* Guards sending. A thread that a call left running must not speak between calls. */
@@ -46,11 +47,21 @@ static void raise_interrupt(lua_State *L, lua_Debug *where) {
 /* The parent's way to let a call close what it has open, before it is killed. */
 static void on_interrupt(int number) {
     (void)number;
+    atomic_store(&interrupted, true);
     gm_job *job = atomic_load(&innermost);
     lua_State *L = job ? atomic_load(&job->state) : NULL;
     if (L) {
         lua_sethook(L, raise_interrupt, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
     }
+}
+
+/* Whether a Ctrl-C or a timeout may be what an error is. The standard interpreter has a handler
+ * for Ctrl-C while it runs a script, and drops it when the signal comes. */
+static int may_be_interrupted(lua_State *L) {
+    struct sigaction action;
+    sigaction(SIGINT, NULL, &action);
+    lua_pushboolean(L, action.sa_handler == SIG_DFL || atomic_load(&interrupted));
+    return 1;
 }
 
 static bool start_watching(void) {
@@ -153,7 +164,10 @@ static int notify(lua_State *L) {
 }
 
 void gm_lua_open_worker_process(lua_State *L) {
-    static const luaL_Reg internal[] = {
-        {"serve", serve}, {"in_new_state", in_new_state}, {"notify", notify}, {NULL, NULL}};
+    static const luaL_Reg internal[] = {{"serve", serve},
+                                        {"in_new_state", in_new_state},
+                                        {"notify", notify},
+                                        {"may_be_interrupted", may_be_interrupted},
+                                        {NULL, NULL}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

@@ -1,6 +1,6 @@
 /* What surrounds every driver call: the current context, and the memory of failures. */
 #include "device/call.h"
-#include "device/registry.h"
+#include "device/faults.h"
 
 /* What was current before the call in progress. Calls do not nest. */
 static _Thread_local gm_cu_context host_context;
@@ -11,12 +11,33 @@ uint64_t gm_device_calls_made(void) {
     return calls_made;
 }
 
+void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use) {
+    uint64_t counts[GM_CALL_COUNT];
+    gm_sim_calls(device->sim, counts);
+    device->marked_call = call;
+    device->uses_before_mark = counts[call];
+    atomic_store(&device->marked_use, use);
+}
+
+static void add_mark(gm_device *device, gm_call call, gm_error *error) {
+    uint64_t use = atomic_load(&device->marked_use);
+    if (use == 0 || call != device->marked_call) {
+        return;
+    }
+    uint64_t counts[GM_CALL_COUNT];
+    gm_sim_calls(device->sim, counts);
+    if (counts[call] - device->uses_before_mark >= use && atomic_exchange(&device->marked_use, 0)) {
+        gm_error_append(error, " " GM_FAILURE_MARK, gm_call_name(call), use);
+    }
+}
+
 gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error) {
     if (code == GM_CU_SUCCESS) {
         return GM_OK;
     }
     gm_kind kind = gm_cu_fail(error, call, code);
     if (kind != GM_POISONED) {
+        add_mark(device, call, error);
         return kind;
     }
     if (device->sim) {
@@ -27,8 +48,8 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         gm_suspects_blame(&device->suspects, error);
         device->poison = *error;
         device->poison_call = call;
+        gm_faults_add(device);
         atomic_store(&device->poisoned, true);
-        gm_device_note_poison();
     }
     pthread_mutex_unlock(&device->lock);
     /* Whoever reset the context may start it again, and our handles would then be taken for its. */

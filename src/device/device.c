@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "device/builtin.h"
 #include "device/call.h"
+#include "device/faults.h"
 #include "device/life.h"
 #include "device/staging.h"
 
@@ -19,6 +20,7 @@ static gm_device *new_life(gm_backend backend, const gm_driver *driver, gm_findi
         gm_refcount_init(&device->refs);
         pthread_mutex_init(&device->lock, NULL);
         pthread_mutex_init(&device->setup_lock, NULL);
+        pthread_mutex_init(&device->stacks_lock, NULL);
         device->findings = findings;
         device->backend = backend;
         device->driver = driver;
@@ -77,9 +79,13 @@ void gm_device_discard(gm_device *candidate) {
     destroy_stream(candidate, candidate->reader.handle);
     destroy_stream(candidate, candidate->stream.handle);
     gm_device_drop_holds(candidate);
+    if (atomic_load(&candidate->poisoned)) {
+        gm_faults_remove(candidate);
+    }
     free(candidate->spare_events.items);
     free(candidate->pooled_streams.items);
     free(candidate->leftovers.items);
+    pthread_mutex_destroy(&candidate->stacks_lock);
     pthread_mutex_destroy(&candidate->setup_lock);
     pthread_mutex_destroy(&candidate->lock);
     free(candidate);

@@ -6,6 +6,8 @@
  * again. Only a script's device handle moves on, through gm_device_latest. */
 #pragma once
 
+#include <inttypes.h>
+
 #include "base/findings.h"
 #include "base/refcount.h"
 #include "device/suspects.h"
@@ -71,6 +73,14 @@ struct gm_device {
     atomic_uint_fast64_t collections; /* times that a collector gave memory back */
     atomic_bool poisoned;             /* once set, `poison` and `poison_call` are fixed */
     atomic_bool has_deferred;
+    atomic_int sightings; /* of its fault, by the program; faults.c keeps these two */
+    gm_device *next_poisoned;
+    atomic_uint_fast64_t marked_use; /* see gm_device_mark_failure; 0 for none */
+    uint64_t uses_before_mark;
+    gm_call marked_call;
+
+    pthread_mutex_t stacks_lock; /* guards the list, and is taken before any stack's lock */
+    struct gm_stack *stacks;     /* of resources; memory/sharing.c keeps it */
 
     pthread_mutex_t setup_lock; /* guards the next group; driver calls are made under it */
     unsigned holds;             /* our retains of the primary context */
@@ -149,6 +159,11 @@ static inline gm_kind gm_device_check_poison(gm_device *device, gm_error *error)
     }
     return GM_OK;
 }
+
+/* For a simulator whose `use`th use of the call will be made to fail: that failure's message, and
+ * so each message that is made from it, gets the mark. */
+#define GM_FAILURE_MARK "(made to fail: %s:%" PRIu64 ")"
+void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use);
 
 /* Whether these two are lives of one device. If so, `error` gets the poison that ended the older.
  */

@@ -126,5 +126,6 @@ gm_kind gm_device_recover(gm_device *device, gm_error *error) {
         "The first cause: %s",
         (int)gm_min(strcspn(detail, ":;"), 200), detail, gm_error_detail(&device->poison));
     error->driver_code = device->poison.driver_code;
+    error->fault = device->poison.fault;
     return GM_POISONED;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "device/faults.h"
 
 enum {
     MOST_GPUS = 256
@@ -14,7 +15,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gm_device *gpus[MOST_GPUS];
 static gm_device *cpu;
 static gm_device *sim;
-static atomic_bool has_seen_poison;
 
 gm_sim_options gm_simulator_defaults(void) {
     return (gm_sim_options){.name = "Simulated GPU",
@@ -126,10 +126,6 @@ gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error) {
     return kind;
 }
 
-void gm_device_note_poison(void) {
-    atomic_store(&has_seen_poison, true);
-}
-
 static void look_for_poison(gm_device *device) {
     if (device) {
         device = gm_device_latest(device);
@@ -146,5 +142,5 @@ bool gm_device_any_poisoned(void) {
         look_for_poison(gpus[i]);
     }
     pthread_mutex_unlock(&lock);
-    return atomic_load(&has_seen_poison);
+    return gm_faults_any();
 }

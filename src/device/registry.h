@@ -15,9 +15,6 @@ gm_kind gm_device_count_gpus(int *count, gm_error *error);
  * that a fault in their queued work counts. */
 bool gm_device_any_poisoned(void);
 
-/* Every device calls this as it becomes poisoned. */
-void gm_device_note_poison(void);
-
 /* What `sim` is, and what a private simulator starts from. */
 gm_sim_options gm_simulator_defaults(void);
 gm_sim_options gm_cpu_defaults(void);

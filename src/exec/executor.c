@@ -13,7 +13,6 @@ enum {
 #define MOST_QUEUED_BYTES GM_GIB
 
 enum {
-    GARBAGE_SHARE = 16, /* storage may grow by this part of the device between collections */
     FEW_EXECUTORS = 8
 };
 
@@ -23,10 +22,13 @@ static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resourc
         return gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, out, error);
     }
     if (gm_resource_device(given) != device) {
-        return gm_fail(error, GM_POISONED,
-                       "the device has recovered, but the resource is from before; make a new one. "
-                       "The first cause: %s",
-                       gm_error_detail(&gm_resource_device(given)->poison));
+        const gm_error *poison = &gm_resource_device(given)->poison;
+        gm_error_set(error, GM_POISONED,
+                     "the device has recovered, but the resource is from before; make a new one. "
+                     "The first cause: %s",
+                     gm_error_detail(poison));
+        error->fault = poison->fault;
+        return GM_POISONED;
     }
     gm_resource_retain(given);
     *out = given;
@@ -222,13 +224,8 @@ gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error) {
     return *did ? gm_executor_drain(executor, error) : GM_OK;
 }
 
-bool gm_executor_wants_collection(const gm_executor *executor) {
-    uint64_t allowance = executor->stream->device->total_bytes / GARBAGE_SHARE;
-    return executor->storage_bytes > executor->storage_bytes_collected + allowance;
-}
-
-void gm_executor_note_collection(gm_executor *executor) {
-    executor->storage_bytes_collected = executor->storage_bytes;
+void gm_executor_count_storage(gm_executor *executor, uint64_t *total) {
+    executor->storage_bytes = total;
 }
 
 bool gm_executors_want_collection(gm_device *device) {

@@ -43,10 +43,9 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error);
 /* Flushes if that lets go of storage which only recorded work holds, and says whether it did. */
 gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);
 
-/* Whether its storage has grown so much since the last collection that another is worth its cost.
- * A script that closes what it drops pays only while it climbs to its peak. */
-bool gm_executor_wants_collection(const gm_executor *executor);
-void gm_executor_note_collection(gm_executor *executor);
+/* From now on `*total`, which must outlive its storage, counts the bytes that it allocates. */
+void gm_executor_count_storage(gm_executor *executor, uint64_t *total);
 
-/* Likewise before making an executor: whether the most that were ever open has doubled. */
+/* Before making an executor: whether the most that were ever open has doubled, so that a collection
+ * is worth its cost. */
 bool gm_executors_want_collection(gm_device *device);

@@ -27,6 +27,7 @@ struct gm_storage {
     gm_block *block;        /* NULL if it is empty */
     uint64_t ptr;
     uint64_t bytes;
+    uint64_t *counted_in; /* the count that has its bytes, or NULL */
     uint64_t version;
     gm_storage *next_on_block;
 
@@ -89,9 +90,8 @@ struct gm_executor {
     gm_resource *resource; /* NULL once it is closed */
     gm_operations queue;
     uint64_t queued_bytes;
-    gm_batch *open; /* of the queue; NULL while that is empty */
-    uint64_t storage_bytes;
-    uint64_t storage_bytes_collected; /* as it was after the last collection */
+    gm_batch *open;          /* of the queue; NULL while that is empty */
+    uint64_t *storage_bytes; /* its owner's count, or NULL */
 };
 
 struct gm_plan {

@@ -27,7 +27,6 @@ gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint
                             .bytes = bytes,
                             .is_initialized = block == NULL};
     home->owners++;
-    home->storage_bytes += bytes;
     gm_storage_renew_version(storage);
     if (block) {
         block->backs_storage = true;
@@ -57,6 +56,9 @@ gm_kind gm_executor_allocate(gm_executor *executor, gm_tensor *tensor, gm_text t
         gm_storage_create(executor, block, block->ptr, block->bytes, &tensor->storage, error);
     if (kind != GM_OK) {
         gm_block_free_unheard(block);
+    } else if (executor->storage_bytes) {
+        tensor->storage->counted_in = executor->storage_bytes;
+        *executor->storage_bytes += block->bytes;
     }
     return kind;
 }
@@ -112,7 +114,9 @@ void gm_storage_release(gm_storage *storage) {
     if (storage->block) {
         end_block(storage);
     }
-    storage->home->storage_bytes -= storage->bytes;
+    if (storage->counted_in) {
+        *storage->counted_in -= storage->bytes;
+    }
     gm_executor_release(storage->home);
     free(storage->readers.items);
     free(storage->cause);
@@ -130,6 +134,10 @@ uint64_t gm_storage_owners(const gm_storage *storage) {
 
 gm_device *gm_storage_device(const gm_storage *storage) {
     return storage->home->stream->device;
+}
+
+gm_block *gm_storage_block(const gm_storage *storage) {
+    return storage->block;
 }
 
 uint64_t gm_storage_version(const gm_storage *storage) {

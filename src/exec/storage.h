@@ -26,6 +26,7 @@ void gm_storage_collect(gm_storage *storage);
 uint64_t gm_storage_owners(const gm_storage *storage);
 
 gm_device *gm_storage_device(const gm_storage *storage);
+gm_block *gm_storage_block(const gm_storage *storage); /* NULL if it is empty */
 
 /* A number that is new in the process whenever work that writes the storage is issued. */
 uint64_t gm_storage_version(const gm_storage *storage);

@@ -15,9 +15,6 @@ typedef struct {
 
 static void keep(gm_sink *base, const gm_record *record, gm_drops *drops) {
     memory_sink *sink = (memory_sink *)base;
-    if (sink->options.collected_only && !record->is_leak) {
-        return;
-    }
     gm_record *copy = gm_record_duplicate(record);
     gm_record *unwanted = NULL;
     bool kept = copy != NULL;

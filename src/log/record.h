@@ -37,7 +37,6 @@ typedef struct {
     gm_action action;
     gm_kind result;
     bool collected;
-    bool is_leak; /* collected, and not storage, which may be left to the collector */
 } gm_record;
 
 const char *gm_action_name(gm_action action);

@@ -79,9 +79,8 @@ gm_kind gm_null_sink_create(gm_sink **out, gm_error *error);
 /* memory_sink.c */
 
 typedef struct {
-    uint64_t capacity;   /* keep the newest this many; 0 keeps all */
-    bool keeps_oldest;   /* at capacity, ignore new records instead */
-    bool collected_only; /* keep only the frees that a collector made */
+    uint64_t capacity; /* keep the newest this many; 0 keeps all */
+    bool keeps_oldest; /* at capacity, ignore new records instead */
 } gm_memory_sink_options;
 
 gm_kind gm_memory_sink_create(gm_memory_sink_options options, gm_sink **out, gm_error *error);

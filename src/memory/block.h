@@ -58,6 +58,7 @@ typedef struct gm_block {
 
     /* A plain allocation or free reads only the two cache lines above. */
     struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
+    struct gm_audit_entry *audited; /* NULL unless it was allocated under an audit */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
 } gm_block;
 

@@ -19,7 +19,7 @@ static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block *
         return gm_leaf_explain(self, request, kind, error);
     }
     block->ptr = ptr;
-    stack->reserved_bytes += request->bytes;
+    gm_stack_count_reserved(stack, request->bytes);
     stack->peak_reserved_bytes = gm_max(stack->peak_reserved_bytes, stack->reserved_bytes);
     *out = block;
     return GM_OK;
@@ -33,8 +33,7 @@ static gm_kind deallocate(gm_resource *self, gm_block *block, gm_error *error) {
     GM_TRY(kind);
     /* Under the lock, so that the counters never show an address twice. */
     GM_TRY(GM_CALL(self->stack->device, error, cuMemFree, block->ptr));
-    self->stack->reserved_bytes -= block->bytes;
-    self->stack->returned_bytes += block->bytes;
+    gm_stack_count_returned(self->stack, block->bytes);
     gm_block_retire(block);
     return GM_OK;
 }

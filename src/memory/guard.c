@@ -86,6 +86,7 @@ static void report(const gm_block *block, gm_finding_kind kind, damage found, gm
                  found.bytes, found.bytes == 1 ? "byte was" : "bytes were",
                  outside ? "outside" : "to", GM_TEXT_ARGS(block->tag), block->bytes,
                  block->stream->id, outside ? "" : " after its free", found.first);
+    words->is_finding = true;
     gm_finding finding = {.kind = kind,
                           .tag = block->tag,
                           .offset = found.first,

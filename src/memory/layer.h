@@ -12,11 +12,6 @@
 #include "base/lock.h"
 #include "memory/resource.h"
 
-/* The driver_code of an OutOfMemory that was made up, and that freeing memory would not cure. */
-enum {
-    GM_ON_PURPOSE = -2
-};
-
 typedef enum {
     GM_RECLAIM_PENDING, /* retire the pending blocks */
     GM_RECLAIM_REAP,    /* and wait for every queued free */
@@ -38,6 +33,10 @@ typedef struct {
 
     gm_kind (*reclaim)(gm_resource *self, gm_reclaim depth, gm_error *error);
 
+    /* Of a leaf: gives the driver the memory that no block uses, for another stack's sake. Without
+     * it, the leaf is trimmed. */
+    gm_kind (*release_idle)(gm_resource *self, gm_error *error);
+
     /* Frees what the layer holds besides its own struct. No block of it is live. */
     void (*finish)(gm_resource *self);
 
@@ -50,7 +49,7 @@ typedef struct {
     bool tracks_use;   /* of a leaf */
 } gm_layer_type;
 
-typedef struct {
+typedef struct gm_stack {
     gm_lock lock;
     gm_device *device;
     gm_resource *leaf;
@@ -58,11 +57,14 @@ typedef struct {
     uint64_t peak_reserved_bytes;
     uint64_t returned_bytes; /* all that it has given back to the driver */
     uint64_t collections;
+    atomic_bool is_audited; /* some block was; without this a free would read one more cache line */
     gm_taker generations;
     gm_stamper stamper;
     gm_block *spare_blocks;
     gm_block *stranded; /* pending because their release failed */
     struct gm_block_slab *slabs;
+    struct gm_stack *next; /* in the device's list, under its stacks_lock */
+    struct gm_stack **link;
 } gm_stack;
 
 /* The first member of each layer's struct. */
@@ -105,7 +107,21 @@ static inline void gm_layer_unlock(gm_resource *layer) {
     gm_lock_release(&layer->stack->lock);
 }
 
+/* sharing.c */
+
+/* Put the stack in its device's list and take it out. The caller holds no stack's lock. */
+void gm_stack_join_device(gm_stack *stack);
+void gm_stack_leave_device(gm_stack *stack);
+
+/* Makes the device's other stacks release their idle memory, and says whether any did. It lets go
+ * of this stack's lock meanwhile. */
+bool gm_stack_ask_others(gm_stack *stack);
+
 /* ledger.c */
+
+/* A leaf calls these as it takes memory from the driver and gives it back. */
+void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes);
+void gm_stack_count_returned(gm_stack *stack, uint64_t bytes);
 
 /* A descriptor for the request, not yet live; its maker sets ptr. NULL if the host is out of
  * memory. gm_block_recycle takes back one that did not come to life. */

@@ -15,6 +15,23 @@ typedef struct gm_block_slab {
     struct gm_block_slab *next;
 } block_slab;
 
+static atomic_uint_fast64_t reserved_in_process;
+
+uint64_t gm_reserved_in_process(void) {
+    return atomic_load_explicit(&reserved_in_process, memory_order_relaxed);
+}
+
+void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes) {
+    stack->reserved_bytes += bytes;
+    atomic_fetch_add_explicit(&reserved_in_process, bytes, memory_order_relaxed);
+}
+
+void gm_stack_count_returned(gm_stack *stack, uint64_t bytes) {
+    stack->reserved_bytes -= bytes;
+    stack->returned_bytes += bytes;
+    atomic_fetch_sub_explicit(&reserved_in_process, bytes, memory_order_relaxed);
+}
+
 static bool add_slab(gm_stack *stack) {
     block_slab *slab = aligned_alloc(_Alignof(block_slab), sizeof *slab);
     if (slab == NULL) {

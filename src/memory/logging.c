@@ -21,7 +21,6 @@ static void begin(const gm_resource *base, gm_record *record, gm_action action,
     record->tag = block.tag;
     record->message = (gm_text){0};
     record->collected = false;
-    record->is_leak = false;
     gm_record_stamp(record, &base->stack->stamper);
 }
 
@@ -56,7 +55,6 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     gm_record record;
     begin(base, &record, GM_ACTION_DEALLOCATE, gm_block_describe(block));
     record.collected = block->collected;
-    record.is_leak = block->collected && !block->backs_storage;
     return emit(base, &record, gm_layer_deallocate(base->inner, block, error), error);
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
+#include "memory/audit.h"
 #include "memory/layer.h"
 
 static gm_resource *new_layer(const gm_layer_type *type, size_t size, gm_stack *stack) {
@@ -25,6 +26,7 @@ void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device) {
     stack->device = device;
     stack->leaf = leaf;
     leaf->capacity = device->total_bytes;
+    gm_stack_join_device(stack);
     return leaf;
 }
 
@@ -67,6 +69,7 @@ static void destroy_adaptor(gm_resource *adaptor) {
 static void destroy_leaf(gm_resource *leaf) {
     gm_stack *stack = leaf->stack;
     gm_error error;
+    gm_stack_leave_device(stack);
     gm_layer_lock(leaf);
     if (stack->reserved_bytes > 0) {
         atomic_fetch_add(&stack->device->collections, 1);
@@ -78,6 +81,9 @@ static void destroy_leaf(gm_resource *leaf) {
     }
     if (leaf->type->finish) {
         leaf->type->finish(leaf);
+    }
+    if (leaf->type->refresh_reserved == NULL) {
+        gm_stack_count_returned(stack, stack->reserved_bytes); /* what the driver would not take */
     }
     gm_stack_free_blocks(stack);
     gm_layer_unlock(leaf);
@@ -124,10 +130,21 @@ static gm_kind check_request(const gm_resource *maker, const gm_request *request
     return gm_device_check_poison(device, error);
 }
 
+/* Whether a leaf found the card full, and the request would fit if it had the card to itself. */
+static bool is_crowded_out(const gm_resource *layer, const gm_request *request,
+                           const gm_error *error) {
+    return layer->inner == NULL && error->driver_code == GM_CU_OUT_OF_MEMORY &&
+           request->bytes <= layer->capacity - gm_min(layer->stats.live_bytes, layer->capacity);
+}
+
 gm_kind gm_layer_allocate(gm_resource *layer, const gm_request *request, gm_block **out,
                           gm_error *error) {
     gm_kind kind = layer->type->makes_blocks ? check_request(layer, request, error) : GM_OK;
     if (kind == GM_OK) {
+        kind = layer->type->allocate(layer, request, out, error);
+    }
+    if (kind != GM_OK && is_crowded_out(layer, request, error) &&
+        gm_stack_ask_others(layer->stack)) {
         kind = layer->type->allocate(layer, request, out, error);
     }
     gm_stats *stats = &layer->stats;
@@ -263,6 +280,9 @@ static gm_kind end_block(gm_block *block, bool heard, bool collected, gm_error *
     }
     gm_resource *owner = block->owner;
     gm_stack *stack = owner->stack;
+    if (atomic_load_explicit(&stack->is_audited, memory_order_relaxed)) {
+        gm_audit_end_block(block, collected && !block->backs_storage);
+    }
     gm_layer_lock(owner);
     block->collected = collected;
     gm_kind kind = gm_layer_free(block, error);

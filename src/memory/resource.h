@@ -10,6 +10,11 @@
 #include "log/sink.h"
 #include "memory/block.h"
 
+/* The driver_code of an OutOfMemory that was made up, and that freeing memory would not cure. */
+enum {
+    GM_ON_PURPOSE = -2
+};
+
 typedef struct {
     uint64_t bytes;
     gm_stream *stream; /* NULL is the device's own */
@@ -84,6 +89,9 @@ void gm_resource_note_refused_free(gm_resource *resource, const gm_block_info *b
 gm_kind gm_resource_reap(gm_resource *resource, gm_error *error);
 gm_kind gm_resource_trim(gm_resource *resource, gm_error *error);
 gm_stats gm_resource_stats(gm_resource *resource);
+
+/* What all pools and direct resources have reserved, on any device. */
+uint64_t gm_reserved_in_process(void);
 
 /* Live plus pending bytes. */
 uint64_t gm_resource_outstanding(gm_resource *resource);

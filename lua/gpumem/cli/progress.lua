@@ -2,6 +2,7 @@
 
 local internal = require("gpumem")._internal
 local scope = require "gpumem.internal.scope"
+local words = require "gpumem.internal.words"
 
 local QUIET_SECONDS = 0.5
 local CLEAR_LINE = "\r\27[K"
@@ -17,7 +18,8 @@ return function(label)
   end
   local started, shown = internal.clock(), nil
   local function update(done, total, remark)
-    local text = ("%s: %d%%%s"):format(label, done * 100 // total, remark and ", " .. remark or "")
+    local text = words.printable(
+      ("%s: %d%%%s"):format(label, done * 100 // total, remark and ", " .. remark or ""))
     if text ~= shown and math.max(os.clock(), internal.clock() - started) > QUIET_SECONDS then
       shown = text
       io.stderr:write(CLEAR_LINE, text)

@@ -7,6 +7,7 @@ local report = require "gpumem.cli.report"
 local scope = require "gpumem.internal.scope"
 local sweep = require "gpumem.scenario.sweep"
 local text = require "gpumem.cli.run.text"
+local words = require "gpumem.internal.words"
 
 -- Enough for all the blocks that a report holds. More would only cost host memory.
 local RECORDS_FOR_A_REPORT = 2000000
@@ -27,6 +28,11 @@ local function configure(command)
   report.add(command)
 end
 
+---@param line string
+local function show_line(line)
+  print(words.printable_lines(line))
+end
+
 ---@param args table
 ---@return gpumem.scenario.Options? options
 ---@return string? message
@@ -40,7 +46,7 @@ local function options_of(args)
     timeout = args.timeout,
     records = args.report and RECORDS_FOR_A_REPORT or 0,
     params = {},
-    log = not args.fail_each and (args.seeds or 1) == 1 and print or nil,
+    log = not args.fail_each and (args.seeds or 1) == 1 and show_line or nil,
   }
   for _, setting in ipairs(args.set) do
     local key, value = setting:match("^([^=]+)=(.*)$")
@@ -62,7 +68,7 @@ local function sweep_in_view(args, options)
   local hooks, latest = {}, nil
   local _ <close> = scope.on_exit(function(interruption)
     if interruption and latest and not latest.passed then
-      io.stderr:write(text.show(latest, args), "\n")
+      io.stderr:write(words.printable_lines(text.show(latest, args)), "\n")
     end
   end)
   local update, _ <close> = progress_line("Running " .. args.scenario)

@@ -38,21 +38,55 @@ local function escape(bytes)
   end))
 end
 
----A name from a file is any bytes, and must not steer the terminal.
----@param text string
+-- The controls of ASCII and Latin-1 but for tab and line feed, and those that reorder a line.
+local CONTROLS = {
+  "[\0-\8\11-\31\127]", "\xC2[\x80-\x9F]", "\xE2\x80[\xA8-\xAE]", "\xE2\x81[\xA6-\xA9]",
+}
+
+---@param text string In UTF-8.
+---@param replace fun(character: string): string
+---@return string
+function words.replace_controls(text, replace)
+  for _, pattern in ipairs(CONTROLS) do
+    text = text:gsub(pattern, replace)
+  end
+  return text
+end
+
+---Text that cannot steer a terminal. It keeps its tabs and its lines.
+---@param text string Any bytes.
+---@return string
+function words.printable_lines(text)
+  return (text:gsub("[^\n]+", function(line)
+    return words.replace_controls(utf8.len(line) and line or line:gsub("[\x80-\xFF]", escape),
+      escape)
+  end))
+end
+
+---The same on one line, so that a name cannot pass for a line of ours.
+---@param text string Any bytes.
 ---@param longest? integer In characters.
 ---@return string
 function words.printable(text, longest)
-  text = text:gsub(utf8.len(text) and "\xC2[\x80-\x9F]" or "[\x80-\xFF]", escape)
-  text = text:gsub("[\0-\31\127]", escape)
+  text = words.printable_lines(text):gsub("[\t\n]", escape)
   local cut = longest and utf8.len(text) > longest and utf8.offset(text, longest)
   return cut and text:sub(1, cut - 1) .. "…" or text
 end
 
 ---@param word string
----@return string quoted As it is, if a shell would leave it so.
+---@return string quoted As it is, if a shell would leave it so. It is safe to print.
 function words.for_shell(word)
-  return word:find("^[%w_./:=+,@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+  if word:find("^[A-Za-z0-9_./:=+,@-]+$") then
+    return word
+  elseif words.printable(word) == word then
+    return "'" .. word:gsub("'", [['\'']]) .. "'"
+  end
+  -- A shell drops the line feeds that end a command's output, so those stay as they are.
+  local body, ending = word:match("^(.-)(\n*)$")
+  body = body:gsub("[^A-Za-z0-9_./:=+,@ ]", function(byte)
+    return ("\\%03o"):format(byte:byte())
+  end)
+  return ("\"$(printf '%s')%s\""):format(body, ending)
 end
 
 return words

@@ -2,12 +2,14 @@
 
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
+local judge = require "gpumem.scenario.verdict"
 local values = require "gpumem.internal.values"
 local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 
-local FINDINGS_SHOWN = 10
+-- How the sources of gpumem's own modules begin.
+local LIBRARY = debug.getinfo(1, "S").source:gsub("scenario/attempt%.lua$", "")
 
 ---@alias gpumem.scenario.Listener fun(what: "phase"|"log", text: string)
 
@@ -18,6 +20,7 @@ local FINDINGS_SHOWN = 10
 ---@field seed integer
 ---@field settings table<string, any>
 ---@field fault? gpumem.scenario.Fault
+---@field mark? string What the messages of that failure hold. It is set as the run begins.
 ---@field count_calls? boolean
 ---@field records? integer Keep this many records. If the run fails or `observe_pass` is set, they
 ---are packed for a report.
@@ -31,15 +34,6 @@ local FINDINGS_SHOWN = 10
 ---@field problems string[] Empty if it passed.
 ---@field phase? string Where it failed.
 ---@field seed integer
-
----@class gpumem.scenario.Verdict
----@field problems string[] Empty if it passed.
----@field phase? string
----@field isolate? boolean
----@field tally? gpumem.scenario.Tally
----@field fault_was_reached? boolean
----@field excused? string The error on which it stopped after the injected failure.
----@field observed? gpumem.report.Observation
 
 ---@param device string|gpumem.Device
 ---@param seed integer
@@ -73,81 +67,6 @@ local function inject(device, fault)
   end
 end
 
----@param device gpumem.Device
----@param first integer Those before it are not this run's.
----@param account gpumem.scenario.Account
----@return table[]
-local function findings_of(device, first, account)
-  local all = device:findings()
-  local findings = table.move(all, first, #all, 1, {})
-  for _, finding in ipairs(findings) do
-    local phase = account.found_in[finding.message]
-    finding.phase = phase == nil and account.phase or phase or nil
-    finding.expected = account.expected[finding.kind] == true
-  end
-  return findings
-end
-
----@param verdict gpumem.scenario.Verdict
----@param findings table[]
-local function judge_findings(verdict, findings)
-  local problems, count = verdict.problems, 0
-  for _, finding in ipairs(findings) do
-    count = count + (finding.expected and 0 or 1)
-    if not finding.expected and count <= FINDINGS_SHOWN then
-      if #problems == 0 then
-        verdict.phase = finding.phase
-      end
-      local elsewhere = finding.phase ~= verdict.phase and finding.phase
-      table.insert(problems,
-        finding.message .. (elsewhere and (" (in phase '%s')"):format(elsewhere) or ""))
-    end
-  end
-  if count > FINDINGS_SHOWN then
-    table.insert(problems, ("and %d more findings"):format(count - FINDINGS_SHOWN))
-  end
-end
-
----@param problems string[]
----@param findings table[]
----@param expected table<string, boolean>
-local function miss_findings(problems, findings, expected)
-  local seen = {}
-  for _, finding in ipairs(findings) do
-    seen[finding.kind] = true
-  end
-  for _, kind in ipairs(values.sorted_keys(expected)) do
-    if not seen[kind] then
-      table.insert(problems, ("expected a finding of kind %s, but there was none"):format(kind))
-    end
-  end
-end
-
----@param account gpumem.scenario.Account
----@param findings table[]
----@param fault_was_reached? boolean
----@return gpumem.scenario.Verdict
-local function judge(account, findings, fault_was_reached)
-  local failure = account.error
-  -- No failed call can excuse these two.
-  local is_excused = fault_was_reached and failure
-    and not (failure:find("wrong counter") or failure:find("wrong contents"))
-  local verdict = {
-    problems = { not is_excused and failure or nil },
-    phase = account.phase,
-    isolate = account.isolate,
-    tally = account.tally,
-    fault_was_reached = fault_was_reached,
-    excused = is_excused and failure or nil,
-  }
-  judge_findings(verdict, findings)
-  table.move(account.problems, 1, #account.problems, #verdict.problems + 1, verdict.problems)
-  if not failure and not fault_was_reached then
-    miss_findings(verdict.problems, findings, account.expected)
-  end
-  return verdict
-end
-
 ---With the scenario's Lua state gone, a failed call on the way must not have lost device memory
 ---or a handle.
 ---@param problems string[]
@@ -178,24 +97,31 @@ end
 ---@return gpumem.Kind? kind
 local function conduct(order, play, ends_state)
   local device <close>, message, kind = open_device(order.device, order.seed)
-  local was_reached, account
-  if device and order.fault then
-    was_reached, message, kind = inject(device, order.fault)
-  end
-  if not device or message then
+  if not device then
     return nil, message, kind
   end
-  local first_finding = #device:findings() + 1
+  local _ <close> = internal.audit.begin(device, LIBRARY)
+  local was_reached, account
+  if order.fault then
+    was_reached, message, kind = inject(device, order.fault)
+    if not was_reached then
+      return nil, message, kind
+    end
+    order.mark = internal.audit.mark_failure(device, order.fault.call, order.fault.use)
+  end
   local sink <close> = order.records and assert(internal.prefix_sink(order.records)) or nil
   account, message, kind = play(device, sink)
   if not account then
     return nil, message, kind
   end
+  internal.audit.begin_judging(0)
   if account.tally then
     faults.book(account.tally, "(cleanup)", assert(device:calls()))
   end
-  local findings = findings_of(device, first_finding, account)
-  local verdict = judge(account, findings, was_reached and was_reached())
+  local is_reached = was_reached and was_reached()
+  local verdict, findings = judge(account, is_reached and order.mark or nil)
+  verdict.isolate, verdict.tally = account.isolate, account.tally
+  verdict.fault_was_reached = is_reached
   if order.fault and ends_state then
     check_card_is_empty(verdict.problems, device)
   end
@@ -217,6 +143,8 @@ local attempt = {}
 ---@return string? message
 ---@return gpumem.Kind? kind
 function attempt.here(order, tell)
+  -- What the caller's garbage does as it ends is not this run's.
+  internal.collect()
   return conduct(order, function(device, sink)
     return require "gpumem.scenario.run"(order, device, sink, tell)
   end, false)

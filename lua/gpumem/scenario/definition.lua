@@ -1,13 +1,14 @@
 -- Loads a scenario and settles its parameters.
 
 local files = require "gpumem.internal.files"
+local internal = require("gpumem")._internal
 local scope = require "gpumem.internal.scope"
 local values = require "gpumem.internal.values"
 
 local fail = values.fail
 
 ---@class gpumem.Scenario
----@field run fun(run: gpumem.Run): any, string? It fails by an error, or nil and a message.
+---@field run fun(run: gpumem.Run): any, string? It fails by an error, by false, or by nil and why.
 ---@field params? table<string, any> Each parameter's default.
 ---@field isolate? boolean
 
@@ -73,27 +74,46 @@ function definition.search_beside(source)
   return scope.on_exit(function() package.path = before end)
 end
 
----Adds the traceback, down to the scenario's own function.
+---A table with no text of its own is shown by its fields, one of which may be a call's message.
 ---@param failure any
 ---@return string
-local function with_traceback(failure)
-  local text = debug.traceback(tostring(failure), 2)
-  return (text:gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/definition%.lua.*$", ""))
+local function describe(failure)
+  local metatable = debug.getmetatable(failure)
+  if type(failure) ~= "table" or metatable and metatable.__tostring then
+    return tostring(failure)
+  end
+  local fields = {}
+  for i, key in ipairs(values.sorted_keys(failure)) do
+    fields[i] = ("%s = %s"):format(key, values.show(failure[key]))
+  end
+  return "{ " .. table.concat(fields, ", ") .. " }"
 end
 
 ---Calls a scenario's code. What a Ctrl-C or a timeout raises is passed on.
 ---@param code function
 ---@param ... any
----@return boolean finished
----@return any result Or the error, with its traceback; or the message that it gave after nil.
+---@return any result
+---@return string[] errors Each with its traceback; or why the results say that it failed.
 function definition.call(code, ...)
-  local finished, result, message = xpcall(code, with_traceback, ...)
-  if not finished and scope.is_interruption(result) then
-    error(result, 0)
-  elseif not result and type(message) == "string" then
-    return false, message
+  local errors = {}
+  local finished, result, why = xpcall(code, function(failure)
+    errors[#errors + 1] = debug.traceback(describe(failure), 2)
+      :gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/definition%.lua.*$", "")
+    return errors[#errors]
+  end, ...)
+  if finished then
+    errors[1] = not result and why ~= nil and describe(why)
+      or result == false and "the scenario returned false" or nil
+    return result, errors
   end
-  return finished, result
+  -- No handler runs when the host is out of memory.
+  errors[#errors + 1] = errors[#errors] ~= result and tostring(result) or nil
+  for _, failure in ipairs(errors) do
+    if scope.is_interruption(failure) and internal.may_be_interrupted() then
+      error(failure, 0)
+    end
+  end
+  return nil, errors
 end
 
 ---@param source string|function|gpumem.Scenario
@@ -107,11 +127,12 @@ function definition.load(source)
   -- Globals of its own, so that what one scenario leaves in them is not the next one's leak.
   local chunk, message = loadfile(source, "t", setmetatable({}, { __index = _G }))
   if not chunk then
-    return fail(tostring(message):find("^cannot %a+ ") and "Io" or "Script", "%s", message)
+    local file <close> = io.open(source)
+    return fail(file and file:read(0) and "Script" or "Io", "%s", message)
   end
-  local loaded, value = definition.call(chunk)
-  if not loaded then
-    return fail("Script", "%s", (value:gsub("\nstack traceback:.*", "")))
+  local value, errors = definition.call(chunk)
+  if errors[1] then
+    return fail("Script", "%s", (errors[1]:gsub("\nstack traceback:.*", "")))
   end
   return normalize(value, source)
 end

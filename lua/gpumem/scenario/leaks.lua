@@ -1,112 +1,57 @@
--- Watches a resource for blocks that nobody freed, and for counters that do not add up.
+-- The wording of leaks.
 
-local gpumem = require "gpumem"
 local words = require "gpumem.internal.words"
 
-local internal = gpumem._internal
+local format_size = require("gpumem")._internal.format_size
 
----@class gpumem.scenario.Watch
----@field private resource gpumem.Resource Our own handle; the scenario may close its own.
----@field private sink gpumem.Sink The collector's frees.
----@field private earlier table<integer, boolean> Generations that were live before the watch.
----@field private collected_before integer
-local Watch = {}
-Watch.__index = Watch
+-- A loop that tags each block with its number would otherwise fill the screen.
+local GROUPS_SHOWN = 20
+
+---@class gpumem.scenario.Leak One block, or `count` of them with `bytes` in all.
+---@field tag string
+---@field bytes integer
+---@field count? integer
+---@field origin? string The line that allocated it.
 
 local leaks = {}
 
----@param resource gpumem.Resource
----@return gpumem.scenario.Watch watch
----@return gpumem.Resource logged What the scenario should allocate from.
-function leaks.watch(resource)
-  local sink = assert(internal.collected_sink())
-  local logged = assert(gpumem.resource.logging(resource, sink))
-  local earlier = {}
-  for _, block in ipairs(assert(resource:live())) do
-    earlier[block.generation] = true
-  end
-  return setmetatable({
-    resource = internal.duplicate(resource),
-    sink = sink,
-    earlier = earlier,
-    collected_before = resource:stats().collected_blocks,
-  }, Watch), logged
-end
-
----One line for each tag, the most bytes first.
----@param lines string[]
----@param blocks { tag: string?, bytes: integer? }[]
----@param fate string
-function leaks.describe(lines, blocks, fate)
-  local groups, by_tag = {}, {}
+---@param blocks gpumem.scenario.Leak[]
+---@return gpumem.scenario.Leak[] groups One for each tag and origin, the most bytes first.
+local function group(blocks)
+  local groups, keys, by_key = {}, {}, {}
   for _, block in ipairs(blocks) do
-    local group = by_tag[block.tag]
-    if not group then
-      group = { tag = block.tag, count = 0, bytes = 0 }
-      by_tag[block.tag], groups[#groups + 1] = group, group
+    local key = block.tag .. "\0" .. (block.origin or "")
+    local found = by_key[key]
+    if not found then
+      found = { tag = block.tag, origin = block.origin, count = 0, bytes = 0 }
+      by_key[key], keys[found], groups[#groups + 1] = found, key, found
     end
-    group.count, group.bytes = group.count + 1, group.bytes + block.bytes
+    found.count, found.bytes = found.count + (block.count or 1), found.bytes + block.bytes
   end
   table.sort(groups, function(a, b)
-    return a.bytes > b.bytes or a.bytes == b.bytes and a.tag < b.tag
+    return a.bytes > b.bytes or a.bytes == b.bytes and keys[a] < keys[b]
   end)
-  for _, group in ipairs(groups) do
-    lines[#lines + 1] = ("leak: %s tagged '%s', %s, %s"):format(words.count(group.count, "block"),
-      group.tag, internal.format_size(group.bytes), fate)
-  end
+  return groups
 end
 
----@param problems string[]
----@param resource gpumem.Resource Reaped.
----@param live { bytes: integer }[]
-local function check_counters(problems, resource, live)
-  local stats, bytes = resource:stats(), 0
-  for _, block in ipairs(live) do
-    bytes = bytes + block.bytes
-  end
-  local function check(name, actual, expected, relation)
-    if actual < expected or actual > expected and not relation then
-      table.insert(problems, ("wrong counter: at the end %s is %d, but should be %s%d"):format(
-        name, actual, relation or "", expected))
+---Adds a line for each tag and origin.
+---@param lines string[]
+---@param blocks gpumem.scenario.Leak[]
+---@param fate string
+function leaks.describe(lines, blocks, fate)
+  local count, bytes = 0, 0
+  for position, leak in ipairs(group(blocks)) do
+    if position > GROUPS_SHOWN then
+      count, bytes = count + leak.count, bytes + leak.bytes
+    else
+      lines[#lines + 1] = words.printable(("leak: %s tagged '%s', %s, %s%s"):format(
+        words.count(leak.count, "block"), leak.tag, format_size(leak.bytes), fate,
+        leak.origin and (" (allocated at %s)"):format(leak.origin) or ""))
     end
   end
-  check("live_blocks", stats.live_blocks, #live)
-  check("live_bytes", stats.live_bytes, bytes)
-  check("bytes_outstanding", resource:bytes_outstanding(), bytes + stats.pending_bytes)
-  -- A guard above it may hold blocks back, and they stay pending until that one is reaped.
-  check("pending_bytes", stats.pending_bytes, 0, "at least ")
-  check("reserved_bytes", stats.reserved_bytes, bytes, "at least ")
-  check("peak_live_bytes", stats.peak_live_bytes, bytes, "at least ")
-end
-
----Ends the watch and adds a line to `problems` for each leak. Collect garbage first.
----@param problems string[]
----@param insist fun(method: function, object: any): any, string?, gpumem.Kind? Makes a call.
-function Watch:finish(problems, insist)
-  local resource <close> = self.resource
-  local sink <close> = self.sink
-  local live, leaked = assert(resource:live()), {}
-  for _, block in ipairs(live) do
-    leaked[#leaked + 1] = not self.earlier[block.generation] and block or nil
-  end
-  local earlier_problems = #problems
-  leaks.describe(problems, leaked, "still live at the end")
-  leaks.describe(problems, assert(sink:snapshot()), "left to the garbage collector")
-  if #problems > earlier_problems then
-    problems[#problems] = problems[#problems] .. "; free a block on every path, early returns and "
-      .. "errors too, as 'local block <close> = ...' does"
-  end
-  local unlogged = resource:stats().collected_blocks - self.collected_before - #sink
-  if unlogged > 0 then
-    problems[#problems + 1] = ("leak: %d left to the garbage collector; allocate from the "
-      .. "resource that run:watch returns to see their tags"):format(unlogged)
-  end
-  -- This makes a guard check its quarantine.
-  local reaped, message, kind = insist(resource.reap_pending, resource)
-  if reaped then
-    check_counters(problems, resource, live)
-  elseif kind ~= "Poisoned" then
-    problems[#problems + 1] = message
+  if count > 0 then
+    lines[#lines + 1] = ("leak: %s, %s, %s"):format(words.count(count, "more block"),
+      format_size(bytes), fate)
   end
 end
 

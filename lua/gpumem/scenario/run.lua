@@ -1,10 +1,10 @@
--- The part of a run that happens in the scenario's Lua state: the object that it is given, and what
--- can be said about it before that state ends. attempt.lua has the rest.
+-- The part of a run that happens in the scenario's Lua state: the object that it is given, and the
+-- call of its function. attempt.lua has the rest.
 
+local clean_up = require "gpumem.scenario.clean_up"
 local definition = require "gpumem.scenario.definition"
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
-local leaks = require "gpumem.scenario.leaks"
 local misuse = require "gpumem.internal.misuse"
 local values = require "gpumem.internal.values"
 
@@ -18,6 +18,9 @@ local FINDING_KINDS = {
   DriverMisuse = true,
 }
 
+-- A collection at every phase would make a run's time grow with the square of its length.
+local PHASES_THAT_COLLECT = 100
+
 ---@class gpumem.Run
 ---@field device gpumem.Device
 ---@field seed integer
@@ -27,12 +30,12 @@ Run.__index = Run
 
 ---@class gpumem.scenario.Account What a run leaves behind, as plain data.
 ---@field isolate? boolean
----@field error? string With its traceback.
+---@field errors string[] With tracebacks. Closing a variable after an error may raise another.
 ---@field problems string[]
 ---@field phase? string The last one entered.
 ---@field phases { name: string, order_counter: integer }[] Only if there is a sink.
 ---@field expected table<string, boolean>
----@field found_in table<string, string|false> The phase of each finding so far, by its message.
+---@field spans { phase: string?, last_finding: integer }[] The phases that had findings.
 ---@field tally? gpumem.scenario.Tally
 
 ---@class gpumem.scenario.Progress
@@ -40,8 +43,9 @@ Run.__index = Run
 ---@field device gpumem.Device A handle that the scenario cannot close.
 ---@field sink? gpumem.Sink
 ---@field tell gpumem.scenario.Listener
----@field watches gpumem.scenario.Watch[]
----@field recorded gpumem.Resource[] Those that log to the sink.
+---@field phases integer How many have begun.
+---@field refusal? string
+---@field watched gpumem.Resource[] Handles that the scenario cannot close.
 
 ---Kept apart, so that a run has no fields but the documented ones.
 ---@type table<gpumem.Run, gpumem.scenario.Progress>
@@ -56,10 +60,9 @@ end
 ---@param state gpumem.scenario.Progress
 local function end_phase(state)
   local account = state.account
-  for _, finding in ipairs(state.device:findings()) do
-    if account.found_in[finding.message] == nil then
-      account.found_in[finding.message] = account.phase or false
-    end
+  local listed, latest = internal.audit.settle(), account.spans[#account.spans]
+  if listed > (latest and latest.last_finding or 0) then
+    table.insert(account.spans, { phase = account.phase, last_finding = listed })
   end
   if account.tally then
     faults.book(account.tally, account.phase or "(start)", assert(state.device:calls()))
@@ -68,9 +71,11 @@ end
 
 ---Names what follows, for the log and for a failure's report.
 ---@param name string
-function Run:phase(name)
+function Run:phase(name, ...)
   local state = progress(self)
   misuse.expect(name, "string", "a phase's name")
+  misuse.no_more(1, ...)
+  internal.pause_pacer(true)
   end_phase(state)
   state.account.phase = name
   if state.sink then
@@ -78,8 +83,11 @@ function Run:phase(name)
       { name = name, order_counter = internal.mark_order_counter() })
   end
   state.tell("phase", name)
-  -- Last, so that garbage which only some kinds of run make above cannot move a later collection.
-  internal.collect()
+  internal.pause_pacer(false)
+  state.phases = state.phases + 1
+  if state.phases <= PHASES_THAT_COLLECT then
+    internal.collect()
+  end
 end
 
 ---Logs the values on one line.
@@ -94,8 +102,9 @@ end
 
 ---Says that the scenario causes a finding of this kind on purpose. It fails if there is none.
 ---@param kind gpumem.FindingKind
-function Run:expect(kind)
+function Run:expect(kind, ...)
   local state = progress(self)
+  misuse.no_more(1, ...)
   if not FINDING_KINDS[kind] then
     error(("'%s' is no kind of finding; the kinds are %s"):format(kind,
       table.concat(values.sorted_keys(FINDING_KINDS), ", ")), 2)
@@ -103,83 +112,49 @@ function Run:expect(kind)
   state.account.expected[kind] = true
 end
 
----Logs the resource to the run's sink, unless its blocks reach that further down.
----@param state gpumem.scenario.Progress
----@param resource gpumem.Resource A handle to take over.
----@return gpumem.Resource
-local function record(state, resource)
-  for _, earlier in ipairs(state.recorded) do
-    if internal.stands_on(resource, earlier) then
-      return resource
-    end
-  end
-  local inner <close> = resource
-  local logged = assert(gpumem.resource.logging(inner, state.sink))
-  table.insert(state.recorded, internal.duplicate(logged))
-  return logged
+---Ends the run as bad input, and not as a failure.
+---@param message string Says which parameter's value will not do.
+---@return any never
+function Run:refuse(message, ...)
+  local state = progress(self)
+  misuse.expect(message, "string", "a refusal's message")
+  misuse.no_more(1, ...)
+  state.refusal = message
+  error(message, 0)
 end
 
----Checks the resource for leaks when the scenario ends.
+---Whether the resource's blocks reach the run's sink already.
+---@param state gpumem.scenario.Progress
+---@param resource gpumem.Resource
+---@return boolean
+local function is_recorded(state, resource)
+  for _, earlier in ipairs(state.watched) do
+    if internal.stands_on(resource, earlier) then
+      return true
+    end
+  end
+  return false
+end
+
+---Has a report chart the resource.
 ---@param resource gpumem.Resource?
 ---@param why? string A failed constructor's message, which is then raised.
 ---@return gpumem.Resource logged The resource to allocate from.
-function Run:watch(resource, why)
+function Run:watch(resource, why, ...)
   local state = progress(self)
   if resource == nil and type(why) == "string" then
     error(why, 2)
   end
   misuse.expect(resource, "resource", "what run:watch is given")
-  local watch, logged = leaks.watch(resource --[[@as gpumem.Resource]])
-  table.insert(state.watches, watch)
-  logged = state.sink and record(state, logged) or logged
-  internal.collect()
+  misuse.no_more(1, why, ...)
+  ---@cast resource gpumem.Resource
+  internal.pause_pacer(true)
+  local is_charted = state.sink and not is_recorded(state, resource)
+  local nowhere <close> = assert(gpumem.sink.null())
+  local logged = assert(gpumem.resource.logging(resource, is_charted and state.sink or nowhere))
+  internal.pause_pacer(false)
+  table.insert(state.watched, internal.duplicate(logged))
   return logged
-end
-
----Those that are still open on the device, the oldest stream first.
----@param device gpumem.Device
----@return gpumem.Executor[]
-local function executors_on(device)
-  local found = {}
-  for exec in next, internal.executors() do
-    local is_open, own = pcall(function() return exec.device end)
-    found[#found + 1] = is_open and own == device and exec or nil
-  end
-  table.sort(found, function(a, b) return a.stream.id < b.stream.id end)
-  return found
-end
-
----@param state gpumem.scenario.Progress
----@param is_injected boolean
-local function clean_up(state, is_injected)
-  -- The injected failure may land on a call of ours, or be kept from a finalizer for one.
-  local function insist(method, object)
-    local done, message, kind = method(object)
-    if not done and is_injected then
-      return method(object)
-    end
-    return done, message, kind
-  end
-  local device, account = state.device, state.account
-  -- Poison that the scenario has met is its own business, but a fault that it never saw is not.
-  local poison_is_meant = internal.known_poisoned(device) or account.expected.OutOfBounds
-  -- Twice, because a finalizer may drop the last reference to a block.
-  internal.collect()
-  internal.collect()
-  -- Storage that only an executor's queue holds is no leak.
-  for _, exec in ipairs(executors_on(device)) do
-    insist(exec.synchronize, exec)
-  end
-  local synchronized, message, kind = insist(device.synchronize, device)
-  if not synchronized and not (kind == "Poisoned" and poison_is_meant) then
-    table.insert(account.problems, message)
-  end
-  for _, resource in ipairs(state.recorded) do
-    resource:close()
-  end
-  for _, watch in ipairs(state.watches) do
-    watch:finish(account.problems, insist)
-  end
 end
 
 ---@param order gpumem.scenario.Order
@@ -207,7 +182,7 @@ end
 return function(order, device, sink, tell)
   local _ <close> = definition.search_beside(order.source)
   local _ <close> = internal.pace_collector()
-  local account = { problems = {}, phases = {}, expected = {}, found_in = {} }
+  local account = { phases = {}, expected = {}, spans = {} }
   account.tally = order.count_calls and faults.tally(assert(device:calls())) or nil
   math.randomseed(order.seed)
   local scenario, message, kind = prepare(order)
@@ -219,17 +194,18 @@ return function(order, device, sink, tell)
   local own <close> = internal.duplicate(device)
   local run = setmetatable({ device = own, seed = order.seed, params = scenario.params }, Run)
   local state = {
-    account = account, device = device, sink = sink, tell = tell, watches = {}, recorded = {},
+    account = account, device = device, sink = sink, tell = tell, phases = 0, watched = {},
   }
   progress_of[run] = state
   internal.collect()
-  local finished, failure = definition.call(scenario.run, run)
-  local refusal = not finished and not account.phase and failure:match("^parameter '[^\n]*")
-  if refusal then
-    return values.fail("InvalidArgument", "%s", refusal)
+  account.errors = select(2, definition.call(scenario.run, run))
+  if state.refusal then
+    return values.fail("InvalidArgument", "%s", state.refusal)
   end
-  account.error = not finished and failure or nil
   end_phase(state)
-  clean_up(state, order.fault ~= nil)
+  for _, resource in ipairs(state.watched) do
+    resource:close()
+  end
+  account.problems = clean_up(device, order.mark)
   return account
 end

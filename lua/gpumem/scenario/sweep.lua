@@ -28,10 +28,22 @@ local DEFAULT_RECORDS = 50000
 local Sweep = {}
 Sweep.__index = Sweep
 
+---The value as the command reads it back. That knows no locale, though the caller may have set one.
+---@param value any
+---@return string
+local function as_argument(value)
+  if math.type(value) ~= "float" then
+    return tostring(value)
+  end
+  local text = ("%.15g"):format(value)
+  text = tonumber(text) == value and text or ("%.17g"):format(value)
+  return (text:gsub("[^0-9a-z+-]+", "."):gsub("inf", "1e999"))
+end
+
 ---@param seed integer
 ---@param fault? gpumem.scenario.Fault
 ---@param timeout? number
----@return string? command Nil for a scenario that is no file.
+---@return string? command Nil for a scenario that is no file, or a parameter that is a table.
 function Sweep:command(seed, fault, timeout)
   if type(self.source) ~= "string" then
     return nil
@@ -40,12 +52,13 @@ function Sweep:command(seed, fault, timeout)
   local device = venue.device_name(self.venue.device)
   local parts = { "gpumem run", words.for_shell(path), "--device", device, "--seed", seed }
   parts[#parts + 1] = fault and "--fail " .. faults.format(fault)
-  parts[#parts + 1] = timeout and ("--timeout %g"):format(timeout)
+  parts[#parts + 1] = timeout and "--timeout " .. as_argument(timeout)
   local settings = self.options.params or {}
   for _, key in ipairs(values.sorted_keys(settings)) do
-    local value = settings[key]
-    local text = math.type(value) == "float" and ("%.17g"):format(value) or tostring(value)
-    table.insert(parts, "--set " .. words.for_shell(key .. "=" .. text))
+    if type(settings[key]) == "table" then
+      return nil
+    end
+    table.insert(parts, "--set " .. words.for_shell(key .. "=" .. as_argument(settings[key])))
   end
   return table.concat(parts, " ")
 end
@@ -103,11 +116,11 @@ function Sweep:count_fault(seed, fault, verdict)
   local summary = assert(self.result.fail_each)
   local field = verdict.fault_was_reached == false and "unreached" or "injected"
   summary[field] = summary[field] + 1
-  if verdict.excused and not verdict.excused:find(fault.call, 1, true) then
+  if verdict.other_error then
     table.insert(summary.other_errors, {
       seed = seed,
       fail = faults.format(fault),
-      message = verdict.excused:match("[^\n]*"),
+      message = verdict.other_error:match("[^\n]*"),
       command = self:command(seed, fault),
     })
   end

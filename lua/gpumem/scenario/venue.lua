@@ -4,6 +4,7 @@ local attempt = require "gpumem.scenario.attempt"
 local builtins = require "gpumem.scenario.builtins"
 local definition = require "gpumem.scenario.definition"
 local gpumem = require "gpumem"
+local words = require "gpumem.internal.words"
 
 ---@class gpumem.scenario.Venue
 ---@field device string|gpumem.Device
@@ -55,7 +56,7 @@ function Venue:run(order, timeout)
   local function tell(what, text)
     phase = what == "phase" and text or phase
     if self.log then
-      self.log(what == "phase" and "== " .. text or text)
+      self.log(what == "phase" and "== " .. words.printable(text) or text)
     end
   end
   if not self.is_remote then

@@ -59,14 +59,14 @@ end
 
 ---@param run gpumem.Run
 local function cache_contention(run)
-  params.check(run.params)
+  params.check(run)
   local writers, steps, processes = run.params.writers, run.params.steps, run.params.processes
   local folder, _ <close> = scratch_folder(run.params.folder)
   local lines, entries = folder .. "/lines", folder .. "/entries"
   local probe <close> = gpumem.cache_file(lines)
   local is_usable, why = probe:valid()
   if not is_usable then
-    error("parameter 'folder': " .. why, 0)
+    run:refuse("parameter 'folder': " .. why)
   end
 
   run:phase("append")

@@ -14,7 +14,7 @@ local REMEMBERED = 16384 -- operations kept for shrinking, so that any length ta
 local function churn(run)
   local bench <close> = workbench.open(run)
   local player = new_player(bench)
-  local choose = new_chooser(run.params, player.blocks)
+  local choose = new_chooser(run, player.blocks)
   local info, earlier_findings = assert(run.device:info()), #run.device:findings()
   local history, count = {}, 0
 

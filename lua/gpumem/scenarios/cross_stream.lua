@@ -34,7 +34,7 @@ end
 ---@param run gpumem.Run
 local function cross_stream(run)
   local bench <close> = workbench.open(run)
-  local largest = params.size(run.params, "largest")
+  local largest = params.size(run, "largest")
 
   run:phase("hand around")
   local copies = {}

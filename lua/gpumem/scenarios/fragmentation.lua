@@ -53,7 +53,7 @@ end
 local function fragmentation(run)
   local bench <close> = workbench.open(run)
   if run.params.usable > 1 then
-    error(("parameter 'usable' must be at most 1, not %g"):format(run.params.usable), 0)
+    run:refuse(("parameter 'usable' must be at most 1, not %g"):format(run.params.usable))
   end
   -- A little is left over, for a guard's redzones and for alignment.
   local piece_bytes = math.max(bench.limit // run.params.pieces - 4096, 1)

@@ -122,8 +122,8 @@ end
 local function poison_lifecycle(run)
   local fault, device = run.params.fault, run.device
   if fault ~= "illegal_address" and fault ~= "misaligned" and fault ~= "trap" then
-    error(("parameter 'fault' cannot be '%s'; use illegal_address, misaligned or trap")
-      :format(fault), 0)
+    run:refuse(("parameter 'fault' cannot be '%s'; use illegal_address, misaligned or trap")
+      :format(fault))
   end
   if run.params.recoverable then
     device = assert(gpumem.simulator { seed = run.seed, recoverable = true })

@@ -26,17 +26,18 @@ local Weights = {
   end,
 }
 
----@param name string
+---@param run gpumem.Run
 ---@return gpumem.ScheduleTrace
-local function trace_named(name)
-  local names = {}
+local function named_trace(run)
+  local name, names = run.params.schedule, {}
   for i, trace in ipairs(golden.schedule_traces()) do
     if trace.schedule_type == name then
       return trace
     end
     names[i] = trace.schedule_type
   end
-  error(("parameter 'schedule' cannot be '%s'; use %s"):format(name, table.concat(names, ", ")), 0)
+  return run:refuse(
+    ("parameter 'schedule' cannot be '%s'; use %s"):format(name, table.concat(names, ", ")))
 end
 
 ---Never zero, exact in every dtype, and with many ties.
@@ -135,13 +136,12 @@ end
 ---@param run gpumem.Run
 local function pruning(run)
   local given = run.params
-  params.check(given)
-  local trace = trace_named(given.schedule)
+  params.check(run)
+  local trace = named_trace(run)
   local config = prune.config { schedule = SCHEDULES[given.schedule] }
   assert(golden.check_schedule(config.schedule, trace))
 
-  local stacked <close> = stack.build(stack.layers(given.resource, params.size(given, "limit")),
-    run.device)
+  local stacked <close> = stack.build(stack.layers(run, params.size(run, "limit")), run.device)
   local memory <close> = run:watch(stacked)
 
   run:phase("upload")

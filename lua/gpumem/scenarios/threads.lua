@@ -58,7 +58,7 @@ end
 ---@param run gpumem.Run
 local function threads(run)
   local bench <close> = workbench.open(run)
-  local largest = params.size(run.params, "largest")
+  local largest = params.size(run, "largest")
   local sink <close> = assert(gpumem.sink.ring(20000))
   local memory <close> = assert(gpumem.resource.logging(bench.memory, sink))
 

@@ -7,18 +7,17 @@ local MIB = 1 << 20
 
 -- One driver call fails in a run, and a faulty resource may refuse once more.
 local function insist(method, ...)
-  local result, why
   for _ = 1, 4 do
-    result, why = method(...)
+    local result = method(...)
     if result then
       return result
     end
   end
-  error("wrong contents: it never recovered from " .. why)
+  error("it never recovered")
 end
 
 local function blocks(run)
-  local memory <close> = run:watch(stack.build(stack.layers(run.params.resource, 16 * MIB),
+  local memory <close> = run:watch(stack.build(stack.layers(run, 16 * MIB),
     run.device))
   local streams = { insist(run.device.stream, run.device), insist(run.device.stream, run.device) }
   local held, fills, live_bytes = {}, {}, 0

@@ -9,15 +9,14 @@ end
 
 -- One driver call fails in a run, and a faulty resource may refuse once more.
 local function insist(step)
-  local finished, why
   for _ = 1, 4 do
-    finished, why = pcall(step)
+    local finished, why = pcall(step)
     if finished then
       return why
     end
-    assert(why:find("CUDA_ERROR") or why:find("on purpose"), "wrong contents or error: " .. why)
+    assert(why:find("made to fail") or why:find("on purpose"), why)
   end
-  error("wrong contents: it never recovered from " .. why)
+  error("it never recovered")
 end
 
 local function check(storage, expected)
@@ -26,7 +25,7 @@ local function check(storage, expected)
 end
 
 local function executor(run)
-  local memory <close> = run:watch(stack.build(stack.layers(run.params.resource, 8 << 20),
+  local memory <close> = run:watch(stack.build(stack.layers(run, 8 << 20),
     run.device))
   local function open()
     return assert(gpumem.executor(run.device, { resource = memory }))

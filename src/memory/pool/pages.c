@@ -118,8 +118,7 @@ static gm_kind release_loose_pages(gm_pool *pool, gm_error *error) {
         gm_cu_physical page = pool->loose_pages.items[pool->loose_pages.count - 1];
         GM_TRY(GM_CALL(pool->device, error, cuMemRelease, page));
         pool->loose_pages.count--;
-        pool->base.stack->reserved_bytes -= pool->page_bytes;
-        pool->base.stack->returned_bytes += pool->page_bytes;
+        gm_stack_count_returned(pool->base.stack, pool->page_bytes);
     }
     return GM_OK;
 }
@@ -177,7 +176,7 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         gm_cu_physical *page = &pool->loose_pages.items[pool->loose_pages.count];
         GM_TRY(GM_CALL(pool->device, error, cuMemCreate, page, pool->page_bytes, &properties, 0));
         pool->loose_pages.count++;
-        stack->reserved_bytes += pool->page_bytes;
+        gm_stack_count_reserved(stack, pool->page_bytes);
     }
     return GM_OK;
 }

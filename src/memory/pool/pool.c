@@ -195,16 +195,17 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     return GM_OK;
 }
 
-static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
+static gm_kind release_idle(gm_resource *base, gm_error *error) {
     gm_pool *pool = (gm_pool *)base;
-    if (depth >= GM_RECLAIM_REAP) {
-        GM_TRY(gm_pool_settle(pool, error));
-    }
-    if (depth < GM_RECLAIM_TRIM) {
-        return GM_OK;
-    }
     return pool->device->has_virtual_memory ? gm_pool_trim_pages(pool, error)
                                             : gm_pool_trim_segments(pool, error);
+}
+
+static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
+    if (depth >= GM_RECLAIM_REAP) {
+        GM_TRY(gm_pool_settle((gm_pool *)base, error));
+    }
+    return depth == GM_RECLAIM_TRIM ? release_idle(base, error) : GM_OK;
 }
 
 /* The core has trimmed the pool, so an arena is left only if the driver would not take it. */
@@ -227,6 +228,7 @@ static const gm_layer_type pool_type = {.name = "pool",
                                         .allocate = allocate,
                                         .deallocate = deallocate,
                                         .reclaim = reclaim,
+                                        .release_idle = release_idle,
                                         .finish = finish,
                                         .makes_blocks = true,
                                         .tracks_use = true};

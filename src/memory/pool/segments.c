@@ -26,7 +26,7 @@ static gm_kind add(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *erro
     arena->base = base;
     arena->bytes = bytes;
     arena->usable_bytes = bytes;
-    stack->reserved_bytes += bytes;
+    gm_stack_count_reserved(stack, bytes);
     *hole = gm_pool_add_arena(pool, arena);
     return GM_OK;
 }
@@ -52,8 +52,7 @@ gm_kind gm_pool_trim_segments(gm_pool *pool, gm_error *error) {
             gm_place whole = {arena->first, arena->base, arena->bytes};
             GM_TRY(gm_pool_wait_for(pool, whole, NULL, error));
             GM_TRY(GM_CALL(pool->device, error, cuMemFree, arena->base));
-            pool->base.stack->reserved_bytes -= arena->bytes;
-            pool->base.stack->returned_bytes += arena->bytes;
+            gm_stack_count_returned(pool->base.stack, arena->bytes);
             gm_pool_remove_arena(pool, arena);
         }
     }

@@ -3,7 +3,7 @@
 local values = require "gpumem.internal.values"
 local words = require "gpumem.internal.words"
 
-local count = words.count
+local count, printable = words.count, words.printable
 
 local REPEATS_SHOWN = 5
 
@@ -30,8 +30,8 @@ end
 ---@param args table
 local function add_failures(lines, group, args)
   local first = group[1]
-  table.insert(lines, ("FAILED %s on %s, seed %d%s%s"):format(args.scenario, args.device,
-    first.seed, first.phase and (", phase '%s'"):format(first.phase) or "",
+  table.insert(lines, ("FAILED %s on %s, seed %d%s%s"):format(printable(args.scenario), args.device,
+    first.seed, first.phase and (", phase '%s'"):format(printable(first.phase)) or "",
     first.fail and ", with " .. first.fail .. " made to fail" or ""))
   table.insert(lines, "  " .. first.message:gsub("\n", "\n  "))
   table.insert(lines, "To repeat it: " .. first.command)
@@ -62,7 +62,7 @@ local function add_skipped(lines, skipped)
     for i, call in ipairs(values.sorted_keys(by_name[phase])) do
       parts[i] = ("%d %s"):format(by_name[phase][call], call)
     end
-    table.insert(lines, ("  %s: %s"):format(phase, table.concat(parts, ", ")))
+    table.insert(lines, ("  %s: %s"):format(printable(phase), table.concat(parts, ", ")))
   end
 end
 
@@ -75,11 +75,6 @@ local function add_fail_each(lines, summary)
   if summary.unreached > 0 then
     table.insert(lines, ("%s took another path, as threads may, and never came to the call.")
       :format(count(summary.unreached, "run")))
-  end
-  for _, group in ipairs(group_alike(summary.other_errors)) do
-    table.insert(lines, ("Note: %s stopped on an error that does not name the failed call:")
-      :format(count(#group, "run")))
-    table.insert(lines, ("  %s\n  %s"):format(group[1].message, group[1].command))
   end
 end
 
@@ -98,13 +93,13 @@ function text.show(result, args)
     table.insert(lines, "Made no driver call fail, since the scenario fails without that.")
   end
   if result.passed then
-    table.insert(lines, ("PASSED %s on %s, %s%s"):format(args.scenario, args.device,
+    table.insert(lines, ("PASSED %s on %s, %s%s"):format(printable(args.scenario), args.device,
       args.seeds and count(args.seeds, "seed") or "seed " .. (args.seed or 0),
       args.fail and ", with " .. args.fail .. " made to fail" or ""))
   elseif result.runs > 1 then
     table.insert(lines, ("FAILED %d of %d runs"):format(#result.failures, result.runs))
   end
-  lines[#lines + 1] = result.report and "Report: " .. result.report
+  lines[#lines + 1] = result.report and "Report: " .. printable(result.report)
   return table.concat(lines, "\n")
 end
 

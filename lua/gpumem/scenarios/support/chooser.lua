@@ -43,11 +43,11 @@ local function any(list)
   return list[math.random(#list)]
 end
 
----@param given table<string, any> The scenario's parameters.
+---@param run gpumem.Run
 ---@param blocks table<integer, gpumem.Block> By slot, kept up to date by the caller.
 ---@return fun(): gpumem.churn.Operation
-return function(given, blocks)
-  local largest = params.size(given, "largest")
+return function(run, blocks)
+  local given, largest = run.params, params.size(run, "largest")
   local count, homes, newest = 0, {}, nil
   local mix, sharing, large
   return function()

@@ -106,7 +106,7 @@ end
 ---@param failure string
 ---@return string? report Nil if the operations alone do not repeat the failure.
 local function shorten(run, info, operations, failure)
-  local layers = stack.layers(run.params.resource, params.limit(run.params))
+  local layers = stack.layers(run, params.limit(run))
   local stage = { run = run, info = info, layers = layers }
   local effort = 0
   local function still_fails(candidate)

@@ -19,19 +19,19 @@ local ADAPTORS = {
 
 local stack = {}
 
----@param name string
+---@param run gpumem.Run
 ---@return string leaf
 ---@return string[] adaptors From the bottom up.
-local function parse(name)
-  local words = {}
+local function parse(run)
+  local name, words = run.params.resource, {}
   for word in name:gmatch("[^/]*") do
     table.insert(words, 1, word)
   end
   local leaf = LEAVES[words[1]] and table.remove(words, 1) or "pool"
   for _, word in ipairs(words) do
     if not ADAPTORS[word] then
-      error(("parameter 'resource' cannot be '%s'; use pool, async or direct, or put any of "
-        .. "budget, logging, guard and faulty on top, as in guard/async"):format(name), 0)
+      run:refuse(("parameter 'resource' cannot be '%s'; use pool, async or direct, or put any of "
+        .. "budget, logging, guard and faulty on top, as in guard/async"):format(name))
     end
   end
   return leaf, words
@@ -39,14 +39,14 @@ end
 
 ---The expressions that build a stack, from the bottom up; in each, `memory` is the one before.
 ---One layer holds it to `limit`, so that a scenario leaves the rest of a shared card alone.
----@param name string
+---@param run gpumem.Run
 ---@param limit integer
 ---@return string[] layers
 ---@return string leaf
-function stack.layers(name, limit)
-  local leaf, adaptors = parse(name)
+function stack.layers(run, limit)
+  local leaf, adaptors = parse(run)
   local layers = { LEAVES[leaf] }
-  if name:find("budget") then
+  if run.params.resource:find("budget") then
     layers[1] = layers[1]:gsub(", { limit = LIMIT }", "")
   elseif leaf ~= "pool" then
     layers[2] = ADAPTORS.budget

@@ -18,6 +18,7 @@ local SAMPLE_BYTES = 4096
 ---@field private held table<gpumem.Block, gpumem.Stream> Each live block's own stream.
 ---@field private contents table<gpumem.Block, integer> The byte that each is full of, if any.
 ---@field private fills integer
+---@field package tries integer For a block, so as to outlast the refusals of faulty layers.
 local Workbench = {}
 Workbench.__index = Workbench
 
@@ -31,6 +32,7 @@ local workbench = {}
 function workbench.on(device, memory, stream_count)
   local self = setmetatable({
     device = device, memory = memory, streams = {}, held = {}, contents = {}, fills = 0,
+    tries = 1,
   }, Workbench)
   for i = 1, stream_count do
     local stream, message = device:stream()
@@ -47,13 +49,14 @@ end
 ---@param run gpumem.Run
 ---@return gpumem.Workbench
 function workbench.open(run)
-  params.check(run.params)
-  local limit = params.limit(run.params)
-  local layers, leaf = stack.layers(run.params.resource, limit)
+  params.check(run)
+  local limit = params.limit(run)
+  local layers, leaf = stack.layers(run, limit)
   local memory <close> = stack.build(layers, run.device)
   local total_bytes = assert(run.device:info()).total_bytes
   local self = workbench.on(run.device, run:watch(memory), run.params.streams or 0)
   self.limit, self.leaf = math.min(limit, total_bytes), leaf
+  self.tries = 1 << select(2, run.params.resource:gsub("faulty", ""))
   self.is_pool_limited = layers[1]:find("limit") ~= nil
   return self
 end
@@ -95,14 +98,16 @@ end
 ---@return gpumem.Block? block
 ---@return string? refusal
 function Workbench:allocate(bytes, stream, tag)
-  local block, refusal
-  repeat
-    block, refusal = self:try_allocate(bytes, stream, tag)
-  until not (refusal and refusal:find("on purpose$"))
-  if block then
-    self:fill(block, stream)
+  local first_refusal
+  for _ = 1, self.tries do
+    local block, refusal = self:try_allocate(bytes, stream, tag)
+    if block then
+      self:fill(block, stream)
+      return block
+    end
+    first_refusal = first_refusal or refusal
   end
-  return block, refusal
+  return nil, first_refusal
 end
 
 ---As stream:use. Over a resource that tracks no uses, it makes the stream and each block's own

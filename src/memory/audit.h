@@ -1,0 +1,72 @@
+/* An audit gathers all that gpumem sees go wrong during one run of a program: findings and unseen
+ * faults on the devices that it uses, the blocks that it does not free, and what its caller adds.
+ *
+ * It is reference counted and any thread may call it. Once it is closed it takes nothing more. Its
+ * lock is taken before any of a device's. */
+#pragma once
+
+#include "memory/block.h"
+
+typedef struct gm_audit gm_audit;
+
+typedef enum {
+    GM_AUDIT_LIVE_BLOCK,      /* `detail` is the tag */
+    GM_AUDIT_COLLECTED_BLOCK, /* likewise */
+    GM_AUDIT_RUNNING_THREAD,
+    GM_AUDIT_FAILED_THREAD,   /* from here on, `detail` is a message */
+    GM_AUDIT_DROPPED_FAILURE, /* only the first message of each origin is kept */
+    GM_AUDIT_FAULT,
+    GM_AUDIT_ILLEGAL_ADDRESS /* a fault that a simulator also has a finding for */
+} gm_audit_subject;
+
+/* All that are alike in subject, origin and detail. */
+typedef struct gm_audit_entry {
+    gm_audit *audit;
+    uint64_t key;
+    gm_audit_subject subject;
+    gm_text origin; /* a place in the program, or empty */
+    gm_text detail;
+    uint64_t count;
+    uint64_t bytes;
+} gm_audit_entry;
+
+/* `library` is the folder of code that is not the program's own, and so no origin. NULL if the host
+ * is out of memory. */
+gm_audit *gm_audit_create(const char *library);
+const char *gm_audit_library(const gm_audit *audit);
+void gm_audit_retain(gm_audit *audit);
+void gm_audit_release(gm_audit *audit);
+void gm_audit_close(gm_audit *audit);
+
+/* From now on the device's findings are the audit's too. Adding it again changes nothing. */
+void gm_audit_add_device(gm_audit *audit, gm_device *device);
+bool gm_audit_has_device(gm_audit *audit, const gm_device *device);
+
+/* The first device that was added, for the caller to release. NULL if there is none. */
+gm_device *gm_audit_first_device(gm_audit *audit);
+
+/* For a block that has just been allocated. */
+void gm_audit_add_block(gm_audit *audit, gm_block *block, gm_text origin);
+void gm_audit_end_block(gm_block *block, bool is_leak);
+
+/* Counts one more in an entry, which it gives with a reference to the audit; or NULL. Either take
+ * it back, or leave it on record. Those two accept NULL. */
+gm_audit_entry *gm_audit_add(gm_audit *audit, gm_audit_subject subject, gm_text origin,
+                             gm_text detail, uint64_t bytes);
+void gm_audit_take_back(gm_audit_entry *entry, uint64_t bytes);
+void gm_audit_leave(gm_audit_entry *entry);
+
+/* How many have been counted under the subject, and not taken back. */
+uint64_t gm_audit_count(gm_audit *audit, gm_audit_subject subject);
+
+/* Runs the simulators' queued work, so that the findings are up to date. */
+void gm_audit_settle(gm_audit *audit);
+
+/* Waits for each device, and adds an entry for a fault that the program has not seen. */
+void gm_audit_look_for_faults(gm_audit *audit);
+
+/* They also count, as omitted, what the audit had no host memory for. */
+gm_findings *gm_audit_findings(gm_audit *audit);
+
+/* The entries in no order, in one allocation (texts too) that the caller frees; or NULL. */
+gm_audit_entry *gm_audit_copy_entries(gm_audit *audit, size_t *count);
