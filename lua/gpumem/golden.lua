@@ -32,7 +32,8 @@ end
 ---@param schedule gpumem.Schedule
 ---@param trace gpumem.ScheduleTrace
 ---@return true? ok, string? message, gpumem.Kind? kind
-function golden.check_schedule(schedule, trace)
+function golden.check_schedule(schedule, trace, ...)
+  misuse.no_more(2, ...)
   misuse.expect(schedule, "table", "the schedule")
   misuse.expect(schedule.sparsity_at_step, "function", "the schedule's sparsity_at_step")
   misuse.expect(trace, "table", "the trace")
@@ -75,7 +76,8 @@ end
 ---@param config gpumem.Config
 ---@param trace gpumem.ConfigTrace
 ---@return true? ok, string? message, gpumem.Kind? kind
-function golden.check_config(config, trace)
+function golden.check_config(config, trace, ...)
+  misuse.no_more(2, ...)
   misuse.expect(config, "table", "the config")
   misuse.expect(config.requires_calibration, "function", "the config's requires_calibration")
   misuse.expect(trace, "table", "the trace")
@@ -99,7 +101,8 @@ end
 ---@param measurements table<string, number>
 ---@return boolean passed
 ---@return gpumem.AssertionResult[] results
-function golden.evaluate(assertions, measurements)
+function golden.evaluate(assertions, measurements, ...)
+  misuse.no_more(2, ...)
   misuse.expect(assertions, "table", "the assertions")
   misuse.expect(measurements, "table", "the measurements")
   local passed, results = true, {}
@@ -141,7 +144,8 @@ end
 ---@param path string
 ---@param value any
 ---@return true? ok, string? message, gpumem.Kind? kind
-function golden.save(path, value)
+function golden.save(path, value, ...)
+  misuse.no_more(2, ...)
   misuse.expect(path, "string", "the path")
   if value == nil then
     error("there is no value to save", 2)
@@ -157,7 +161,8 @@ end
 
 ---@param path string
 ---@return any value, string? message, gpumem.Kind? kind
-function golden.load(path)
+function golden.load(path, ...)
+  misuse.no_more(1, ...)
   misuse.expect(path, "string", "the path")
   return files.read_json(path)
 end

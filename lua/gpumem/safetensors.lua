@@ -38,14 +38,16 @@ local function check_open(file)
 end
 
 ---@return string[] names Sorted.
-function File:names()
+function File:names(...)
+  misuse.no_more(0, ...)
   check_open(self)
   return values.sorted_keys(self._entries)
 end
 
 ---@param name string
 ---@return gpumem.TensorInfo? info, string? message, gpumem.Kind? kind
-function File:info(name)
+function File:info(name, ...)
+  misuse.no_more(1, ...)
   check_open(self)
   misuse.expect(name, "string", "a tensor's name")
   local entry = self._entries[name]
@@ -57,7 +59,8 @@ function File:info(name)
 end
 
 ---@return table<string, string> metadata Empty if the file has none.
-function File:metadata()
+function File:metadata(...)
+  misuse.no_more(0, ...)
   check_open(self)
   local metadata = {}
   for key, value in pairs(self._metadata) do
@@ -70,7 +73,8 @@ end
 ---@param exec gpumem.Executor
 ---@param name string
 ---@return gpumem.Storage? storage, string? message, gpumem.Kind? kind
-function File:load(exec, name)
+function File:load(exec, name, ...)
+  misuse.no_more(2, ...)
   check_open(self)
   misuse.expect(name, "string", "a tensor's name")
   local entry = self._entries[name]
@@ -85,13 +89,16 @@ function File:load(exec, name)
 end
 
 ---@return true
-function File:close()
+function File:close(...)
+  misuse.no_more(0, ...)
   local _ <close> = self._handle
   self._handle = nil
   return true
 end
 
-File.__close = File.close
+function File:__close()
+  self:close()
+end
 
 function File:__tostring()
   return ("gpumem.safetensors: %s (%s)"):format(self._path,
@@ -103,7 +110,8 @@ local safetensors = {}
 ---Reads and checks the header. Data is read only by `load`.
 ---@param path string
 ---@return gpumem.SafetensorsFile? file, string? message, gpumem.Kind? kind
-function safetensors.open(path)
+function safetensors.open(path, ...)
+  misuse.no_more(1, ...)
   misuse.expect(path, "string", "the path")
   local handle, layout, kind = system.open(path)
   if not handle then
@@ -218,12 +226,14 @@ end
 ---@param tensors table<string, gpumem.Storage|gpumem.safetensors.Maker>
 ---@param metadata? table<string, string>
 ---@return true? ok, string? message, gpumem.Kind? kind
-function safetensors.save(path, tensors, metadata)
+function safetensors.save(path, tensors, metadata, ...)
+  misuse.no_more(3, ...)
   misuse.expect(path, "string", "the path")
   misuse.expect(tensors, "table", "the tensors")
-  misuse.expect(metadata or {}, "table", "the metadata")
-  check_contents(tensors, metadata or {})
-  return values.attempt(write, path, tensors, metadata or {})
+  metadata = metadata == nil and {} or metadata --[[@as table]]
+  misuse.expect(metadata, "table", "the metadata")
+  check_contents(tensors, metadata)
+  return values.attempt(write, path, tensors, metadata)
 end
 
 return safetensors

@@ -3,6 +3,7 @@
 local files = require "gpumem.internal.files"
 local json = require("gpumem")._internal.json
 local misuse = require "gpumem.internal.misuse"
+local printable = require("gpumem.internal.words").printable
 local values = require "gpumem.internal.values"
 
 local FORMAT, VERSION = "gpumem-golden-log", 1
@@ -122,7 +123,7 @@ local function describe(entry)
   } do
     words[#words + 1] = entry[part[1]] and part[2]:format(entry[part[1]]) or nil
   end
-  return table.concat(words)
+  return printable(table.concat(words))
 end
 
 ---@param wanted table?
@@ -158,7 +159,8 @@ end
 ---@param records gpumem.Record[] Such as a memory sink's `snapshot()`.
 ---@param path string
 ---@return true? ok, string? message, gpumem.Kind? kind
-return function(records, path)
+return function(records, path, ...)
+  misuse.no_more(2, ...)
   misuse.expect(records, "table", "the records")
   misuse.expect(path, "string", "the path")
   local actual = normalize(records)
@@ -173,8 +175,8 @@ return function(records, path)
     local found = difference(wanted[at], actual[at])
     if found then
       return values.fail("FailedPrecondition", "the log differs from %s at record %d: %s\n%s\n"
-        .. "The baseline has %d records and the log %d. To accept the log, %s.", path, at, found,
-        excerpt(wanted, actual, at), #wanted, #actual, HOW_TO_UPDATE)
+        .. "The baseline has %d records and the log %d. To accept the log, %s.", path, at,
+        printable(found), excerpt(wanted, actual, at), #wanted, #actual, HOW_TO_UPDATE)
     end
   end
   return true

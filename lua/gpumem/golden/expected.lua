@@ -1,5 +1,7 @@
 -- The golden values. Each call builds them afresh, so a caller may change its copy.
 
+local misuse = require "gpumem.internal.misuse"
+
 ---@class gpumem.ScheduleTrace
 ---@field schedule_type string
 ---@field expected_prune_steps integer[] Every step that prunes.
@@ -32,7 +34,8 @@ local function steps(first, last, stride)
 end
 
 ---@return gpumem.ScheduleTrace[]
-function expected.schedule_traces()
+function expected.schedule_traces(...)
+  misuse.no_more(0, ...)
   return {
     {
       schedule_type = "oneshot_1000",
@@ -57,7 +60,8 @@ function expected.schedule_traces()
 end
 
 ---@return gpumem.ConfigTrace[]
-function expected.config_traces()
+function expected.config_traces(...)
+  misuse.no_more(0, ...)
   return {
     { config_id = "default", requires_calibration = false, expected_valid = true },
     { config_id = "wanda_nm24", requires_calibration = true, expected_valid = true },
@@ -67,7 +71,8 @@ function expected.config_traces()
 end
 
 ---@return gpumem.Assertion[]
-function expected.performance_assertions()
+function expected.performance_assertions(...)
+  misuse.no_more(0, ...)
   local assertions = {}
   for i, row in ipairs {
     { "pruning_importance_latency", "Latency", 5000, true },

@@ -1,6 +1,7 @@
 -- What to prune and how: configs from tables, and their validation.
 
 local fields = require "gpumem.prune.fields"
+local misuse = require "gpumem.internal.misuse"
 local schedule = require "gpumem.prune.schedule"
 local values = require "gpumem.internal.values"
 
@@ -133,7 +134,8 @@ end
 
 ---Names the first field that is wrong.
 ---@return true? ok, string? message, gpumem.Kind? kind
-function Config:validate()
+function Config:validate(...)
+  misuse.no_more(0, ...)
   if type(self.schedule) ~= "table" or not self.schedule.validate then
     return fields.refuse("schedule", "a schedule, or its fields with a type", self.schedule)
   end
@@ -154,13 +156,15 @@ function Config:validate()
 end
 
 ---@return boolean
-function Config:requires_calibration()
+function Config:requires_calibration(...)
+  misuse.no_more(0, ...)
   return self.method == "wanda" or self.method == "sparse_gpt" or is_minitron(self.method)
 end
 
 ---What its user should be told, such as that a field has no effect.
 ---@return string[]
-function Config:notes()
+function Config:notes(...)
+  misuse.no_more(0, ...)
   local notes = {}
   for _, name in ipairs(WITHOUT_EFFECT) do
     if self[name] ~= nil then

@@ -72,7 +72,8 @@ end
 ---@param options? gpumem.StepOptions
 ---@return gpumem.StepReport|false|nil report False on a step that does not prune.
 ---@return string? message, gpumem.Kind? kind
-function Pruner:step(step, options)
+function Pruner:step(step, options, ...)
+  misuse.no_more(2, ...)
   if self.is_closed then
     error("attempt to use a closed gpumem.pruner", 2)
   end
@@ -82,6 +83,7 @@ function Pruner:step(step, options)
   for name, own in pairs(options.calibration or {}) do
     local what = ("calibration[%s]"):format(values.show(name))
     misuse.raise(misuse.of_options(own, layer.OPTION_TYPES, what))
+    misuse.raise(not self.weights[name] and what .. " names none of the pruner's weights" or nil)
   end
   local schedule = self.config.schedule
   if not schedule:should_prune_at_step(step) then
@@ -94,11 +96,15 @@ end
 
 ---Lets go of the executor and the weights, which stay open.
 ---@return true
-function Pruner:close()
+function Pruner:close(...)
+  misuse.no_more(0, ...)
   self.is_closed, self.exec, self.weights = true, nil, nil
   return true
 end
-Pruner.__close = Pruner.close
+
+function Pruner:__close()
+  self:close()
+end
 
 function Pruner:__tostring()
   return ("gpumem.pruner: %d weights, %s, at %g%%"):format(#self.names, self.config.method,

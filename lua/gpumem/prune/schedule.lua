@@ -47,7 +47,8 @@ end
 ---For one_shot, 1.0 stands for the whole of the config's target.
 ---@param step integer
 ---@return number
-function Schedule:sparsity_at_step(step)
+function Schedule:sparsity_at_step(step, ...)
+  misuse.no_more(1, ...)
   misuse.expect(step, "number", "the step")
   local first, last = span(self)
   local initial, final = self.initial_sparsity or 0, self.step and 1 or self.final_sparsity
@@ -66,28 +67,32 @@ end
 
 ---@param step integer
 ---@return boolean
-function Schedule:should_prune_at_step(step)
+function Schedule:should_prune_at_step(step, ...)
+  misuse.no_more(1, ...)
   misuse.expect(step, "number", "the step")
   local first, last, stride = span(self)
   return first <= step and step <= last and (step == last or (step - first) % stride == 0)
 end
 
 ---@return integer
-function Schedule:num_pruning_steps()
+function Schedule:num_pruning_steps(...)
+  misuse.no_more(0, ...)
   local first, last, stride = span(self)
   return last < first and 0 or (last - first - 1) // stride + 2
 end
 
 ---@param step integer
 ---@return boolean
-function Schedule:is_complete(step)
+function Schedule:is_complete(step, ...)
+  misuse.no_more(1, ...)
   misuse.expect(step, "number", "the step")
   local _, last = span(self)
   return step > last
 end
 
 ---@return true? ok, string? message, gpumem.Kind? kind
-function Schedule:validate()
+function Schedule:validate(...)
+  misuse.no_more(0, ...)
   if not FIELDS[self.type] then
     return fields.refuse("schedule.type", "one_shot, gradual or cubic", self.type)
   end
@@ -125,8 +130,9 @@ end
 ---@param name string
 ---@return fun(fields?: gpumem.ScheduleFields): gpumem.Schedule
 local function constructor(name)
-  return function(given)
-    misuse.expect(given or {}, "table", "a schedule's fields")
+  return function(given, ...)
+    misuse.no_more(1, ...)
+    misuse.expect(given == nil and {} or given, "table", "a schedule's fields")
     local typed = { type = name }
     for key, value in pairs(given or {}) do
       typed[key] = value
