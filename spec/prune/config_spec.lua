@@ -113,6 +113,47 @@ describe("a config file", function()
       support.fails("Corrupt", load("a.json", '{"method": "wanda", "method": "magnitude"}')))
   end)
 
+  it("is refused where a comma, a point or a missing space would change a value", function()
+    for text, cause in pairs {
+      ["{target_sparsity: 0,5}"] = "line 1: the comma in '0,5' ends the value of target_sparsity",
+      ["schedule: {type: one_shot, step: 1,000}"] = "the comma in '1,000'",
+      ["schedule: {type: cubic, final_sparsity: 0, 75, end_step: 9}"] = "the comma in '0,75'",
+      ["schedule:\n  type: one_shot\n  step: 2.000"] = "line 3: step is '2.000', which may mean 2",
+      ["{target_sparsity:0.7}"] = "unknown field 'target_sparsity:0.7'",
+      ["{target_sparsity 0.7}"] = "unknown field 'target_sparsity 0.7'",
+      ["{target_sparsity: 0,.5}"] = "unknown field '0.5'",
+      ["{pattern: row,column}"] = "unknown field 'column'",
+      ["pattern: {type: row, width}"] = "unknown field 'pattern.width'",
+      ["&key method: wanda\n*key : magnitude"] = "duplicate field 'method'",
+    } do
+      local config, message = load("a.yaml", text)
+      assert.is_nil(config, text)
+      assert.matches(cause, message, 1, true)
+    end
+    for _, text in ipairs { "target_sparsity: 0,5", "target_sparsity: !!float 0,5" } do
+      assert.matches("not '0,5'", support.fails("InvalidArgument", load("a.yaml", text):validate()))
+    end
+  end)
+
+  it("takes aliases and merge keys, but not so many that they would blow up", function()
+    assert.same(prune.config { pattern = "4x4" },
+      load("a.yaml", "pattern: { <<: { type: block }, height: &side 4, width: *side }"))
+    local keys = {}
+    for i = 1, 300 do
+      keys[i] = ("k%d: 1"):format(i)
+    end
+    assert.matches("more than 1000 keys and values", support.fails("Unsupported", load("a.yaml",
+      ("b: &b {%s}\nc:\n%s"):format(table.concat(keys, ", "), ("- <<: *b\n"):rep(300)))))
+    local doubling = { "method:\n- &a0 [x]" }
+    for i = 1, 100 do
+      doubling[i + 1] = ("- &a%d [*a%d, *a%d]"):format(i, i - 1, i - 1)
+    end
+    for _, text in ipairs { table.concat(doubling, "\n"), "&all { method: *all }" } do
+      assert.matches("method must be", support.fails("InvalidArgument",
+        load("a.yaml", text):validate()))
+    end
+  end)
+
   it("fails when it is missing, malformed or holds no fields", function()
     support.fails("Io", prune.load_config(support.temp_path("absent.yaml")))
     support.fails("Io", prune.load_config("spec"))

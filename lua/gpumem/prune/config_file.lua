@@ -1,14 +1,17 @@
 -- Reads the fields of a config from JSON or YAML.
 
+local EMPTY = require("gpumem.prune.fields").EMPTY
 local files = require "gpumem.internal.files"
 local internal = require("gpumem")._internal
 local values = require "gpumem.internal.values"
 
 local LARGEST_FILE, DEEPEST = 1 << 20, 64
 
-local NULL = {}
+-- A config has about twenty fields. Merge keys can make lyaml's work the square of this.
+local MOST_NODES = 1000
+
 local WORDS = {
-  [""] = NULL, ["~"] = NULL, null = NULL,
+  [""] = EMPTY, ["~"] = EMPTY, null = EMPTY,
   ["true"] = true, ["false"] = false, yes = true, no = false,
 }
 
@@ -23,57 +26,66 @@ local function plain_scalar(text)
   return text:find("^[-+.%d][-+.%d_eE]*$") and tonumber((text:gsub("_", ""))) or text
 end
 
----An empty field is an absent one, as a null is in JSON. Fields nest only once.
----@param map table
-local function drop_nulls(map)
-  for key, value in pairs(map) do
-    if value == NULL then
-      map[key] = nil
-    elseif type(value) == "table" then
-      for inner, field in pairs(value) do
-        if field == NULL then
-          value[inner] = nil
-        end
-      end
-    end
+local TAGGED_SCALARS = { ["tag:yaml.org,2002:str"] = tostring }
+for _, tag in ipairs { "int", "float", "bool", "null" } do
+  TAGGED_SCALARS["tag:yaml.org,2002:" .. tag] = plain_scalar
+end
+
+local STEPS = { step = true, start_step = true, end_step = true, frequency = true }
+
+---What lyaml would misread in silence.
+---@param map { keys: table<string, true>, in_braces: boolean, key: string?, value: string? }
+---@param text string A scalar in that mapping.
+---@param is_key boolean
+---@return string? fault
+local function misreading(map, text, is_key)
+  if is_key and map.keys[text] then
+    return ("duplicate field '%s'"):format(text)
+  elseif is_key and map.in_braces and map.value and text:find("^%d") then
+    return ("the comma in '%s,%s' ends the value of %s; write numbers as 0.5 and 1000"):format(
+      map.value, text, map.key)
+  elseif not is_key and STEPS[map.key] and text:find("^[1-9]%d?%d?%.000$") then
+    return ("%s is '%s', which may mean %s or %s; write one of those"):format(map.key, text,
+      text:sub(1, -5), (text:gsub("%.", "")))
   end
 end
 
----lyaml would let the later of two equal keys win in silence.
----@param text string Valid YAML.
----@return string? key, integer? line
-local function repeated_key(text)
-  local open = { {} }
+---Goes through the text before lyaml builds anything from it.
+---@param text string
+---@return true? ok, string? message, gpumem.Kind? kind
+local function screen(text)
+  local open, nodes, anchored = { {} }, 0, {}
   for event in require("yaml").parser(text) do
     local parent = open[#open]
+    local opens = event.type == "MAPPING_START" or event.type == "SEQUENCE_START"
     if event.type == "MAPPING_END" or event.type == "SEQUENCE_END" then
       open[#open] = nil
     else
-      parent.at_key = parent.keys and not parent.at_key
-      if event.type == "MAPPING_START" or event.type == "SEQUENCE_START" then
-        open[#open + 1] = { keys = event.type == "MAPPING_START" and {} }
-      elseif event.type == "SCALAR" and parent.at_key then
-        if parent.keys[event.value] then
-          return event.value, event.start_mark.line + 1
-        end
-        parent.keys[event.value] = true
+      nodes, parent.at_key = nodes + 1, parent.keys and not parent.at_key
+    end
+    local scalar = event.type == "SCALAR" and event.value
+      or event.type == "ALIAS" and anchored[event.anchor]
+    anchored[event.anchor or false] = scalar
+    if opens then
+      table.insert(open,
+        { keys = event.type == "MAPPING_START" and {}, in_braces = event.style == "FLOW" })
+    elseif scalar and parent.keys then
+      local fault = misreading(parent, scalar, parent.at_key)
+      if fault then
+        return values.fail("Corrupt", "line %d: %s", event.start_mark.line + 1, fault)
+      elseif parent.at_key then
+        parent.keys[scalar], parent.key, parent.value = true, scalar, nil
+      else
+        parent.value = scalar
       end
     end
-  end
-end
-
----libyaml's time grows with the square of the depth.
----@param text string
----@return boolean
-local function nests_too_deeply(text)
-  local depth = 0
-  for event in require("yaml").parser(text) do
-    depth = depth + (event.type:find("_START$") and 1 or event.type:find("_END$") and -1 or 0)
-    if depth > DEEPEST + 2 then -- the stream and the document count too
-      return true
+    if #open > DEEPEST + 1 then -- libyaml's time grows with the square of the depth
+      return values.fail("Corrupt", "it nests more than %d deep", DEEPEST)
+    elseif nodes > MOST_NODES then
+      return values.fail("Unsupported", "it has more than %d keys and values", MOST_NODES)
     end
   end
-  return false
+  return true
 end
 
 ---@param text string
@@ -84,23 +96,19 @@ local function parse_yaml(text)
     return values.fail("Unsupported", "reading YAML needs lyaml (the Debian package lua-yaml); "
       .. "JSON does not")
   end
-  if select(2, pcall(nests_too_deeply, text)) == true then
-    return values.fail("Corrupt", "it nests more than %d deep", DEEPEST)
+  -- On a fault of syntax lyaml stops at the same place, and says where that is.
+  local is_valid, passed, message, kind = pcall(screen, text)
+  if is_valid and not passed then
+    return nil, message, kind
   end
-  local parsed, documents = pcall(lyaml.load, text, { all = true, implicit_scalar = plain_scalar })
+  local parsed, documents = pcall(lyaml.load, text,
+    { all = true, implicit_scalar = plain_scalar, explicit_scalar = TAGGED_SCALARS })
   if not parsed then
     return values.fail("Corrupt", "%s", (tostring(documents):gsub("^(%d+):%d+:", "near line %1:")))
   elseif #documents > 1 then
     return values.fail("Corrupt", "it holds %d YAML documents, not one", #documents)
-  elseif type(documents[1]) ~= "table" or documents[1] == NULL then
-    return nil
   end
-  local key, line = repeated_key(text)
-  if key then
-    return values.fail("Corrupt", "line %d: duplicate field '%s'", line, key)
-  end
-  drop_nulls(documents[1])
-  return documents[1]
+  return documents[1] ~= EMPTY and documents[1] or nil
 end
 
 ---@param path string

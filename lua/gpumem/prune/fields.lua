@@ -14,6 +14,9 @@ local values = require "gpumem.internal.values"
 
 local fields = {}
 
+---A field that a file names and leaves empty. It takes its default, but its name must be known.
+fields.EMPTY = {}
+
 ---@param least integer
 ---@return gpumem.prune.Rule
 local function whole_from(least)
@@ -48,7 +51,7 @@ fields.BOOLEAN = {
 ---@param value any
 ---@return nil, string, gpumem.Kind
 function fields.refuse(name, wanted, value)
-  if value == nil then
+  if value == nil or value == fields.EMPTY then
     return values.fail("InvalidArgument", "%s is missing; it must be %s", name, wanted)
   end
   return values.fail("InvalidArgument", "%s must be %s, not %s", name, wanted, values.show(value))
@@ -63,7 +66,7 @@ function fields.take(known, given, prefix)
   local taken, names, is_known = {}, {}, {}
   for i, field in ipairs(known) do
     local value = given[field.name]
-    if value == nil then
+    if value == nil or value == fields.EMPTY then
       value = field.default
     elseif math.type(value) == "float" and field.rule ~= fields.FRACTION then
       value = math.tointeger(value) or value
