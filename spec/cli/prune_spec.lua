@@ -1,63 +1,11 @@
-local json = require "dkjson"
+local command = require "spec.support.prune_command"
 local support = require "spec.support"
 local tensor_files = require "spec.support.tensor_files"
 
-local tensor, mask = tensor_files.tensor, tensor_files.mask
-local DEVICE = os.getenv("GPUMEM_DEVICE") or "sim"
-
-local function rising(i)
-  return i
-end
-
-local function one_file(tensors, metadata)
-  return tensor_files.write(tensor_files.folder() .. "/model.safetensors", tensors, metadata)
-end
-
-local function beside(path, name, text)
-  local sibling = path:gsub("[^/]*$", name, 1)
-  support.write_file(sibling, text)
-  return sibling
-end
-
-local function write_index(folder, weight_map)
-  support.write_file(folder .. "/model.safetensors.index.json",
-    json.encode { metadata = { total_size = 64 }, weight_map = weight_map })
-end
-
-local function sharded(second)
-  local folder = tensor_files.folder()
-  tensor_files.write(folder .. "/one.safetensors", { tensor("a.weight", { 2, 4 }, rising) })
-  tensor_files.write(folder .. "/two.safetensors", { second or tensor("b.weight", { 2, 4 }) })
-  write_index(folder, { ["a.weight"] = "one.safetensors", ["b.weight"] = "./two.safetensors" })
-  return folder
-end
-
-local function prune(input, output, ...)
-  return support.cli("prune", input, output, "--device", DEVICE, ...)
-end
-
--- The result and the output's path.
-local function pruned(input, ...)
-  local output = tensor_files.folder() .. "/out"
-  local run = prune(input, output, "--json", ...)
-  assert.same({ 0, "" }, { run.status, run.stderr })
-  return json.decode(run.stdout), output
-end
-
-local function names(list)
-  local found = {}
-  for i, item in ipairs(list) do
-    found[i] = item.name
-  end
-  return found
-end
-
-local function assert_refused(text, input, ...)
-  local folder = tensor_files.folder()
-  local run = prune(input, folder .. "/out", ...)
-  assert.same({ 2, "", {} }, { run.status, run.stdout, tensor_files.list(folder) }, run.stderr)
-  assert.matches(text, run.stderr, 1, true)
-end
+local tensor, mask, rising = tensor_files.tensor, tensor_files.mask, command.rising
+local one_file, sharded, write_index = command.one_file, command.sharded, command.write_index
+local prune, pruned, assert_refused = command.prune, command.pruned, command.assert_refused
+local names, DEVICE = command.names, command.DEVICE
 
 describe("gpumem prune", function()
   local model = one_file({
@@ -70,8 +18,8 @@ describe("gpumem prune", function()
       name = "model.layers.1.attn.q_proj.weight", dtype = "BF16", shape = { 1, 4 },
       data = string.pack("<I2I2I2I2", 0x4080, 0xBF80, 0xC040, 0x4000),
     },
-    { name = "fp8.weight", dtype = "F8_E4M3", shape = { 2, 2 }, data = "wxyz" },
-    tensor("fp8.weight_scale_inv", { 2, 4 }),
+    { name = "position_ids", dtype = "I16", shape = { 1, 2 }, data = "wxyz" },
+    tensor("model.layers.0.layer_scale", { 2, 4 }),
     tensor("conv.weight", { 2, 2, 4 }),
     tensor("lm_head.weight", { 4, 8 }),
   }, { format = "pt", origin = "a spec" })
@@ -102,8 +50,10 @@ describe("gpumem prune", function()
   it("ends with a table, and says that the file does not shrink", function()
     local run = prune(model, support.temp_path(), "--sparsity", "25%", "--exclude", "typo")
     assert.same({ 0, "" }, { run.status, run.stderr })
-    assert.matches("up_proj.weight +f32 +2 x 8 +out%-in +25.00%%\n", run.stdout)
-    assert.matches("pruning_memory_budget .* 2 GiB +ok\n", run.stdout)
+    assert.matches("up_proj.weight +f32 +2 x 8 +out%-in +25.00%% +0.142\n", run.stdout)
+    assert.matches("\nlm_head.weight +1 +embedding or head\n", run.stdout)
+    assert.not_matches("Assertion", run.stdout)
+    assert.matches("magnitude pruning at 50% usually ruins a language model", run.stdout, 1, true)
     assert.matches("--exclude 'typo' matches no tensor", run.stdout, 1, true)
     assert.matches("zeros do not shrink the file", run.stdout)
   end)
@@ -167,23 +117,49 @@ describe("gpumem prune", function()
     assert.equal(0.75, pruned(model, "--config", config, "--sparsity", "0.75").sparsity)
   end)
 
-  it("groups along the inputs of [in, out] matrices, by config.json or by the flag", function()
-    local name = "h.0.mlp.c_fc.weight"
-    local input = one_file { tensor(name, { 4, 4 }, rising) }
-    local function run(...)
-      local result, output = pruned(input, "--pattern", "2:4", ...)
-      return mask(tensor_files.read(output)[name]), result.notes[1]
+  it("takes N:M with any schedule, and still judges the schedule", function()
+    local function config(schedule)
+      return support.temp_file("a.json", ('{"pattern": "2:4", "schedule": %s}'):format(schedule))
     end
-    local by_rows, by_columns = ("0011"):rep(4), "0000000011111111"
-    local guessed, note = run()
-    assert.equal(by_rows, guessed)
-    assert.matches("--layout in-out", note, 1, true)
-    assert.equal(by_columns, (run("--layout", "in-out")))
-    beside(input, "config.json", '{ "model_type": "gpt2", "limit": Infinity }')
-    assert.equal(by_columns, (run()))
-    assert.equal(by_rows, (run("--layout", "out-in")))
-    beside(input, "config.json", '{ "model_type": "gpt_bigcode" }')
-    assert.equal(by_rows, (run()))
+    for _, name in ipairs { "gradual", "cubic" } do
+      local result, output = pruned(model, "--config",
+        config(('{"type": "%s", "end_step": 9, "final_sparsity": 0.8}'):format(name)))
+      assert.equal(("0011"):rep(4), mask(tensor_files.read(output)[UP]))
+      assert.matches("the pattern 2:4 was applied at once", result.notes[1])
+    end
+    assert_refused("schedule.end_step", model, "--config", config '{"type": "cubic"}')
+  end)
+
+  it("gives each tensor's relative error", function()
+    local result = pruned(model)
+    assert.near(math.sqrt(204 / 1496), result.tensors[1].relative_error, 1e-12)
+    assert.near(math.sqrt(5 / 30), result.tensors[2].relative_error, 1e-12)
+    assert.equal(0, pruned(one_file { tensor("w", { 2, 2 }, load "return 0") }).tensors[1]
+      .relative_error)
+    -- Halves of 1 and 2, in more than one piece.
+    local data = ("\0\x3C"):rep(3 << 19) .. ("\0\x40"):rep(3 << 19)
+    local large = one_file { { name = "w", dtype = "F16", shape = { 3072, 1024 }, data = data } }
+    assert.near(math.sqrt(1 / 5), pruned(large, "--device", "cpu").tensors[1].relative_error, 1e-12)
+  end)
+
+  it("keeps the names of tensors and files from steering the terminal", function()
+    local input = sharded(tensor("b.weight", { 2, 4 }))
+    tensor_files.write(input .. "/one.safetensors", {
+      tensor("a.weight", { 2, 4 }), tensor("\27[2K.fc", { 2, 4 }), tensor("\27[2K.embed", { 2, 4 }),
+    })
+    support.write_file(input .. "/\27[2K.bin", "")
+    local output = support.temp_path() .. "\27[2K"
+    local run = prune(input, output)
+    assert.equal(4, select(2, run.stdout:gsub("\\x1b%[2K", "")))
+    assert.not_matches("\27", run.stdout .. run.stderr .. prune(input, output).stderr)
+  end)
+
+  it("leaves a layer dense that the calibration did not reach", function()
+    local input = one_file { tensor("v", { 1, 4 }), tensor("w", { 1, 4 }) }
+    local result = pruned(input, "--method", "wanda", "--calibration",
+      one_file { tensor("v.activations", { 0, 4 }), tensor("w.activations", { 2, 4 }) })
+    assert.same({ { name = "v", shape = { 1, 4 }, reason = "not reached by the calibration" } },
+      result.skipped)
   end)
 
   it("takes calibration in each of its forms", function()
@@ -226,13 +202,6 @@ describe("gpumem prune", function()
       assert.equal(support.read_file((i <= 2 and input or output) .. "/" .. name),
         support.read_file(empty .. "/" .. name))
     end
-  end)
-
-  it("keeps a shard in its own folder", function()
-    local input = sharded()
-    assert(os.execute(("cd %s && mkdir in && mv two.* in"):format(support.quote(input))))
-    write_index(input, { ["a.weight"] = "one.safetensors", ["b.weight"] = "in/two.safetensors" })
-    assert.same({ "two.safetensors" }, tensor_files.list(select(2, pruned(input)) .. "/in"))
   end)
 
   it("holds one tensor on the device, however many the model has", function()
@@ -296,6 +265,8 @@ describe("gpumem prune", function()
       assert_refused("'methd'", model, "--config", support.temp_file("a.json", '{"methd": 1}'))
       assert_refused("pattern.n must be", model, "--pattern", "5:4")
       assert_refused("--sparsity", model, "--sparsity", "50")
+      assert_refused("not '0,5'", model, "--sparsity", "0,5")
+      assert_refused("--layout must be", model, "--layout", "sideways")
       assert_refused("does not go with", model, "--sparsity", "0.7", "--pattern", "2:4")
       assert_refused(QUERY .. "' has 4 inputs", model, "--pattern", "4:8")
       assert_refused("'typo' matches no tensor", model, "--include", "typo")

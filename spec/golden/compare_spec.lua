@@ -55,6 +55,13 @@ describe("golden.compare", function()
     assert.is_true(golden.compare(shuffled, BASELINE))
   end)
 
+  it("shows a tag as text that cannot steer a terminal", function()
+    local records = workload()
+    records[1].tag = "\27[2K"
+    assert.matches("'\\x1b[2K'", difference(records), 1, true)
+    assert.not_matches("\27", difference(records))
+  end)
+
   it("shows the first difference with the records before it", function()
     local records = workload()
     records[3].bytes, records[5].bytes = 2048, 1

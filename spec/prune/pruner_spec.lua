@@ -1,6 +1,5 @@
 local layers = require "spec.prune.support"
 local prune = require "gpumem.prune"
-local roles = require "gpumem.prune.roles"
 local support = require "spec.support"
 
 describe("a pruner", function()
@@ -29,6 +28,30 @@ describe("a pruner", function()
     assert.same({ false, false, 10, false, 30, false, 50, 60, false }, counts)
     assert.equal("gpumem.pruner: 2 weights, magnitude, at 60%", tostring(pruner))
     assert.equal(60, pruner:step(2).pruned)
+  end)
+
+  it("catches up, once, on the steps that the loop skipped", function()
+    local function counts(schedule, ...)
+      local pruner = assert(prune.pruner(on.exec, { w = random(10, 10) }, { schedule = schedule }))
+      local found = {}
+      for i, step in ipairs { ... } do
+        local report = pruner:step(step)
+        found[i] = report and report.pruned
+      end
+      return found
+    end
+    assert.same({ false, 10, false, 30, 45, false }, counts({
+      type = "gradual", start_step = 5, end_step = 50, final_sparsity = 0.45, frequency = 10,
+    }, 4, 16, 24, 44, 1000, 1001))
+    assert.same({ false, 50, false }, counts({ type = "one_shot", step = 3 }, 2, 4, 6))
+    assert.same({ 80, false },
+      counts({ type = "cubic", end_step = 9, final_sparsity = 0.8 }, 10, 11))
+  end)
+
+  it("catches up on a step that failed", function()
+    local pruner = assert(prune.pruner(on.exec, { w = random(2, 2) }, { method = "wanda" }))
+    support.fails("InvalidArgument", pruner:step(0))
+    assert.equal(2, pruner:step(1, { calibration = { w = { activations = random(3, 2) } } }).pruned)
   end)
 
   it("takes one shot to the config's target", function()
@@ -74,18 +97,10 @@ describe("a pruner", function()
     assert.equal(16, layers.zeros(weights["lm_head.weight"]))
   end)
 
-  it("tells embeddings and heads from inner layers by their names", function()
-    for name in ([[transformer.wte.weight wpe.weight embed_out.weight output.weight shared.weight
-      bert.embeddings.word_embeddings.weight cls.predictions.decoder.weight tok_emb.weight
-      language_model.lm_head.weight classifier.weight head vocab_projector.weight
-      output_projection.weight generator_lm_head.weight transformer.w.weight]]):gmatch("%S+") do
-      assert.is_true(roles.is_embedding_or_head(name), name)
-    end
-    for name in ([[h.0.attn.c_proj.weight encoder.layer.3.output.dense.weight member.weight
-      layers.1.attention.output.weight layers.2.mlp.shared_expert.up_proj.weight
-      fc1]]):gmatch("%S+") do
-      assert.is_false(roles.is_embedding_or_head(name), name)
-    end
+  it("leaves routers dense, whatever the config says of embeddings", function()
+    local weights = { ["0.mlp.gate.weight"] = random(4, 8), ["0.mlp.up.weight"] = random(4, 8) }
+    local report = assert(prune.pruner(on.exec, weights, { skip_embed_layers = false }):step(0))
+    assert.same({ { "0.mlp.gate.weight" }, 16 }, { report.skipped, report.pruned })
   end)
 
   it("names the tensor whose calibration has a NaN or is missing, and prunes no other", function()

@@ -12,6 +12,8 @@
 #include "base/staged_file.h"
 #include "binding/storage.h"
 #include "format/safetensors.h"
+#include "ops/prune/matrix.h"
+#include "ops/prune/operations.h"
 
 #define PIECE_BYTES (4 * GM_MIB)
 
@@ -256,15 +258,22 @@ static int load(lua_State *L) {
     return gm_lua_top_or_failure(L, kind, &error);
 }
 
+/* The bytes of `tensor` from `offset`, at most a piece of them. */
+static gm_kind download_piece(const gm_tensor *tensor, uint64_t offset, void *buffer,
+                              gm_error *error) {
+    gm_tensor piece;
+    GM_TRY(view_piece(tensor, offset, &piece, error));
+    gm_kind kind = gm_tensor_read(&piece, buffer, piece.bytes, error);
+    gm_storage_release(piece.storage);
+    return kind;
+}
+
 static gm_kind write_pieces(gm_staged_file *output, const gm_tensor *tensor, void *buffer,
                             gm_error *error) {
     for (uint64_t done = 0; done < tensor->bytes; done += PIECE_BYTES) {
-        gm_tensor piece;
-        GM_TRY(view_piece(tensor, done, &piece, error));
-        gm_kind kind = gm_tensor_read(&piece, buffer, piece.bytes, error);
-        gm_storage_release(piece.storage);
-        GM_TRY(kind);
-        GM_TRY(gm_staged_file_append(output, buffer, piece.bytes, error));
+        GM_TRY(download_piece(tensor, done, buffer, error));
+        GM_TRY(gm_staged_file_append(output, buffer, gm_min(PIECE_BYTES, tensor->bytes - done),
+                                     error));
     }
     return GM_OK;
 }
@@ -279,6 +288,48 @@ static int append(lua_State *L) {
         buffer ? write_pieces(output, tensor, buffer, &error) : gm_fail_host_memory(&error);
     free(buffer);
     return gm_lua_result(L, kind, &error);
+}
+
+/* `buffer` has room for two pieces. */
+static gm_kind compare_pieces(const tensor_file *file, uint64_t offset, const gm_tensor *tensor,
+                              char *buffer, double *ratio, gm_error *error) {
+    gm_float_format format;
+    GM_TRY(gm_prune_check_matrix(tensor, &format, error));
+    char *changed = buffer + gm_min(tensor->bytes, PIECE_BYTES);
+    double change = 0;
+    double whole = 0;
+    for (uint64_t done = 0; done < tensor->bytes; done += PIECE_BYTES) {
+        size_t bytes = gm_min(PIECE_BYTES, tensor->bytes - done);
+        GM_TRY(gm_read_exactly(file->descriptor, file->path, offset + done, buffer, bytes, error));
+        GM_TRY(download_piece(tensor, done, changed, error));
+        for (size_t i = 0; i < bytes / GM_FORMAT_BYTES(format); i++) {
+            double before = gm_format_load(format, buffer, i);
+            double difference = gm_format_load(format, changed, i) - before;
+            change += difference * difference;
+            whole += before * before;
+        }
+    }
+    *ratio = whole > 0 ? sqrt(change / whole) : 0;
+    return GM_OK;
+}
+
+/* relative_error(file, offset, storage): how far a matrix is from the one stored at `offset`, as a
+ * ratio of Frobenius norms. */
+static int relative_error(lua_State *L) {
+    uint64_t offset = count_at(L, 2);
+    const tensor_file *file = gm_lua_object(L, 1, GM_LUA_SAFETENSORS);
+    const gm_tensor *tensor = gm_lua_tensor(L, 3);
+    char *buffer = malloc(2 * gm_min(tensor->bytes, PIECE_BYTES) + 1);
+    gm_error error;
+    double ratio = 0;
+    gm_kind kind = buffer ? compare_pieces(file, offset, tensor, buffer, &ratio, &error)
+                          : gm_fail_host_memory(&error);
+    free(buffer);
+    if (kind != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    lua_pushnumber(L, ratio);
+    return 1;
 }
 
 /* copy(staged_file, source, offset, length), from an open file or another staged one. */
@@ -305,8 +356,14 @@ void gm_lua_open_safetensors(lua_State *L) {
     static const gm_lua_type type = {
         .id = GM_LUA_SAFETENSORS, .name = "gpumem.safetensors", .release = release};
     static const luaL_Reg functions[] = {
-        {"open", open_file}, {"encode", encode},         {"load", load}, {"append", append},
-        {"copy", copy},      {"is_storage", is_storage}, {NULL, NULL},
+        {"open", open_file},
+        {"encode", encode},
+        {"load", load},
+        {"append", append},
+        {"copy", copy},
+        {"is_storage", is_storage},
+        {"relative_error", relative_error},
+        {NULL, NULL},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "safetensors", functions);

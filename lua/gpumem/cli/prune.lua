@@ -1,9 +1,10 @@
 -- gpumem prune
 
+local find_companions = require "gpumem.cli.prune.companions"
 local golden = require "gpumem.golden"
 local gpumem = require "gpumem"
 local make_plan = require "gpumem.cli.prune.plan"
-local new_model = require "gpumem.cli.prune.model"
+local open_model = require "gpumem.cli.prune.model"
 local open_output = require "gpumem.cli.prune.output"
 local progress_line = require "gpumem.cli.progress"
 local prune = require "gpumem.prune"
@@ -17,6 +18,13 @@ local check, stop = values.check, values.stop
 -- The line is wiped with a carriage return, so it must not wrap.
 local LONGEST_NAME_IN_PROGRESS = 60
 
+local MOST_NAMES_IN_A_NOTE = 20
+
+local MAGNITUDE_HARMS = "magnitude pruning at 50% usually ruins a language model (SmolLM2's "
+  .. "perplexity went from 21.5 to 346); wanda and sparse_gpt lose much less. Measure the pruned "
+  .. "model before you use it"
+local ERROR_OF_WEIGHTS = "the relative error is that of the weights; this method accepts a larger "
+  .. "one than magnitude does, to change the layer's outputs less"
 local SAME_SIZE = "zeros do not shrink the file; they pay off once it is compressed, or in sparse "
   .. "kernels"
 
@@ -26,7 +34,7 @@ local SAME_SIZE = "zeros do not shrink the file; they pay off once it is compres
 ---@field device string
 ---@field method string
 ---@field tensors gpumem.cli.PrunedTensor[]
----@field skipped { name: string, reason: string }[]
+---@field skipped gpumem.cli.Skipped[]
 ---@field pruned integer
 ---@field total integer
 ---@field sparsity number
@@ -47,8 +55,8 @@ local function configure(command)
   command:option("--include", "Prune only tensors whose names hold this; * and ? are wildcards, "
     .. "^ and $ anchors."):argname("<glob>"):count("*")
   command:option("--exclude", "Leave such tensors alone."):argname("<glob>"):count("*")
-  command:option("--layout", "How matrices are stored. (default: by config.json, or else out-in)")
-    :choices { "out-in", "in-out" }
+  command:option("--layout", "How matrices are stored: out-in or in-out. (default: by their "
+    .. "shapes and config.json)")
   command:flag("--assert", "Exit with 1 if a latency or memory assertion is violated.")
 end
 
@@ -66,7 +74,8 @@ local function parse_sparsity(text)
 end
 
 ---@param args table
----@return gpumem.Config
+---@return gpumem.Config config
+---@return string[] notes
 local function settle_config(args)
   local fields = args.config and check(prune.load_config(args.config)) or prune.config()
   fields.method, fields.pattern = args.method or fields.method, args.pattern or fields.pattern
@@ -77,6 +86,13 @@ local function settle_config(args)
     end
   end
   local config = prune.config(fields)
+  local schedule, notes = config.schedule, config:notes()
+  local is_nm = type(config.pattern) == "table" and config.pattern.type == "nm"
+  if is_nm and type(schedule) == "table" then
+    -- A pruner cannot follow a schedule with N:M, but the command prunes at once in any case.
+    check(schedule:validate())
+    config.schedule = prune.schedule.one_shot()
+  end
   check(config:validate())
   local n, m = config.pattern.n, config.pattern.m
   if args.sparsity and n and math.abs(config.target_sparsity - (1 - n / m)) > 0.005 then
@@ -85,36 +101,56 @@ local function settle_config(args)
   elseif config:requires_calibration() and not args.calibration then
     stop("InvalidArgument", "the method %s needs --calibration FILE", config.method)
   end
-  return config
-end
-
----@param config gpumem.Config
----@param args table
----@param plan gpumem.cli.Plan
----@return string[]
-local function notes_on(config, args, plan)
-  local notes = config:notes()
-  if config.schedule.type ~= "one_shot" then
-    notes[#notes + 1] = "nothing trains between steps here, so the schedule's final sparsity was "
-      .. "applied at once"
+  if schedule.type ~= "one_shot" then
+    notes[#notes + 1] = ("nothing trains between steps here, so %s was applied at once"):format(
+      n and ("the pattern %d:%d"):format(n, m) or "the schedule's final sparsity")
   end
   if args.calibration and not config:requires_calibration() then
     notes[#notes + 1] = "the method magnitude does not use --calibration"
   end
-  return table.move(plan.notes, 1, #plan.notes, #notes + 1, notes)
+  return config, notes
+end
+
+---@param notes string[]
+---@param subject string
+---@param names string[]
+local function note_names(notes, subject, names)
+  if #names > 0 then
+    local more = #names - MOST_NAMES_IN_A_NOTE
+    table.insert(notes, ("%s: %s%s"):format(subject,
+      table.concat(names, ", ", 1, math.min(#names, MOST_NAMES_IN_A_NOTE)),
+      more > 0 and (" and %d more"):format(more) or ""))
+  end
+end
+
+---Those that cannot be read are refused now, and not after the pruning.
+---@param model gpumem.cli.Model
+---@param output gpumem.cli.Output
+---@param notes string[]
+---@return gpumem.cli.Companions
+local function choose_companions(model, output, notes)
+  local companions = find_companions(model, output.path)
+  for _, name in ipairs(companions.files) do
+    local _ <close>, why = io.open(model:path_of(name))
+    if why then
+      stop("Io", "cannot read %s", why)
+    end
+  end
+  note_names(notes, "these were not copied, being other copies of the weights or no files",
+    companions.left_out)
+  note_names(notes, "the weights in subfolders were copied as they are, dense", companions.dense)
+  return companions
 end
 
 ---@param model gpumem.cli.Model
 ---@param output gpumem.cli.Output
----@param notes string[]
-local function copy_companions(model, output, notes)
-  local to_copy, left_out = model:companions()
-  for _, name in ipairs(to_copy) do
+---@param companions gpumem.cli.Companions
+local function copy_companions(model, output, companions)
+  for _, name in ipairs(companions.files) do
     check(output:add(name):append_file(model:path_of(name)))
   end
-  if #left_out > 0 then
-    notes[#notes + 1] = "folders and other weights were not copied: "
-      .. table.concat(left_out, ", ")
+  for _, name in ipairs(companions.folders) do
+    output:add_folder(name)
   end
 end
 
@@ -136,6 +172,7 @@ local function conclude(result, measurements, enforced)
     table.insert(result.notes, ("with the zeros that they already had, the pruned tensors are "
       .. "%.2f%% zero"):format(100 * zeros / result.total))
   end
+  table.insert(result.notes, result.method == "magnitude" and MAGNITUDE_HARMS or ERROR_OF_WEIGHTS)
   table.insert(result.notes, SAME_SIZE)
   return result
 end
@@ -143,9 +180,11 @@ end
 ---@param args table
 ---@return gpumem.cli.PruneResult
 local function prune_model(args)
-  local config = settle_config(args)
-  local model <close> = new_model()
-  model:open(args.input)
+  if args.layout and args.layout ~= "out-in" and args.layout ~= "in-out" then
+    stop("InvalidArgument", "--layout must be out-in or in-out, not '%s'", args.layout)
+  end
+  local config, notes = settle_config(args)
+  local model = open_model(args.input)
   local output <close> = open_output(args.output, model,
     { args.input, args.config or args.input, args.calibration })
   local calibration <close> = config:requires_calibration()
@@ -156,10 +195,10 @@ local function prune_model(args)
   })
   local device <close> = check(gpumem.device(args.device))
   local exec <close> = check(gpumem.executor(device))
-  local notes = notes_on(config, args, plan)
-  if output.is_folder then
-    copy_companions(model, output, notes)
-  end
+  table.move(plan.notes, 1, #plan.notes, #notes + 1, notes)
+  note_names(notes, "the index names tensors that no shard holds, which were taken to be tied",
+    model.absent)
+  local companions = output.is_folder and choose_companions(model, output, notes)
   local progress, _ <close> = progress_line("Pruning")
   local tensors, measurements = rewrite({
     exec = exec, config = config, tasks = plan.tasks, calibration = calibration,
@@ -170,7 +209,10 @@ local function prune_model(args)
   if model.index then
     check(output:add(model.index):append_file(model:path_of(model.index)))
   end
-  output:publish()
+  if companions then
+    copy_companions(model, output, companions)
+  end
+  output:publish(model.index or model.shards[1].name)
   return conclude({
     output = args.output, device = check(device:info()).backend, method = config.method,
     tensors = tensors, skipped = plan.skipped, notes = notes,

@@ -1,6 +1,7 @@
 -- Follows a config's schedule over named weights.
 
 local layer = require "gpumem.prune.layer"
+local latest_step = require("gpumem.prune.schedule").latest_step
 local misuse = require "gpumem.internal.misuse"
 local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
@@ -13,7 +14,7 @@ local STEP_OPTIONS = { calibration = "table", clock = "function" }
 
 ---@class gpumem.StepReport: gpumem.PruneReport
 ---@field layers table<string, gpumem.PruneReport>
----@field skipped string[] Embeddings and the output head.
+---@field skipped string[] Embeddings, heads, routers, and those in doubt.
 
 ---@class gpumem.Pruner
 ---@field package exec gpumem.Executor
@@ -22,6 +23,7 @@ local STEP_OPTIONS = { calibration = "table", clock = "function" }
 ---@field package names string[] Of those that it prunes, sorted.
 ---@field package skipped string[]
 ---@field package reached number The highest sparsity so far.
+---@field package done number The latest of the schedule's steps that it has carried out.
 ---@field package is_closed? boolean
 local Pruner = { __name = "gpumem.pruner" }
 Pruner.__index = Pruner
@@ -46,10 +48,11 @@ end
 
 ---Every layer is checked before the first is pruned.
 ---@param self gpumem.Pruner
+---@param step number
 ---@param sparsity number
 ---@param options gpumem.StepOptions
 ---@return gpumem.StepReport
-local function prune_all(self, sparsity, options)
+local function prune_all(self, step, sparsity, options)
   local jobs <close> = setmetatable({}, Jobs)
   for i, name in ipairs(self.names) do
     jobs[i] = values.check_about(name, values.attempt(prepare, self, name, options))
@@ -62,12 +65,13 @@ local function prune_all(self, sparsity, options)
     end
     layers[name], meters[i] = report, jobs[i].meter
   end
-  self.reached = sparsity
+  self.reached, self.done = sparsity, math.max(step, self.done)
   local report = layer.report(sums, self.exec, meters) --[[@as gpumem.StepReport]]
   report.layers, report.skipped = layers, table.move(self.skipped, 1, #self.skipped, 1, {})
   return report
 end
 
+---Also prunes if the caller's loop skipped a step of the schedule, or that step failed.
 ---@param step integer
 ---@param options? gpumem.StepOptions
 ---@return gpumem.StepReport|false|nil report False on a step that does not prune.
@@ -86,12 +90,13 @@ function Pruner:step(step, options, ...)
     misuse.raise(not self.weights[name] and what .. " names none of the pruner's weights" or nil)
   end
   local schedule = self.config.schedule
-  if not schedule:should_prune_at_step(step) then
+  local due = latest_step(schedule, step)
+  if not due or due <= self.done and due ~= step then
     return false
   end
   local sparsity = schedule.type == "one_shot" and self.config.target_sparsity
-    or schedule:sparsity_at_step(step)
-  return values.attempt(prune_all, self, math.max(sparsity, self.reached), options)
+    or schedule:sparsity_at_step(due)
+  return values.attempt(prune_all, self, due, math.max(sparsity, self.reached), options)
 end
 
 ---Lets go of the executor and the weights, which stay open.
@@ -116,9 +121,16 @@ end
 ---@param config gpumem.Config Valid.
 ---@return gpumem.Pruner
 local function new_pruner(exec, weights, config)
-  local self = { exec = exec, config = config, weights = {}, names = {}, skipped = {}, reached = 0 }
-  for _, name in ipairs(values.sorted_keys(weights)) do
-    local is_skipped = config.skip_embed_layers and roles.is_embedding_or_head(tostring(name))
+  local self = {
+    exec = exec, config = config, weights = {}, names = {}, skipped = {}, reached = 0, done = -1,
+  }
+  local names, tensors = values.sorted_keys(weights), {}
+  for i, name in ipairs(names) do
+    tensors[i] = { name = tostring(name), shape = weights[name].shape }
+  end
+  local role_of = roles.of(tensors)
+  for _, name in ipairs(names) do
+    local is_skipped = roles.stays_dense(role_of[tostring(name)], config)
     table.insert(is_skipped and self.skipped or self.names, name)
     self.weights[name] = weights[name]
   end

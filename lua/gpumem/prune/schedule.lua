@@ -116,6 +116,15 @@ end
 
 local schedule = {}
 
+---The last step that prunes and is not after `step`.
+---@param self gpumem.Schedule
+---@param step number
+---@return number?
+function schedule.latest_step(self, step)
+  local first, last, stride = span(self)
+  return step >= last and last or step >= first and step - (step - first) % stride or nil
+end
+
 ---A schedule from its fields and `type`. A wrong type is left for `validate` to name.
 ---@param given table
 ---@return gpumem.Schedule? schedule, string? unknown_field
@@ -128,7 +137,7 @@ function schedule.from_fields(given)
 end
 
 ---@param name string
----@return fun(fields?: gpumem.ScheduleFields): gpumem.Schedule
+---@return fun(fields?: gpumem.ScheduleFields, ...): gpumem.Schedule
 local function constructor(name)
   return function(given, ...)
     misuse.no_more(1, ...)

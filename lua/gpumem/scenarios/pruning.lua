@@ -93,6 +93,7 @@ end
 ---@param config gpumem.Config
 ---@param step integer
 ---@return boolean pruned
+---@return boolean? is_behind The pruner itself did not finish the step.
 local function take_step(exec, pruner, weights, config, step)
   local report, message, kind = pruner:step(step)
   if kind ~= "OutOfMemory" then
@@ -103,7 +104,7 @@ local function take_step(exec, pruner, weights, config, step)
     local single = assert(prune.pruner(exec, { [name] = weight }, config))
     persist(single.step, single, step)
   end
-  return true
+  return true, true
 end
 
 ---@param run gpumem.Run
@@ -115,8 +116,14 @@ end
 local function follow(run, exec, config, weights, contents)
   local pruner = assert(prune.pruner(exec, weights, config))
   local schedule, steps, step = config.schedule, {}, 0
+  local is_behind
   while not schedule:is_complete(step) do
-    if take_step(exec, pruner, weights, config, step) then
+    local pruned = false
+    -- A pruner that is behind would catch up at once, on a step that the golden trace lacks.
+    if not is_behind or schedule:should_prune_at_step(step) then
+      pruned, is_behind = take_step(exec, pruner, weights, config, step)
+    end
+    if pruned then
       local sparsity = math.min(schedule:sparsity_at_step(step), config.target_sparsity)
       for i = 1, run.params.layers do
         local name = "layer" .. i

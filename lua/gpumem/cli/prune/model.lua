@@ -2,37 +2,25 @@
 
 local files = require "gpumem.internal.files"
 local internal = require("gpumem")._internal
+local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
 
 local check, stop = values.check, values.stop
 
 local SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 
--- Other copies of the weights would be dense, and a loader might prefer them.
-local WEIGHT_ENDINGS = {
-  safetensors = true, bin = true, pt = true, pth = true, ckpt = true, h5 = true, keras = true,
-  msgpack = true, onnx = true, onnx_data = true, ot = true, tflite = true, gguf = true, npz = true,
-  mlmodel = true,
-}
-
 ---@class gpumem.cli.Shard: gpumem.safetensors.Layout
 ---@field name string Its path within the model's folder.
 ---@field path string
----@field handle gpumem.Handle
 
 ---@class gpumem.cli.Model
 ---@field folder string
 ---@field index? string The index's name, if it is sharded.
 ---@field is_one_file boolean It was given as a safetensors file.
 ---@field shards gpumem.cli.Shard[]
+---@field absent string[] Tied tensors that the index names and no shard holds.
 local Model = {}
 Model.__index = Model
-
-function Model:__close()
-  for _, shard in ipairs(self.shards) do
-    shard.handle:close()
-  end
-end
 
 ---@param name string
 ---@return string
@@ -40,24 +28,16 @@ function Model:path_of(name)
   return files.join(self.folder, name)
 end
 
----What lies beside the weights, hidden files apart.
----@return string[] to_copy The config, the tokenizer and the like.
----@return string[] left_out Other weights, and folders.
-function Model:companions()
-  local own, to_copy, left_out = { [self.index or ""] = true }, {}, {}
-  for _, shard in ipairs(self.shards) do
-    own[shard.name:match("^[^/]*")] = true
+---A shard is open only while it is read, since a model may have more than a process may open.
+---@param shard gpumem.cli.Shard
+---@return gpumem.Handle handle To <close>.
+function Model.reopen(shard)
+  local handle, layout = check(internal.safetensors.open(shard.path))
+  if internal.json.encode(layout.entries) ~= internal.json.encode(shard.entries) then
+    handle:close()
+    stop("Io", "%s changed while the model was being pruned", shard.path)
   end
-  local names = check(internal.files.list(self.folder))
-  table.sort(names)
-  for _, name in ipairs(names) do
-    if not own[name] and not name:find("^%.") then
-      local is_weights = WEIGHT_ENDINGS[name:match("%.([%w_]+)$")] or name:find("%.index%.json$")
-      local is_file = internal.files.identify(self:path_of(name)) == "file"
-      table.insert(is_file and not is_weights and to_copy or left_out, name)
-    end
-  end
-  return to_copy, left_out
+  return handle
 end
 
 ---@param folder string
@@ -122,20 +102,31 @@ end
 ---@param name string
 local function open_shard(self, name)
   local path = self:path_of(name)
-  local handle, shard = check(internal.safetensors.open(path))
-  shard.name, shard.path, shard.handle = name, path, handle
+  local _ <close>, shard = check(internal.safetensors.open(path))
+  shard.name, shard.path = name, path
   table.insert(self.shards, shard)
+end
+
+---Converters drop a tensor that is tied to another, and may leave its name in the index.
+---@param name string
+---@param shard gpumem.cli.Shard
+---@return boolean
+local function may_be_tied(name, shard)
+  return roles.is_embedding_or_head(name)
+    or name:find("shared%f[%A]") ~= nil and not name:find("expert")
+    or shard.metadata[name] ~= nil -- where safetensors' save_model names what it dropped
 end
 
 ---@param self gpumem.cli.Model
 local function open_shards(self)
   local path = self:path_of(self.index)
-  local shard_of, is_shard, found_in = read_index(path), {}, {}
+  local shard_of, shards, found_in = read_index(path), {}, {}
   for _, name in pairs(shard_of) do
-    is_shard[name] = true
+    shards[name] = true
   end
-  for i, name in ipairs(values.sorted_keys(is_shard)) do
+  for i, name in ipairs(values.sorted_keys(shards)) do
     open_shard(self, name)
+    shards[name] = self.shards[i]
     for _, entry in ipairs(self.shards[i].entries) do
       if found_in[entry.name] then
         stop("Corrupt", "tensor '%s' is in both %s and %s", entry.name, found_in[entry.name], name)
@@ -144,7 +135,9 @@ local function open_shards(self)
     end
   end
   for _, name in ipairs(values.sorted_keys(shard_of)) do
-    if found_in[name] ~= shard_of[name] then
+    if not found_in[name] and may_be_tied(name, shards[shard_of[name]]) then
+      table.insert(self.absent, name)
+    elseif found_in[name] ~= shard_of[name] then
       stop("Corrupt", "%s: weight_map puts tensor '%s' in %s, which lacks it", path, name,
         shard_of[name])
     end
@@ -153,7 +146,9 @@ end
 
 ---Reads and checks every header.
 ---@param path string
-function Model:open(path)
+---@return gpumem.cli.Model
+return function(path)
+  local self = setmetatable({ shards = {}, absent = {} }, Model)
   local is_folder = check(internal.files.identify(path)) == "folder"
   local name
   if is_folder then
@@ -168,9 +163,5 @@ function Model:open(path)
   else
     open_shard(self, name)
   end
-end
-
----@return gpumem.cli.Model model To <close>, and then to open.
-return function()
-  return setmetatable({ shards = {} }, Model)
+  return self
 end

@@ -6,12 +6,18 @@ local values = require "gpumem.internal.values"
 
 local check, stop = values.check, values.stop
 
+-- An open file has no name yet, so a killed process leaves nothing of it. When there are more than
+-- this, they wait in a hidden folder instead, and give their descriptors back.
+local MOST_OPEN = 12
+
 ---@class gpumem.cli.Output
 ---@field path string
 ---@field is_folder boolean
 ---@field package existed boolean
 ---@field package staged { name: string, file: table }[]
----@field package made string[] What to remove, last first, unless all is published.
+---@field package hidden? string
+---@field package made string[] What the hidden folder holds, each folder before its contents.
+---@field package moved string[] What has gone from there to an output folder that existed.
 local Output = {}
 Output.__index = Output
 
@@ -19,57 +25,94 @@ function Output:__close()
   for _, staged in ipairs(self.staged) do
     staged.file:close()
   end
-  for i = #self.made, 1, -1 do
-    os.remove(self.made[i])
+  if self.hidden then
+    for _, name in ipairs(self.moved) do
+      os.rename(files.join(self.path, name), files.join(self.hidden, name))
+    end
+    for i = #self.made, 1, -1 do
+      os.remove(files.join(self.hidden, self.made[i]))
+    end
+    os.remove(self.hidden)
   end
 end
 
----Files are published in the order of these calls.
+---Makes a folder within the output, and those above it.
+---@param name string
+function Output:add_folder(name)
+  if not self.hidden then
+    self.hidden = files.join(self.existed and self.path or files.split(self.path),
+      (".gpumem-%x.partial"):format(math.random(0)))
+    check(system.make_folder(self.hidden))
+  end
+  for slash in (name .. "/"):gmatch("[^/]()/") do
+    local inner = name:sub(1, slash - 1)
+    if not system.identify(files.join(self.hidden, inner)) then
+      check(system.make_folder(files.join(self.hidden, inner)))
+      table.insert(self.made, inner)
+    end
+  end
+end
+
+---@param self gpumem.cli.Output
+local function put_away(self)
+  for _, staged in ipairs(self.staged) do
+    check(staged.file:sync())
+  end
+  for _, staged in ipairs(self.staged) do
+    self:add_folder(staged.name:match("^(.*)/") or "")
+    table.insert(self.made, staged.name)
+    check(staged.file:commit(files.join(self.hidden, staged.name)))
+  end
+  self.staged = {}
+end
+
+---The file that was added before must be complete.
 ---@param name string Within the folder, if the output is one.
 ---@return table staged_file
 function Output:add(name)
+  if #self.staged == MOST_OPEN then
+    put_away(self)
+  end
   -- Only the place matters for a folder's file: it must be on the folder's file system.
-  local place = self.is_folder and self.existed and files.join(self.path, (name:gsub("/", "-")))
+  local place = self.is_folder and self.existed and files.join(self.path, name:match("[^/]*$"))
   local file = check(system.stage(place or self.path))
   table.insert(self.staged, { name = name, file = file })
   return file
 end
 
----@param self gpumem.cli.Output
----@param folder string
-local function fill(self, folder)
-  for _, staged in ipairs(self.staged) do
-    for slash in staged.name:gmatch("()/") do
-      local inner = files.join(folder, staged.name:sub(1, slash - 1))
-      self.made[#self.made + 1] = system.make_folder(inner) and inner or nil
-    end
-    local path = files.join(folder, staged.name)
-    check(staged.file:commit(path))
-    table.insert(self.made, path)
+---@param from string
+---@param to string
+local function rename(from, to)
+  local renamed, why = os.rename(from, to)
+  if not renamed then
+    stop("Io", "cannot write %s: %s", to, tostring(why):match("[^:]*$"):sub(2))
   end
 end
 
 ---A new folder appears in one step. An empty one that exists may be a mount point or someone's
 ---working directory, so it is filled and not replaced.
-function Output:publish()
-  for _, staged in ipairs(self.staged) do
-    check(staged.file:sync())
-  end
+---@param last string The file that loaders look for, which appears after the others.
+function Output:publish(last)
   if not self.is_folder then
     check(self.staged[1].file:commit())
-  elseif self.existed then
-    fill(self, self.path)
-  else
-    local hidden = files.join(files.split(self.path), (".gpumem-%x.partial"):format(math.random(0)))
-    check(system.make_folder(hidden))
-    table.insert(self.made, hidden)
-    fill(self, hidden)
-    local renamed, why = os.rename(hidden, self.path)
-    if not renamed then
-      stop("Io", "cannot write %s: %s", self.path, tostring(why):match("[^:]*$"):sub(2))
-    end
+    return
   end
-  self.made = {}
+  put_away(self)
+  if self.existed then
+    local names = {}
+    for _, name in ipairs(self.made) do
+      names[#names + 1] = name ~= last and not name:find("/") and name or nil
+    end
+    table.insert(names, last)
+    for _, name in ipairs(names) do
+      rename(files.join(self.hidden, name), files.join(self.path, name))
+      table.insert(self.moved, name)
+    end
+    os.remove(self.hidden)
+  else
+    rename(self.hidden, self.path)
+  end
+  self.hidden = nil
 end
 
 ---@param path string
@@ -112,11 +155,13 @@ return function(path, model, other_inputs)
     refuse_inputs(path, { shard.path })
   end
   local is_folder, existing = wants_folder(path, model), system.identify(path)
-  if is_folder and existing and (existing ~= "folder" or #check(system.list(path)) > 0) then
-    stop("InvalidArgument", "the output %s exists and is not an empty folder", path)
+  local held = is_folder and existing == "folder" and check(system.list(path))[1]
+  if held or is_folder and existing and existing ~= "folder" then
+    stop("InvalidArgument", "the output %s exists and is not an empty folder%s", path,
+      held and ("; it holds '%s'"):format(held) or "")
   end
   return setmetatable({
     path = path:match("^(.-[^/])/*$") or path, is_folder = is_folder, existed = existing ~= nil,
-    staged = {}, made = {},
+    staged = {}, made = {}, moved = {},
   }, Output)
 end

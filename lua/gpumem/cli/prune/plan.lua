@@ -1,7 +1,9 @@
 -- Decides from the headers alone what becomes of each tensor, so that most bad input is refused
 -- before any work.
 
-local files = require "gpumem.internal.files"
+local describe = require "gpumem.cli.prune.description"
+local find_layouts = require "gpumem.cli.prune.layouts"
+local refuse_quantized = require "gpumem.cli.prune.quantization"
 local roles = require "gpumem.prune.roles"
 local values = require "gpumem.internal.values"
 local words = require "gpumem.internal.words"
@@ -12,13 +14,7 @@ local PRUNED_DTYPES = { f32 = true, f16 = true, bf16 = true }
 local MOST_WEIGHTS = 1 << 31
 
 -- How plainly a pattern must ask for a tensor: it asks for the lowest tier that it matches.
-local MATRIX, HIGHER_RANK, EMBEDDING = 1, 2, 3
-
--- transformers' Conv1D keeps its weight as [in, out]. These models make every layer of it ...
-local ALL_CONV1D = { gpt2 = true, ["openai-gpt"] = true, imagegpt = true }
--- ... and these, or a model that holds one of the above, only the layers with these names.
-local SOME_CONV1D = { decision_transformer = true, clvp_decoder = true }
-local CONV1D_NAMES = { c_attn = true, q_attn = true, c_proj = true, c_fc = true }
+local MATRIX, HIGHER_RANK, IN_DOUBT, DELICATE = 1, 2, 3, 4
 
 ---The cheapest first.
 local CALIBRATION_FORMS = {
@@ -29,12 +25,15 @@ local CALIBRATION_FORMS = {
 ---@class gpumem.cli.Task
 ---@field entry gpumem.safetensors.Entry
 ---@field shape integer[] As a matrix: the first dimension by all the others.
----@field transposed boolean
+---@field layout gpumem.cli.Layout
+---@field inputs integer
 ---@field calibration? string The form that the calibration file has for it.
+
+---@alias gpumem.cli.Skipped { name: string, reason: string, shape: integer[] }
 
 ---@class gpumem.cli.Plan
 ---@field tasks table<string, gpumem.cli.Task> By tensor.
----@field skipped { name: string, reason: string }[]
+---@field skipped gpumem.cli.Skipped[]
 ---@field notes string[]
 
 ---@class gpumem.cli.PlanOptions
@@ -81,7 +80,7 @@ local function unfit(entry)
   elseif not PRUNED_DTYPES[entry.dtype] then
     return "dtype " .. entry.dtype
   elseif name:find("scale[^.]*$") then
-    return "quantization scales"
+    return "scales"
   elseif name:find("%f[%w]a_log$") then
     return "decay rates" -- of a state-space model, and logarithms: zero is no small value
   end
@@ -89,41 +88,53 @@ local function unfit(entry)
 end
 
 ---@param entry gpumem.safetensors.Entry
+---@param role string?
 ---@return integer
-local function tier_of(entry)
-  return roles.is_embedding_or_head(entry.name) and EMBEDDING
-    or #entry.shape > 2 and HIGHER_RANK or MATRIX
+local function tier_of(entry, role)
+  return (role == roles.EMBEDDING_OR_HEAD or role == roles.ROUTER) and DELICATE
+    or role and IN_DOUBT or #entry.shape > 2 and HIGHER_RANK or MATRIX
 end
 
 ---@param entries gpumem.safetensors.Entry[]
+---@param role_of table<string, string>
 ---@param globs string[]
 ---@return table<string, boolean> included
 ---@return table<string, boolean> asked_for Matched by a pattern that can mean nothing else.
-local function apply_includes(entries, globs)
+local function apply_includes(entries, role_of, globs)
   local included, asked_for = {}, {}
   for _, glob in ipairs(globs) do
-    local found, lowest = matching(entries, glob), EMBEDDING
+    local found, lowest = matching(entries, glob), DELICATE
     if #found == 0 then
       stop("InvalidArgument", "--include '%s' matches no tensor; the only wildcards are * and ?",
         glob)
     end
     for _, entry in ipairs(found) do
-      lowest = unfit(entry) and lowest or math.min(lowest, tier_of(entry))
+      lowest = unfit(entry) and lowest or math.min(lowest, tier_of(entry, role_of[entry.name]))
     end
     for _, entry in ipairs(found) do
       included[entry.name] = true
-      asked_for[entry.name] = asked_for[entry.name] or tier_of(entry) == lowest
+      asked_for[entry.name] = asked_for[entry.name] or tier_of(entry, role_of[entry.name]) == lowest
     end
   end
   return included, asked_for
 end
 
+---Activations with no samples say that no input came to the layer, as with an idle expert.
+---@param name string
+---@param calibration? gpumem.SafetensorsFile
+---@return boolean
+local function is_unreached(name, calibration)
+  local info = calibration and calibration:info(name .. ".activations")
+  return info ~= nil and info.shape[1] == 0
+end
+
 ---@param plan gpumem.cli.Plan
 ---@param entries gpumem.safetensors.Entry[]
+---@param role_of table<string, string>
 ---@param options gpumem.cli.PlanOptions
 ---@return gpumem.safetensors.Entry[] chosen
-local function choose(plan, entries, options)
-  local included, asked_for = apply_includes(entries, options.include)
+local function choose(plan, entries, role_of, options)
+  local included, asked_for = apply_includes(entries, role_of, options.include)
   local excluded, chosen = {}, {}
   for _, glob in ipairs(options.exclude) do
     local found = matching(entries, glob)
@@ -136,16 +147,16 @@ local function choose(plan, entries, options)
   local unasked = {}
   for _, entry in ipairs(entries) do
     local name = entry.name
-    local stays_dense = options.config.skip_embed_layers and not asked_for[name]
     local reason = unfit(entry)
-      or stays_dense and roles.is_embedding_or_head(name) and "embedding or head"
+      or not asked_for[name] and roles.stays_dense(role_of[name], options.config) and role_of[name]
       or excluded[name] and "excluded"
       or #options.include > 0 and not included[name] and "not included"
+      or is_unreached(name, options.calibration) and "not reached by the calibration"
     if not reason and #entry.shape > 2 and not asked_for[name] then
       reason, unasked[#unasked + 1] = "not a matrix", name
     end
-    table.insert(reason and plan.skipped or chosen, reason and { name = name, reason = reason }
-      or entry)
+    table.insert(reason and plan.skipped or chosen,
+      reason and { name = name, reason = reason, shape = entry.shape } or entry)
   end
   if #unasked > 0 then
     table.insert(plan.notes, ("%s of more than two dimensions stayed dense, such as '%s'; an "
@@ -153,22 +164,6 @@ local function choose(plan, entries, options)
       unasked[1]))
   end
   return chosen
-end
-
----Python writes Infinity into some of these files, so the text is searched and not parsed.
----@param model gpumem.cli.Model
----@return "all"|"some"|"none"|nil conv1d_layers Nil if no config.json tells.
-local function conv1d_layers(model)
-  local text, types = files.read_text(model:path_of("config.json")) or "", {}
-  for name in text:gmatch('"model_type"%s*:%s*"([^"]*)"') do
-    types[#types + 1] = name
-  end
-  for _, name in ipairs(types) do
-    if ALL_CONV1D[name] or SOME_CONV1D[name] then
-      return #types == 1 and ALL_CONV1D[name] and "all" or "some"
-    end
-  end
-  return #types > 0 and "none" or nil
 end
 
 ---@param shape integer[]
@@ -181,26 +176,19 @@ local function as_matrix(shape)
   return { shape[1], columns }
 end
 
----@param plan gpumem.cli.Plan
----@param chosen gpumem.safetensors.Entry[]
----@param model gpumem.cli.Model
----@param layout? string
-local function assign_layouts(plan, chosen, model, layout)
-  local layers, in_doubt = ({ ["in-out"] = "all", ["out-in"] = "none" })[layout], nil
-  layers = layers or conv1d_layers(model)
-  for _, entry in ipairs(chosen) do
-    local has_name = CONV1D_NAMES[entry.name:match("([^.]*)%.weight$")] or false
-    local transposed = tier_of(entry) == MATRIX
-      and (layers == "all" or layers == "some" and has_name)
-    plan.tasks[entry.name] = {
-      entry = entry, shape = as_matrix(entry.shape), transposed = transposed,
-    }
-    in_doubt = in_doubt or not layers and has_name and entry.name
+---@param entry gpumem.safetensors.Entry
+---@param role string?
+---@param found gpumem.cli.Layout What the model's files tell.
+---@param given? gpumem.cli.Layout
+---@return gpumem.cli.Layout
+local function settle_layout(entry, role, found, given)
+  if #entry.shape > 2 then
+    return found
+  elseif role == roles.EMBEDDING_OR_HEAD then
+    return found == "in-out" and found or "out-in" -- even in GPT-2
   end
-  if in_doubt then
-    table.insert(plan.notes, ("'%s' was taken as [out, in], since no config.json names the model; "
-      .. "GPT-2 has such tensors as [in, out], and needs --layout in-out"):format(in_doubt))
-  end
+  local is_bare = role and entry.name:find("%.") and not entry.name:find("weight$")
+  return given or is_bare and "unknown" or found
 end
 
 ---@param task gpumem.cli.Task
@@ -217,7 +205,7 @@ local function assign_calibration(task, file, method)
       .. "%s.%s", method, name, name, table.concat(forms, " or ."))
     return
   end
-  local inputs, shape = task.shape[task.transposed and 1 or 2], info.shape
+  local inputs, shape = task.inputs, info.shape
   local wanted = ({
     activations = { "samples", inputs }, gram = { inputs, inputs }, gram_diagonal = { inputs },
   })[task.calibration]
@@ -225,7 +213,7 @@ local function assign_calibration(task, file, method)
     stop("InvalidArgument", "the calibration %s.%s has the shape [%s], but needs [%s]: tensor '%s' "
       .. "is [%s], taken as %s (see --layout)", name, task.calibration, table.concat(shape, ", "),
       table.concat(wanted, ", "), name, table.concat(task.shape, ", "),
-      task.transposed and "[in, out]" or "[out, in]")
+      task.layout == "in-out" and "[in, out]" or "[out, in]")
   end
 end
 
@@ -235,13 +223,17 @@ local function check_shape(task, config)
   local function refuse(kind, why, ...)
     stop(kind, "tensor '%s' %s; leave it dense with --exclude", task.entry.name, why:format(...))
   end
-  local inputs, group = task.shape[task.transposed and 1 or 2], config.pattern.m or 1
+  local inputs, group = task.inputs, config.pattern.m or 1
   local needs_layout = config.method ~= "magnitude" or config.pattern.type ~= "unstructured"
   if task.shape[1] * task.shape[2] > MOST_WEIGHTS then
     refuse("Unsupported", "has more than 2^31 weights")
-  elseif needs_layout and #task.entry.shape > 2 and task.entry.name:find("expert") then
-    -- Some models stack them as [out, in] and some as [in, out], and each has its own inputs.
-    refuse("Unsupported", "is a stack of experts, which only unstructured magnitude can prune")
+  elseif needs_layout and task.layout == "unknown" and #task.entry.shape > 2 then
+    refuse("Unsupported", "is a stack of experts, or at least no plain convolution, so only "
+      .. "unstructured magnitude can prune it")
+  elseif needs_layout and task.layout == "unknown" then
+    stop("InvalidArgument", "neither config.json nor the shapes tell whether tensor '%s' is "
+      .. "[out, in] or, as in GPT-2, [in, out]; give --layout out-in or --layout in-out",
+      task.entry.name)
   elseif inputs % group ~= 0 then
     refuse("InvalidArgument", "has %d inputs, which groups of %d do not divide", inputs, group)
   end
@@ -255,19 +247,31 @@ return function(model, options)
   for _, shard in ipairs(model.shards) do
     table.move(shard.entries, 1, #shard.entries, #entries + 1, entries)
   end
-  local chosen = choose(plan, entries, options)
+  local description = describe(model:path_of("config.json"))
+  refuse_quantized(model, entries, description)
+  local role_of = roles.of(entries, description)
+  local chosen = choose(plan, entries, role_of, options)
   if #chosen == 0 then
     local first = plan.skipped[1]
+    for _, skipped in ipairs(plan.skipped) do
+      first = #skipped.shape == 2 and #first.shape ~= 2 and skipped or first
+    end
     local why = first and ("every tensor is left alone, such as '%s' (%s)"):format(first.name,
       first.reason) or "there are no tensors"
     stop("InvalidArgument", "there is nothing to prune: %s",
       table.concat({ why, table.unpack(plan.notes) }, "; "))
   end
-  assign_layouts(plan, chosen, model, options.layout)
+  local layout_of = find_layouts(entries, description)
   for _, entry in ipairs(chosen) do
-    check_shape(plan.tasks[entry.name], options.config)
+    local shape = as_matrix(entry.shape)
+    local layout = settle_layout(entry, role_of[entry.name], layout_of(entry), options.layout)
+    local task = {
+      entry = entry, shape = shape, layout = layout, inputs = shape[layout == "in-out" and 1 or 2],
+    }
+    plan.tasks[entry.name] = task
+    check_shape(task, options.config)
     if options.calibration then
-      assign_calibration(plan.tasks[entry.name], options.calibration, options.config.method)
+      assign_calibration(task, options.calibration, options.config.method)
     end
   end
   return plan

@@ -15,11 +15,12 @@ local LATEST = { detect_redundant_computation = true, detect_memory_thrashing = 
 ---@field name string
 ---@field dtype string
 ---@field shape integer[]
----@field layout "out-in"|"in-out"
+---@field layout gpumem.cli.Layout
 ---@field pruned integer
 ---@field total integer
 ---@field sparsity number
 ---@field zeros integer
+---@field relative_error number The norm of the change, over the norm of the weights before.
 
 ---@class gpumem.cli.Rewrite
 ---@field exec gpumem.Executor
@@ -40,15 +41,15 @@ end
 
 ---@param job gpumem.cli.Rewrite
 ---@param task gpumem.cli.Task
----@param shard gpumem.cli.Shard
+---@param source gpumem.Handle
 ---@param file table
----@return gpumem.PruneReport
-local function prune_tensor(job, task, shard, file)
-  local entry, options = task.entry, { transposed = task.transposed }
+---@return gpumem.PruneReport report, number relative_error
+local function prune_tensor(job, task, source, file)
+  local entry, options = task.entry, { transposed = task.layout == "in-out" }
   local subject = ("tensor '%s'"):format(entry.name)
   local matrix = { name = entry.name, dtype = entry.dtype, shape = task.shape }
   local weight <close> = values.check_about(subject,
-    system.load(shard.handle, job.exec, matrix, entry.offset))
+    system.load(source, job.exec, matrix, entry.offset))
   local calibration <close> = task.calibration
     and check(job.calibration:load(job.exec, entry.name .. "." .. task.calibration))
   if calibration then
@@ -56,7 +57,7 @@ local function prune_tensor(job, task, shard, file)
   end
   local report = values.check_about(subject, prune.layer(job.exec, weight, job.config, options))
   check(system.append(file, weight))
-  return report
+  return report, (check(system.relative_error(source, entry.offset, weight)))
 end
 
 ---@param model gpumem.cli.Model
@@ -79,24 +80,23 @@ end
 return function(job, model, output)
   local tensors, measurements, done, total = {}, {}, 0, data_bytes(model)
   for _, shard in ipairs(model.shards) do
-    local file = output:add(shard.name)
-    check(system.copy(file, shard.handle, 0, shard.data_start))
+    local source <close>, file = model.reopen(shard), output:add(shard.name)
+    check(system.copy(file, source, 0, shard.data_start))
     for _, entry in ipairs(shard.entries) do
       local task = job.tasks[entry.name]
       if job.progress then
         job.progress(done, total, entry.name)
       end
       if task then
-        local report = prune_tensor(job, task, shard, file)
+        local report, relative_error = prune_tensor(job, task, source, file)
         accumulate(measurements, report.measurements)
         table.insert(tensors, {
-          name = entry.name, dtype = entry.dtype, shape = entry.shape,
-          layout = task.transposed and "in-out" or "out-in",
+          name = entry.name, dtype = entry.dtype, shape = entry.shape, layout = task.layout,
           pruned = report.pruned, total = report.total, sparsity = report.sparsity,
-          zeros = report.zeros,
+          zeros = report.zeros, relative_error = relative_error,
         })
       else
-        check(system.copy(file, shard.handle, entry.offset, entry.bytes))
+        check(system.copy(file, source, entry.offset, entry.bytes))
       end
       done = done + entry.bytes
     end

@@ -19,11 +19,14 @@ local UNITS = {
   end,
 }
 
----Adds rows in columns; those in `right` are aligned to the right.
+---Adds a heading and its rows, if there are any, in columns; those in `right` are aligned right.
 ---@param lines string[]
 ---@param rows string[][]
 ---@param right table<integer, boolean>
 local function add_table(lines, rows, right)
+  if #rows == 1 then
+    return
+  end
   local widths = {}
   for _, row in ipairs(rows) do
     for i, cell in ipairs(row) do
@@ -57,16 +60,17 @@ local function tensor_rows(tensors)
     rows[i] = {
       words.printable(tensor.name), tensor.dtype,
       table.concat(tensor.shape, " x "), tensor.layout, ("%.2f%%"):format(100 * tensor.sparsity),
-      key = sortable(tensor.name),
+      ("%.3f"):format(tensor.relative_error), key = sortable(tensor.name),
     }
   end
   table.sort(rows, function(a, b)
     return a.key < b.key
   end)
-  table.insert(rows, 1, { "Tensor", "Type", "Shape", "Layout", "Sparsity" })
+  table.insert(rows, 1, { "Tensor", "Type", "Shape", "Layout", "Sparsity", "Relative error" })
   return rows
 end
 
+---Only those that were violated.
 ---@param results gpumem.AssertionResult[]
 ---@param enforced boolean
 ---@return string[][]
@@ -74,15 +78,36 @@ local function assertion_rows(results, enforced)
   local rows = { { "Assertion", "Measured", "Maximum" } }
   for i, assertion in ipairs(golden.performance_assertions()) do
     local result, unit = results[i], UNITS[assertion.assertion_type]
-    rows[i + 1] = {
+    rows[#rows + 1] = not result.passed and {
       result.name, result.value and unit(result.value) or "nothing", unit(result.max_value),
-      result.passed and "ok" or enforced and assertion.fail_on_violation and "FAILED" or "WARNING",
-    }
+      enforced and assertion.fail_on_violation and "FAILED" or "WARNING",
+    } or nil
   end
   return rows
 end
 
----@param skipped { name: string, reason: string }[]
+---The matrices that stayed dense though the user left none of them out. Names that differ only in
+---their numbers share a row.
+---@param skipped gpumem.cli.Skipped[]
+---@return string[][]
+local function dense_rows(skipped)
+  local groups, rows = {}, { { "Left dense", "Count", "Reason" } }
+  for _, tensor in ipairs(skipped) do
+    if #tensor.shape == 2 and tensor.reason ~= "excluded" and tensor.reason ~= "not included" then
+      local pattern = tensor.name:gsub("%f[%w]%d+%f[%W]", "*")
+      local key = pattern .. "\0" .. tensor.reason
+      local group = groups[key]
+      groups[key] = { group and pattern or tensor.name, group and group[2] + 1 or 1, tensor.reason }
+    end
+  end
+  for i, key in ipairs(values.sorted_keys(groups)) do
+    local name, count, reason = table.unpack(groups[key])
+    rows[i + 1] = { words.printable(name), words.number(count), reason }
+  end
+  return rows
+end
+
+---@param skipped gpumem.cli.Skipped[]
 ---@return string
 local function reasons(skipped)
   local counts, parts = {}, {}
@@ -100,7 +125,8 @@ end
 ---@return string
 return function(result, args)
   local lines = {}
-  add_table(lines, tensor_rows(result.tensors), { [3] = true, [5] = true })
+  add_table(lines, tensor_rows(result.tensors), { [3] = true, [5] = true, [6] = true })
+  add_table(lines, dense_rows(result.skipped), { [2] = true })
   add_table(lines, assertion_rows(result.assertions, args.assert), { [2] = true, [3] = true })
   table.insert(lines, ("Pruned %.2f%% of %s in %s by %s, on %s."):format(100 * result.sparsity,
     words.count(result.total, "weight"), words.count(#result.tensors, "tensor"), result.method,
@@ -109,7 +135,7 @@ return function(result, args)
     table.insert(lines, ("Left %s alone (%s)."):format(words.count(#result.skipped, "tensor"),
       reasons(result.skipped)))
   end
-  table.insert(lines, ("Wrote %s."):format(result.output))
+  table.insert(lines, ("Wrote %s."):format(words.printable(result.output)))
   for _, note in ipairs(result.notes) do
     table.insert(lines, ("Note: %s."):format(words.printable(note)))
   end
