@@ -11,9 +11,20 @@ import math
 import sys
 
 import torch
-from export_calibration import linear_layers, windows
+from export_calibration import windows
 from torch.nn.utils import prune
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+
+def linear_layers(model: PreTrainedModel) -> dict[str, torch.nn.Module]:
+    """By name, without the output head."""
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, (torch.nn.Linear, Conv1D))
+        and module is not model.get_output_embeddings()
+    }
 
 
 def load(folder, device):
@@ -26,9 +37,13 @@ def load(folder, device):
 @torch.inference_mode()
 def report(label, model, batches):
     weights = [layer.weight for layer in linear_layers(model).values()]
-    zeros = sum(int((weight == 0).sum()) for weight in weights) / sum(map(torch.numel, weights))
+    zeros = sum(int((weight == 0).sum()) for weight in weights) / sum(
+        map(torch.numel, weights)
+    )
     rows = batches.to(model.device).split(1)
-    loss = sum(model(row, labels=row, use_cache=False).loss.item() for row in rows) / len(rows)
+    loss = sum(
+        model(row, labels=row, use_cache=False).loss.item() for row in rows
+    ) / len(rows)
     print(f"{math.exp(loss):10.2f}  {zeros:7.2%}  {label}", flush=True)
 
 
@@ -37,7 +52,9 @@ def main():
     parser.add_argument("text", help="UTF-8 text that calibration did not see")
     parser.add_argument("dense")
     parser.add_argument("pruned", nargs="*")
-    parser.add_argument("--samples", type=int, default=128, help="how many windows, at most")
+    parser.add_argument(
+        "--samples", type=int, default=128, help="how many windows, at most"
+    )
     parser.add_argument("--length", type=int, default=512, help="tokens in a window")
     parser.add_argument(
         "--torch-magnitude",
@@ -45,7 +62,9 @@ def main():
         metavar="SPARSITY",
         help="also prune the dense model's layers with torch.nn.utils.prune.l1_unstructured",
     )
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument(
+        "--device", default="cuda" if torch.cuda.is_available() else "cpu"
+    )
     args = parser.parse_args()
 
     batches = windows(args.dense, args.text, args.length, args.samples)
