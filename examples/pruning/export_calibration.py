@@ -70,14 +70,10 @@ class Recorder(TorchFunctionMode):
     So a weight in use is matched with the stored ones by its values.
     """
 
-    def __init__(
-        self, model: PreTrainedModel, stored: dict[str, Path], diagonal: bool
-    ) -> None:
+    def __init__(self, model: PreTrainedModel, stored: dict[str, Path], diagonal: bool) -> None:
         super().__init__()
         self.dtype, self.diagonal = model.dtype, diagonal
-        self.parameters = {
-            weight.untyped_storage().data_ptr() for weight in model.parameters()
-        }
+        self.parameters = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
         self.shapes: dict[str, torch.Size] = {}
         self.by_digest: dict[bytes, list[str]] = defaultdict(list)
         self.by_view: dict[tuple, list[str]] = {}
@@ -96,17 +92,11 @@ class Recorder(TorchFunctionMode):
         view = (weight.data_ptr(), weight.shape)
         if view not in self.by_view:
             rows, columns = weight.shape
-            heights = {
-                h
-                for h, w in self.shapes.values()
-                if w == columns and h and rows % h == 0
-            }
+            heights = {h for h, w in self.shapes.values() if w == columns and h and rows % h == 0}
             found: list[str] = []
             for height in sorted(heights, reverse=True):
                 parts = (self.digest(part) for part in weight.split(height))
-                found = found or [
-                    name for part in parts for name in self.by_digest.get(part, [])
-                ]
+                found = found or [name for part in parts for name in self.by_digest.get(part, [])]
             self.by_view[view] = sorted(set(found))
         return self.by_view[view]
 
@@ -115,13 +105,8 @@ class Recorder(TorchFunctionMode):
     ) -> Any:
         if func in PRODUCTS and len(args) >= PRODUCTS[func] + 2:
             inputs, weight = args[PRODUCTS[func] :][:2]
-            if (
-                weight.dim() == 2
-                and weight.untyped_storage().data_ptr() in self.parameters
-            ):
-                self.add(
-                    inputs.reshape(-1, inputs.shape[-1]).float(), self.names_of(weight)
-                )
+            if weight.dim() == 2 and weight.untyped_storage().data_ptr() in self.parameters:
+                self.add(inputs.reshape(-1, inputs.shape[-1]).float(), self.names_of(weight))
         return func(*args, **(kwargs or {}))
 
     def add(self, x: Tensor, names: list[str]) -> None:
@@ -150,21 +135,13 @@ def collect(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "model", help="a folder with safetensors weights and a tokenizer"
-    )
+    parser.add_argument("model", help="a folder with safetensors weights and a tokenizer")
     parser.add_argument("text", help="UTF-8 text like what the model will see")
     parser.add_argument("output")
-    parser.add_argument(
-        "--samples", type=int, default=128, help="how many windows, at most"
-    )
+    parser.add_argument("--samples", type=int, default=128, help="how many windows, at most")
     parser.add_argument("--length", type=int, default=512, help="tokens in a window")
-    parser.add_argument(
-        "--diagonal", action="store_true", help="far smaller, but only for Wanda"
-    )
-    parser.add_argument(
-        "--device", default="cuda" if torch.cuda.is_available() else "cpu"
-    )
+    parser.add_argument("--diagonal", action="store_true", help="far smaller, but only for Wanda")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args()
 
     stored = stored_names(args.model)
@@ -175,9 +152,7 @@ def main() -> None:
     sums = collect(model, batches, stored, args.diagonal)
     save_file(sums, args.output, metadata={"tokens": str(batches.numel())})
     reached = sum(len(tensor) > 0 for tensor in sums.values())
-    print(
-        f"{args.output}: {reached} of {len(sums)} matrices, from {batches.numel()} tokens"
-    )
+    print(f"{args.output}: {reached} of {len(sums)} matrices, from {batches.numel()} tokens")
 
 
 if __name__ == "__main__":

@@ -37,13 +37,9 @@ def load(folder, device):
 @torch.inference_mode()
 def report(label, model, batches):
     weights = [layer.weight for layer in linear_layers(model).values()]
-    zeros = sum(int((weight == 0).sum()) for weight in weights) / sum(
-        map(torch.numel, weights)
-    )
+    zeros = sum(int((weight == 0).sum()) for weight in weights) / sum(map(torch.numel, weights))
     rows = batches.to(model.device).split(1)
-    loss = sum(
-        model(row, labels=row, use_cache=False).loss.item() for row in rows
-    ) / len(rows)
+    loss = sum(model(row, labels=row, use_cache=False).loss.item() for row in rows) / len(rows)
     print(f"{math.exp(loss):10.2f}  {zeros:7.2%}  {label}", flush=True)
 
 
@@ -52,9 +48,7 @@ def main():
     parser.add_argument("text", help="UTF-8 text that calibration did not see")
     parser.add_argument("dense")
     parser.add_argument("pruned", nargs="*")
-    parser.add_argument(
-        "--samples", type=int, default=128, help="how many windows, at most"
-    )
+    parser.add_argument("--samples", type=int, default=128, help="how many windows, at most")
     parser.add_argument("--length", type=int, default=512, help="tokens in a window")
     parser.add_argument(
         "--torch-magnitude",
@@ -62,9 +56,7 @@ def main():
         metavar="SPARSITY",
         help="also prune the dense model's layers with torch.nn.utils.prune.l1_unstructured",
     )
-    parser.add_argument(
-        "--device", default="cuda" if torch.cuda.is_available() else "cpu"
-    )
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args()
 
     batches = windows(args.dense, args.text, args.length, args.samples)
