@@ -84,13 +84,21 @@ for _, format in ipairs { "csv", "jsonl" } do
       }, helpers.replay(text).notes)
     end)
 
-    it("that is cut inside its last record names the line", function()
+    it("that is cut anywhere in its last record gives the others, with a note", function()
+      local whole
       local text = record(format, function(sink, pool)
-        assert(R.logging(pool, sink):allocate(100)):free()
+        local memory = R.logging(pool, sink)
+        assert(memory:allocate(100)):free()
+        whole = assert(memory:allocate(20, nil, 'é,"}\nx'))
       end)
-      for _, lost in ipairs { 3, 30 } do
-        helpers.refuses(text:sub(1, -lost), "Corrupt", format == "csv" and "line 3" or "line 2")
+      whole:free()
+      local start = select(2, text:find "deallocate[^\n]*\n")
+      local note = ("at line %d, where the log is cut short"):format(format == "csv" and 4 or 3)
+      for length = start + 1, #text - 2 do
+        assert.equal("+100 -100", helpers.outline(text:sub(1, length)))
+        assert.matches(note, helpers.notes(text:sub(1, length)))
       end
+      assert.same(helpers.replay(text), helpers.replay(text:sub(1, -2)))
     end)
   end)
 end
@@ -157,6 +165,24 @@ describe("the records of a log", function()
       "Corrupt", "line 4", "the block of line 2 is freed twice")
   end)
 
+  it("may end in a size or a result that is cut, if another program wrote them", function()
+    local first = "action,ptr,bytes\nallocate,1,10\n"
+    assert.matches("size of 2 may lack digits", helpers.notes(first .. "allocate,2,2"))
+    assert.matches("line 3, where the log is cut", helpers.notes(first .. "allocate,2,"))
+    assert.equal("+10 -10", helpers.outline(first .. "deallocate,1,"))
+    assert.matches("line 2, where the log is cut",
+      helpers.notes(log("1,allocate,0,,10,,OutOfMemory"):sub(1, -5)))
+  end)
+
+  it("are not taken to be cut where a row in the middle is broken", function()
+    local header = "action,ptr,bytes,tag\n"
+    helpers.refuses(header .. 'allocate,1,10,"a\nallocate,2,10,b', "Corrupt", "never closed")
+    helpers.refuses(header .. "allocate,1\nallocate,2,10,b", "Corrupt", "line 2", "2 fields")
+    local record = '{"action":"allocate","ptr":1,"bytes":1}\n'
+    helpers.refuses(record .. '{"action":"all\n' .. record, "Corrupt", "line 2")
+    helpers.refuses(record .. '{"action":,}', "Corrupt", "line 2")
+  end)
+
   it("may have a data frame's nulls and floats in JSONL", function()
     local text = '\u{FEFF}\r\n{"action":"allocate","ptr":16.0,"bytes":"10","tag":null,"x":[]}\r\n'
     assert.equal("+10", helpers.outline(text))
@@ -176,6 +202,6 @@ describe("the records of a log", function()
       local text = '\n{"action":"allocate","ptr":1,' .. fields .. "}\n"
       helpers.refuses(text, "Corrupt", "line 2", phrase)
     end
-    helpers.refuses('{"traceEvents":[]}', "Corrupt", "line 1", "no gpumem record")
+    helpers.refuses('{"events":[]}', "Corrupt", "line 1", "no gpumem record")
   end)
 end)

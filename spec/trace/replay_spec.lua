@@ -35,8 +35,31 @@ describe("trace.load", function()
     helpers.refuses("", "Corrupt", "is empty")
     helpers.refuses("Dear diary\27[2J\n", "Corrupt", 'line 1: "Dear diary?[2J"', "PyTorch snapshot")
     helpers.refuses(("\0"):rep(200000), "Corrupt", "offset 0", "PyTorch snapshot")
-    helpers.refuses("\x1F\x8B\8\0", "Unsupported", "gzip")
-    helpers.refuses("PK\3\4\0", "Unsupported", "torch.save")
+    helpers.refuses("\u{9B}2J\n", "Corrupt", 'line 1: "??2J"')
+  end)
+
+  it("names the files that get mistaken for traces", function()
+    for contents, phrase in pairs {
+      ["\x1F\x8B\8\0"] = "compressed with gzip",
+      ["\xFD7zXZ\0"] = "compressed with xz",
+      ["BZh1"] = "compressed with bzip2",
+      ["PK\3\4\0"] = "torch.save",
+      ['{\n "segments": [],\n "device_traces": [[]]\n}\n'] = "snapshot saved as JSON",
+      ['\u{FEFF}{"device_traces":[[{"action":"alloc"}]]}\n'] = "snapshot saved as JSON",
+      ['[{"device": 0, "total_size": 512}]'] = "snapshot saved as JSON",
+      ['{\n "schemaVersion": 1,\n "traceEvents": []\n}'] = "Chrome trace",
+      ["[[-1, 1, 1024, 7]]"] = "memory timeline",
+      ['[\n {"action": "allocate"}\n]'] = "a whole record on each line",
+      ["\n<!DOCTYPE html>"] = "web page",
+    } do
+      helpers.refuses(contents, "Unsupported", phrase)
+    end
+  end)
+
+  it("does not take a log for such a file by its title or its other fields", function()
+    assert.equal("+5", helpers.outline "[run 7]\naction,ptr,bytes\nallocate,1,5\n")
+    local record = '{"action":"allocate","ptr":%d,"bytes":5,"segments":1}\n'
+    assert.equal("+5 +5", helpers.outline(record:format(1) .. record:format(2)))
   end)
 
   it("has only GPU 0 in a format without GPUs", function()

@@ -32,6 +32,26 @@ describe("an interval file", function()
     }, helpers.replay(text).notes)
   end)
 
+  it("with MiniMalloc's older header has buffers that are live at their end", function()
+    for _, names in ipairs { "buffer_id,start,end", "buffer,begin,end", "id,lower,end" } do
+      local text = names .. ",size\na,0,2,10\nb,2,2,20\nc,3,4,30\n"
+      assert.equal("+10 +20 -10 -20 +30 -30", helpers.outline(text))
+      assert.equal("buffer a", helpers.events(text)[1].tag)
+    end
+    helpers.refuses("buffer_id,start,end,size\na,5,3,1\n", "Corrupt", "end 3 is below start 5")
+    helpers.refuses("start,end,size\n0,4096,4096\n", "Corrupt", "needs a column named buffer_id")
+  end)
+
+  it("prefers lower and upper to other columns named start and end", function()
+    assert.equal("+5 -5 +6 -6",
+      helpers.outline "id,start,end,lower,upper,size\na,x,y,0,1,5\nb,x,y,1,2,6\n")
+  end)
+
+  it("says that it ignores gaps", function()
+    assert.matches("Ignored the gaps of 1 buffer",
+      helpers.notes "id,lower,upper,size,gaps\na,0,9,5,2-4\nb,0,9,5,\n")
+  end)
+
   it("does not take a spreadsheet's row of totals for a buffer", function()
     local text = INTERVALS .. "a,0,1,5\nb,0,2,6\nTotal,0,3,11\n"
     assert.equal("+5 +6 -5 -6", helpers.outline(text))
@@ -74,6 +94,30 @@ describe("an RMM log", function()
       live_blocks = 2,
       holders = { { tag = "untagged", bytes = 8389608, blocks = 2 } },
     }, result.recorded_oom)
+  end)
+
+  it("has one stream 0x2 for each thread, and takes 0x1 for the default stream", function()
+    local rows = { "7,t,allocate,0x10,1,0x2", "8,t,allocate,0x20,1,0x2", "7,t,allocate,0x30,1,2",
+      "8,t,allocate,0x40,1,0x1", "7,t,allocate,0x50,1,0", "8,t,free,0x20,1,0x2" }
+    local text, streams = RMM .. table.concat(rows, "\n") .. "\n", {}
+    for position, event in ipairs(helpers.events(text)) do
+      streams[position] = event.stream
+    end
+    assert.same({ 0x2, 0x102, 0x2, 0, 0, 0x102 }, streams)
+    assert.same({ 3, {} }, { helpers.replay(text).streams, helpers.replay(text).notes })
+  end)
+
+  it("that is cut inside its last row gives the others, with a note", function()
+    local whole, last = rmm "allocate,0x10,64,0x5500", "1,12:00:00.000000,allocate,0x50,128,0x5500"
+    for length = 1, #last - #"5500" do
+      -- A stream that is cut to 0 cannot be told from the default one.
+      if length ~= #last - #"x5500" then
+        assert.equal("+64", helpers.outline(whole .. last:sub(1, length)))
+        assert.matches("line 3, where the log is cut", helpers.notes(whole .. last:sub(1, length)))
+      end
+    end
+    assert.matches("stream of 0x55 may lack digits", helpers.notes(whole .. last:sub(1, -3)))
+    assert.same(helpers.replay(whole .. last .. "\n"), helpers.replay(whole .. last))
   end)
 
   it("notes what real logs contain", function()

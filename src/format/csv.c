@@ -42,7 +42,8 @@ static gm_kind take_quoted_field(gm_csv *csv, gm_text text, gm_text *field, gm_e
             csv->next_line++;
         }
     }
-    if (at == text.length) {
+    csv->unclosed = at == text.length;
+    if (csv->unclosed) {
         return gm_fail(error, GM_CORRUPT, "line %zu: a quote is never closed", first_line);
     }
     *field = (gm_text){text.data, at};
@@ -89,6 +90,7 @@ gm_kind gm_csv_read_row(gm_csv *csv, gm_error *error) {
     size_t length_before = csv->rest.length;
     csv->fields.count = 0;
     csv->escaped.count = 0;
+    csv->unclosed = false;
     csv->line = csv->next_line;
     GM_TRY(take_field(csv, error));
     while (csv->rest.length > 0 && csv->rest.data[0] == csv->delimiter) {

@@ -17,6 +17,7 @@ typedef struct {
     GM_ARRAY(gm_text) fields;
     size_t line;
     bool terminated; /* false if the text ended without ending the line */
+    bool unclosed;   /* the row failed because the text ended inside its quotes */
 
     GM_ARRAY(size_t) escaped; /* which fields have doubled quotes */
     gm_buffer unescaped;

@@ -45,7 +45,8 @@ gm_excerpt gm_text_excerpt(gm_text text) {
     while (used < text.length && used <= LONGEST) {
         size_t length = gm_text_character(gm_text_from(text, used));
         unsigned char lead = (unsigned char)text.data[used];
-        if (length == 0 || lead < ' ' || lead == 0x7F) {
+        bool is_c1 = length == 2 && lead == 0xC2 && (unsigned char)text.data[used + 1] < 0xA0;
+        if (length == 0 || lead < ' ' || lead == 0x7F || is_c1) {
             excerpt.text[used++] = '?';
         } else {
             memcpy(excerpt.text + used, text.data + used, length);

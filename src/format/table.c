@@ -44,6 +44,15 @@ static size_t find_column(const gm_csv *csv, const char *name, size_t from) {
     return ABSENT;
 }
 
+/* The name under which the row has the schema's column, or NULL. */
+static const char *find_name(const gm_csv *csv, const gm_schema *schema, size_t column) {
+    const char *name = schema->columns[column];
+    for (size_t i = 0; name != NULL && find_column(csv, name, 0) == ABSENT; i++) {
+        name = i < GM_TABLE_MAX_ALIASES ? schema->aliases[column][i] : NULL;
+    }
+    return name;
+}
+
 /* The number of fields up to the last that is not blank. */
 static size_t filled_width(const gm_csv *csv) {
     size_t width = csv->fields.count;
@@ -64,7 +73,7 @@ typedef struct {
 static header_match match_header(const gm_csv *csv, const gm_schema *schema) {
     header_match match = {.schema = schema, .line = csv->line};
     for (size_t i = 0; i < GM_TABLE_MAX_COLUMNS && schema->columns[i] != NULL; i++) {
-        if (find_column(csv, schema->columns[i], 0) != ABSENT) {
+        if (find_name(csv, schema, i) != NULL) {
             match.found++;
         } else if (i < schema->required && match.missing == NULL) {
             match.missing = schema->columns[i];
@@ -104,7 +113,7 @@ static gm_kind adopt_header(gm_table *table, const gm_schema *schema, gm_error *
     table->schema = schema;
     table->width = filled_width(csv);
     for (size_t i = 0; i < GM_TABLE_MAX_COLUMNS; i++) {
-        const char *name = schema->columns[i];
+        const char *name = table->names[i] = find_name(csv, schema, i);
         size_t position = name ? find_column(csv, name, 0) : ABSENT;
         table->positions[i] = position;
         if (position == ABSENT) {
@@ -151,7 +160,7 @@ void gm_table_free(gm_table *table) {
 /* Joined files and paged exports have the header more than once. */
 static bool repeats_header(const gm_table *table) {
     for (size_t i = 0; i < table->schema->required; i++) {
-        if (!names_column(gm_table_text(table, i), table->schema->columns[i])) {
+        if (!names_column(gm_table_text(table, i), table->names[i])) {
             return false;
         }
     }
@@ -168,11 +177,45 @@ static gm_kind check_width(const gm_table *table, size_t filled, gm_error *error
                    count == 1 ? "" : "s", table->width, cut ? "; was the file cut short?" : "");
 }
 
+/* A stray quote swallows whole rows, which must not pass for the rest of one that was cut. */
+static bool has_later_row(const gm_table *table, gm_text rest) {
+    for (gm_text_take_line(&rest); rest.length > 0;) {
+        gm_text line = gm_text_take_line(&rest);
+        size_t fields = 1;
+        for (size_t at = 0; at < line.length; at++) {
+            fields += line.data[at] == table->csv.delimiter;
+        }
+        if (fields >= table->width) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `row` is the text from the start of the row that was just read, or that failed to be. */
+static bool is_cut_short(const gm_table *table, gm_text row, gm_kind read) {
+    const gm_csv *csv = &table->csv;
+    if (table->schema->ends_in_cut_field == NULL) {
+        return false;
+    }
+    if (read != GM_OK) {
+        return csv->unclosed && !has_later_row(table, row);
+    }
+    return !csv->terminated && filled_width(csv) > 0 &&
+           (csv->fields.count < table->width || table->schema->ends_in_cut_field(table));
+}
+
 gm_kind gm_table_each(gm_table *table, gm_kind (*visit)(const gm_table *, void *, gm_error *),
                       void *context, gm_error *error) {
     gm_csv *csv = &table->csv;
     while (csv->rest.length > 0) {
-        GM_TRY(gm_csv_read_row(csv, error));
+        gm_text row = csv->rest;
+        gm_kind read = gm_csv_read_row(csv, error);
+        if (is_cut_short(table, row, read)) {
+            table->cut_line = csv->line;
+            return GM_OK;
+        }
+        GM_TRY(read);
         size_t filled = filled_width(csv);
         if (filled == 0) {
             continue;
@@ -207,7 +250,7 @@ static gm_kind check_number(const gm_table *table, size_t column, const char *pr
     if (problem == NULL) {
         return GM_OK;
     }
-    return gm_fail(error, GM_CORRUPT, "%s \"%s\" %s", table->schema->columns[column],
+    return gm_fail(error, GM_CORRUPT, "%s \"%s\" %s", table->names[column],
                    GM_EXCERPT(gm_table_text(table, column)), problem);
 }
 

@@ -7,8 +7,11 @@
 #include "format/csv.h"
 
 enum {
-    GM_TABLE_MAX_COLUMNS = 12
+    GM_TABLE_MAX_COLUMNS = 12,
+    GM_TABLE_MAX_ALIASES = 2
 };
+
+typedef struct gm_table gm_table;
 
 /* A kind of table. A column's number below is its index in `columns`. */
 typedef struct {
@@ -17,14 +20,23 @@ typedef struct {
 
     /* In lower case. A header matches whatever its case, spaces, hyphens and underscores. */
     const char *columns[GM_TABLE_MAX_COLUMNS];
+
+    /* Other names, tried in turn if the header lacks the one above. */
+    const char *aliases[GM_TABLE_MAX_COLUMNS][GM_TABLE_MAX_ALIASES];
+
+    /* For a log, whose writer may have died in mid-row; NULL for other tables. Given a last row
+     * with every field but no line ending, it tells whether the last field is cut short. */
+    bool (*ends_in_cut_field)(const gm_table *table);
 } gm_schema;
 
-typedef struct {
+struct gm_table {
     gm_csv csv;
     const gm_schema *schema;
     size_t width; /* fields up to the last named one */
     size_t positions[GM_TABLE_MAX_COLUMNS];
-} gm_table;
+    const char *names[GM_TABLE_MAX_COLUMNS]; /* the name or alias that the header has */
+    size_t cut_line;                         /* of a log's last row if it is cut short, else 0 */
+};
 
 /* Finds the header of one of `schemas` (NULL ends them). If there is none, not even most of one,
  * this succeeds with a NULL `table->schema`. Free the table whatever the result. */
@@ -32,7 +44,8 @@ gm_kind gm_table_open(gm_table *table, gm_text text, const gm_schema *const *sch
                       gm_error *error);
 void gm_table_free(gm_table *table);
 
-/* Calls `visit` on each row that is not blank, and adds the line to its failure. */
+/* Calls `visit` on each row that is not blank, and adds the line to its failure. A log's last row
+ * is left out if it is cut short. */
 gm_kind gm_table_each(gm_table *table, gm_kind (*visit)(const gm_table *, void *, gm_error *),
                       void *context, gm_error *error);
 

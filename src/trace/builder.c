@@ -28,6 +28,7 @@ static const struct {
     [GM_ODD_EMPTY_REQUEST] = {"Skipped", "request", "for 0 bytes"},
     [GM_ODD_EMPTY_LIFETIME] = {"Skipped", "buffer", "whose lower and upper are equal"},
     [GM_ODD_REPEATED_ID] = {"Kept", "buffer", "with the id of an earlier one"},
+    [GM_ODD_GAPS] = {"Ignored the gaps of", "buffer", "and counted the whole lifetime"},
     [GM_ODD_UNKNOWN_FREE] = {"Skipped", "free",
                              "of memory allocated before the log began; the true peak may be "
                              "higher"},
@@ -69,6 +70,24 @@ gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format
     vsnprintf(note.text, sizeof note.text, format, arguments);
     va_end(arguments);
     return GM_ARRAY_PUSH(&builder->trace->notes, note) ? GM_OK : gm_fail_host_memory(error);
+}
+
+gm_kind gm_builder_note_cut(gm_builder *builder, size_t line, gm_error *error) {
+    if (line == 0) {
+        return GM_OK;
+    }
+    return gm_builder_note(builder, error,
+                           "Skipped the last row, at line %zu, where the log is cut short; the "
+                           "true peak may be higher.",
+                           line);
+}
+
+gm_kind gm_builder_note_open_end(gm_builder *builder, const char *column, gm_text value,
+                                 gm_error *error) {
+    return gm_builder_note(builder, error,
+                           "The last line has no line ending; if the file was cut short, its %s "
+                           "of %s may lack digits.",
+                           column, GM_EXCERPT(gm_text_trim(value)));
 }
 
 gm_kind gm_builder_finish(gm_builder *builder, gm_trace **out, gm_error *error) {

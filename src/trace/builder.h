@@ -10,6 +10,7 @@ typedef enum {
     GM_ODD_EMPTY_REQUEST,
     GM_ODD_EMPTY_LIFETIME,
     GM_ODD_REPEATED_ID,
+    GM_ODD_GAPS,
     GM_ODD_UNKNOWN_FREE,
     GM_ODD_FREE_SIZE,
     GM_ODD_FREE_STREAM,
@@ -58,6 +59,13 @@ gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_erro
 
 gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format, ...)
     GM_PRINTF(3, 4);
+
+/* Notes that a log ends inside the record that starts on `line`. Does nothing if that is 0. */
+gm_kind gm_builder_note_cut(gm_builder *builder, size_t line, gm_error *error);
+
+/* Notes that the text ends, with no line ending, in a field that reads as `value`. */
+gm_kind gm_builder_note_open_end(gm_builder *builder, const char *column, gm_text value,
+                                 gm_error *error);
 
 /* For a reader that pairs frees with allocations itself. The request is not empty. */
 gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, uint32_t *block,

@@ -1,4 +1,5 @@
-/* MiniMalloc's interval files: one row a buffer, which lives in [lower, upper). */
+/* MiniMalloc's interval files: one row a buffer, which lives in [lower, upper). The older header
+ * has start and end, and there the buffer is still live at `end`. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,13 +12,16 @@ enum {
     LOWER,
     UPPER,
     SIZE,
-    ID
+    ID,
+    GAPS
 };
 
 const gm_schema gm_intervals_schema = {
     .title = "an interval file",
     .required = 3,
-    .columns = {[LOWER] = "lower", [UPPER] = "upper", [SIZE] = "size", [ID] = "id"},
+    .columns =
+        {[LOWER] = "lower", [UPPER] = "upper", [SIZE] = "size", [ID] = "id", [GAPS] = "gaps"},
+    .aliases = {[LOWER] = {"start", "begin"}, [UPPER] = {"end"}, [ID] = {"buffer_id", "buffer"}},
 };
 
 typedef struct {
@@ -37,6 +41,7 @@ typedef struct {
     GM_ARRAY(moment) starts;
     GM_ARRAY(moment) ends;
     uint64_t sum_of_sizes;
+    bool includes_end;
 } reader;
 
 /* The id is the only name that a buffer has. */
@@ -75,16 +80,14 @@ static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
     GM_TRY(gm_table_signed(table, LOWER, &start.time, error));
     GM_TRY(gm_table_signed(table, UPPER, &end.time, error));
     if (end.time < start.time) {
-        return gm_fail(error, GM_CORRUPT, "upper %" PRId64 " is below lower %" PRId64, end.time,
-                       start.time);
+        return gm_fail(error, GM_CORRUPT, "%s %" PRId64 " is below %s %" PRId64,
+                       table->names[UPPER], end.time, table->names[LOWER], start.time);
     }
     if (gm_table_ends_in(table, SIZE)) {
-        GM_TRY(gm_builder_note(self->builder, error,
-                               "The last line has no line ending; if the file was cut short, its "
-                               "size of %" PRIu64 " may lack digits.",
-                               row.request.bytes));
+        GM_TRY(gm_builder_note_open_end(self->builder, "size", gm_table_text(table, SIZE), error));
     }
-    if (row.request.bytes == 0 || end.time == start.time) {
+    self->builder->oddities[GM_ODD_GAPS] += !gm_table_is_blank(table, GAPS);
+    if (row.request.bytes == 0 || (end.time == start.time && !self->includes_end)) {
         self->builder->oddities[row.request.bytes ? GM_ODD_EMPTY_LIFETIME : GM_ODD_EMPTY_REQUEST]++;
         return GM_OK;
     }
@@ -115,8 +118,9 @@ static gm_kind add_events(reader *self, gm_error *error) {
     qsort(self->starts.items, count, sizeof(moment), compare_moments);
     qsort(self->ends.items, count, sizeof(moment), compare_moments);
     for (size_t started = 0, ended = 0; ended < count;) {
-        /* At one time, frees come first. */
-        if (started < count && starts[started].time < ends[ended].time) {
+        /* At one time, frees come first, unless a lifetime includes its end. */
+        if (started < count && (self->includes_end ? starts[started].time <= ends[ended].time
+                                                   : starts[started].time < ends[ended].time)) {
             buffer *row = &self->buffers.items[starts[started++].buffer];
             gm_kind kind = gm_builder_allocate(self->builder, row->request, &row->block, error);
             GM_TRY(gm_at_line(kind, row->line, error));
@@ -130,7 +134,13 @@ static gm_kind add_events(reader *self, gm_error *error) {
 
 gm_kind gm_read_intervals(gm_builder *builder, gm_table *table, gm_error *error) {
     builder->trace->format = "intervals";
-    reader self = {.builder = builder};
+    reader self = {.builder = builder, .includes_end = strcmp(table->names[UPPER], "end") == 0};
+    /* Many other tables have a start, an end and a size, such as lists of address ranges. */
+    if (self.includes_end && !gm_table_has(table, ID)) {
+        return gm_fail(error, GM_CORRUPT,
+                       "line %zu: the header of %s with an end needs a column named buffer_id",
+                       table->csv.line, table->schema->title);
+    }
     gm_kind kind = gm_table_each(table, read_row, &self, error);
     if (kind == GM_OK) {
         kind = add_events(&self, error);

@@ -10,6 +10,7 @@
 #include "format/locate.h"
 #include "format/pickle.h"
 #include "format/scan.h"
+#include "trace/foreign.h"
 #include "trace/readers.h"
 
 #define LARGEST_TEXT (16 * GM_GIB)
@@ -21,29 +22,9 @@ enum {
 static const char formats[] = "a PyTorch snapshot, a gpumem log (CSV or JSONL), an RMM log or an "
                               "interval file (id,lower,upper,size)";
 
-/* Files that get mistaken for traces, and what to do about each. */
-static const struct {
-    const char *magic;
-    const char *advice;
-} foreign_files[] = {
-    {"\x1F\x8B", "it is compressed with gzip; unpack it first"},
-    {"\x28\xB5\x2F\xFD", "it is compressed with zstd; unpack it first"},
-    {"\xFD\x37zXZ", "it is compressed with xz; unpack it first"},
-    {"BZh9", "it is compressed with bzip2; unpack it first"},
-    {"PK\x03\x04", "it is a zip archive; unpack it, save a workbook as CSV, or write a snapshot "
-                   "with torch.cuda.memory._dump_snapshot and not torch.save"},
-    {"(dp0\n", "it is a pickle of protocol 0; only 2 to 5 are read"},
-    {"}q", "it is a pickle of protocol 1; only 2 to 5 are read"},
-    {"version https://git-lfs", "it is a Git LFS pointer; fetch the file with git lfs pull"},
-};
-
 /* Needs only the start, so that a huge or endless file of another kind is not read to its end. */
 static gm_kind refuse_foreign(gm_text start, gm_error *error) {
-    for (size_t i = 0; i < GM_COUNT(foreign_files); i++) {
-        if (gm_text_starts_with(start, gm_text_of(foreign_files[i].magic))) {
-            return gm_fail(error, GM_UNSUPPORTED, "offset 0: %s", foreign_files[i].advice);
-        }
-    }
+    GM_TRY(gm_refuse_foreign_bytes(start, error));
     if (!gm_looks_like_pickle(start) && !gm_looks_like_text(start)) {
         return gm_fail(error, GM_CORRUPT,
                        "offset 0: it is neither a pickle nor text in UTF-8 or marked UTF-16; "
@@ -75,11 +56,15 @@ static gm_kind read_text(gm_builder *builder, gm_text text, gm_error *error) {
     if (content.length == 0) {
         return gm_fail(error, GM_CORRUPT, "line 1: the file is empty");
     }
+    GM_TRY(gm_refuse_foreign_text(text, error));
     if (content.data[0] == '{') {
         return gm_read_log_jsonl(builder, text, error);
     }
     gm_table table;
     gm_kind kind = read_table(builder, &table, text, error);
+    if (kind == GM_OK) {
+        kind = gm_builder_note_cut(builder, table.cut_line, error);
+    }
     gm_table_free(&table);
     return kind;
 }

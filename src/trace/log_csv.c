@@ -6,10 +6,33 @@
 enum {
     ACTION,
     FIRST_NUMBER,
+    BYTES = FIRST_NUMBER + GM_LOG_BYTES,
     TAG = FIRST_NUMBER + GM_LOG_NUMBER_COUNT,
     RESULT,
     COLLECTED
 };
+
+static bool ends_in_start_of(const gm_table *table, size_t column, const char *word) {
+    gm_text field = gm_table_text(table, column);
+    return gm_table_ends_in(table, column) && field.length < strlen(word) &&
+           gm_text_starts_with(gm_text_of(word), field);
+}
+
+static bool ends_in_requested_size(const gm_table *table) {
+    return gm_table_ends_in(table, BYTES) &&
+           gm_text_equals_folded(gm_text_trim(gm_table_text(table, ACTION)), "allocate");
+}
+
+/* The sink's last column is `collected`. Other writers may end their rows with another. */
+static bool ends_in_cut_field(const gm_table *table) {
+    bool is_cut = ends_in_start_of(table, COLLECTED, "true") ||
+                  ends_in_start_of(table, COLLECTED, "false") ||
+                  (ends_in_requested_size(table) && gm_table_is_blank(table, BYTES));
+    for (gm_kind kind = GM_OK; kind < GM_KIND_COUNT && !gm_table_is_blank(table, RESULT); kind++) {
+        is_cut |= ends_in_start_of(table, RESULT, gm_kind_name(kind));
+    }
+    return is_cut;
+}
 
 const gm_schema gm_log_schema = {
     .title = "a gpumem log",
@@ -17,7 +40,7 @@ const gm_schema gm_log_schema = {
     .columns =
         {
             [ACTION] = "action",
-            [FIRST_NUMBER + GM_LOG_BYTES] = "bytes",
+            [BYTES] = "bytes",
             [FIRST_NUMBER + GM_LOG_PTR] = "ptr",
             [FIRST_NUMBER + GM_LOG_GENERATION] = "generation",
             [FIRST_NUMBER + GM_LOG_STREAM_ID] = "stream_id",
@@ -27,6 +50,7 @@ const gm_schema gm_log_schema = {
             [RESULT] = "result",
             [COLLECTED] = "collected",
         },
+    .ends_in_cut_field = ends_in_cut_field,
 };
 
 /* The sink puts an apostrophe before whatever a spreadsheet would take for a formula. */
@@ -38,19 +62,8 @@ static gm_text unguard(gm_text text) {
     return text;
 }
 
-/* A replay has no use for this column, and spreadsheets translate its words. But it is the last, so
- * the start of a word at the end of the file shows that the rest of the log is lost. */
-static bool is_cut_short(const gm_table *table) {
-    gm_text word = gm_table_text(table, COLLECTED);
-    return gm_table_ends_in(table, COLLECTED) && word.length > 0 &&
-           (gm_text_starts_with(GM_TEXT("tru"), word) ||
-            gm_text_starts_with(GM_TEXT("fals"), word));
-}
-
-static gm_kind read_row(const gm_table *table, void *log, gm_error *error) {
-    if (is_cut_short(table)) {
-        return gm_fail(error, GM_CORRUPT, "the file ends inside a field; was it cut short?");
-    }
+static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
+    gm_log *log = context;
     gm_log_row row = {
         .line = table->csv.line,
         .action = gm_table_text(table, ACTION),
@@ -64,6 +77,9 @@ static gm_kind read_row(const gm_table *table, void *log, gm_error *error) {
         if (row.has[i]) {
             GM_TRY(gm_table_unsigned(table, FIRST_NUMBER + i, &row.numbers[i], error));
         }
+    }
+    if (ends_in_requested_size(table)) {
+        GM_TRY(gm_builder_note_open_end(log->builder, "size", gm_table_text(table, BYTES), error));
     }
     return gm_log_add(log, &row, error);
 }

@@ -101,11 +101,20 @@ static gm_kind read_record(reader *self, const json_t *record, size_t line, gm_e
     return gm_log_add(&self->log, &row, error);
 }
 
-static gm_kind read_line(reader *self, gm_text text, size_t line, gm_error *error) {
+static bool is_start_of_record(gm_text text, const json_error_t *problem) {
+    return text.data[0] == '{' && (text.data[text.length - 1] != '}' ||
+                                   json_error_code(problem) == json_error_premature_end_of_input);
+}
+
+static gm_kind read_line(reader *self, gm_text text, size_t line, bool may_be_cut,
+                         gm_error *error) {
     json_error_t problem;
     json_t *record;
     if (gm_json_read(text, &record, &problem) == GM_OUT_OF_MEMORY) {
         return gm_fail_host_memory(error);
+    }
+    if (record == NULL && may_be_cut && is_start_of_record(text, &problem)) {
+        return gm_builder_note_cut(self->log.builder, line, error);
     }
     if (record == NULL) {
         return gm_fail(error, GM_CORRUPT, "not one whole JSON record: %s",
@@ -118,9 +127,13 @@ static gm_kind read_line(reader *self, gm_text text, size_t line, gm_error *erro
 
 static gm_kind read_lines(reader *self, gm_text rest, gm_error *error) {
     for (size_t line = 1; rest.length > 0; line++) {
-        gm_text text = gm_text_trim(gm_text_take_line(&rest));
+        size_t length_before = rest.length;
+        gm_text text = gm_text_take_line(&rest);
+        /* Until a record has been read, nothing shows that the file is a log. */
+        bool may_be_cut = text.length == length_before && self->log.entries.count > 0;
+        text = gm_text_trim(text);
         if (text.length > 0) {
-            GM_TRY(gm_at_line(read_line(self, text, line, error), line, error));
+            GM_TRY(gm_at_line(read_line(self, text, line, may_be_cut, error), line, error));
         }
     }
     return gm_log_finish(&self->log, error);
