@@ -1,6 +1,7 @@
 /* gpumem._internal.json: Lua values to JSON and back, through Jansson, which keeps 64-bit integers
  * exact. Keys come out sorted, and an empty table is a list. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -112,6 +113,25 @@ static bool dump(const json_t *json, gm_buffer *text) {
     return is_exact || gm_json_write(json, flags, text);
 }
 
+/* Jansson leaves DEL and the controls from U+0080 to U+009F as they are, and terminals obey them.
+ */
+static void push_with_controls_escaped(lua_State *L, gm_text json) {
+    const unsigned char *bytes = (const unsigned char *)json.data;
+    luaL_Buffer escaped;
+    luaL_buffinitsize(L, &escaped, json.length);
+    for (size_t at = 0; at < json.length; at++) {
+        if (bytes[at] == 0x7F || (bytes[at] == 0xC2 && bytes[at + 1] < 0xA0)) {
+            char code[8];
+            at += bytes[at] == 0xC2;
+            snprintf(code, sizeof code, "\\u%04X", bytes[at]);
+            luaL_addstring(&escaped, code);
+        } else {
+            luaL_addchar(&escaped, json.data[at]);
+        }
+    }
+    luaL_pushresult(&escaped);
+}
+
 static int encode(lua_State *L) {
     lua_settop(L, 1);
     gm_handle *owner = gm_lua_own(L);
@@ -124,7 +144,7 @@ static int encode(lua_State *L) {
     if (!written) {
         return luaL_error(L, "cannot write JSON: %s", why);
     }
-    lua_pushlstring(L, text.items, text.count);
+    push_with_controls_escaped(L, (gm_text){text.items, text.count});
     gm_lua_close(L, owner, GM_LUA_SCRATCH);
     return 1;
 }
