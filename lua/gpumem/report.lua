@@ -64,8 +64,9 @@ local report = {}
 ---@param source gpumem.report.Source
 ---@param options? gpumem.report.Options
 ---@return true? ok, string? message, gpumem.Kind? kind
-function report.write(path, source, options)
-  options = options or {}
+function report.write(path, source, options, ...)
+  misuse.no_more(3, ...)
+  options = options == nil and {} or options
   misuse.expect(path, "string", "the path")
   misuse.raise(misuse.of_options(options, OPTIONS) or find_wrong_item(options))
   local read = reader_for(source)

@@ -1,6 +1,7 @@
 --- Loads recorded allocations, and replays them through any resource.
 local history = require "gpumem.report.history"
 local internal = require("gpumem")._internal
+local misuse = require "gpumem.internal.misuse"
 
 ---@class gpumem.TraceEvent
 ---@field action "allocate"|"deallocate"
@@ -31,22 +32,37 @@ local internal = require("gpumem")._internal
 ---@field live_bytes integer
 ---@field live_blocks integer
 ---@field holders gpumem.Holder[] largest first
+---@field idle_private_bytes? integer what private pools held beyond their live blocks
 ---@field fragmentation? boolean whether there was room in all; absent if that cannot be told
 
 --- The event that ended a replay.
 ---@class gpumem.ReplayFailure: gpumem.RefusedRequest
 ---@field action "allocate"|"deallocate"
 ---@field event integer its position among the trace's events, from 1
----@field id integer
+---@field id? integer absent if it was the private pools' memory that failed
 ---@field kind gpumem.Kind
 ---@field message string
 
 --- The last request that the recording allocator refused for want of memory.
 ---@class gpumem.RecordedOom: gpumem.RefusedRequest
 ---@field count integer how many it refused
----@field replayed boolean whether such requests are among the trace's events
+---@field replayed boolean whether it is among the trace's events
+---@field survived? true if the job allocated again afterwards
 ---@field reserved_bytes? integer what the recording allocator held
 ---@field device_free_bytes? integer what the device had left
+
+--- What a snapshot shows when its history lacks the peak. Each size is a lower bound for the job.
+---@class gpumem.Incomplete
+---@field reason string
+---@field live_bytes integer the most that is known to have been live
+---@field holders gpumem.Holder[] of that, largest first
+---@field reserved_bytes? integer the most that PyTorch is known to have reserved
+---@field memory_bytes? integer with `--fit`, the smallest card for the part that is known
+
+--- Memory that PyTorch set aside for CUDA graphs or a MemPool.
+---@class gpumem.PrivatePool
+---@field id? string such as "(0, 1)"; the pools whose ids the snapshot lacks count as one
+---@field bytes integer the most that it reserved
 
 ---@class gpumem.ReplayResult
 ---@field completed boolean
@@ -54,9 +70,12 @@ local internal = require("gpumem")._internal
 ---@field gpu? integer
 ---@field allocations integer in the whole trace
 ---@field streams integer
----@field peak_live_bytes integer of the whole trace
----@field peak_holders gpumem.Holder[] largest first
----@field peak_reserved_bytes integer the most that the resource reserved during this replay
+---@field peak_live_bytes? integer of the whole trace
+---@field peak_holders? gpumem.Holder[] largest first
+---@field incomplete? gpumem.Incomplete in place of the peaks
+---@field private_pools? gpumem.PrivatePool[]
+---@field private_bytes? integer the most that they reserved together
+---@field peak_reserved_bytes? integer the most that the resource reserved for the whole job
 ---@field capacity_bytes integer the least of the card, a pool's limit and the budgets
 ---@field failure? gpumem.ReplayFailure
 ---@field recorded_peak_reserved_bytes? integer the most that the recording allocator reserved
@@ -79,7 +98,8 @@ traces.load = internal.load_trace
 ---@return gpumem.ReplayResult? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-function traces.replay(trace, resource)
+function traces.replay(trace, resource, ...)
+  misuse.no_more(2, ...)
   return history.replay(trace, resource)
 end
 

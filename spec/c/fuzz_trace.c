@@ -44,7 +44,12 @@ static void check_events(const gm_trace *trace) {
 static void check_summary(const gm_trace *trace) {
     gm_trace_census *census = gm_trace_take_census(trace, trace->peak_event);
     require(census != NULL && census->live_bytes == trace->peak_live_bytes);
+    require(census->live_private_bytes <= census->live_bytes);
     free(census);
+    require(gm_trace_peak_needed_bytes(trace) >= trace->peak_live_bytes);
+    for (uint32_t i = 0; i < trace->blocks.count; i++) {
+        require(gm_trace_pool_of(trace, i) <= trace->private_pools.count);
+    }
     require(trace->recorded_peak_reserved_bytes <= GM_SIZE_MAX);
     require(trace->refusal.reserved_bytes <= trace->recorded_peak_reserved_bytes);
     require(trace->refusal.event <= trace->events.count);

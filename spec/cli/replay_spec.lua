@@ -90,13 +90,79 @@ describe("gpumem replay", function()
   for _, resource in ipairs { "pool", "async", "direct" } do
     it("replays through " .. resource .. ", with --memory as a limit off the simulator", function()
       local path = helpers.fixture "intervals.csv"
-      local result = json(0, path, "--resource", resource, "--fit")
-      assert.is_true(result.smallest_memory_bytes >= result.peak_live_bytes)
       assert.is_true(json(0, path, "--resource", resource, "--device", "cpu").completed)
-      result = json(1, path, "--resource", resource, "--device", "cpu", "--memory", "6MiB")
+      local result = json(1, path, "--resource", resource, "--device", "cpu", "--memory", "6MiB")
       assert.same({ 6 * MIB, "buffer hidden" }, { result.capacity_bytes, result.failure.tag })
     end)
   end
+
+  it("neither sizes a card for the driver's allocators, nor says that they fit", function()
+    for _, resource in ipairs { "async", "direct" } do
+      assert.matches("--fit needs --resource pool",
+        json(2, SAMPLE, "--resource", resource, "--fit").error, 1, true)
+      local child = support.cli("replay", SAMPLE, "--resource", resource)
+      says(child, "It completes", "Only a GPU shows")
+      assert.not_matches("It fits", child.stdout)
+    end
+  end)
+
+  it("does not size the card for a request that the job did without", function()
+    local path = support.temp_file("caught.pickle", pickle.snapshot {
+      pickle.event("oom", nil, 100 << 30), pickle.event("alloc", 4096, 60 * MIB) })
+    local child = support.cli("replay", path, "--fit")
+    assert.equal(0, child.status)
+    says(child, "Peak: 60 MiB live,", "100 GiB, and went on", "--memory 60MiB", "is not counted")
+    assert.not_matches("lower bound", child.stdout)
+  end)
+
+  it("gives no peak, saving or card for an incomplete history, and says how to record", function()
+    local path = support.temp_file("one.pickle", pickle.snapshot(
+      { pickle.event("free_completed", 1 << 30, 512) },
+      { pickle.segment(4096, 700 * MIB, { pickle.block(4096, 99 * MIB) }) }))
+    local child = support.cli("replay", path, "--fit")
+    says(child, "not its peak", "single event", "max_entries", "At least 99 MiB was live",
+      "reserved at least 700 MiB", "Which card would do is not known")
+    for _, claim in ipairs { "Peak:", "It fits", "more than was live", "Smallest card" } do
+      assert.not_matches(claim, child.stdout, 1, true)
+    end
+    local result = json(0, path, "--fit")
+    assert.same({ 100 * MIB }, { result.incomplete.memory_bytes, result.smallest_memory_bytes })
+  end)
+
+  it("names private pools, and counts them in the card", function()
+    local path = support.temp_file("graph.pickle", pickle.snapshot({
+      pickle.event("segment_alloc", 1 << 30, 40 * MIB), pickle.event("alloc", 4096, 20 * MIB),
+    }, { pickle.segment(1 << 30, 40 * MIB, {}, { segment_pool_id = { 0, 3 } }) }))
+    says(support.cli("replay", path, "--fit"), "CUDA graphs", "40 MiB in pool (0, 3)",
+      "--memory 60MiB")
+    says(support.cli("replay", path, "--memory", "50MiB"), "40 MiB idle in private pools = 60 MiB")
+    says(support.cli("replay", path, "--memory", "30MiB"), "A segment, 40 MiB for private pools")
+  end)
+
+  it("lets no name, tag or frame steer the terminal, whatever the outcome", function()
+    local codes = "\27[2J\r\u{9B}\127"
+    local frames = { pickle.frame("/job/" .. codes .. ".py", 1, codes) }
+    local job = support.temp_file(codes, pickle.snapshot {
+      pickle.event("alloc", 1, 3 * MIB, { frames = frames }),
+      pickle.event("oom", nil, 3 * MIB, { frames = frames }),
+    })
+    local shown = 0
+    for _, arguments in ipairs {
+      { job, "--report", support.temp_path(codes .. ".html") },
+      { job, "--json" },
+      { job, "--memory", "2MiB", "--device", "cpu", "--resource", "direct" },
+      { job, "--report", job },
+      { job, "--device", codes },
+      { job .. ".absent" },
+      { support.temp_file("bad.csv", ('action,ptr,bytes\n"%s",1,1\n'):format(codes)) },
+    } do
+      local child = support.cli("replay", table.unpack(arguments))
+      local output = child.stdout .. child.stderr
+      assert.not_matches("[\27\r\x9B\127]", output)
+      shown = shown + (output:find("[2J", 1, true) and 1 or 0)
+    end
+    assert.equal(7, shown)
+  end)
 
   it("sends no control character of a tag to the terminal", function()
     local log = 'action,ptr,bytes,tag\nallocate,1,5,"\27[2J\n\xFF"\n'

@@ -156,6 +156,35 @@ describe("a report of a replay", function()
       facts.failures[1].title)
     assert.same({ 1, { { 1, 4 * MiB } }, false },
       { facts.failures[1].moment, layout.reserved, layout.addresses[2] })
+    assert.is_nil(reports.tiles(path)["Reserved by gpumem's pool"])
+  end)
+
+  it("claims no peak, saving or fit for an incomplete history", function()
+    local path = reports.write(helpers.replay(pickle.snapshot({},
+      { pickle.segment(4096, 700 * MiB, { pickle.block(4096, 99 * MiB) }) })))
+    local facts = reports.facts(path)
+    assert.same({ { text = "Incomplete history" }, true }, { facts.verdict, facts.incomplete })
+    assert.same({ Allocations = "1", ["Peak live"] = "Not known",
+      ["Reserved by PyTorch"] = "700 MiB" }, reports.tiles(path))
+    assert.is_nil(facts.layouts[2].reserved_name)
+    assert.matches("max_entries", facts.failures[1].message)
+  end)
+
+  it("claims no fit for the driver's allocators", function()
+    local direct = gpumem.resource.direct(gpumem.simulator())
+    local path = reports.write(trace.replay(helpers.load(LOG), direct))
+    assert.same({ text = "Completed" }, reports.facts(path).verdict)
+    assert.is_nil(reports.tiles(path)["Reserved by gpumem's direct"])
+  end)
+
+  it("names private pools, and a refusal that the job survived", function()
+    local path = reports.write(helpers.replay(pickle.snapshot(
+      { pickle.event("oom", nil, 1 << 30), pickle.event("alloc", 4096, MiB) },
+      { pickle.segment(1 << 30, 4 * MiB, {}, { segment_pool_id = { 0, 1 } }) })))
+    local facts = reports.facts(path)
+    assert.equal("4 MiB", reports.tiles(path)["In private pools"])
+    assert.matches("4 MiB in pool (0, 1)", facts.notes[1], 1, true)
+    assert.matches("1 GiB, and went on", facts.failures[1].title)
   end)
 
   it("needs the result itself", function()
@@ -228,6 +257,8 @@ describe("report.write", function()
       ["action of record 1"] = { { { action = "free" } } },
       ["result of record 1"] = { { { action = "allocate", result = "Fine" } } },
       ["tag must be a string"] = { { { action = "allocate", tag = 1 } } },
+      ["argument #4"] = { {}, {}, "more" },
+      ["the options must be"] = { {}, false },
       ["unknown option 'titel'"] = { {}, { titel = "" } },
       ["assertions[1].name must"] = { {}, { assertions = { { max_value = 1, passed = true } } } },
     } do

@@ -136,6 +136,17 @@ describe("trace.replay", function()
     end)
   end
 
+  it("gives no reserved bytes for the driver's allocators, which are not modelled", function()
+    for _, name in ipairs { "async", "direct" } do
+      local memory <close> = R.budget(R[name](gpumem.simulator()), "1GiB")
+      assert.is_nil(assert(trace.replay(helpers.load(JOB), memory)).peak_reserved_bytes)
+    end
+  end)
+
+  it("raises on an argument that it does not take", function()
+    support.raises("argument #3", trace.replay, helpers.load(JOB), helpers.pool(), { fit = true })
+  end)
+
   it("gives the same result twice", function()
     local loaded = assert(trace.load "examples/traces/distilgpt2_train.csv")
     local pool <close> = helpers.pool()
@@ -167,6 +178,7 @@ describe("trace.replay", function()
     local result = assert(trace.replay(helpers.load(JOB), helpers.pool "12MiB"))
     assert.same({ false, 4, 14 * MIB },
       { result.completed, result.allocations, result.peak_live_bytes })
+    assert.is_nil(result.peak_reserved_bytes)
     assert.matches("^OutOfMemory: ", result.failure.message)
     result.failure.message = nil
     assert.same({

@@ -59,7 +59,7 @@ describe("a PyTorch snapshot", function()
     }
     assert.equal("+100 +1024", helpers.outline(bytes))
     assert.equal("old.py:2 g", helpers.events(bytes)[1].tag)
-    assert.matches("no events", helpers.notes(bytes))
+    assert.matches("no events", helpers.replay(bytes).incomplete.reason)
   end)
 
   it("notes unknown actions, empty requests and blocks from after the recording", function()
@@ -143,6 +143,17 @@ describe("a snapshot's out-of-memory event", function()
   it("blames fragmentation only if idle and free memory would have done", function()
     assert.is_true(replay(450, 50).recorded_oom.fragmentation)
     assert.is_false(replay(451, 50).recorded_oom.fragmentation)
+  end)
+
+  it("is not replayed if the job went on, or asked for less and failed again", function()
+    local hold = event("alloc", 0x100, 600)
+    local big, small = event("oom", nil, 9000), event("oom", nil, 50)
+    local survivor = snapshot { hold, big, event("alloc", 0x400, 7) }
+    assert.equal("+600 +7", helpers.outline(survivor))
+    local oom = helpers.replay(survivor).recorded_oom
+    assert.same({ 9000, true, false }, { oom.bytes, oom.survived, oom.replayed })
+    assert.equal("+600 +50 -50 -600",
+      helpers.outline(snapshot { hold, big, small, event("free_completed", 0x100, 600) }))
   end)
 
   it("gives no verdict if the device's free memory is unknown, or was enough", function()

@@ -90,6 +90,7 @@ describe("an RMM log", function()
       tag = "untagged",
       count = 1,
       replayed = false,
+      survived = true,
       live_bytes = 8389608,
       live_blocks = 2,
       holders = { { tag = "untagged", bytes = 8389608, blocks = 2 } },

@@ -70,8 +70,9 @@ static void release(void *trace) {
 
 static void describe(const gm_handle *handle, char *text, size_t size) {
     const gm_trace *trace = handle->object;
-    snprintf(text, size, "%s, %zu allocation%s, peak %s", trace->format, trace->blocks.count,
-             trace->blocks.count == 1 ? "" : "s", GM_SIZE(trace->peak_live_bytes));
+    snprintf(text, size, "%s, %zu allocation%s, %s %s", trace->format, trace->blocks.count,
+             trace->blocks.count == 1 ? "" : "s",
+             trace->incomplete ? "incomplete, at least" : "peak", GM_SIZE(trace->peak_live_bytes));
 }
 
 static const luaL_Reg methods[] = {

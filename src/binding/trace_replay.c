@@ -20,11 +20,13 @@ typedef struct {
     gm_replay_result result;
     uint64_t capacity;
     bool injects_failures;
+    bool is_modelled; /* whether what the resource reserved is what it would on a GPU */
 } outcome;
 
 typedef struct {
     uint64_t bytes;
     uint64_t blocks;
+    uint64_t private_bytes;
 } live_memory;
 
 /* Sets the field `key` of the table on top to the holders after the first `events` events. */
@@ -44,32 +46,42 @@ static live_memory set_holders(lua_State *L, const char *key, const gm_trace *tr
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
     lua_setfield(L, -3, key);
-    live_memory live = {census->live_bytes, census->live_blocks};
+    live_memory live = {census->live_bytes, census->live_blocks, census->live_private_bytes};
     owner->object = NULL;
     free(census);
     lua_pop(L, 1);
     return live;
 }
 
-/* Pushes a table of a request and of what was live before it, and gives the bytes of both. */
+/* Pushes a table of a request and of the memory in use before it, and gives that memory's bytes.
+ * `private_bytes` is what the private pools held. */
 static uint64_t push_request(lua_State *L, const gm_trace *trace, size_t event, uint64_t bytes,
-                             uint64_t stream_id, uint32_t tag) {
+                             uint64_t stream_id, gm_text tag, uint64_t private_bytes) {
     lua_newtable(L);
     gm_lua_set_integer(L, "bytes", bytes);
     gm_lua_set_integer(L, "stream", stream_id);
-    gm_lua_set_text(L, "tag", gm_trace_tag(trace, tag));
+    gm_lua_set_text(L, "tag", tag);
     live_memory live = set_holders(L, "holders", trace, event);
     gm_lua_set_integer(L, "live_bytes", live.bytes);
     gm_lua_set_integer(L, "live_blocks", live.blocks);
-    return live.bytes + bytes;
+    uint64_t idle = private_bytes - gm_min(private_bytes, live.private_bytes);
+    if (idle > 0) {
+        gm_lua_set_integer(L, "idle_private_bytes", idle);
+    }
+    return gm_min(live.bytes + idle, GM_SIZE_MAX);
 }
 
 static void push_recorded_oom(lua_State *L, const gm_trace *trace) {
     const gm_trace_refusal *refusal = &trace->refusal;
     uint64_t needed =
-        push_request(L, trace, refusal->event, refusal->bytes, refusal->stream_id, refusal->tag);
+        refusal->bytes + push_request(L, trace, refusal->event, refusal->bytes, refusal->stream_id,
+                                      gm_trace_tag(trace, refusal->tag),
+                                      gm_steps_at(&trace->private_bytes, refusal->event));
     gm_lua_set_integer(L, "count", refusal->count);
     gm_lua_set_boolean(L, "replayed", refusal->replayed);
+    if (refusal->survived) {
+        gm_lua_set_boolean(L, "survived", true);
+    }
     if (refusal->has_reserved_bytes) {
         gm_lua_set_integer(L, "reserved_bytes", refusal->reserved_bytes);
     }
@@ -86,24 +98,83 @@ static void push_recorded_oom(lua_State *L, const gm_trace *trace) {
     }
 }
 
-static void push_failure(lua_State *L, const gm_trace *trace, const outcome *run) {
-    const gm_error *refusal = &run->result.refusal;
-    size_t position = run->result.events_done;
+/* Pushes the request that stopped the replay, and gives its bytes and those in use together. */
+static uint64_t push_failed_request(lua_State *L, const gm_trace *trace,
+                                    const gm_replay_result *result, bool *is_free) {
+    size_t position = result->events_done;
+    if (result->failed_in_private_pools) {
+        uint64_t bytes = result->missing_private_bytes;
+        *is_free = bytes == 0;
+        return bytes + push_request(L, trace, position, bytes, 0, GM_TEXT(GM_PRIVATE_POOLS_TAG),
+                                    result->private_bytes);
+    }
     gm_trace_event event = trace->events.items[position];
     gm_trace_block block = trace->blocks.items[event.block];
-    uint64_t needed = push_request(L, trace, position, block.bytes,
-                                   trace->streams.items[block.stream].id, block.tag);
-    gm_lua_set_string(L, "action", event.is_free ? "deallocate" : "allocate");
-    gm_lua_set_integer(L, "event", position + 1);
+    uint64_t used =
+        push_request(L, trace, position, block.bytes, trace->streams.items[block.stream].id,
+                     gm_trace_tag(trace, block.tag), result->private_bytes);
     gm_lua_set_integer(L, "id", (uint64_t)event.block + 1);
+    *is_free = event.is_free;
+    return block.bytes + used;
+}
+
+static void push_failure(lua_State *L, const gm_trace *trace, const outcome *run) {
+    const gm_error *refusal = &run->result.refusal;
+    bool is_free;
+    uint64_t needed = push_failed_request(L, trace, &run->result, &is_free);
+    gm_lua_set_string(L, "action", is_free ? "deallocate" : "allocate");
+    gm_lua_set_integer(L, "event", run->result.events_done + 1);
     gm_lua_set_string(L, "kind", gm_kind_name(refusal->kind));
     gm_lua_set_string(L, "message", refusal->message);
 
     bool lacked_memory = refusal->kind == GM_OUT_OF_MEMORY || refusal->kind == GM_OUT_OF_BUDGET;
     bool had_room = needed + run->result.other_live_bytes <= run->capacity;
-    if (lacked_memory && !event.is_free && !(had_room && run->injects_failures)) {
+    if (lacked_memory && !is_free && !(had_room && run->injects_failures)) {
         gm_lua_set_boolean(L, "fragmentation", had_room);
     }
+}
+
+static void set_peaks(lua_State *L, const gm_trace *trace) {
+    gm_lua_set_integer(L, "peak_live_bytes", trace->peak_live_bytes);
+    set_holders(L, "peak_holders", trace, trace->peak_event);
+    if (trace->recorded_peak_reserved_bytes > 0) {
+        gm_lua_set_integer(L, "recorded_peak_reserved_bytes", trace->recorded_peak_reserved_bytes);
+        gm_lua_set_integer(L, "recorded_peak_live_bytes", trace->recorded_peak_live_bytes);
+    }
+}
+
+/* The names differ from the peaks', so that no program takes these for them. */
+static void push_incomplete(lua_State *L, const gm_trace *trace) {
+    lua_newtable(L);
+    gm_lua_set_string(L, "reason", trace->incomplete);
+    gm_lua_set_integer(L, "live_bytes", trace->peak_live_bytes);
+    set_holders(L, "holders", trace, trace->peak_event);
+    if (trace->recorded_peak_reserved_bytes > 0) {
+        gm_lua_set_integer(L, "reserved_bytes", trace->recorded_peak_reserved_bytes);
+    }
+}
+
+static void set_private_pools(lua_State *L, const gm_trace *trace) {
+    uint64_t most = 0;
+    for (size_t i = 0; i < trace->private_bytes.count; i++) {
+        most = gm_max(most, trace->private_bytes.items[i].bytes);
+    }
+    if (most == 0) {
+        return;
+    }
+    gm_lua_set_integer(L, "private_bytes", most);
+    lua_newtable(L);
+    for (size_t i = 0; i < trace->private_pools.count; i++) {
+        const gm_private_pool *pool = &trace->private_pools.items[i];
+        lua_newtable(L);
+        gm_lua_set_integer(L, "bytes", pool->peak_bytes);
+        if (pool->has_id) {
+            lua_pushfstring(L, "(%I, %I)", (lua_Integer)pool->id[0], (lua_Integer)pool->id[1]);
+            lua_setfield(L, -2, "id");
+        }
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "private_pools");
 }
 
 void gm_lua_set_trace_fields(lua_State *L, const gm_trace *trace) {
@@ -113,12 +184,13 @@ void gm_lua_set_trace_fields(lua_State *L, const gm_trace *trace) {
     }
     gm_lua_set_integer(L, "allocations", trace->blocks.count);
     gm_lua_set_integer(L, "streams", trace->streams.count);
-    gm_lua_set_integer(L, "peak_live_bytes", trace->peak_live_bytes);
-    set_holders(L, "peak_holders", trace, trace->peak_event);
-    if (trace->recorded_peak_reserved_bytes > 0) {
-        gm_lua_set_integer(L, "recorded_peak_reserved_bytes", trace->recorded_peak_reserved_bytes);
-        gm_lua_set_integer(L, "recorded_peak_live_bytes", trace->recorded_peak_live_bytes);
+    if (trace->incomplete == NULL) {
+        set_peaks(L, trace);
+    } else {
+        push_incomplete(L, trace);
+        lua_setfield(L, -2, "incomplete");
     }
+    set_private_pools(L, trace);
     if (trace->refusal.count > 0) {
         push_recorded_oom(L, trace);
         lua_setfield(L, -2, "recorded_oom");
@@ -136,7 +208,10 @@ static void push_result(lua_State *L, const gm_trace *trace, const outcome *run)
     lua_newtable(L);
     gm_lua_set_trace_fields(L, trace);
     gm_lua_set_boolean(L, "completed", completed);
-    gm_lua_set_integer(L, "peak_reserved_bytes", run->result.peak_reserved_bytes);
+    /* Any other figure would look like a saving beside what the job's own allocator reserved. */
+    if (completed && trace->incomplete == NULL && run->is_modelled) {
+        gm_lua_set_integer(L, "peak_reserved_bytes", run->result.peak_reserved_bytes);
+    }
     gm_lua_set_integer(L, "capacity_bytes", run->capacity);
     if (!completed) {
         push_failure(L, trace, run);
@@ -181,6 +256,15 @@ static bool injects_failures(const gm_resource *resource) {
     return false;
 }
 
+/* The software driver's own allocators never fragment, so only a pool's figures carry over. */
+static bool is_modelled(const gm_resource *resource) {
+    while (gm_resource_inner(resource) != NULL) {
+        resource = gm_resource_inner(resource);
+    }
+    return gm_resource_device(resource)->backend == GM_BACKEND_CUDA ||
+           strcmp(gm_resource_name(resource), "pool") == 0;
+}
+
 int gm_lua_replay_trace(lua_State *L) {
     gm_lua_handle(L, TRACE, GM_LUA_TRACE);
     gm_lua_handle(L, RESOURCE, GM_LUA_RESOURCE);
@@ -203,6 +287,7 @@ int gm_lua_replay_trace(lua_State *L) {
     outcome run = {
         .capacity = gm_resource_capacity(resource),
         .injects_failures = injects_failures(resource),
+        .is_modelled = is_modelled(resource),
     };
     gm_error error;
     gm_replay_observer observer = {keep_going, L, layout};

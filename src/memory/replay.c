@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
+#include "memory/replay_private.h"
 
 /* Few enough that the queue of a callback sink, drained at each pause, does not overflow. */
 enum {
@@ -16,6 +17,10 @@ typedef struct {
     gm_replay_result *result;
     gm_block **blocks;   /* by the trace's index; NULL unless live */
     gm_stream **streams; /* likewise; NULL unless open, and always for the device's own */
+    GM_ARRAY(gm_block *) private_blocks; /* stand for the private pools' memory */
+    uint64_t private_bytes;              /* in those */
+    gm_steps private_needs;
+    size_t private_steps_done;
     size_t operations;
     bool abandoned;
 } replay;
@@ -63,6 +68,44 @@ static gm_kind deallocate(replay *self, size_t index, gm_error *error) {
     return gm_block_free(block, error);
 }
 
+static gm_kind free_private_block(replay *self, gm_error *error) {
+    gm_block *block = self->private_blocks.items[--self->private_blocks.count];
+    self->private_bytes -= block->bytes;
+    return gm_block_free(block, error);
+}
+
+static gm_kind hold_private_bytes(replay *self, uint64_t wanted, gm_error *error) {
+    while (self->private_bytes > wanted) {
+        GM_TRY(free_private_block(self, error));
+    }
+    if (self->private_bytes == wanted) {
+        return GM_OK;
+    }
+    if (!GM_ARRAY_RESERVE(&self->private_blocks, 1)) {
+        return gm_fail_host_memory(error);
+    }
+    gm_request request = {wanted - self->private_bytes, NULL, GM_TEXT(GM_PRIVATE_POOLS_TAG)};
+    gm_block *made;
+    GM_TRY(gm_resource_allocate(self->resource, &request, &made, error));
+    self->private_blocks.items[self->private_blocks.count++] = made;
+    self->private_bytes = wanted;
+    sample_reserved_bytes(self);
+    return GM_OK;
+}
+
+static gm_kind follow_private_pools(replay *self, gm_error *error) {
+    const gm_steps *steps = &self->private_needs;
+    if (self->private_steps_done == steps->count ||
+        steps->items[self->private_steps_done].moment != self->result->events_done) {
+        return GM_OK;
+    }
+    uint64_t wanted = steps->items[self->private_steps_done++].bytes;
+    gm_kind kind = hold_private_bytes(self, wanted, error);
+    self->result->failed_in_private_pools = kind != GM_OK;
+    self->result->missing_private_bytes = wanted - gm_min(wanted, self->private_bytes);
+    return kind;
+}
+
 static void close_stream(replay *self, size_t index) {
     if (self->streams[index] != NULL) {
         gm_stream_release(self->streams[index]);
@@ -73,10 +116,13 @@ static void close_stream(replay *self, size_t index) {
 static gm_kind run_events(replay *self, gm_error *error) {
     const gm_trace *trace = self->trace;
     size_t *done = &self->result->events_done;
+    GM_TRY(follow_private_pools(self, error));
     while (*done < trace->events.count && !self->abandoned) {
         gm_trace_event event = trace->events.items[*done];
-        GM_TRY(event.is_free ? deallocate(self, event.block, error)
-                             : allocate(self, event.block, error));
+        if (gm_trace_pool_of(trace, event.block) == GM_NO_POOL) {
+            GM_TRY(event.is_free ? deallocate(self, event.block, error)
+                                 : allocate(self, event.block, error));
+        }
         GM_TRY(observe(self, event.block, self->blocks[event.block], error));
         /* A program that makes a stream for each task must not cost as many at once. */
         uint32_t stream = trace->blocks.items[event.block].stream;
@@ -84,6 +130,7 @@ static gm_kind run_events(replay *self, gm_error *error) {
             close_stream(self, stream);
         }
         ++*done;
+        GM_TRY(follow_private_pools(self, error));
         count_operation(self);
     }
     return GM_OK;
@@ -100,6 +147,10 @@ static gm_kind clean_up(replay *self, gm_error *error) {
             count_operation(self);
         }
     }
+    while (self->private_blocks.count > 0) {
+        gm_kind kind = free_private_block(self, first == GM_OK ? error : &later);
+        first = first == GM_OK ? kind : first;
+    }
     for (size_t i = 0; i < self->trace->streams.count; i++) {
         close_stream(self, i);
     }
@@ -109,12 +160,14 @@ static gm_kind clean_up(replay *self, gm_error *error) {
 
 static gm_kind run(replay *self, gm_error *error) {
     gm_replay_result *result = self->result;
+    GM_TRY(gm_private_pool_needs(self->trace, &self->private_needs, error));
     gm_stats before = gm_resource_stats(self->resource);
     *result = (gm_replay_result){
         .peak_reserved_bytes = before.reserved_bytes,
         .other_live_bytes = before.live_bytes,
     };
     result->refusal.kind = run_events(self, &result->refusal);
+    result->private_bytes = self->private_bytes;
     sample_reserved_bytes(self);
     gm_kind cleaned = clean_up(self, error);
     if (self->abandoned) {
@@ -137,5 +190,7 @@ gm_kind gm_replay(const gm_trace *trace, gm_resource *resource, const gm_replay_
     gm_kind kind = self.blocks && self.streams ? run(&self, error) : gm_fail_host_memory(error);
     free(self.blocks);
     free(self.streams);
+    free(self.private_blocks.items);
+    free(self.private_needs.items);
     return kind;
 }

@@ -1,9 +1,12 @@
 /* Runs a trace's allocations and frees through a resource, on the calling thread. No block is read
- * or written. The trace's stream 0 is the device's own, and each other gets a new one. */
+ * or written. The trace's stream 0 is the device's own, and each other gets a new one. Private
+ * pools are replayed as the memory that replay_private.h gives, and not block by block. */
 #pragma once
 
 #include "memory/resource.h"
 #include "trace/trace.h"
+
+#define GM_PRIVATE_POOLS_TAG "private pools"
 
 /* Called after every few thousand operations, with no lock held. False abandons the replay. */
 typedef struct {
@@ -17,6 +20,11 @@ typedef struct {
     gm_error refusal;             /* its kind is GM_OK if the trace completed */
     uint64_t peak_reserved_bytes; /* the most seen during this replay */
     uint64_t other_live_bytes;    /* what the resource's other users held at the start */
+    uint64_t private_bytes;       /* what was held for the private pools at the end */
+
+    /* Whether it was the private pools' memory that failed, before that event or after the last. */
+    bool failed_in_private_pools;
+    uint64_t missing_private_bytes;
 } gm_replay_result;
 
 /* Stops at the first event that fails, which is a result and no failure of this call. Whatever

@@ -39,7 +39,9 @@ static const struct {
     [GM_ODD_RETRIED_REQUEST] = {"Skipped", "request", "refused at first but granted on a retry"},
     [GM_ODD_REFUSED_FREE] = {"Skipped", "free", "that the resource refused as UseAfterFree"},
     [GM_ODD_UNKNOWN_ACTION] = {"Skipped", "event", "with an unknown action"},
-    [GM_ODD_EARLY_BLOCK] = {"Began with", "block", "allocated before the first recorded event"},
+    [GM_ODD_EARLY_BLOCK] =
+        {"Began with", "block",
+         "allocated before the first recorded event; an earlier peak would not show"},
     [GM_ODD_LATE_BLOCK] = {"Left out", "block", "allocated after the last recorded event"},
 };
 
@@ -227,7 +229,8 @@ static gm_kind add_block(gm_builder *builder, gm_recorded_request request, uint3
     gm_trace_block made = {.bytes = request.bytes, .tag = request.tag};
     GM_TRY(find_stream(builder, request.stream_id, &made.stream, error));
     *block = (uint32_t)trace->blocks.count;
-    if (!GM_ARRAY_PUSH(&trace->blocks, made)) {
+    if (!GM_ARRAY_PUSH(&trace->blocks, made) ||
+        (trace->private_pools.count > 0 && !GM_ARRAY_PUSH(&trace->block_pools, request.pool))) {
         return gm_fail_host_memory(error);
     }
     GM_TRY(add_event(trace, (gm_trace_event){.block = *block}, error));
@@ -244,6 +247,7 @@ gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, ui
     gm_trace *trace = builder->trace;
     GM_TRY(add_block(builder, request, block, error));
     trace->recorded_peak_live_bytes = gm_max(trace->recorded_peak_live_bytes, builder->live_bytes);
+    trace->refusal.survived = true;
     return GM_OK;
 }
 

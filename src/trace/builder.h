@@ -30,7 +30,8 @@ enum {
 typedef struct {
     uint64_t bytes;
     uint64_t stream_id;
-    uint32_t tag; /* from gm_builder_tag, or GM_UNTAGGED */
+    uint32_t tag;  /* from gm_builder_tag, or GM_UNTAGGED */
+    uint32_t pool; /* a private pool's index plus one, or GM_NO_POOL */
 } gm_recorded_request;
 
 typedef struct {

@@ -201,3 +201,22 @@ gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t 
     *tag = *known - 1;
     return GM_OK;
 }
+
+bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *stack) {
+    /* Events may share a stack and its names, so unbounded searches would be quadratic. */
+    enum {
+        DEEPEST = 64,
+        LONGEST = 64
+    };
+    for (size_t i = 0; i < gm_min(gm_pickle_length(stack), DEEPEST); i++) {
+        const gm_pickle_value *frame = gm_pickle_item(pickle, stack, i);
+        if (gm_is_snapshot_record(frame)) {
+            gm_text name = gm_pickle_text(pickle, gm_pickle_get(pickle, frame, GM_TEXT("name")));
+            name.length = gm_min(name.length, LONGEST);
+            if (gm_text_find(name, GM_TEXT("capture_begin")) != NULL) {
+                return true;
+            }
+        }
+    }
+    return false;
+}

@@ -28,3 +28,6 @@ void gm_frames_free(gm_frames *frames);
  * the tag is GM_UNTAGGED. */
 gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
                       gm_error *error);
+
+/* Whether the stack's innermost frames are in CUDAGraph's capture_begin. */
+bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *stack);

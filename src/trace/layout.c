@@ -13,6 +13,14 @@ gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *e
                                                                  : gm_fail_host_memory(error);
 }
 
+uint64_t gm_steps_at(const gm_steps *steps, size_t moment) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < steps->count && steps->items[i].moment <= moment; i++) {
+        bytes = steps->items[i].bytes;
+    }
+    return bytes;
+}
+
 gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error) {
     while (layout->addresses.count <= block) {
         if (!GM_ARRAY_PUSH(&layout->addresses, 0)) {

@@ -23,6 +23,9 @@ typedef struct {
 /* Adds a step unless the value stays. A second value for one moment replaces the first. */
 gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *error);
 
+/* The value at a moment; 0 before the first step. */
+uint64_t gm_steps_at(const gm_steps *steps, size_t moment);
+
 /* Blocks come in rising order. */
 gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error);
 

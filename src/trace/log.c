@@ -101,7 +101,7 @@ static gm_kind check_fields(const gm_log *log, const gm_log_row *row, outcome wh
 gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error) {
     const uint64_t *numbers = row->numbers;
     entry made = {
-        .request = {numbers[GM_LOG_BYTES], numbers[GM_LOG_STREAM_ID], GM_UNTAGGED},
+        .request = {.bytes = numbers[GM_LOG_BYTES], .stream_id = numbers[GM_LOG_STREAM_ID]},
         .order = row->has[GM_LOG_ORDER_COUNTER] ? numbers[GM_LOG_ORDER_COUNTER] : row->line,
         .address = numbers[row->has[GM_LOG_PTR] ? GM_LOG_PTR : GM_LOG_GENERATION],
         .generation = numbers[GM_LOG_GENERATION],

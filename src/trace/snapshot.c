@@ -6,7 +6,8 @@
 #include "base/size.h"
 #include "format/locate.h"
 #include "trace/readers.h"
-#include "trace/snapshot_data.h"
+#include "trace/snapshot_pools.h"
+#include "trace/snapshot_skips.h"
 
 typedef struct {
     gm_builder *builder;
@@ -15,6 +16,9 @@ typedef struct {
     gm_snapshot_events early_blocks;
     uint64_t reserved_bytes;
     bool knows_reserved_bytes;
+    uint64_t early_reserved_bytes; /* by work from before the first event */
+    uint64_t private_bytes;
+    const gm_snapshot_event *fatal_refusal; /* NULL if there is none */
 } reader;
 
 static gm_kind at_event(gm_kind kind, const gm_snapshot_event *event, gm_error *error) {
@@ -51,23 +55,14 @@ static bool find_early_blocks(reader *self) {
     return true;
 }
 
-static int compare_addresses(const void *left, const void *right) {
-    const gm_snapshot_event *a = left;
-    const gm_snapshot_event *b = right;
-    return (a->address > b->address) - (a->address < b->address);
-}
-
 static gm_kind allocate_early_blocks(reader *self, gm_error *error) {
     gm_snapshot_events *blocks = &self->early_blocks;
-    if (!find_early_blocks(self)) {
-        return gm_fail_host_memory(error);
-    }
     if (blocks->count == 0) {
         return GM_OK;
     }
     uint32_t fallback;
     GM_TRY(gm_builder_tag(self->builder, GM_TEXT("before recording"), &fallback, error));
-    qsort(blocks->items, blocks->count, sizeof *blocks->items, compare_addresses);
+    qsort(blocks->items, blocks->count, sizeof *blocks->items, gm_compare_snapshot_addresses);
     for (size_t i = 0; i < blocks->count; i++) {
         const gm_snapshot_event *block = &blocks->items[i];
         gm_recorded_request request = block->request;
@@ -75,7 +70,7 @@ static gm_kind allocate_early_blocks(reader *self, gm_error *error) {
         gm_kind kind = gm_builder_allocate_at(self->builder, block->address, request, error);
         GM_TRY(at_event(kind, block, error));
     }
-    if (self->data.events.count > 0) {
+    if (self->data.counts[GM_SNAPSHOT_ALLOCATE] > 0 && self->builder->trace->incomplete == NULL) {
         self->builder->oddities[GM_ODD_EARLY_BLOCK] = self->builder->trace->blocks.count;
     }
     return GM_OK;
@@ -115,8 +110,20 @@ static gm_kind reserve(reader *self, uint64_t bytes, gm_error *error) {
     return GM_OK;
 }
 
+/* A job that allocates again has caught the error and done without, as cuDNN does with a workspace
+ * that is too large. Only a refusal that nothing follows shows memory that the job needed. */
+static const gm_snapshot_event *find_fatal_refusal(const gm_snapshot_events *events) {
+    for (size_t i = events->count; i > 0 && events->items[i - 1].action != GM_SNAPSHOT_ALLOCATE;
+         i--) {
+        if (events->items[i - 1].action == GM_SNAPSHOT_OUT_OF_MEMORY) {
+            return &events->items[i - 1];
+        }
+    }
+    return NULL;
+}
+
 static gm_kind refuse(reader *self, const gm_snapshot_event *event, gm_error *error) {
-    GM_TRY(gm_builder_refuse(self->builder, event->request, true, error));
+    GM_TRY(gm_builder_refuse(self->builder, event->request, event == self->fatal_refusal, error));
     gm_trace_refusal *refusal = &self->builder->trace->refusal;
     refusal->has_reserved_bytes = self->knows_reserved_bytes;
     refusal->reserved_bytes = self->reserved_bytes;
@@ -134,11 +141,14 @@ static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *err
     case GM_SNAPSHOT_OUT_OF_MEMORY:
         return refuse(self, event, error);
     case GM_SNAPSHOT_RESERVE:
+        self->private_bytes = event->private_bytes;
         return reserve(self, event->request.bytes, error);
     case GM_SNAPSHOT_RELEASE:
         /* The rewind began high enough for every release. */
         self->reserved_bytes -= event->request.bytes;
+        self->private_bytes = event->private_bytes;
         break;
+    case GM_SNAPSHOT_FREE_REQUEST:
     case GM_SNAPSHOT_IGNORED:
         break;
     }
@@ -147,13 +157,17 @@ static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *err
 
 static gm_kind note_reserved_bytes(reader *self, gm_error *error) {
     gm_trace *trace = self->builder->trace;
+    if (trace->private_pools.count > 0) {
+        GM_TRY(
+            gm_steps_add(&trace->private_bytes, trace->events.count, self->private_bytes, error));
+    }
     return self->knows_reserved_bytes ? gm_steps_add(&trace->recorded.reserved, trace->events.count,
                                                      self->reserved_bytes, error)
                                       : GM_OK;
 }
 
 static gm_kind add_events(reader *self, gm_error *error) {
-    GM_TRY(rewind_reserved_bytes(self, error));
+    self->fatal_refusal = find_fatal_refusal(&self->data.events);
     GM_TRY(note_reserved_bytes(self, error));
     GM_TRY(allocate_early_blocks(self, error));
     for (size_t i = 0; i < self->data.events.count; i++) {
@@ -161,17 +175,81 @@ static gm_kind add_events(reader *self, gm_error *error) {
         GM_TRY(at_event(apply(self, event, error), event, error));
         GM_TRY(note_reserved_bytes(self, error));
     }
-    if (self->data.events.count == 0) {
+    return GM_OK;
+}
+
+/* `skips_allocs` says that no segment_alloc was recorded. Where one kind of segment event is there
+ * without the other, adding them up would count segments that never existed together. */
+static gm_kind check_reserved_bytes(reader *self, bool skips_allocs, gm_error *error) {
+    gm_trace *trace = self->builder->trace;
+    bool has_releases = self->data.counts[GM_SNAPSHOT_RELEASE] > 0;
+    bool adds_up = self->reserved_bytes == self->data.final_reserved_bytes;
+    bool skips_frees = !adds_up && !has_releases && self->data.final_segments.count > 0;
+    bool skips_both = self->knows_reserved_bytes && self->data.has_idle_blocks &&
+                      trace->recorded_peak_reserved_bytes < trace->recorded_peak_live_bytes;
+    if ((skips_allocs && has_releases) || skips_frees || skips_both) {
+        trace->recorded_peak_reserved_bytes = 0;
+        trace->recorded.reserved.count = 0;
+        trace->refusal.has_reserved_bytes = false;
+        trace->refusal.reserved_bytes = 0;
         return gm_builder_note(self->builder, error,
-                               "The snapshot has no events, so this is its final state and not its "
-                               "peak. Call torch.cuda.memory._record_memory_history() first.");
+                               "Segment events are missing, as with skip_actions, so what PyTorch "
+                               "reserved is not known.");
     }
-    if (self->reserved_bytes != self->data.final_reserved_bytes) {
+    if (!adds_up) {
         return gm_builder_note(self->builder, error,
                                "The events reserve more than the snapshot's segments hold; "
                                "PyTorch's reserved bytes come from the events.");
     }
     return GM_OK;
+}
+
+/* PyTorch keeps what it has reserved, so the bytes reserved before the first event bound any
+ * earlier peak. A recording that began late shows the job's peak if it comes close to that bound,
+ * and is more than a glimpse. NULL if the peak is known. */
+static const char *why_incomplete(const reader *self) {
+    const gm_trace *trace = self->builder->trace;
+    const gm_snapshot_data *data = &self->data;
+    if (data->recorded_events == 0) {
+        return "it has no events, only its final state";
+    }
+    if (self->builder->oddities[GM_ODD_LATE_BLOCK] > 0) {
+        return "the job went on after the last event";
+    }
+    uint64_t early = self->early_reserved_bytes;
+    uint64_t used = gm_trace_peak_needed_bytes(trace);
+    bool is_far_below = early > used + used / 10 + GM_LARGEST_SHARED_SEGMENT + 2 * GM_MIB;
+    bool is_short = data->counts[GM_SNAPSHOT_ALLOCATE] <= self->early_blocks.count &&
+                    trace->recorded_peak_live_bytes <= early;
+    bool is_glimpse = self->early_blocks.count > 0 && (is_short || data->recorded_events == 1);
+    if (!is_far_below && !is_glimpse) {
+        return NULL;
+    }
+    if (data->recorded_events == 1) {
+        return "it has a single event, which is all that _record_memory_history(True) keeps";
+    }
+    return is_far_below
+               ? "PyTorch had reserved much more before the first event than the events use"
+               : "it has too few events, as with a small max_entries";
+}
+
+static gm_kind build(reader *self, gm_error *error) {
+    gm_trace *trace = self->builder->trace;
+    GM_TRY(gm_snapshot_mend_skips(self->builder, &self->data, error));
+    if (!find_early_blocks(self)) {
+        return gm_fail_host_memory(error);
+    }
+    bool skips_allocs = false;
+    if (self->early_blocks.count == 0) {
+        GM_TRY(gm_snapshot_skips_segment_allocs(&self->data, &skips_allocs, error));
+    }
+    GM_TRY(rewind_reserved_bytes(self, error));
+    self->early_reserved_bytes = skips_allocs ? 0 : self->reserved_bytes;
+    GM_TRY(gm_snapshot_find_private(trace, &self->data, &self->early_blocks, &self->private_bytes,
+                                    error));
+    GM_TRY(add_events(self, error));
+    trace->incomplete = trace->incomplete ? trace->incomplete : why_incomplete(self);
+    return check_reserved_bytes(self, skips_allocs, error);
 }
 
 static gm_kind extract(reader *self, gm_pickle *pickle, gm_text bytes, gm_error *error) {
@@ -191,10 +269,9 @@ gm_kind gm_read_snapshot(gm_builder *builder, gm_text bytes, gm_error *error) {
     gm_kind kind = extract(&self, &pickle, bytes, error);
     gm_pickle_free(&pickle);
     if (kind == GM_OK) {
-        kind = add_events(&self, error);
+        kind = build(&self, error);
     }
-    free(self.data.events.items);
-    free(self.data.final_blocks.items);
+    gm_snapshot_data_free(&self.data);
     free(self.early_blocks.items);
     gm_map_free(&self.last_actions);
     return kind;

@@ -1,6 +1,7 @@
 #include "trace/snapshot_data.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/size.h"
 #include "format/locate.h"
@@ -15,6 +16,7 @@ typedef struct {
     gm_error *error;
     gm_frames frames;
     gm_map activity;
+    gm_map pools; /* both halves of a private pool's id, to its index plus one */
     size_t blocks_seen;
     uint32_t offset; /* of the record being read */
 } reader;
@@ -25,7 +27,7 @@ static const struct {
 } actions[] = {
     {"alloc", GM_SNAPSHOT_ALLOCATE},
     {"free_completed", GM_SNAPSHOT_FREE},
-    {"free_requested", GM_SNAPSHOT_IGNORED}, /* another stream may still be using the block */
+    {"free_requested", GM_SNAPSHOT_FREE_REQUEST},
     {"free", GM_SNAPSHOT_FREE},
     {"segment_alloc", GM_SNAPSHOT_RESERVE},
     {"segment_map", GM_SNAPSHOT_RESERVE},
@@ -111,20 +113,55 @@ static gm_kind read_action(reader *self, value record, gm_snapshot_action *actio
     return GM_OK;
 }
 
+/* A pool's id is a pair of counters, and (0, 0) is the pool that everything shares. */
+static gm_kind read_pool(reader *self, value record, const char *key, uint32_t *pool) {
+    value id = field(self, record, key);
+    *pool = id->type == GM_PICKLE_NONE ? GM_POOL_NOT_GIVEN : GM_NO_POOL;
+    if (id->type == GM_PICKLE_NONE) {
+        return GM_OK;
+    }
+    if (gm_pickle_length(id) != 2) {
+        return gm_fail(self->error, GM_CORRUPT, "%s is not a pair", key);
+    }
+    gm_private_pool found = {.has_id = true};
+    GM_TRY(convert_number(self, gm_pickle_item(self->pickle, id, 0), key, &found.id[0]));
+    GM_TRY(convert_number(self, gm_pickle_item(self->pickle, id, 1), key, &found.id[1]));
+    if (found.id[0] == 0 && found.id[1] == 0) {
+        return GM_OK;
+    }
+    gm_trace *trace = self->builder->trace;
+    gm_map_entry *entry = gm_map_insert(&self->pools, found.id[0] << 32 ^ found.id[1]);
+    if (entry == NULL || (entry->number == 0 && !GM_ARRAY_PUSH(&trace->private_pools, found))) {
+        return gm_fail_host_memory(self->error);
+    }
+    entry->number = entry->number ? entry->number : trace->private_pools.count;
+    *pool = (uint32_t)entry->number;
+    return GM_OK;
+}
+
+static gm_kind read_segment_event(reader *self, value record, gm_snapshot_event *event) {
+    GM_TRY(read_pointer(self, record, "addr", false, &event->address));
+    event->begins_capture = event->request.stream_id != 0 &&
+                            gm_frames_begin_capture(self->pickle, field(self, record, "frames"));
+    return read_pool(self, record, "pool_id", &event->request.pool);
+}
+
 static gm_kind read_event(reader *self, value record) {
     gm_snapshot_action action;
     GM_TRY(enter(self, record, "an event"));
     GM_TRY(read_action(self, record, &action));
-    if (action == GM_SNAPSHOT_IGNORED) {
+    if (action == GM_SNAPSHOT_IGNORED ||
+        (action == GM_SNAPSHOT_FREE_REQUEST && self->data->counts[GM_SNAPSHOT_FREE] > 0)) {
         return GM_OK;
     }
     gm_snapshot_event event = {.offset = record->offset, .action = (uint8_t)action};
     GM_TRY(read_number(self, record, "size", &event.request.bytes));
     GM_TRY(read_pointer(self, record, "stream", false, &event.request.stream_id));
-    if (action == GM_SNAPSHOT_ALLOCATE || action == GM_SNAPSHOT_FREE) {
+    if (action == GM_SNAPSHOT_RESERVE || action == GM_SNAPSHOT_RELEASE) {
+        GM_TRY(read_segment_event(self, record, &event));
+    } else if (action != GM_SNAPSHOT_OUT_OF_MEMORY) {
         GM_TRY(read_pointer(self, record, "addr", true, &event.address));
-    }
-    if (action == GM_SNAPSHOT_OUT_OF_MEMORY) {
+    } else {
         event.has_device_free_bytes = has(self, record, "device_free");
         GM_TRY(read_optional(self, record, "device_free", &event.device_free_bytes));
     }
@@ -133,6 +170,7 @@ static gm_kind read_event(reader *self, value record) {
         GM_TRY(gm_frames_tag(&self->frames, field(self, record, "frames"), &event.request.tag,
                              self->error));
     }
+    self->data->counts[action]++;
     return GM_ARRAY_PUSH(&self->data->events, event) ? GM_OK : gm_fail_host_memory(self->error);
 }
 
@@ -147,6 +185,7 @@ static gm_kind read_block(reader *self, value record, gm_snapshot_event *next) {
     next->address += size;
     gm_text state = gm_pickle_text(self->pickle, field(self, record, "state"));
     if (gm_text_equals(state, "inactive")) {
+        self->data->has_idle_blocks = true;
         return GM_OK;
     }
     if (!gm_text_starts_with(state, GM_TEXT("active"))) {
@@ -179,6 +218,12 @@ static gm_kind read_segment(reader *self, value record) {
         return gm_fail(self->error, GM_CORRUPT, "total_size is too large");
     }
     self->data->final_reserved_bytes += size;
+    gm_snapshot_event segment = next;
+    segment.request.bytes = size;
+    GM_TRY(read_pool(self, record, "segment_pool_id", &segment.request.pool));
+    if (!GM_ARRAY_PUSH(&self->data->final_segments, segment)) {
+        return gm_fail_host_memory(self->error);
+    }
     value blocks = field(self, record, "blocks");
     GM_TRY(check_list(self, blocks, "blocks"));
     /* Only lists that segments share could add up to more items than the pickle has. */
@@ -236,6 +281,7 @@ static gm_kind read_gpu(reader *self, value traces, value segments, uint64_t gpu
     }
     if (gpu < gm_pickle_length(traces)) {
         value events = gm_pickle_item(self->pickle, traces, gpu);
+        self->data->recorded_events = gm_pickle_length(events);
         for (size_t i = 0; i < gm_pickle_length(events); i++) {
             GM_TRY(read_event(self, gm_pickle_item(self->pickle, events, i)));
         }
@@ -270,5 +316,18 @@ gm_kind gm_snapshot_extract(gm_builder *builder, const gm_pickle *pickle, gm_sna
     }
     gm_frames_free(&self.frames);
     gm_map_free(&self.activity);
+    gm_map_free(&self.pools);
     return kind;
+}
+
+int gm_compare_snapshot_addresses(const void *left, const void *right) {
+    const gm_snapshot_event *a = left;
+    const gm_snapshot_event *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+void gm_snapshot_data_free(gm_snapshot_data *data) {
+    free(data->events.items);
+    free(data->final_blocks.items);
+    free(data->final_segments.items);
 }

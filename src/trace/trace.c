@@ -19,6 +19,9 @@ void gm_trace_release(gm_trace *trace) {
     free(trace->notes.items);
     free(trace->tag_ends.items);
     free(trace->tag_text.items);
+    free(trace->private_pools.items);
+    free(trace->private_bytes.items);
+    free(trace->block_pools.items);
     gm_layout_free(&trace->recorded);
     free(trace->failures.items);
     free(trace->orders.items);
@@ -41,6 +44,23 @@ size_t gm_trace_events_until(const gm_trace *trace, uint64_t order) {
         }
     }
     return low;
+}
+
+uint64_t gm_trace_peak_needed_bytes(const gm_trace *trace) {
+    const gm_steps *steps = &trace->private_bytes;
+    uint64_t peak = trace->peak_live_bytes;
+    uint64_t shared = 0;
+    for (size_t moment = 0, step = 0; moment <= trace->events.count && steps->count > 0; moment++) {
+        step += step + 1 < steps->count && steps->items[step + 1].moment == moment;
+        peak = gm_max(peak, shared + steps->items[step].bytes);
+        if (moment < trace->events.count) {
+            gm_trace_event event = trace->events.items[moment];
+            bool is_private = gm_trace_pool_of(trace, event.block) != GM_NO_POOL;
+            uint64_t bytes = is_private ? 0 : trace->blocks.items[event.block].bytes;
+            shared = event.is_free ? shared - bytes : shared + bytes;
+        }
+    }
+    return gm_min(peak, GM_SIZE_MAX);
 }
 
 /* Ties go by the tag's text, so that the order does not depend on the order of a file's rows. */
@@ -66,6 +86,9 @@ gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events) {
         gm_trace_holder *holder = &census->holders[block->tag];
         holder->bytes = event.is_free ? holder->bytes - block->bytes : holder->bytes + block->bytes;
         holder->blocks = event.is_free ? holder->blocks - 1 : holder->blocks + 1;
+        if (gm_trace_pool_of(trace, event.block) != GM_NO_POOL) {
+            census->live_private_bytes += event.is_free ? -block->bytes : block->bytes;
+        }
     }
     for (uint32_t tag = 0; tag < tags; tag++) {
         gm_trace_holder holder = census->holders[tag];

@@ -36,7 +36,8 @@ typedef struct {
     uint64_t stream_id;
     uint32_t tag;
     size_t event;  /* how many events came before it */
-    bool replayed; /* whether refusals are among the events, as blocks freed at once */
+    bool replayed; /* whether it is among the events, as a block that is freed at once */
+    bool survived; /* whether a later request succeeded, so that the job went on without it */
     bool has_reserved_bytes;
     bool has_device_free_bytes;
     uint64_t reserved_bytes;
@@ -60,6 +61,14 @@ typedef struct {
     char text[200];
 } gm_trace_note;
 
+/* Memory that PyTorch set aside for CUDA graphs or a MemPool. A graph keeps the addresses of the
+ * blocks that were freed during its capture, so nothing else can use the pool's idle parts. */
+typedef struct {
+    bool has_id; /* the pools whose ids the file lacks count as one */
+    uint64_t id[2];
+    uint64_t peak_bytes;
+} gm_private_pool;
+
 typedef struct gm_trace {
     gm_refcount refs;
     const char *format; /* "gpumem", "pytorch", "rmm" or "intervals" */
@@ -74,6 +83,14 @@ typedef struct gm_trace {
 
     uint64_t peak_live_bytes;
     size_t peak_event; /* how many events lead to the first peak */
+
+    /* If this is not NULL, it says why the events cannot show the job's peak, and the peaks here
+     * are only the most that is known. It is a constant, and completes "because". */
+    const char *incomplete;
+
+    GM_ARRAY(gm_private_pool) private_pools;
+    gm_steps private_bytes; /* what they reserve in all, from moment 0; empty if there are none */
+    GM_ARRAY(uint32_t) block_pools; /* for gm_trace_pool_of */
 
     /* The recording allocator's side: a peak without replayed refusals, and 0 if unknown. */
     uint64_t recorded_peak_live_bytes;
@@ -102,6 +119,16 @@ void gm_trace_release(gm_trace *trace);
 
 gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag);
 
+#define GM_NO_POOL 0
+
+/* The index of the block's private pool plus one, or GM_NO_POOL. */
+static inline uint32_t gm_trace_pool_of(const gm_trace *trace, uint32_t block) {
+    return block < trace->block_pools.count ? trace->block_pools.items[block] : GM_NO_POOL;
+}
+
+/* The most that the live blocks and the idle parts of private pools ever take together. */
+uint64_t gm_trace_peak_needed_bytes(const gm_trace *trace);
+
 /* How many events have an order_counter of `order` or less. */
 size_t gm_trace_events_until(const gm_trace *trace, uint64_t order);
 
@@ -114,6 +141,7 @@ typedef struct {
 typedef struct {
     uint64_t live_bytes;
     uint64_t live_blocks;
+    uint64_t live_private_bytes; /* the part of `live_bytes` that lies in private pools */
     size_t count;
     gm_trace_holder holders[]; /* one a tag, largest first */
 } gm_trace_census;

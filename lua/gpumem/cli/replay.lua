@@ -8,6 +8,7 @@ local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
 local text = require "gpumem.cli.replay.text"
 local trace = require "gpumem.trace"
+local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 
@@ -21,19 +22,27 @@ local function parse_memory(word)
   return bytes
 end
 
+local function parse_resource(word)
+  if word == "pool" or word == "async" or word == "direct" then
+    return word
+  end
+  return nil, ("--resource must be pool, async or direct, not '%s'"):format(word)
+end
+
 local function configure(command)
   command:argument(
     "trace",
     "A PyTorch memory snapshot, a gpumem or RMM log, or an interval file; - for standard input."
   )
   command
-    :option("--resource", "The allocator to replay through.", "pool")
-    :choices { "pool", "async", "direct" }
+    :option("--resource", "The allocator to replay through: pool, async or direct.", "pool")
+    :argname("<name>")
+    :convert(parse_resource)
   command
     :option("--memory", "The simulated card's size, such as 24GiB; on other devices, a limit.")
     :argname("<size>")
     :convert(parse_memory)
-  command:flag("--fit", "Also find the smallest simulated card on which the trace completes.")
+  command:flag("--fit", "Also find the smallest simulated card on which the pool completes it.")
   command
     :option("--gpu", "Which GPU of the trace. (default: the one with the most events)")
     :argname("<n>")
@@ -64,7 +73,7 @@ end
 ---@return gpumem.ReplayResult? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-local function replay_on(loaded, device_name, resource_name, memory, label, replay)
+local function replay_on(loaded, device_name, resource_name, memory, label, replay_trace)
   local device <close>, device_message, device_kind = open_device(device_name, memory)
   if not device then
     return nil, device_message, device_kind
@@ -75,13 +84,13 @@ local function replay_on(loaded, device_name, resource_name, memory, label, repl
     return nil, message, kind
   end
   local progress, _ <close> = progress_line(label)
-  return (replay or internal.replay_trace)(loaded, resource, progress)
+  return (replay_trace or internal.replay_trace)(loaded, resource, progress)
 end
 
-local function find_smallest_card(loaded, resource_name, peak_live_bytes)
-  return fit.search(peak_live_bytes, function(bytes)
+local function find_smallest_card(loaded, live_bytes)
+  return fit.search(live_bytes, function(bytes)
     local label = "Trying a card of " .. internal.format_size(bytes)
-    local result, message = replay_on(loaded, "sim", resource_name, bytes, label)
+    local result, message = replay_on(loaded, "sim", "pool", bytes, label)
     if not result then
       return nil, message
     elseif result.failure and result.failure.kind ~= "OutOfMemory" then
@@ -91,7 +100,27 @@ local function find_smallest_card(loaded, resource_name, peak_live_bytes)
   end)
 end
 
-local function run(args)
+---@param result gpumem.ReplayResult
+---@return boolean found
+local function add_smallest_card(result, loaded)
+  local known = result.incomplete
+  local live_bytes = known and known.live_bytes or result.peak_live_bytes
+  local bytes, reason = find_smallest_card(loaded, live_bytes)
+  if not bytes then
+    table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
+  elseif known then
+    known.memory_bytes = bytes
+  else
+    result.smallest_memory_bytes = bytes
+  end
+  return bytes ~= nil
+end
+
+local function replay(args)
+  if args.fit and args.resource ~= "pool" then
+    return nil, ("--fit needs --resource pool: the simulator does not model how the driver rounds "
+      .. "and places memory for %s, so its card would be too small"):format(args.resource)
+  end
   local path = args.trace == "-" and "/dev/stdin" or args.trace
   local objection = report.check(args.report, path)
   if objection then
@@ -106,17 +135,18 @@ local function run(args)
   if not result then
     return nil, message, kind
   end
-  local passed = result.completed
-  if args.fit then
-    local bytes, reason = find_smallest_card(loaded, args.resource, result.peak_live_bytes)
-    result.smallest_memory_bytes = bytes
-    if not bytes then
-      table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
-      passed = false
-    end
-  end
+  local found = not args.fit or add_smallest_card(result, loaded)
   local title = args.trace == "-" and "Standard input" or args.trace:match "[^/]*$"
-  return result, report.write(args.report, result, title) and passed
+  return result, report.write(args.report, result, title) and found and result.completed
+end
+
+--- A complaint may quote a file's name or its contents.
+local function run(args)
+  local result, outcome, kind = replay(args)
+  if not result then
+    return nil, words.printable(tostring(outcome)), kind
+  end
+  return result, outcome
 end
 
 ---@type gpumem.cli.Command

@@ -2,6 +2,7 @@
 
 local files = require "gpumem.internal.files"
 local system = require("gpumem")._internal.files
+local words = require "gpumem.internal.words"
 
 local option = {}
 
@@ -40,7 +41,7 @@ function option.write(path, result, title)
   if written then
     result.report = path
   else
-    io.stderr:write("gpumem: --report: ", message, "\n")
+    io.stderr:write("gpumem: --report: ", words.printable(tostring(message)), "\n")
   end
   return written == true
 end

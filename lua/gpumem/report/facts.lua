@@ -1,5 +1,6 @@
 -- All that a report says in words. The page's scripts only lay these out.
 
+local caveats = require "gpumem.report.caveats"
 local gpumem = require "gpumem"
 local words = require "gpumem.internal.words"
 
@@ -17,11 +18,12 @@ local size = gpumem._internal.format_size
 ---@field title string
 ---@field subtitle string
 ---@field version string
----@field verdict? { passed: boolean, text: string }
+---@field verdict? { passed: boolean?, text: string }
 ---@field tiles { label: string, value: string, detail: string? }[]
----@field layouts { name: string, reserved_name: string, last_moment: integer? }[] As packed.
+---@field layouts { name: string, reserved_name: string?, last_moment: integer? }[] As packed.
 ---@field capacity? integer
 ---@field aggregated? boolean Whether blocks were left out.
+---@field incomplete? boolean Whether the most that the charts show may be less than the peak.
 ---@field phases { name: string, moment: integer }[]
 ---@field failures gpumem.report.Entry[]
 ---@field findings gpumem.report.Entry[]
@@ -91,30 +93,58 @@ local function circumstances(request)
   local blame = request.fragmentation == nil and ""
     or request.fragmentation and " There was room in all: fragmentation or rounding was to blame."
     or " Fragmentation was not to blame."
-  return ("%s was live, in %s.%s"):format(size(request.live_bytes),
-    words.count(request.live_blocks, "block"), blame)
+  local idle = request.idle_private_bytes
+  return ("%s was live, in %s%s.%s"):format(size(request.live_bytes),
+    words.count(request.live_blocks, "block"),
+    idle and (", and private pools held %s more"):format(size(idle)) or "", blame)
+end
+
+---@param about table
+function Facts:add_peak(about)
+  local blocks = 0
+  for _, holder in ipairs(about.peak_holders) do
+    blocks = blocks + holder.blocks
+  end
+  local refused = (about.recorded_peak_live_bytes or math.maxinteger) < about.peak_live_bytes
+  self:tile("Peak live", size(about.peak_live_bytes),
+    refused and "with a request that was refused" or "in " .. words.count(blocks, "block"))
+end
+
+---@param known gpumem.Incomplete
+---@param reserved_name string
+function Facts:add_incomplete(known, reserved_name)
+  self.incomplete = true
+  self.verdict = { text = "Incomplete history" }
+  self:tile("Peak live", "Not known", "at least " .. size(known.live_bytes))
+  if known.reserved_bytes then
+    self:tile(reserved_name, size(known.reserved_bytes), "or more")
+  end
+  table.insert(self.failures,
+    { title = caveats.incomplete(known), message = caveats.HOW_TO_RECORD })
 end
 
 ---@param about table What describe_trace gives.
 function Facts:add_trace(about)
   local format = words.FORMATS[about.format]
   local recorder = about.format ~= "gpumem" and format.recorder
-  local blocks = 0
-  for _, holder in ipairs(about.peak_holders) do
-    blocks = blocks + holder.blocks
-  end
   self:tile("Allocations", words.number(about.allocations),
     "on " .. words.count(about.streams, "stream"))
-  local refused = (about.recorded_peak_live_bytes or math.maxinteger) < about.peak_live_bytes
-  self:tile("Peak live", size(about.peak_live_bytes),
-    refused and "with a request that was refused" or "in " .. words.count(blocks, "block"))
   self.layouts[1] = {
     name = recorder and "As recorded by " .. recorder or "As recorded",
     reserved_name = recorder and "Reserved by " .. recorder or "Reserved",
   }
+  if about.incomplete then
+    self:add_incomplete(about.incomplete, self.layouts[1].reserved_name)
+  else
+    self:add_peak(about)
+  end
   if about.recorded_peak_reserved_bytes then
     self:reserved_tile(self.layouts[1].reserved_name, about.recorded_peak_reserved_bytes,
       about.recorded_peak_live_bytes)
+  end
+  if about.private_pools then
+    self:tile("In private pools", size(about.private_bytes), "of CUDA graphs or MemPool")
+    self:note("%s", caveats.private_pools(about))
   end
   for _, failure in ipairs(about.failures) do
     table.insert(self.refusals, { title = failure_title(failure), moment = failure.moment })
@@ -125,17 +155,27 @@ function Facts:add_trace(about)
   end
 end
 
----For a job's trace, whose last refusal is most likely what ended it.
+---For a job's trace, whose last refusal may be what ended it.
 ---@param about table
 function Facts:add_recorded_oom(about)
   local oom = about.recorded_oom
   if oom then
     table.insert(self.failures, {
-      title = "The recorded job ran out of memory on a request of " .. describe_request(oom),
+      title = "The recorded job ran out of memory on a request of " .. describe_request(oom)
+        .. (oom.survived and ", and went on" or ""),
       message = circumstances(oom),
       moment = about.oom_moment,
     })
   end
+end
+
+---@param bytes integer
+---@param oom? gpumem.RecordedOom
+function Facts:add_smallest_card(bytes, oom)
+  self:tile("Smallest card that fits", size(bytes),
+    ("--memory %dMiB%s"):format(bytes >> 20, oom and not oom.survived and ", or more" or ""))
+  self:note("The smallest card leaves out the CUDA context and other memory that is not in the "
+    .. "trace.%s", oom and " " .. caveats.card(oom) or "")
 end
 
 ---@param result gpumem.ReplayResult
@@ -145,17 +185,24 @@ function Facts:add_replay(result, resource)
   self.capacity = result.capacity_bytes
   self.layouts[2] = {
     name = "Replayed through " .. name,
-    reserved_name = "Reserved by " .. name,
+    -- A curve that ends at a failure is plain to see. Others need a figure that means something.
+    reserved_name = (result.peak_reserved_bytes or failure and not result.incomplete)
+      and "Reserved by " .. name or nil,
     last_moment = failure and failure.event - 1,
   }
-  self:reserved_tile(self.layouts[2].reserved_name, result.peak_reserved_bytes,
-    failure and 0 or result.peak_live_bytes)
+  if result.peak_reserved_bytes then
+    self:reserved_tile("Reserved by " .. name, result.peak_reserved_bytes, result.peak_live_bytes)
+  end
   if result.smallest_memory_bytes then
-    self:tile("Smallest card that fits", size(result.smallest_memory_bytes),
-      ("--memory %dMiB"):format(result.smallest_memory_bytes >> 20))
+    self:add_smallest_card(result.smallest_memory_bytes, result.recorded_oom)
+  end
+  if result.peak_reserved_bytes then
+    self.verdict = { passed = true, text = "Fits in " .. size(result.capacity_bytes) }
+  elseif not failure and not result.incomplete then
+    self.verdict = { text = "Completed" }
+    self:note("%s", caveats.NOT_MODELLED)
   end
   if not failure then
-    self.verdict = { passed = true, text = "Fits in " .. size(result.capacity_bytes) }
     return
   end
   self.verdict = { passed = false, text = failure.fragmentation == nil and "Did not complete"

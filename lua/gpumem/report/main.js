@@ -15,6 +15,7 @@ function readTheme() {
 function initialState(facts, trace) {
   const layouts = trace.layouts.map((layout, i) => ({ ...layout, ...facts.layouts[i] }));
   const peak = highest(trace.live, 0, trace.events + 1);
+  const curves = layouts.filter(layout => layout.reserved && layout.reserved_name);
   // A phase begins with the first event in it.
   const start = phase => (phase.moment > 0 ? phase.moment + 1 : 0);
   return {
@@ -22,7 +23,7 @@ function initialState(facts, trace) {
     trace,
     peak,
     layouts: layouts.filter(layout => layout.extent > 0),
-    curves: layouts.filter(layout => layout.reserved).map((layout, position) => ({
+    curves: curves.map((layout, position) => ({
       name: layout.reserved_name,
       steps: layout.reserved,
       until: "last_moment" in layout ? layout.last_moment : trace.events,

@@ -26,8 +26,8 @@ function showHeader({ title, subtitle, verdict, tiles, version }) {
   $("#subtitle").textContent = printable(subtitle);
   $("#version").textContent = `Made by gpumem ${version}`;
   if (verdict) {
-    Object.assign($("#verdict"),
-      { hidden: false, textContent: verdict.text, className: verdict.passed ? "good" : "bad" });
+    const className = { true: "good", false: "bad" }[verdict.passed] || "faint";
+    Object.assign($("#verdict"), { hidden: false, textContent: verdict.text, className });
   }
   $("#tiles").append(...tiles.map(({ label, value, detail = "" }) => element("div", "",
     element("dt", "", label), element("dd", "value", value), element("dd", "faint", detail))));
@@ -117,7 +117,9 @@ function showHolders(state, change, most = FIRST_HOLDERS) {
   if (small > 0 && state.facts.aggregated) {
     rows.push(holderRow("small blocks, left out", { bytes: small }, total, theme.other));
   }
-  $("#holders h2").textContent = `Held ${moment === peak.moment ? "at the peak, " : ""}after ` +
+  const top = state.facts.incomplete ? "the most known" : "the peak";
+  $("#to-peak").textContent = `Back to ${top}`;
+  $("#holders h2").textContent = `Held ${moment === peak.moment ? `at ${top}, ` : ""}after ` +
     `event ${formatCount(moment)}: ${formatSize(total)}`;
   $("#to-peak").hidden = moment === peak.moment && focus === null;
   const header = tableRow("th", state.grouping, "Bytes", "Share", "Blocks", "");

@@ -60,7 +60,7 @@ function sources.trace(given)
   facts:add_trace(about)
   facts:add_recorded_oom(about)
   local placed = about.events > 0 and not about.has_addresses
-    and place(trace, about.peak_live_bytes)
+    and not about.incomplete and place(trace, about.peak_live_bytes)
   if not placed then
     return pack(facts, trace, about)
   end

@@ -92,9 +92,9 @@ class Timeline extends Plot {
   }
 
   drawPeak() {
-    const { context, state: { peak, theme } } = this;
+    const { context, state: { facts, peak, theme } } = this;
     const [x, y] = [this.x(peak.moment + 0.5), this.y(peak.bytes)];
-    const text = `peak ${formatSize(peak.bytes)}`;
+    const text = `${facts.incomplete ? "most known" : "peak"} ${formatSize(peak.bytes)}`;
     const onLeft = x > this.left + this.width / 2;
     if (x >= this.left && x <= this.left + this.width) {
       this.label(text, x + (onLeft ? -6 : 6), this.top + 5, onLeft ? "right" : "left", theme.ink);

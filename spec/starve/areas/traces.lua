@@ -1,3 +1,5 @@
+local gpumem = require "gpumem"
+local pickle = require "spec.support.trace_pickle"
 local trace = require "gpumem.trace"
 
 local BLOCKS = {}
@@ -10,7 +12,22 @@ for _, name in ipairs { "intervals.csv", "log_first_format.csv", "log_first_form
   BLOCKS[#BLOCKS + 1] = { path, count }
 end
 
-return function(try)
+-- A private pool that loses a page, recorded without free_completed.
+local GRAPH = pickle.snapshot({
+  pickle.event("segment_map", 4096, 8192), pickle.event("alloc", 4096, 100),
+  pickle.event("free_requested", 4096, 100),
+  pickle.event("segment_unmap", 8192, 4096, { pool_id = { 0, 1 } }),
+}, { pickle.segment(4096, 4096, {}, { segment_pool_id = { 0, 1 } }) })
+
+local function prepare(folder)
+  local file <close> = assert(io.open(folder .. "/graph.pickle", "wb"))
+  assert(file:write(GRAPH))
+end
+
+local function run(try, device, folder)
+  local graph <close> = try(trace.load, folder .. "/graph.pickle")
+  local pool <close> = try(gpumem.resource.pool, device)
+  assert(try(trace.replay, graph, pool).private_bytes == 8192)
   for _, case in ipairs(BLOCKS) do
     local job <close> = try(trace.load, case[1])
     assert(case[2] == try(function()
@@ -22,3 +39,5 @@ return function(try)
     end))
   end
 end
+
+return { prepare = prepare, run = run }

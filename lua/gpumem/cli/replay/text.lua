@@ -1,5 +1,6 @@
 --- The result of `gpumem replay` in words. What the recording allocator did and what our resource
 --- did are in sections of their own, so that neither is taken for the other.
+local caveats = require "gpumem.report.caveats"
 local size = require("gpumem")._internal.format_size
 local words = require "gpumem.internal.words"
 
@@ -10,8 +11,13 @@ local text = {}
 local MOST_HOLDERS = 8
 local LONGEST_TAG = 60
 
+--- Any value may come from the file or its name, so each is made safe for a terminal.
 local function add(lines, format, ...)
-  lines[#lines + 1] = format:format(...)
+  local values = table.pack(...)
+  for position, value in ipairs(values) do
+    values[position] = type(value) == "string" and words.printable(value) or value
+  end
+  lines[#lines + 1] = format:format(table.unpack(values, 1, values.n))
 end
 
 local function printable(tag)
@@ -54,16 +60,23 @@ local function add_live_memory(lines, request)
   add_holders(lines, request.holders, request.live_bytes)
 end
 
+--- Kept within an integer: a recorded size may be absurd.
+local function sum(first, second)
+  return first + math.min(second, math.maxinteger - first)
+end
+
 ---@param request gpumem.RefusedRequest
 local function add_verdict(lines, request, room)
-  -- Kept within an integer: a recorded request may be absurd.
-  local needed = request.live_bytes + math.min(request.bytes, math.maxinteger - request.live_bytes)
+  local idle = request.idle_private_bytes
+  local needed = sum(sum(request.live_bytes, request.bytes), idle or 0)
+  local terms = idle and ("live + request + %s idle in private pools"):format(size(idle))
+    or "live + request"
   if request.fragmentation then
-    add(lines, "  Fragmentation or rounding was to blame: live + request = %s, within %s.",
+    add(lines, "  Fragmentation or rounding was to blame: %s = %s, within %s.", terms,
       size(needed), size(room))
   else
-    add(lines, "  Fragmentation was not to blame: live + request = %s, %s more than %s.",
-      size(needed), size(needed - room), size(room))
+    add(lines, "  Fragmentation was not to blame: %s = %s, %s more than %s.", terms, size(needed),
+      size(needed - room), size(room))
   end
 end
 
@@ -84,6 +97,20 @@ local function add_trace(lines, result, args)
   for _, note in ipairs(result.notes) do
     add(lines, "  Note: %s", note)
   end
+end
+
+---@param known gpumem.Incomplete
+---@param oom? gpumem.RecordedOom
+local function add_incomplete(lines, known, oom)
+  add(lines, "\n%s", caveats.incomplete(known))
+  add(lines, "  %s", caveats.HOW_TO_RECORD)
+  add(lines, "\nAt least %s was live%s%s", size(known.live_bytes),
+    oom and oom.replayed and " or requested" or "", #known.holders > 0 and ", held by:" or ".")
+  add_holders(lines, known.holders, known.live_bytes)
+end
+
+---@param result gpumem.ReplayResult
+local function add_peak(lines, result)
   local recorded = result.recorded_peak_live_bytes
   local refused = recorded and recorded < result.peak_live_bytes
   add(lines, "\nPeak: %s live%s%s", size(result.peak_live_bytes),
@@ -94,8 +121,9 @@ end
 
 ---@param oom gpumem.RecordedOom
 local function add_recorded_oom(lines, oom)
-  add(lines, "  It ran out of memory%s on a request of %s.",
-    oom.count > 1 and (" %s, last"):format(count(oom.count, "time")) or "", describe_request(oom))
+  add(lines, "  It ran out of memory%s on a request of %s%s.",
+    oom.count > 1 and (" %s, last"):format(count(oom.count, "time")) or "", describe_request(oom),
+    oom.survived and ", and went on" or "")
   if oom.reserved_bytes and oom.device_free_bytes then
     add(lines, "  It had %s reserved, and the device had %s free.", size(oom.reserved_bytes),
       size(oom.device_free_bytes))
@@ -103,8 +131,7 @@ local function add_recorded_oom(lines, oom)
   if oom.fragmentation == nil then
     add(lines, "  The trace cannot tell whether fragmentation was to blame.")
   else
-    local free = math.min(oom.device_free_bytes, math.maxinteger - oom.reserved_bytes)
-    add_verdict(lines, oom, oom.reserved_bytes + free)
+    add_verdict(lines, oom, sum(oom.reserved_bytes, oom.device_free_bytes))
   end
   add_live_memory(lines, oom)
 end
@@ -112,12 +139,18 @@ end
 ---@param result gpumem.ReplayResult
 local function add_recording(lines, result)
   local reserved = result.recorded_peak_reserved_bytes
-  if not reserved and not result.recorded_oom then
+  local at_least = result.incomplete and result.incomplete.reserved_bytes
+  if not (reserved or at_least or result.private_pools or result.recorded_oom) then
     return
   end
   add(lines, "\nAs recorded, by %s:", FORMATS[result.format].recorder)
   if reserved then
     add(lines, "  It reserved up to %s.", describe_waste(reserved, result.recorded_peak_live_bytes))
+  elseif at_least then
+    add(lines, "  It reserved at least %s.", size(at_least))
+  end
+  if result.private_pools then
+    add(lines, "  %s", caveats.private_pools(result))
   end
   if result.recorded_oom then
     add_recorded_oom(lines, result.recorded_oom)
@@ -127,8 +160,9 @@ end
 ---@param failure gpumem.ReplayFailure
 local function add_failure(lines, failure, capacity)
   local is_request = failure.action == "allocate"
-  add(lines, "  %s Allocation %d, %s, %s:",
-    failure.fragmentation ~= nil and "It does not fit." or "It did not complete.", failure.id,
+  add(lines, "  %s %s, %s, %s:",
+    failure.fragmentation ~= nil and "It does not fit." or "It did not complete.",
+    failure.id and "Allocation " .. failure.id or "A segment",
     describe_request(failure), is_request and "failed" or "could not be freed")
   add(lines, "    %s", failure.message)
   if failure.fragmentation ~= nil then
@@ -146,6 +180,12 @@ local function add_replay(lines, result, args)
   if result.failure then
     add_failure(lines, result.failure, result.capacity_bytes)
     return
+  elseif result.incomplete then
+    add(lines, "  The part that is known completes. That does not show that the job fits.")
+    return
+  elseif not result.peak_reserved_bytes then
+    add(lines, "  It completes. %s", caveats.NOT_MODELLED)
+    return
   end
   add(lines, "  It fits, and reserved up to %s.",
     describe_waste(result.peak_reserved_bytes, result.peak_live_bytes))
@@ -161,11 +201,11 @@ local function add_fit(lines, result, args)
     args.resource, size(bytes), bytes >> 20,
     peak > 0 and ("; %.3f times the peak"):format(bytes / peak) or "")
   add(lines, "  This leaves out the CUDA context and other memory that is not in the trace.")
+  if result.private_pools then
+    add(lines, "  It includes the private pools, idle or not.")
+  end
   if result.recorded_oom then
-    add(lines, "  It is a lower bound: the job ran out of memory, and might have asked for more.")
-    if not result.recorded_oom.replayed then
-      add(lines, "  The refused request is not counted.")
-    end
+    add(lines, "  %s", caveats.card(result.recorded_oom))
   end
 end
 
@@ -175,10 +215,18 @@ end
 function text.show(result, args)
   local lines = {}
   add_trace(lines, result, args)
+  if result.incomplete then
+    add_incomplete(lines, result.incomplete, result.recorded_oom)
+  else
+    add_peak(lines, result)
+  end
   add_recording(lines, result)
   add_replay(lines, result, args)
   if result.smallest_memory_bytes then
     add_fit(lines, result, args)
+  elseif result.incomplete and result.incomplete.memory_bytes then
+    add(lines, "\nWhich card would do is not known. The part that is known needs %s.",
+      size(result.incomplete.memory_bytes))
   end
   if result.report then
     add(lines, "\nReport: %s", result.report)
