@@ -55,6 +55,20 @@ static heap_stack *first_refusal;
 static _Thread_local size_t lua_will_repeat;
 
 static _Thread_local lua_State *own_state;
+static _Thread_local bool parses_json;
+
+EXPORTED void *json_loadb(const char *text, size_t length, size_t flags, void *problem);
+EXPORTED void *json_loadb(const char *text, size_t length, size_t flags, void *problem) {
+    parses_json = true;
+    /* Lua loads gpumem privately, so RTLD_NEXT would not find its Jansson. */
+    void *jansson = dlopen("libjansson.so.4", RTLD_LAZY | RTLD_NOLOAD);
+    __typeof__(json_loadb) *parse;
+    *(void **)&parse = dlsym(jansson, "json_loadb");
+    void *tree = parse(text, length, flags, problem);
+    dlclose(jansson);
+    parses_json = false;
+    return tree;
+}
 
 static const char *library_at(void *place) {
     struct dl_find_object found;
@@ -79,7 +93,7 @@ static const char *library_at(void *place) {
 
 static bool refuses(void *place, size_t size) {
     const char *library = library_at(place);
-    if (library == NULL) {
+    if (library == NULL || parses_json) {
         return false;
     }
     bool from_lua = strcmp(library, "/liblua") == 0;

@@ -2,7 +2,8 @@
  *
  * It watches the requests of gpumem, Jansson, Lua and the C library, on every thread: malloc and
  * its kin, mmap and pthread_create. The dynamic loader's are left alone, since it aborts when one
- * fails, and so are those of NVRTC, OpenBLAS and libyaml. */
+ * fails, and so are those of NVRTC, OpenBLAS and libyaml. Jansson's parser does not survive a
+ * refusal, so its requests are only remembered. */
 #pragma once
 
 #include <lua.h>

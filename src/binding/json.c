@@ -99,18 +99,25 @@ static json_t *from_lua(lua_State *L, int index, int depth, const char **why) {
 }
 
 /* Fifteen digits read better, so seventeen are used only if some number needs them. */
-static bool dump(const json_t *json, gm_buffer *text) {
-    size_t flags = JSON_SORT_KEYS | JSON_INDENT(2);
-    json_t *reread;
-    json_error_t problem;
-    if (!gm_json_write(json, flags | JSON_REAL_PRECISION(15), text) ||
-        gm_json_read((gm_text){text->items, text->count}, &reread, &problem) == GM_OUT_OF_MEMORY) {
-        return false;
+static bool needs_all_digits(json_t *json) {
+    if (json_is_real(json)) {
+        char text[32];
+        snprintf(text, sizeof text, "%.15g", json_real_value(json));
+        return strtod(text, NULL) != json_real_value(json);
     }
-    bool is_exact = json_equal(json, reread);
-    json_decref(reread);
-    text->count = is_exact ? text->count : 0;
-    return is_exact || gm_json_write(json, flags, text);
+    bool needs = false;
+    for (size_t i = 0; i < json_array_size(json) && !needs; i++) {
+        needs = needs_all_digits(json_array_get(json, i));
+    }
+    for (void *at = json_object_iter(json); at && !needs; at = json_object_iter_next(json, at)) {
+        needs = needs_all_digits(json_object_iter_value(at));
+    }
+    return needs;
+}
+
+static bool dump(json_t *json, gm_buffer *text) {
+    size_t digits = needs_all_digits(json) ? 17 : 15;
+    return gm_json_write(json, JSON_SORT_KEYS | JSON_INDENT(2) | JSON_REAL_PRECISION(digits), text);
 }
 
 /* Jansson leaves DEL and the controls from U+0080 to U+009F as they are, and terminals obey them.

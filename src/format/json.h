@@ -1,5 +1,5 @@
-/* Jansson's reader and writer, made safe against a shortage of memory. Left to themselves they
- * drop characters, blame the text or abort when an allocation fails. */
+/* Jansson's reader and writer. The reader is not safe under a failing malloc: it may drop
+ * characters, blame the text or abort. The writer is. */
 #pragma once
 
 #include <jansson.h>
