@@ -205,7 +205,7 @@ describe("a table as people save it", function()
   it("reads a number whose spelling has one meaning", function()
     local spellings = { "1048576.0", '"1,048,576"', "1.048.576", "1 048 576", "+1048576",
       "0x100000", "1\u{202F}048\u{202F}576", '"1.048.576,00"', " 1048576 ", "001048576",
-      "1.048576000e+06" }
+      "1.048576000e+06", "1048.576E3" }
     for _, spelling in ipairs(spellings) do
       assert.equal(1 << 20, helpers.events(INTERVALS .. "a,0,1," .. spelling .. "\n")[1].bytes)
     end
@@ -217,6 +217,9 @@ describe("a table as people save it", function()
       ["1.5"] = "is not a whole number",
       ["NaN"] = "is not a whole number",
       ["12 MiB"] = "is not a whole number",
+      ["1_024"] = "is not a whole number",
+      ["1e"] = "is not a whole number",
+      ["0x-1"] = "is not a hexadecimal number",
       ["1,23,456"] = "is not a whole number",
       ["1.024"] = "could be a fraction or thousands",
       ["1,000"] = "could be a fraction or thousands",

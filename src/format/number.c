@@ -1,177 +1,114 @@
+/* A decimal number is rewritten as plain digits for strtoull. strtod would follow the locale, and
+ * would hide lost digits. */
 #include "format/number.h"
+
+#include <errno.h>
+#include <stdlib.h>
 
 #include "base/size.h"
 #include "format/scan.h"
 
+#define DIGITS "0123456789"
+
 static const char not_a_number[] = "is not a whole number";
 static const char too_large[] = "is too large";
 
-int gm_hexadecimal_digit(char digit) {
-    if (digit >= '0' && digit <= '9') {
-        return digit - '0';
-    }
-    int lower = digit | 0x20;
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
+typedef char spelling[80];
 
-static bool has_hexadecimal_prefix(gm_text text) {
-    return text.length > 2 && text.data[0] == '0' && (text.data[1] | 0x20) == 'x';
-}
-
-const char *gm_parse_hexadecimal(gm_text text, uint64_t *value) {
+static const char *copy(gm_text text, spelling out) {
     text = gm_text_trim(text);
-    *value = 0;
     if (text.length == 0) {
         return "is empty";
     }
-    if (text.data[0] == '(' && gm_text_equals_folded(text, "(nil)")) {
-        return NULL;
+    if (text.length >= sizeof(spelling) || memchr(text.data, '\0', text.length) != NULL) {
+        return not_a_number;
     }
-    for (size_t i = has_hexadecimal_prefix(text) ? 2 : 0; i < text.length; i++) {
-        int digit = gm_hexadecimal_digit(text.data[i]);
-        if (digit < 0) {
-            return "is not a hexadecimal number";
-        }
-        if (*value >> 60 != 0) {
-            return too_large;
-        }
-        *value = *value << 4 | (uint64_t)digit;
-    }
+    memcpy(out, text.data, text.length);
+    out[text.length] = '\0';
     return NULL;
 }
 
-static size_t count_digits(gm_text text) {
-    size_t count = 0;
-    while (count < text.length && text.data[count] >= '0' && text.data[count] <= '9') {
-        count++;
-    }
-    return count;
+static const char *convert(const char *digits, int base, uint64_t *value) {
+    errno = 0;
+    *value = strtoull(digits, NULL, base);
+    return errno == ERANGE ? too_large : NULL;
 }
 
-/* Moves `count` digits from the start of `rest` to the end of `value`. False on overflow. */
-static bool take_digits(gm_text *rest, size_t count, uint64_t *value) {
-    for (size_t i = 0; i < count; i++) {
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, (unsigned)(rest->data[i] - '0'), value)) {
-            return false;
-        }
-    }
-    *rest = gm_text_from(*rest, count);
-    return true;
+static bool has_hexadecimal_prefix(const char *text) {
+    return text[0] == '0' && gm_is_one_of(text[1], "xX");
 }
 
-static bool starts_group(gm_text text, gm_text mark) {
-    return gm_text_starts_with(text, mark) && count_digits(gm_text_from(text, mark.length)) == 3;
+static const char *parse_hexadecimal(const char *text, uint64_t *value) {
+    text += has_hexadecimal_prefix(text) ? 2 : 0;
+    if (text[0] == '\0' || text[strspn(text, DIGITS "abcdefABCDEF")] != '\0') {
+        return "is not a hexadecimal number";
+    }
+    return convert(text, 16, value);
 }
 
-/* The thousands separator that starts `text`, if three digits follow it; else empty. */
-static gm_text group_mark(gm_text text) {
-    static const char *const marks[] = {
-        ",", ".", " ", "'", "_", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99",
-    };
-    for (size_t i = 0; i < GM_COUNT(marks); i++) {
-        if (starts_group(text, gm_text_of(marks[i]))) {
-            return gm_text_of(marks[i]);
-        }
-    }
-    return GM_TEXT("");
+const char *gm_parse_hexadecimal(gm_text text, uint64_t *value) {
+    spelling own;
+    const char *problem =
+        copy(gm_text_equals_folded(gm_text_trim(text), "(nil)") ? GM_TEXT("0") : text, own);
+    return problem ? problem : parse_hexadecimal(own, value);
 }
 
-static const char *take_groups(gm_text *rest, bool comma_groups, uint64_t *value) {
-    gm_text mark = group_mark(*rest);
-    if (mark.length == 0) {
-        return NULL;
-    }
-    bool may_be_decimal = mark.data[0] == '.' || (mark.data[0] == ',' && !comma_groups);
-    if (may_be_decimal && rest->length == mark.length + 3) {
+/* Removes the marks between thousands from `rest`, which follows the first digits. */
+static const char *join_groups(char *rest, bool comma_groups) {
+    static const char *const marks[] = {",", ".", " ", "\xC2\xA0", "\xE2\x80\xAF"};
+    if (strlen(rest) == 4 && strspn(rest + 1, DIGITS) == 3 &&
+        (rest[0] == '.' || (rest[0] == ',' && !comma_groups))) {
         return "could be a fraction or thousands; write it as plain digits";
     }
-    while (starts_group(*rest, mark)) {
-        *rest = gm_text_from(*rest, mark.length);
-        if (!take_digits(rest, 3, value)) {
-            return too_large;
+    const char *first = rest;
+    for (size_t i = 0; i < GM_COUNT(marks) && rest == first; i++) {
+        size_t length = strlen(marks[i]);
+        while (strncmp(rest, marks[i], length) == 0 && strspn(rest + length, DIGITS) == 3) {
+            memmove(rest, rest + length, strlen(rest + length) + 1);
+            rest += 3;
         }
     }
     return NULL;
-}
-
-/* Takes a decimal mark and its digits off `rest`, and gives the digits. */
-static gm_text take_fraction(gm_text *rest) {
-    if (rest->length < 2 || (rest->data[0] != '.' && rest->data[0] != ',')) {
-        return GM_TEXT("");
-    }
-    gm_text digits = {rest->data + 1, count_digits(gm_text_from(*rest, 1))};
-    *rest = gm_text_from(*rest, 1 + digits.length);
-    return digits;
-}
-
-static bool starts_exponent(gm_text text) {
-    return text.length > 1 && (text.data[0] | 0x20) == 'e';
 }
 
 /* Numerical tools write 4096 as 4.096000e+03, which is exact. A spreadsheet writes 4.10E+03, which
  * is not: so the fraction must spell out every digit, of a number that a float can hold. */
-static const char *apply_exponent(gm_text text, gm_text *fraction, uint64_t *value) {
-    text = gm_text_from(text, text.data[1] == '+' ? 2 : 1);
-    uint64_t exponent = 0;
-    if (text.length == 0 || !take_digits(&text, count_digits(text), &exponent) || text.length > 0) {
-        return not_a_number;
+static const char *parse_decimal(char *text, bool comma_groups, uint64_t *value) {
+    static const char lost[] = "has an exponent, so digits may be lost; write it as plain digits";
+    size_t whole = strspn(text, DIGITS);
+    bool has_exponent = strpbrk(text + whole, "eE") != NULL;
+    bool may_group = whole >= 1 && whole <= 3 && text[0] != '0' && !has_exponent;
+    const char *problem = may_group ? join_groups(text + whole, comma_groups) : NULL;
+    char *point = text + strspn(text, DIGITS);
+    char *fraction = point + gm_is_one_of(*point, ".,");
+    size_t places = strspn(fraction, DIGITS);
+    char *end = fraction + places;
+    size_t shift = 0;
+    if (gm_is_one_of(end[0], "eE") && strspn(end + 1 + (end[1] == '+'), DIGITS) > 0) {
+        shift = strtoull(end + 1, &end, 10);
     }
-    if (exponent > fraction->length || !take_digits(fraction, exponent, value) || *value >> 53) {
-        return "has an exponent, so digits may be lost; write it as plain digits";
+    if (problem != NULL || whole == 0 || *end != '\0') {
+        return problem ? problem : not_a_number;
     }
-    return NULL;
-}
-
-static const char *check_zeros(gm_text fraction) {
-    for (size_t i = 0; i < fraction.length; i++) {
-        if (fraction.data[i] != '0') {
-            return not_a_number;
-        }
+    if (shift > places || shift + strspn(fraction + shift, "0") < places) {
+        return shift > places ? lost : not_a_number;
     }
-    return NULL;
-}
-
-/* Reads what follows the first run of digits. */
-static const char *parse_tail(gm_text tail, bool may_group, bool comma_groups, uint64_t *value) {
-    gm_text rest = tail;
-    gm_text fraction = take_fraction(&rest);
-    const char *problem = NULL;
-    if (starts_exponent(rest)) {
-        problem = apply_exponent(rest, &fraction, value);
-        return problem ? problem : check_zeros(fraction);
-    }
-    problem = may_group ? take_groups(&tail, comma_groups, value) : NULL;
-    fraction = take_fraction(&tail);
-    return problem ? problem : tail.length > 0 ? not_a_number : check_zeros(fraction);
-}
-
-static const char *parse_magnitude(gm_text text, bool comma_groups, uint64_t *value) {
-    if (has_hexadecimal_prefix(text)) {
-        return gm_parse_hexadecimal(text, value);
-    }
-    size_t digits = count_digits(text);
-    *value = 0;
-    if (digits == 0) {
-        return not_a_number;
-    }
-    if (!take_digits(&text, digits, value)) {
-        return too_large;
-    }
-    if (text.length == 0) {
-        return NULL;
-    }
-    return parse_tail(text, digits <= 3 && *value > 0, comma_groups, value);
+    memmove(point, fraction, shift);
+    point[shift] = '\0';
+    problem = convert(text, 10, value);
+    return has_exponent && *value >> 53 ? lost : problem;
 }
 
 static const char *parse(gm_text text, bool comma_groups, bool *negative, uint64_t *magnitude) {
-    text = gm_text_trim(text);
-    if (text.length == 0) {
-        return "is empty";
+    spelling own;
+    const char *problem = copy(text, own);
+    if (problem != NULL) {
+        return problem;
     }
-    *negative = text.data[0] == '-';
-    bool has_sign = *negative || text.data[0] == '+';
-    return parse_magnitude(gm_text_from(text, has_sign ? 1 : 0), comma_groups, magnitude);
+    *negative = own[0] == '-';
+    char *digits = own + gm_is_one_of(own[0], "+-");
+    return has_hexadecimal_prefix(digits) ? parse_hexadecimal(digits, magnitude)
+                                          : parse_decimal(digits, comma_groups, magnitude);
 }
 
 const char *gm_parse_unsigned(gm_text text, bool comma_groups, uint64_t *value) {

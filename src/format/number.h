@@ -14,6 +14,3 @@ const char *gm_parse_signed(gm_text text, bool comma_groups, int64_t *value);
 
 /* Hexadecimal digits with or without "0x", or C's "(nil)". */
 const char *gm_parse_hexadecimal(gm_text text, uint64_t *value);
-
-/* The digit's value, or -1. */
-int gm_hexadecimal_digit(char digit);

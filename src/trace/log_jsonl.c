@@ -70,13 +70,13 @@ static gm_kind read_string(const json_t *record, const char *key, gm_text *text,
 static gm_kind decode_tag(gm_buffer *storage, gm_text digits, gm_text *tag, gm_error *error) {
     storage->count = 0;
     for (size_t at = 0; at < digits.length; at += 2) {
-        int high = gm_hexadecimal_digit(digits.data[at]);
-        int low = at + 1 < digits.length ? gm_hexadecimal_digit(digits.data[at + 1]) : -1;
-        if (high < 0 || low < 0) {
+        uint64_t byte;
+        if (at + 1 == digits.length ||
+            gm_parse_hexadecimal((gm_text){digits.data + at, 2}, &byte)) {
             return gm_fail(error, GM_CORRUPT, "tag_hex \"%s\" is not pairs of hexadecimal digits",
                            GM_EXCERPT(digits));
         }
-        if (!GM_ARRAY_PUSH(storage, (char)(high << 4 | low))) {
+        if (!GM_ARRAY_PUSH(storage, (char)byte)) {
             return gm_fail_host_memory(error);
         }
     }
