@@ -30,7 +30,7 @@ describe("storage", function()
     local x = words(exec, { 1 })
     local firsts = { read = 1, read_bytes = 4, write = { 2 }, reuse = { 2 }, fill = 2 }
     for method, first in pairs(firsts) do
-      support.raises("for an offset, take a view", x[method], x, first, 4)
+      support.raises("too many arguments", x[method], x, first, 4)
     end
     assert.same({ 1 }, x:read())
   end)

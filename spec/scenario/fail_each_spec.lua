@@ -79,11 +79,28 @@ describe("failing each driver call", function()
       lost.failures[1].message)
   end)
 
-  it("notes an error that does not name the failed call", function()
-    local run = support.cli("run", "--fail-each", file(two_blocks "first:close() error('lost')"))
-    assert.equal(0, run.status)
-    assert.matches("Note: %d runs stopped on an error that [^\n]*\n  [^\n]*lost\n  gpumem run",
-      run.stdout)
+  it("fails on an error that does not stem from the failed call, whatever its words", function()
+    for _, words in ipairs { "lost", "cuMemAlloc failed: OutOfMemory" } do
+      local result = sweep(two_blocks(("first:close() error(%q)"):format(words)))
+      assert.same({ 2 }, faults_of(result.failures, "cuMemAlloc"))
+      assert.matches(words, result.fail_each.other_errors[1].message, 1, true)
+    end
+  end)
+
+  it("fails a check that trips because a failed call's result was dropped", function()
+    local result = sweep [[
+      return function(run)
+        local block <close> = assert(R.direct(run.device):allocate(4))
+        assert(block:write "old!")
+        block:write "new!"
+        assert(assert(block:read()) == "new!", "checksum mismatch")
+      end
+    ]]
+    assert.matches("checksum mismatch", result.failures[1].message)
+  end)
+
+  it("excuses a failure that was passed on as an argument", function()
+    assert.same({}, sweep("return function(run) R.guard(R.async(run.device)) end").failures)
   end)
 
   it("takes the first and last 8 uses in each phase, and says what it skipped", function()

@@ -18,41 +18,37 @@ describe("a scenario", function()
       end).message)
       assert.equal("no good", failure_of(function() return false, "no good" end).message)
       assert.is_true(scenario.run(function() return true, "all good" end).passed)
-      assert.is_true(scenario.run(function() return false end).passed)
-      assert.equal("InvalidArgument: parameter 'n' is odd", support.fails("InvalidArgument",
-        scenario.run(function() return nil, "parameter 'n' is odd" end)))
+      assert.matches("false", failure_of(function() return 1 + 1 == 3 end).message)
     end)
 
+  it("is bad input only if it says so, whatever the words of an error", function()
+    assert.equal("InvalidArgument: n is odd", support.fails("InvalidArgument",
+      scenario.run(function(run) run:refuse("n is odd") end)))
+    assert.equal("parameter 'n' is odd",
+      failure_of(function() return nil, "parameter 'n' is odd" end).message)
+  end)
+
   it("fails on blocks that are live at the end or were left to the collector", function()
-    local kept
+    local kept, line
     local failure = failure_of(function(run)
-      local memory <close> = run:watch(R.pool(run.device))
-      kept = memory:allocate("2KiB", nil, "kept")
-      memory:allocate(10, nil, "dropped")
-      memory:allocate(20, nil, "dropped")
+      local memory <close> = R.pool(run.device)
+      kept, line = memory:allocate("2KiB", nil, "kept"), debug.getinfo(1, "l").currentline
+      for bytes = 10, 20, 10 do memory:allocate(bytes, nil, "dropped") end
     end)
-    assert.equal("leak: 1 block tagged 'kept', 2 KiB, still live at the end\n"
-      .. "leak: 2 blocks tagged 'dropped', 30 B, left to the garbage collector; free a block on "
-      .. "every path, early returns and errors too, as 'local block <close> = ...' does",
-      failure.message)
+    local at = "(allocated at spec/scenario/verdict_spec.lua:%d)"
+    assert.equal("leak: 1 block tagged 'kept', 2 KiB, still live at the end " .. at:format(line)
+      .. "\nleak: 2 blocks tagged 'dropped', 30 B, left to the garbage collector "
+      .. at:format(line + 1) .. "; free a block on every path, early returns and errors too, as "
+      .. "'local block <close> = ...' does", failure.message)
     assert(kept:free())
   end)
 
-  it("fails on a leak that went round the watched handle", function()
-    assert.matches("leak: 1 left to the garbage collector", failure_of(function(run)
-      local pool = R.pool(run.device)
-      run:watch(pool)
-      pool:allocate(1)
-    end).message)
-  end)
-
   it("does not count pending or quarantined bytes as leaks", function()
-    local guard
     assert.is_true(scenario.run(function(run)
-      guard = R.guard(run:watch(R.async(run.device)))
+      local guard = R.guard(run:watch(R.async(run.device)))
       assert(guard:allocate(100):free())
+      assert.equal(100, guard:stats().pending_bytes)
     end).passed)
-    assert.equal(100, guard:stats().pending_bytes)
   end)
 
   it("counts storage as a leak if it is held, but not if it is only queued", function()

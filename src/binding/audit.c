@@ -80,11 +80,10 @@ static int begin(lua_State *L) {
     const char *library = gm_lua_path(L, 2);
     scope_handle *scope = gm_lua_new(L, GM_LUA_AUDIT, sizeof *scope, 0);
     gm_device *device = gm_lua_object(L, 1, GM_LUA_DEVICE);
-    gm_audit *audit = gm_audit_create(library);
+    gm_audit *audit = gm_audit_create(library, gm_device_latest(device));
     if (audit == NULL) {
         gm_lua_raise_no_memory(L);
     }
-    gm_audit_add_device(audit, gm_device_latest(device));
     scope->handle.object = audit;
     scope->outer = state->audit;
     state->audit = NULL;
@@ -209,16 +208,16 @@ static int entries(lua_State *L) {
 }
 
 void gm_lua_open_audit(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"close", NULL}, {"__close", end}, {"__gc", end}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {
+        {"close", NULL, GM_LUA_ANY}, {"__close", end, GM_LUA_ANY}, {"__gc", end, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {
         .id = GM_LUA_AUDIT, .name = "gpumem.audit", .methods = methods};
-    static const luaL_Reg functions[] = {
-        {"begin", begin},           {"mark_failure", mark_failure},
-        {"settle", settle},         {"begin_judging", begin_judging},
-        {"has_device", has_device}, {"resources", resources},
-        {"findings", findings},     {"look_for_faults", look_for_faults},
-        {"entries", entries},       {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"begin", begin, GM_LUA_ANY},           {"mark_failure", mark_failure, GM_LUA_ANY},
+        {"settle", settle, GM_LUA_ANY},         {"begin_judging", begin_judging, GM_LUA_ANY},
+        {"has_device", has_device, GM_LUA_ANY}, {"resources", resources, GM_LUA_ANY},
+        {"findings", findings, GM_LUA_ANY},     {"look_for_faults", look_for_faults, GM_LUA_ANY},
+        {"entries", entries, GM_LUA_ANY},       {0},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "audit", functions);

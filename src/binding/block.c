@@ -140,12 +140,12 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
 
 static int free_block(lua_State *L) {
     gm_lua_state *state = gm_lua_state_of(L);
-    gm_lua_block *handle = gm_lua_hot_handle(L, state, 1, GM_LUA_BLOCK);
+    gm_lua_block *handle = gm_lua_handle(L, 1, GM_LUA_BLOCK);
     gm_error error;
     gm_kind kind = handle->handle.object && handle->kind == GM_LUA_ALLOCATED
                        ? free_owned(L, state, 1, handle, &error)
                        : gm_lua_free_block(L, 1, NULL, &error);
-    return gm_lua_return(L, state, gm_lua_result(L, kind, &error));
+    return gm_lua_result(L, kind, &error);
 }
 
 /* Closes the handle, and gives the block if that is ours to free. */
@@ -317,18 +317,19 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
 }
 
 void gm_lua_open_block(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"write", write_block},         {"read", read_block},
-        {"slice", slice_block},         {"close", close_block},
-        {"__close", leave_scope},       {"__gc", NULL},
-        {"__tostring", describe_block}, {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"free", free_block, 1},
+        {"write", write_block, 3},
+        {"read", read_block, 3},
+        {"slice", slice_block, 3},
+        {"close", close_block, 1},
+        {"__close", leave_scope, GM_LUA_ANY},
+        {"__gc", NULL, GM_LUA_ANY},
+        {"__tostring", describe_block, GM_LUA_ANY},
+        {0},
     };
-    static const luaL_Reg hot_methods[] = {{"free", free_block}, {NULL, NULL}};
-    static const gm_lua_type type = {.id = GM_LUA_BLOCK,
-                                     .name = "gpumem.block",
-                                     .methods = methods,
-                                     .hot_methods = hot_methods,
-                                     .field = push_field};
+    static const gm_lua_type type = {
+        .id = GM_LUA_BLOCK, .name = "gpumem.block", .methods = methods, .field = push_field};
     gm_lua_define(L, &type);
     gm_lua_open_keepers(L);
 }

@@ -189,16 +189,21 @@ static void release(void *cache) {
 }
 
 void gm_lua_open_cache(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"get", get},      {"put", put},         {"compact", compact}, {"valid", valid},
-        {"__len", length}, {"__pairs", iterate}, {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"get", get, 2},
+        {"put", put, 3},
+        {"compact", compact, 1},
+        {"valid", valid, 1},
+        {"__len", length, GM_LUA_ANY},
+        {"__pairs", iterate, GM_LUA_ANY},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_CACHE,
                                      .name = "gpumem.cache",
                                      .methods = methods,
                                      .release = release,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {{"cache", open_cache}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"cache", open_cache, 2}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
 }

@@ -131,14 +131,17 @@ static void release(void *object) {
 }
 
 void gm_lua_open_cache_file(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"lock", lock}, {"write", write_bytes}, {"unlock", unlock}, {"valid", valid}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {{"lock", lock, 1},
+                                              {"write", write_bytes, 2},
+                                              {"unlock", unlock, 1},
+                                              {"valid", valid, 1},
+                                              {0}};
     static const gm_lua_type type = {.id = GM_LUA_CACHE_FILE,
                                      .name = "gpumem.cache_file",
                                      .methods = methods,
                                      .release = release,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {{"cache_file", open_file}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"cache_file", open_file, 2}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
 }

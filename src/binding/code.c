@@ -210,8 +210,8 @@ static int compilations(lua_State *L) {
 }
 
 void gm_lua_open_code(lua_State *L) {
-    static const luaL_Reg internal[] = {{"compilations", compilations}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {{"kernel", gm_lua_new_kernel}, {NULL, NULL}};
+    static const gm_lua_function internal[] = {{"compilations", compilations, GM_LUA_ANY}, {0}};
+    static const gm_lua_function methods[] = {{"kernel", gm_lua_new_kernel, 3}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_CODE,
                                      .name = "gpumem.module",
                                      .methods = methods,

@@ -109,11 +109,11 @@ static int new_faulty(lua_State *L) {
 }
 
 void gm_lua_open_constructors(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"direct", new_direct},   {"async", new_async},
-        {"pool", new_pool},       {"budget", new_budget},
-        {"logging", new_logging}, {"guard", new_guard},
-        {"faulty", new_faulty},   {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"direct", new_direct, 1},   {"async", new_async, 1},
+        {"pool", new_pool, 2},       {"budget", new_budget, 2},
+        {"logging", new_logging, 2}, {"guard", new_guard, 2},
+        {"faulty", new_faulty, 2},   {0},
     };
     gm_lua_export(L, GM_LUA_MODULE, "resource", functions);
 }

@@ -29,7 +29,7 @@ static int find_device(lua_State *L) {
     const char *name = lua_isnoneornil(L, 1) ? NULL : gm_lua_path(L, 1);
     gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
     gm_audit *audit = gm_lua_state_of(L)->audit;
-    handle->object = audit && name == NULL ? gm_audit_first_device(audit) : NULL;
+    handle->object = audit && name == NULL ? gm_audit_own_device(audit) : NULL;
     gm_error error;
     return handle->object ? 1 : gm_lua_top_or_failure(L, open_named(handle, name, &error), &error);
 }
@@ -275,21 +275,21 @@ static void release(void *device) {
 }
 
 void gm_lua_open_device(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"info", info},
-        {"health", health},
-        {"pools", pools},
-        {"__eq", same_device},
-        {"synchronize", synchronize},
-        {"stream", new_stream},
-        {"wrap", wrap},
-        {"load_ptx", gm_lua_load_ptx},
-        {"compile", gm_lua_compile},
-        {"findings", findings},
-        {"clear_findings", clear_findings},
-        {"inject", gm_lua_inject},
-        {"calls", gm_lua_calls},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"info", info, 1},
+        {"health", health, 1},
+        {"pools", pools, 1},
+        {"__eq", same_device, GM_LUA_ANY},
+        {"synchronize", synchronize, 1},
+        {"stream", new_stream, 1},
+        {"wrap", wrap, 3},
+        {"load_ptx", gm_lua_load_ptx, 2},
+        {"compile", gm_lua_compile, 3},
+        {"findings", findings, 1},
+        {"clear_findings", clear_findings, 1},
+        {"inject", gm_lua_inject, 2},
+        {"calls", gm_lua_calls, 1},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_DEVICE,
                                      .name = "gpumem.device",
@@ -297,10 +297,10 @@ void gm_lua_open_device(lua_State *L) {
                                      .release = release,
                                      .retain = retain,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {
-        {"device", find_device}, {"devices", list_devices}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {
-        {"unseen_fault", unseen_fault}, {"vacate", vacate}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {
+        {"device", find_device, 1}, {"devices", list_devices, 0}, {0}};
+    static const gm_lua_function internal[] = {
+        {"unseen_fault", unseen_fault, GM_LUA_ANY}, {"vacate", vacate, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

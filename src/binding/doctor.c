@@ -145,14 +145,14 @@ static int ask(lua_State *L) {
 }
 
 void gm_lua_open_doctor(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"driver", describe_driver},
-        {"nvrtc", describe_nvrtc},
-        {"cache_path", cache_path},
-        {"can_write", can_write},
-        {"questions", list_questions},
-        {"ask", ask},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"driver", describe_driver, GM_LUA_ANY},
+        {"nvrtc", describe_nvrtc, GM_LUA_ANY},
+        {"cache_path", cache_path, GM_LUA_ANY},
+        {"can_write", can_write, GM_LUA_ANY},
+        {"questions", list_questions, GM_LUA_ANY},
+        {"ask", ask, GM_LUA_ANY},
+        {0},
     };
     gm_lua_export(L, GM_LUA_INTERNAL, "doctor", functions);
 }

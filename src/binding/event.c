@@ -92,11 +92,11 @@ static void release(void *object) {
 }
 
 void gm_lua_open_event(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"query", query},
-        {"synchronize", synchronize},
-        {"elapsed_since", elapsed_since},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"query", query, 1},
+        {"synchronize", synchronize, 1},
+        {"elapsed_since", elapsed_since, 2},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_EVENT,
                                      .name = "gpumem.event",

@@ -92,6 +92,9 @@ gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *descriptio
         *error = failure;
         return error->kind;
     }
+    if (shed) {
+        gm_lua_count_cure(L); /* the queue was holding what the collector had let go */
+    }
     return collected || shed ? attempt(L, index, tensor, data, tag, error) : kind;
 }
 
@@ -269,18 +272,18 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_executor(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"upload", upload},
-        {"storage", storage},
-        {"adopt", adopt},
-        {"launch", gm_lua_executor_launch},
-        {"flush", flush},
-        {"synchronize", synchronize},
-        {"capture", gm_lua_capture},
-        {"fault", fault},
-        {"close", close_executor},
-        {"__gc", collect},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"upload", upload, 3},
+        {"storage", storage, 4},
+        {"adopt", adopt, 3},
+        {"launch", gm_lua_executor_launch, GM_LUA_ANY},
+        {"flush", flush, 1},
+        {"synchronize", synchronize, 1},
+        {"capture", gm_lua_capture, 2},
+        {"fault", fault, 2},
+        {"close", close_executor, 1},
+        {"__gc", collect, GM_LUA_ANY},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_EXECUTOR,
                                      .name = "gpumem.executor",
@@ -288,9 +291,9 @@ void gm_lua_open_executor(lua_State *L) {
                                      .release = release,
                                      .describe = describe,
                                      .field = push_field};
-    static const luaL_Reg functions[] = {{"executor", new_executor}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {
-        {"executors", push_executors}, {"submit", submit}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"executor", new_executor, 2}, {0}};
+    static const gm_lua_function internal[] = {
+        {"executors", push_executors, GM_LUA_ANY}, {"submit", submit, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

@@ -142,17 +142,24 @@ static void release(void *file) {
 }
 
 void gm_lua_open_files(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"append", append}, {"append_file", append_file}, {"sync", sync_file}, {"commit", commit},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"append", append, GM_LUA_ANY},
+        {"append_file", append_file, GM_LUA_ANY},
+        {"sync", sync_file, GM_LUA_ANY},
+        {"commit", commit, GM_LUA_ANY},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_STAGED_FILE,
                                      .name = "gpumem.staged_file",
                                      .methods = methods,
                                      .release = release};
-    static const luaL_Reg functions[] = {
-        {"identify", identify},       {"list", list},   {"make_folder", make_folder},
-        {"decode_text", decode_text}, {"stage", stage}, {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"identify", identify, GM_LUA_ANY},
+        {"list", list, GM_LUA_ANY},
+        {"make_folder", make_folder, GM_LUA_ANY},
+        {"decode_text", decode_text, GM_LUA_ANY},
+        {"stage", stage, GM_LUA_ANY},
+        {0},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "files", functions);

@@ -62,6 +62,10 @@ static gm_lua_refusals *refusals_here(lua_State *L, gm_lua_garbage *garbage) {
     return stalest;
 }
 
+void gm_lua_count_cure(lua_State *L) {
+    refusals_here(L, &gm_lua_state_of(L)->garbage)->futile_collections = 0;
+}
+
 /* A count that moves when a collector releases memory that could cure this failure: any on the
  * device if the card is full, else only this stack's. */
 static uint64_t collections(gm_resource *resource, const gm_error *failure) {

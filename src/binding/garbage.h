@@ -50,3 +50,6 @@ void gm_lua_collect_if_due(lua_State *L, gm_lua_garbage *garbage, uint64_t card_
  * memory which could. */
 bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, uint64_t bytes,
                               const gm_error *failure);
+
+/* Says that the last such collection helped after all. */
+void gm_lua_count_cure(lua_State *L);

@@ -18,20 +18,42 @@ static const gm_lua_type *own_type(lua_State *L) {
     return lua_touserdata(L, lua_upvalueindex(TYPE));
 }
 
-int gm_lua_return(lua_State *L, gm_lua_state *state, int results) {
+/* In f(g()), a failure of g arrives as nil, a message and a kind, and the message says most. */
+static bool is_failure_at(lua_State *L, int index) {
+    if (index < 1 || !lua_isnil(L, index) || lua_type(L, index + 1) != LUA_TSTRING ||
+        lua_type(L, index + 2) != LUA_TSTRING) {
+        return false;
+    }
+    const char *kind = lua_tostring(L, index + 2);
+    return strncmp(lua_tostring(L, index + 1), kind, strlen(kind)) == 0;
+}
+
+static void refuse_extra_arguments(lua_State *L, int most) {
+    int last = lua_gettop(L);
+    if (is_failure_at(L, last - 2)) {
+        luaL_argerror(L, last - 2, lua_tostring(L, last - 1));
+    }
+    for (int index = most + 1; index <= last; index++) {
+        luaL_argcheck(L, lua_isnil(L, index), index, "too many arguments");
+    }
+    lua_settop(L, most);
+}
+
+static int call_entry(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    const gm_lua_function *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
+    if (lua_gettop(L) > entry->most_arguments) {
+        refuse_extra_arguments(L, entry->most_arguments);
+    }
+    int results = entry->func(L);
     if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {
         gm_lua_deliver(L, state);
     }
     return results;
 }
 
-static int call_entry(lua_State *L) {
-    gm_lua_state *state = gm_lua_state_of(L);
-    const luaL_Reg *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
-    return gm_lua_return(L, state, entry->func(L));
-}
-
-static void set_entry(lua_State *L, int table, const luaL_Reg *entry, const gm_lua_type *type) {
+static void set_entry(lua_State *L, int table, const gm_lua_function *entry,
+                      const gm_lua_type *type) {
     if (entry->func == NULL) {
         lua_pushnil(L);
         lua_setfield(L, table, entry->name);
@@ -44,13 +66,13 @@ static void set_entry(lua_State *L, int table, const luaL_Reg *entry, const gm_l
     lua_setfield(L, table, entry->name);
 }
 
-void gm_lua_set_functions(lua_State *L, const luaL_Reg *functions) {
+void gm_lua_set_functions(lua_State *L, const gm_lua_function *functions) {
     for (; functions->name; functions++) {
         set_entry(L, lua_gettop(L), functions, NULL);
     }
 }
 
-void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions) {
+void gm_lua_export(lua_State *L, int index, const char *name, const gm_lua_function *functions) {
     if (name) {
         luaL_getsubtable(L, index, name);
     } else {
@@ -107,13 +129,6 @@ void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id) {
         __builtin_unreachable();
     }
     return handle;
-}
-
-void *gm_lua_hot_handle(lua_State *L, const gm_lua_state *state, int index, gm_lua_type_id id) {
-    void *handle = lua_touserdata(L, index);
-    bool matches =
-        handle && lua_getmetatable(L, index) && lua_topointer(L, -1) == state->types[id].metatable;
-    return matches ? handle : gm_lua_handle(L, index, id);
 }
 
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id) {
@@ -189,13 +204,17 @@ static int index_handle(lua_State *L) {
     return 1;
 }
 
-static const luaL_Reg usual_methods[] = {
-    {"close", close_handle}, {"__close", close_handle},       {"__gc", collect_handle},
-    {"__eq", same_object},   {"__tostring", describe_handle}, {NULL, NULL},
+static const gm_lua_function usual_methods[] = {
+    {"close", close_handle, 1},
+    {"__close", close_handle, GM_LUA_ANY},
+    {"__gc", collect_handle, GM_LUA_ANY},
+    {"__eq", same_object, GM_LUA_ANY},
+    {"__tostring", describe_handle, GM_LUA_ANY},
+    {0},
 };
 
 /* The metatable and the table of methods are on top, in that order. */
-static void set_methods(lua_State *L, const luaL_Reg *entry, const gm_lua_type *type) {
+static void set_methods(lua_State *L, const gm_lua_function *entry, const gm_lua_type *type) {
     int methods = lua_gettop(L);
     for (; entry && entry->name; entry++) {
         set_entry(L, strncmp(entry->name, "__", 2) == 0 ? methods - 1 : methods, entry, type);
@@ -210,10 +229,6 @@ void gm_lua_define(lua_State *L, const gm_lua_type *type) {
     lua_newtable(L);
     set_methods(L, usual_methods, type);
     set_methods(L, type->methods, type);
-    for (const luaL_Reg *entry = type->hot_methods; entry && entry->name; entry++) {
-        gm_lua_push_function(L, entry->func);
-        lua_setfield(L, -2, entry->name);
-    }
     if (type->field) {
         lua_pushvalue(L, lua_upvalueindex(STATE));
         lua_insert(L, -2);
@@ -226,7 +241,7 @@ void gm_lua_define(lua_State *L, const gm_lua_type *type) {
     state->types[type->id].reference = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
-void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const luaL_Reg *methods) {
+void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const gm_lua_function *methods) {
     const gm_lua_state *state = gm_lua_state_of(L);
     int top = lua_gettop(L);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->types[id].reference);
@@ -257,7 +272,7 @@ static int duplicate(lua_State *L) {
 void gm_lua_open_handles(lua_State *L) {
     static const gm_lua_type scratch = {
         .id = GM_LUA_SCRATCH, .name = "gpumem.scratch", .release = free};
-    static const luaL_Reg internal[] = {{"duplicate", duplicate}, {NULL, NULL}};
+    static const gm_lua_function internal[] = {{"duplicate", duplicate, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &scratch);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

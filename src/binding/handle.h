@@ -4,6 +4,7 @@
 #pragma once
 
 #include <lauxlib.h>
+#include <limits.h>
 #include <lua.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -45,14 +46,20 @@ typedef struct {
     uint32_t epoch;
 } gm_handle;
 
+/* A function that scripts can call. A list of them ends with {0}. */
+typedef struct {
+    const char *name;
+    lua_CFunction func;
+    int most_arguments; /* counting self. One more raises, unless it is nil. */
+} gm_lua_function;
+
+/* For variadic functions, metamethods, and what only our own Lua modules call. */
+#define GM_LUA_ANY INT_MAX
+
 typedef struct {
     gm_lua_type_id id;
-    const char *name;        /* "gpumem.stream" */
-    const luaL_Reg *methods; /* may replace or, with NULL, remove the usual ones */
-
-    /* Methods for which each call into Lua counts. Nothing wraps them, so they fetch the state
-     * once, pass it on, and end with gm_lua_return. */
-    const luaL_Reg *hot_methods;
+    const char *name;               /* "gpumem.stream" */
+    const gm_lua_function *methods; /* may replace or, with NULL, remove the usual ones */
 
     /* Drops the reference that a handle held. It must not call Lua. */
     void (*release)(void *object);
@@ -107,19 +114,16 @@ static inline bool gm_lua_is_in_finalizer(lua_State *L) {
     return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
-/* Gives `results`, once callback sinks have had their records. */
-int gm_lua_return(lua_State *L, gm_lua_state *state, int results);
-
 void gm_lua_define(lua_State *L, const gm_lua_type *type);
 
 /* Adds methods to a type that is defined. */
-void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const luaL_Reg *methods);
+void gm_lua_add_methods(lua_State *L, gm_lua_type_id id, const gm_lua_function *methods);
 
 /* Adds functions to the table on top. Callback sinks get their records as each one returns. */
-void gm_lua_set_functions(lua_State *L, const luaL_Reg *functions);
+void gm_lua_set_functions(lua_State *L, const gm_lua_function *functions);
 
 /* Adds functions to the table at `index`, or to a new table that becomes its field `name`. */
-void gm_lua_export(lua_State *L, int index, const char *name, const luaL_Reg *functions);
+void gm_lua_export(lua_State *L, int index, const char *name, const gm_lua_function *functions);
 
 /* Pushes a closed, zeroed handle of `size` bytes. */
 void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values);
@@ -129,9 +133,6 @@ void *gm_lua_new_in(lua_State *L, const gm_lua_state *state, gm_lua_type_id id, 
 /* The handle at `index`, open or closed. On another type, test gives NULL and handle raises. */
 void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id);
 void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id);
-
-/* As gm_lua_handle, but it spares a call by leaving the metatable on the stack. */
-void *gm_lua_hot_handle(lua_State *L, const gm_lua_state *state, int index, gm_lua_type_id id);
 
 /* The object behind the handle at `index`. Raises on another type or a closed handle. */
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);

@@ -224,7 +224,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_host(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", collect_use}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {{"__gc", collect_use, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_HOST_USE,
                                      .name = "gpumem.use",
                                      .methods = methods,

@@ -209,7 +209,8 @@ static void release(void *json) {
 
 void gm_lua_open_json(lua_State *L) {
     static const gm_lua_type type = {.id = GM_LUA_JSON, .name = "gpumem.json", .release = release};
-    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {
+        {"encode", encode, GM_LUA_ANY}, {"decode", decode, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "json", functions);
 }

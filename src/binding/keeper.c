@@ -52,7 +52,7 @@ static int collect(lua_State *L) {
 }
 
 void gm_lua_open_keepers(lua_State *L) {
-    static const luaL_Reg methods[] = {{"__gc", collect}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {{"__gc", collect, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {
         .id = GM_LUA_KEEPER, .name = "gpumem.keeper", .methods = methods};
     gm_lua_define(L, &type);

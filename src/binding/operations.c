@@ -9,12 +9,6 @@ enum {
     ATTENTION_OPTIONS = 5
 };
 
-/* Else a caller who passes an output of their own would never learn that it was ignored. */
-static void refuse_arguments_after(lua_State *L, int last) {
-    luaL_argcheck(L, lua_isnoneornil(L, last + 1), last + 1, "too many arguments");
-    lua_settop(L, last);
-}
-
 /* Pushes uninitialized storage like the first input. */
 static gm_kind make_output(lua_State *L, gm_text tag, gm_error *error) {
     const gm_tensor *input = gm_lua_tensor(L, FIRST_INPUT);
@@ -25,7 +19,6 @@ static gm_kind make_output(lua_State *L, gm_text tag, gm_error *error) {
 }
 
 static int silu(lua_State *L) {
-    refuse_arguments_after(L, FIRST_INPUT);
     gm_error error;
     gm_executor *executor = gm_lua_executor(L, EXECUTOR);
     if (gm_silu_check(executor, gm_lua_tensor(L, FIRST_INPUT), &error) != GM_OK ||
@@ -62,7 +55,7 @@ static gm_executor *fetch_attention_handles(lua_State *L, gm_attention *attentio
 }
 
 static int flash_attention(lua_State *L) {
-    refuse_arguments_after(L, ATTENTION_OPTIONS);
+    lua_settop(L, ATTENTION_OPTIONS);
     gm_attention attention = read_attention_options(L);
     gm_error error;
     if (gm_attention_check(fetch_attention_handles(L, &attention), &attention, &error) != GM_OK ||
@@ -75,10 +68,10 @@ static int flash_attention(lua_State *L) {
 }
 
 void gm_lua_open_operations(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"silu", silu},
-        {"flash_attention", flash_attention},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"silu", silu, 2},
+        {"flash_attention", flash_attention, 5},
+        {0},
     };
     gm_lua_add_methods(L, GM_LUA_EXECUTOR, methods);
 }

@@ -147,9 +147,9 @@ static int pace_collector(lua_State *L) {
 }
 
 void gm_lua_open_pacer(lua_State *L) {
-    static const luaL_Reg internal[] = {{"pace_collector", pace_collector},
-                                        {"pause_pacer", pause_pacer},
-                                        {"collect", collect},
-                                        {NULL, NULL}};
+    static const gm_lua_function internal[] = {{"pace_collector", pace_collector, GM_LUA_ANY},
+                                               {"pause_pacer", pause_pacer, GM_LUA_ANY},
+                                               {"collect", collect, GM_LUA_ANY},
+                                               {0}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

@@ -84,7 +84,8 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_plan(lua_State *L) {
-    static const luaL_Reg methods[] = {{"submit", submit}, {"__gc", collect}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {
+        {"submit", submit, 1}, {"__gc", collect, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_PLAN,
                                      .name = "gpumem.plan",
                                      .methods = methods,

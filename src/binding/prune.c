@@ -157,19 +157,19 @@ static int driver_calls(lua_State *L) {
 }
 
 void gm_lua_open_prune(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"step", step},
-        {"transpose_into", transpose_into},
-        {"norms", norms},
-        {"hessian", hessian},
-        {"factor", factor},
-        {"sparse_gpt", sparse_gpt},
-        {"openblas", openblas},
-        {"share", share},
-        {"contents", contents},
-        {"reserved_bytes", reserved_bytes},
-        {"driver_calls", driver_calls},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"step", step, GM_LUA_ANY},
+        {"transpose_into", transpose_into, GM_LUA_ANY},
+        {"norms", norms, GM_LUA_ANY},
+        {"hessian", hessian, GM_LUA_ANY},
+        {"factor", factor, GM_LUA_ANY},
+        {"sparse_gpt", sparse_gpt, GM_LUA_ANY},
+        {"openblas", openblas, GM_LUA_ANY},
+        {"share", share, GM_LUA_ANY},
+        {"contents", contents, GM_LUA_ANY},
+        {"reserved_bytes", reserved_bytes, GM_LUA_ANY},
+        {"driver_calls", driver_calls, GM_LUA_ANY},
+        {0},
     };
     gm_lua_export(L, GM_LUA_INTERNAL, "prune", functions);
 }

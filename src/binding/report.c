@@ -173,12 +173,12 @@ static void release_layout(void *layout) {
 void gm_lua_open_report(lua_State *L) {
     static const gm_lua_type layout = {
         .id = GM_LUA_LAYOUT, .name = "gpumem.layout", .release = release_layout};
-    static const luaL_Reg functions[] = {
-        {"trace_of_records", trace_of_records},
-        {"events_until", events_until},
-        {"describe_trace", describe_trace},
-        {"pack_trace", pack_trace},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"trace_of_records", trace_of_records, GM_LUA_ANY},
+        {"events_until", events_until, GM_LUA_ANY},
+        {"describe_trace", describe_trace, GM_LUA_ANY},
+        {"pack_trace", pack_trace, GM_LUA_ANY},
+        {0},
     };
     gm_lua_define(L, &layout);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);

@@ -32,7 +32,7 @@ static int allocate_block(lua_State *L, bool may_collect) {
     if (!is_plain) {
         lua_settop(L, 4);
     }
-    const gm_handle *owner = gm_lua_hot_handle(L, state, 1, GM_LUA_RESOURCE);
+    const gm_handle *owner = gm_lua_handle(L, 1, GM_LUA_RESOURCE);
     bool is_tagged = !is_plain && !lua_isnil(L, 4);
     gm_lua_block *handle = gm_lua_new_allocated_block(L, state, is_tagged);
     gm_request request = {.bytes = gm_lua_size(L, 2, "bytes")};
@@ -62,7 +62,7 @@ static int allocate_block(lua_State *L, bool may_collect) {
         }
         if (kind == GM_OK || !may_retry ||
             !gm_lua_collecting_helped(L, resource, request.bytes, &error)) {
-            return gm_lua_return(L, state, gm_lua_top_or_failure(L, kind, &error));
+            return gm_lua_top_or_failure(L, kind, &error);
         }
     }
 }
@@ -189,27 +189,26 @@ static void release(void *resource) {
 }
 
 void gm_lua_open_resource(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"deallocate", deallocate},
-        {"reap_pending", reap_pending},
-        {"trim", trim},
-        {"bytes_outstanding", bytes_outstanding},
-        {"device_ordinal", device_ordinal},
-        {"stats", stats},
-        {"live", live},
-        {"prepare_block_use", gm_lua_prepare_block_use},
-        {"finish_block_use", gm_lua_finish_block_use},
-        {"record_block_use", gm_lua_record_block_use},
-        {"supports_block_use_tracking", supports_block_use_tracking},
-        {"dropped_records", dropped_records},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"allocate", allocate, 4},
+        {"try_allocate", try_allocate, 4},
+        {"deallocate", deallocate, 2},
+        {"reap_pending", reap_pending, 1},
+        {"trim", trim, 1},
+        {"bytes_outstanding", bytes_outstanding, 1},
+        {"device_ordinal", device_ordinal, 1},
+        {"stats", stats, 1},
+        {"live", live, 1},
+        {"prepare_block_use", gm_lua_prepare_block_use, 4},
+        {"finish_block_use", gm_lua_finish_block_use, 4},
+        {"record_block_use", gm_lua_record_block_use, 3},
+        {"supports_block_use_tracking", supports_block_use_tracking, 1},
+        {"dropped_records", dropped_records, 1},
+        {0},
     };
-    static const luaL_Reg hot_methods[] = {
-        {"allocate", allocate}, {"try_allocate", try_allocate}, {NULL, NULL}};
     static const gm_lua_type type = {.id = GM_LUA_RESOURCE,
                                      .name = "gpumem.resource",
                                      .methods = methods,
-                                     .hot_methods = hot_methods,
                                      .release = release,
                                      .retain = retain,
                                      .describe = describe};

@@ -74,7 +74,7 @@ static gm_kind parse_header(tensor_file *file, uint64_t size, gm_error *error) {
 
 static gm_kind read_header(tensor_file *file, gm_error *error) {
     /* Opening a pipe would otherwise wait for a writer. */
-    file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file->descriptor = gm_open(file->path, O_RDONLY | O_NONBLOCK, 0);
     struct stat status;
     if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) {
         return gm_fail_system(error, errno, "cannot read %s", file->path);
@@ -355,15 +355,15 @@ static int is_storage(lua_State *L) {
 void gm_lua_open_safetensors(lua_State *L) {
     static const gm_lua_type type = {
         .id = GM_LUA_SAFETENSORS, .name = "gpumem.safetensors", .release = release};
-    static const luaL_Reg functions[] = {
-        {"open", open_file},
-        {"encode", encode},
-        {"load", load},
-        {"append", append},
-        {"copy", copy},
-        {"is_storage", is_storage},
-        {"relative_error", relative_error},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"open", open_file, GM_LUA_ANY},
+        {"encode", encode, GM_LUA_ANY},
+        {"load", load, GM_LUA_ANY},
+        {"append", append, GM_LUA_ANY},
+        {"copy", copy, GM_LUA_ANY},
+        {"is_storage", is_storage, GM_LUA_ANY},
+        {"relative_error", relative_error, GM_LUA_ANY},
+        {0},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "safetensors", functions);

@@ -153,11 +153,11 @@ int gm_lua_calls(lua_State *L) {
 }
 
 void gm_lua_open_simulator(lua_State *L) {
-    static const luaL_Reg functions[] = {{"simulator", new_simulator}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {
-        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory},
-        {"private_cpu", new_private_cpu},
-        {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"simulator", new_simulator, 1}, {0}};
+    static const gm_lua_function internal[] = {
+        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory, GM_LUA_ANY},
+        {"private_cpu", new_private_cpu, GM_LUA_ANY},
+        {0}};
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

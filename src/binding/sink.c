@@ -190,15 +190,15 @@ static void release(void *sink) {
 }
 
 void gm_lua_open_sink(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"snapshot", snapshot},
-        {"clear", clear},
-        {"is_empty", is_empty},
-        {"__len", length},
-        {"flush", flush},
-        {"close", close_sink},
-        {"__close", close_at_scope_end},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"snapshot", snapshot, 1},
+        {"clear", clear, 1},
+        {"is_empty", is_empty, 1},
+        {"__len", length, GM_LUA_ANY},
+        {"flush", flush, 1},
+        {"close", close_sink, 1},
+        {"__close", close_at_scope_end, GM_LUA_ANY},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_SINK,
                                      .name = "gpumem.sink",
@@ -206,12 +206,16 @@ void gm_lua_open_sink(lua_State *L) {
                                      .release = release,
                                      .retain = retain,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {
-        {"memory", new_memory}, {"ring", new_ring},   {"null", new_null},
-        {"csv", new_csv},       {"jsonl", new_jsonl}, {"callback", gm_lua_new_callback_sink},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"memory", new_memory, 0},
+        {"ring", new_ring, 1},
+        {"null", new_null, 0},
+        {"csv", new_csv, 1},
+        {"jsonl", new_jsonl, 1},
+        {"callback", gm_lua_new_callback_sink, 1},
+        {0},
     };
-    static const luaL_Reg internal[] = {{"prefix_sink", new_prefix_sink}, {NULL, NULL}};
+    static const gm_lua_function internal[] = {{"prefix_sink", new_prefix_sink, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, "sink", functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);

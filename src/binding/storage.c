@@ -96,11 +96,6 @@ static int belongs_to(lua_State *L) {
     return 1;
 }
 
-/* A block's methods take an offset there, which must not seem to work here. */
-static void refuse_offset(lua_State *L) {
-    luaL_argcheck(L, lua_isnoneornil(L, 3), 3, "too many arguments; for an offset, take a view");
-}
-
 /* Leaves the prefix in the buffer. `asked` and `all` count units of `unit` bytes. */
 static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t unit,
                            luaL_Buffer *buffer, gm_error *error) {
@@ -115,7 +110,6 @@ static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t 
 
 static int read_elements(lua_State *L) {
     const gm_tensor *tensor = self(L);
-    refuse_offset(L);
     uint64_t count = lua_isnoneornil(L, 2)
                          ? tensor->count
                          : (uint64_t)gm_lua_integer(L, 2, "count", 0, LUA_MAXINTEGER);
@@ -130,7 +124,6 @@ static int read_elements(lua_State *L) {
 
 static int read_bytes(lua_State *L) {
     const gm_tensor *tensor = self(L);
-    refuse_offset(L);
     uint64_t length = lua_isnoneornil(L, 2) ? tensor->bytes : gm_lua_size(L, 2, "length");
     luaL_Buffer buffer;
     gm_error error;
@@ -144,7 +137,6 @@ static int read_bytes(lua_State *L) {
 static int give_data(lua_State *L, gm_kind (*take)(const gm_tensor *, const void *, gm_error *)) {
     gm_lua_tensor(L, 1);
     gm_lua_check_data(L, 2);
-    refuse_offset(L);
     const void *data = NULL;
     gm_error error;
     gm_kind kind = gm_lua_encode(L, 2, gm_lua_tensor(L, 1), &data, &error);
@@ -165,7 +157,6 @@ static int reuse(lua_State *L) {
 
 static int fill(lua_State *L) {
     const gm_tensor *tensor = self(L);
-    refuse_offset(L);
     uint64_t element = 0;
     gm_error error;
     gm_kind kind = gm_lua_encode_element(L, 2, tensor->dtype, &element, &error);
@@ -271,26 +262,26 @@ static void release(void *storage) {
 }
 
 void gm_lua_open_storage(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"state", state},
-        {"ensure_ready", ensure_ready},
-        {"wait_ready", wait_ready},
-        {"needs_flush", needs_flush},
-        {"same_as", same_as},
-        {"owner_count", owner_count},
-        {"belongs_to", belongs_to},
-        {"read", read_elements},
-        {"read_bytes", read_bytes},
-        {"write", write_storage},
-        {"fill", fill},
-        {"reuse", reuse},
-        {"view", view},
-        {"block", block},
-        {"close", close_storage},
-        {"__close", close_storage},
-        {"__gc", collect},
-        {"__eq", same_view},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"state", state, 1},
+        {"ensure_ready", ensure_ready, 1},
+        {"wait_ready", wait_ready, 1},
+        {"needs_flush", needs_flush, 1},
+        {"same_as", same_as, 2},
+        {"owner_count", owner_count, 1},
+        {"belongs_to", belongs_to, 2},
+        {"read", read_elements, 2},
+        {"read_bytes", read_bytes, 2},
+        {"write", write_storage, 2},
+        {"fill", fill, 2},
+        {"reuse", reuse, 2},
+        {"view", view, 2},
+        {"block", block, 1},
+        {"close", close_storage, 1},
+        {"__close", close_storage, GM_LUA_ANY},
+        {"__gc", collect, GM_LUA_ANY},
+        {"__eq", same_view, GM_LUA_ANY},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_STORAGE,
                                      .name = "gpumem.storage",

@@ -138,18 +138,18 @@ static void release(void *stream) {
 }
 
 void gm_lua_open_stream(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"synchronize", synchronize},
-        {"query", query},
-        {"record", record},
-        {"wait", wait_for_event},
-        {"fill", fill},
-        {"write", write_string},
-        {"copy", copy},
-        {"delay", delay},
-        {"launch", gm_lua_stream_launch},
-        {"use", gm_lua_stream_use},
-        {NULL, NULL},
+    static const gm_lua_function methods[] = {
+        {"synchronize", synchronize, 1},
+        {"query", query, 1},
+        {"record", record, 2},
+        {"wait", wait_for_event, 2},
+        {"fill", fill, 3},
+        {"write", write_string, 3},
+        {"copy", copy, 3},
+        {"delay", delay, 2},
+        {"launch", gm_lua_stream_launch, GM_LUA_ANY},
+        {"use", gm_lua_stream_use, 3},
+        {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_STREAM,
                                      .name = "gpumem.stream",

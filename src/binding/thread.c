@@ -221,14 +221,14 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_thread(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"join", join}, {"close", close_thread}, {"__close", close_thread}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {
+        {"join", join, 1}, {"close", close_thread, 1}, {"__close", close_thread, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_THREAD,
                                      .name = "gpumem.thread",
                                      .methods = methods,
                                      .release = release,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {{"thread", start}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"thread", start, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
 }

@@ -75,9 +75,9 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              trace->incomplete ? "incomplete, at least" : "peak", GM_SIZE(trace->peak_live_bytes));
 }
 
-static const luaL_Reg methods[] = {
-    {"events", trace_events},
-    {NULL, NULL},
+static const gm_lua_function methods[] = {
+    {"events", trace_events, 1},
+    {0},
 };
 
 static const gm_lua_type type = {
@@ -89,10 +89,10 @@ static const gm_lua_type type = {
     .describe = describe,
 };
 
-static const luaL_Reg functions[] = {
-    {"load_trace", load_trace},
-    {"replay_trace", gm_lua_replay_trace},
-    {NULL, NULL},
+static const gm_lua_function functions[] = {
+    {"load_trace", load_trace, 2},
+    {"replay_trace", gm_lua_replay_trace, GM_LUA_ANY},
+    {0},
 };
 
 void gm_lua_open_trace(lua_State *L) {

@@ -229,7 +229,7 @@ static int pause_replay(lua_State *L) {
 }
 
 static void push_pause(lua_State *L) {
-    static const luaL_Reg functions[] = {{"pause", pause_replay}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"pause", pause_replay, GM_LUA_ANY}, {0}};
     lua_newtable(L);
     gm_lua_set_functions(L, functions);
     lua_getfield(L, -1, "pause");

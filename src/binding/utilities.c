@@ -81,17 +81,17 @@ static int limit_simd(lua_State *L) {
 }
 
 void gm_lua_open_utilities(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"parse_size", parse_size},
-        {"format_size", format_size},
-        {"limit_simd", limit_simd},
-        {"clock", read_clock},
-        {"mark_order_counter", mark_order_counter},
-        {"stands_on", stands_on},
-        {"stderr_is_terminal", stderr_is_terminal},
-        {"divert_stdout", divert_stdout},
-        {"write_descriptor", write_descriptor},
-        {NULL, NULL},
+    static const gm_lua_function functions[] = {
+        {"parse_size", parse_size, GM_LUA_ANY},
+        {"format_size", format_size, GM_LUA_ANY},
+        {"limit_simd", limit_simd, GM_LUA_ANY},
+        {"clock", read_clock, GM_LUA_ANY},
+        {"mark_order_counter", mark_order_counter, GM_LUA_ANY},
+        {"stands_on", stands_on, GM_LUA_ANY},
+        {"stderr_is_terminal", stderr_is_terminal, GM_LUA_ANY},
+        {"divert_stdout", divert_stdout, GM_LUA_ANY},
+        {"write_descriptor", write_descriptor, GM_LUA_ANY},
+        {0},
     };
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);
 }

@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "binding/audit.h"
 #include "binding/channel.h"
 #include "binding/job.h"
 #include "binding/worker_start.h"
@@ -118,22 +119,33 @@ static gm_kind explain_silence(gm_worker *worker, gm_error *error) {
 
 static bool send_job(gm_worker *worker) {
     gm_job *job = &worker->job;
-    return gm_channel_send(&worker->channel, GM_MESSAGE_CODE, &(gm_parcel){.bytes = job->code}) &&
+    gm_parcel code = {.bytes = job->code, .count = job->audit != NULL};
+    return gm_channel_send(&worker->channel, GM_MESSAGE_CODE, &code) &&
            gm_channel_send(&worker->channel, GM_MESSAGE_PATHS, &job->paths) &&
            gm_channel_send(&worker->channel, GM_MESSAGE_ARGUMENTS, &job->arguments);
+}
+
+static void take_finding(gm_audit *audit, const gm_parcel *parcel) {
+    if (audit && parcel->count >= 0 && parcel->count < GM_FINDING_KIND_COUNT) {
+        gm_finding finding = {.kind = (gm_finding_kind)parcel->count};
+        gm_findings_add(gm_audit_findings(audit), finding, "in a worker, %.*s",
+                        (int)parcel->bytes.count, parcel->bytes.items);
+    }
 }
 
 /* Fills in the job's outcome, and gives the message that ends the answer. */
 static gm_message receive_answer(lua_State *L, gm_worker *worker) {
     gm_job *job = &worker->job;
     gm_message message;
-    while ((message = gm_channel_receive(&worker->channel, &job->results)) == GM_MESSAGE_NOTICE &&
-           may_go_on(worker)) {
-        if (!lua_isnil(L, LISTENER)) {
+    do {
+        message = gm_channel_receive(&worker->channel, &job->results);
+        if (message == GM_MESSAGE_FINDING) {
+            take_finding(job->audit, &job->results);
+        } else if (message == GM_MESSAGE_NOTICE && !lua_isnil(L, LISTENER)) {
             lua_pushvalue(L, LISTENER);
             lua_call(L, gm_parcel_unpack(L, &job->results), 0);
         }
-    }
+    } while ((message == GM_MESSAGE_NOTICE || message == GM_MESSAGE_FINDING) && may_go_on(worker));
     job->succeeded = message == GM_MESSAGE_RESULTS;
     if (message == GM_MESSAGE_FAILURE && job->results.bytes.count > 0) {
         job->failure = strndup(job->results.bytes.items, job->results.bytes.count);
@@ -243,14 +255,14 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_worker(lua_State *L) {
-    static const luaL_Reg methods[] = {{"call", call}, {NULL, NULL}};
+    static const gm_lua_function methods[] = {{"call", call, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_WORKER,
                                      .name = "gpumem.worker",
                                      .methods = methods,
                                      .release = release,
                                      .describe = describe};
-    static const luaL_Reg functions[] = {{"worker", new_worker}, {NULL, NULL}};
-    static const luaL_Reg internal[] = {{"call_listening", call_listening}, {NULL, NULL}};
+    static const gm_lua_function functions[] = {{"worker", new_worker, 1}, {0}};
+    static const gm_lua_function internal[] = {{"call_listening", call_listening, GM_LUA_ANY}, {0}};
     gm_worker_locate_module();
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_MODULE, NULL, functions);

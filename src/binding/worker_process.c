@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "binding/audit.h"
 #include "binding/channel.h"
 #include "binding/job.h"
 #include "device/registry.h"
@@ -73,8 +75,33 @@ static bool receive_job(gm_job *job) {
     gm_parcel code = {0};
     bool has_code = gm_channel_receive(&parent, &code) == GM_MESSAGE_CODE;
     job->code = code.bytes;
+    if (has_code && code.count > 0 && (job->audit = gm_audit_create("", NULL)) == NULL) {
+        return false;
+    }
     return has_code && gm_channel_receive(&parent, &job->paths) == GM_MESSAGE_PATHS &&
            gm_channel_receive(&parent, &job->arguments) == GM_MESSAGE_ARGUMENTS;
+}
+
+/* The caller holds the lock. */
+static bool send_findings(gm_audit *audit) {
+    gm_audit_settle(audit);
+    gm_audit_close(audit);
+    uint64_t omitted;
+    size_t count = gm_findings_count(gm_audit_findings(audit), &omitted);
+    bool sent = true;
+    for (size_t i = 0; i < count && sent; i++) {
+        gm_finding *finding = gm_findings_copy(gm_audit_findings(audit), i);
+        if (finding == NULL) {
+            return false;
+        }
+        size_t prefix = strlen(gm_finding_name(finding->kind)) + strlen(": ");
+        gm_parcel text = {
+            .bytes = {(char *)finding->message.data + prefix, finding->message.length - prefix, 0},
+            .count = (int)finding->kind};
+        sent = gm_channel_send(&parent, GM_MESSAGE_FINDING, &text);
+        free(finding);
+    }
+    return sent;
 }
 
 static bool send_answer(gm_job *job, bool poisoned) {
@@ -82,8 +109,9 @@ static bool send_answer(gm_job *job, bool poisoned) {
     fflush(stdout);
     pthread_mutex_lock(&lock);
     atomic_store(&busy, false);
-    bool sent = job->succeeded ? gm_channel_send(&parent, GM_MESSAGE_RESULTS, &job->results)
-                               : gm_channel_send(&parent, GM_MESSAGE_FAILURE, &failure);
+    bool sent = job->audit == NULL || send_findings(job->audit);
+    sent = sent && (job->succeeded ? gm_channel_send(&parent, GM_MESSAGE_RESULTS, &job->results)
+                                   : gm_channel_send(&parent, GM_MESSAGE_FAILURE, &failure));
     sent = sent && gm_channel_send(&parent, poisoned ? GM_MESSAGE_POISONED : GM_MESSAGE_READY,
                                    &(gm_parcel){0});
     pthread_mutex_unlock(&lock);
@@ -164,10 +192,11 @@ static int notify(lua_State *L) {
 }
 
 void gm_lua_open_worker_process(lua_State *L) {
-    static const luaL_Reg internal[] = {{"serve", serve},
-                                        {"in_new_state", in_new_state},
-                                        {"notify", notify},
-                                        {"may_be_interrupted", may_be_interrupted},
-                                        {NULL, NULL}};
+    static const gm_lua_function internal[] = {
+        {"serve", serve, GM_LUA_ANY},
+        {"in_new_state", in_new_state, GM_LUA_ANY},
+        {"notify", notify, GM_LUA_ANY},
+        {"may_be_interrupted", may_be_interrupted, GM_LUA_ANY},
+        {0}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

@@ -14,6 +14,7 @@ struct gm_audit {
 
     pthread_mutex_t lock; /* guards the rest */
     bool is_closed;
+    bool has_own_device; /* as the first of `devices` */
     gm_map entries;
     uint64_t counts[GM_AUDIT_ILLEGAL_ADDRESS + 1];
     GM_ARRAY(gm_device *) devices; /* each with a reference */
@@ -23,7 +24,7 @@ struct gm_audit {
     char library[];
 };
 
-gm_audit *gm_audit_create(const char *library) {
+gm_audit *gm_audit_create(const char *library, gm_device *device) {
     size_t size = strlen(library) + 1;
     gm_audit *audit = calloc(1, sizeof *audit + size);
     if (audit) {
@@ -32,6 +33,10 @@ gm_audit *gm_audit_create(const char *library) {
         gm_findings_init(&audit->findings);
         audit->findings.caps_each_kind = true;
         pthread_mutex_init(&audit->lock, NULL);
+    }
+    if (audit && device) {
+        audit->has_own_device = true;
+        gm_audit_add_device(audit, device);
     }
     return audit;
 }
@@ -253,9 +258,10 @@ bool gm_audit_has_device(gm_audit *audit, const gm_device *device) {
     return has;
 }
 
-gm_device *gm_audit_first_device(gm_audit *audit) {
+gm_device *gm_audit_own_device(gm_audit *audit) {
     pthread_mutex_lock(&audit->lock);
-    gm_device *device = audit->devices.count > 0 ? audit->devices.items[0] : NULL;
+    gm_device *device =
+        audit->has_own_device && audit->devices.count > 0 ? audit->devices.items[0] : NULL;
     if (device) {
         gm_device_retain(device);
     }

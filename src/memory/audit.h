@@ -30,9 +30,9 @@ typedef struct gm_audit_entry {
     uint64_t bytes;
 } gm_audit_entry;
 
-/* `library` is the folder of code that is not the program's own, and so no origin. NULL if the host
- * is out of memory. */
-gm_audit *gm_audit_create(const char *library);
+/* `library` is the folder of code that is not the program's own, and so no origin. `device` is the
+ * run's own, or NULL. Gives NULL if the host is out of memory. */
+gm_audit *gm_audit_create(const char *library, gm_device *device);
 const char *gm_audit_library(const gm_audit *audit);
 void gm_audit_retain(gm_audit *audit);
 void gm_audit_release(gm_audit *audit);
@@ -42,8 +42,8 @@ void gm_audit_close(gm_audit *audit);
 void gm_audit_add_device(gm_audit *audit, gm_device *device);
 bool gm_audit_has_device(gm_audit *audit, const gm_device *device);
 
-/* The first device that was added, for the caller to release. NULL if there is none. */
-gm_device *gm_audit_first_device(gm_audit *audit);
+/* The run's own device, for the caller to release. NULL if there is none. */
+gm_device *gm_audit_own_device(gm_audit *audit);
 
 /* For a block that has just been allocated. */
 void gm_audit_add_block(gm_audit *audit, gm_block *block, gm_text origin);

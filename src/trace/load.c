@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/size.h"
 #include "format/encoding.h"
 #include "format/locate.h"
@@ -136,7 +137,7 @@ static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
 }
 
 static gm_kind read_file(const char *path, gm_buffer *contents, gm_error *error) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = gm_open(path, O_RDONLY, 0);
     if (file < 0) {
         return gm_fail_system(error, errno, "cannot open it");
     }

@@ -103,7 +103,7 @@ function parts.check_yaml()
     return { name = "lyaml", status = "ok",
       detail = package.searchpath("lyaml", package.path) or "built into the interpreter" }
   end
-  local is_absent = tostring(why):find("module 'lyaml' not found", 1, true)
+  local is_absent = not package.searchpath("lyaml", package.path)
   return {
     name = "lyaml",
     status = is_absent and "missing" or "broken",

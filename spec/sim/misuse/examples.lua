@@ -2,11 +2,9 @@
 -- past the first check. One that is not here is still called, with arguments drawn at random.
 
 local golden = require "gpumem.golden"
-local gpumem = require "gpumem"
 local worlds = require "spec.sim.misuse.world"
 
--- For pruning, whose kernels would take long to load into each new simulator.
-local on_cpu = assert(gpumem.executor(assert(gpumem.device "cpu")))
+local on_cpu = worlds.on_cpu
 
 local function nothing() end
 

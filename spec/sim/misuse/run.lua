@@ -14,6 +14,9 @@ local RANDOM_CALLS = 32 // SHARE
 -- These take over the process or its descriptors, or fault on purpose.
 local LEFT_OUT = { serve = true, divert_stdout = true, write_descriptor = true, ask = true }
 
+local VARIADIC = { ["gpumem.thread"] = true, ["worker:call"] = true, ["stream:launch"] = true,
+  ["executor:launch"] = true }
+
 local function write(path, text)
   local file <close> = assert(io.open(path, "w"))
   assert(file:write(text))
@@ -164,6 +167,34 @@ local function misuse(name, fn, bad)
   return devices
 end
 
+-- Gives a public function one argument too many, and then an option that none takes. The tables of
+-- gpumem.golden are data, which may hold more than it reads.
+local function check_strictness(name, fn)
+  if name:find("__") or name:find("_internal") or name:find("^staged_file") then
+    return
+  end
+  local arguments = good_arguments(name, worlds.new())
+  local count = arguments.n
+  local extra = examples[name] and count + 1 or 6
+  arguments[extra] = "extra"
+  local _, message = pcall(fn, table.unpack(arguments, 1, extra))
+  message = tostring(message)
+  if not (VARIADIC[name] or message:find("too many arguments") or message:find("unexpected arg")) then
+    print(("%s takes an extra argument: %s"):format(name, message))
+  end
+  for position = 1, name:find("^golden") and 0 or count do
+    arguments = good_arguments(name, worlds.new())
+    local options = arguments[position]
+    if type(options) == "table" and not getmetatable(options) and not options[1] then
+      options.unknown = 1
+      local returned, result = pcall(fn, table.unpack(arguments, 1, count))
+      if returned and result then
+        print(("%s takes an unknown option in argument %d"):format(name, position))
+      end
+    end
+  end
+end
+
 local function check_released(name, devices)
   collectgarbage()
   for _, device in ipairs(devices) do
@@ -188,6 +219,7 @@ local count, bad = 0, bad_values()
 for _, name in ipairs(values.sorted_keys(functions)) do
   if not LEFT_OUT[name:match("_internal.*%.(.*)")] then
     write("calling", name)
+    check_strictness(name, functions[name])
     check_released(name, misuse(name, functions[name], bad))
     count = count + 1
   end

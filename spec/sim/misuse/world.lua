@@ -20,6 +20,9 @@ local PTX = [[
 }
 ]]
 
+-- For pruning, whose kernels would take long to load into each new simulator, and stay there.
+local on_cpu = assert(gpumem.executor(assert(gpumem.device "cpu")))
+
 local function matrix(world)
   return world.executor:upload({ 1, -2, 3, -4, 8, 7, 6, 5 }, { shape = { 2, 4 } })
 end
@@ -58,9 +61,7 @@ local makers = {
   config = function() return prune.config() end,
   schedule = function() return prune.schedule.cubic { end_step = 4, final_sparsity = 0.5 } end,
   pruner = function(world)
-    -- No bad value is this step. Pruning would leave its module's variables on the device.
-    local schedule = prune.schedule.one_shot { step = 3 }
-    return prune.pruner(world.executor, { layer = world.storage }, { schedule = schedule })
+    return prune.pruner(on_cpu, { layer = matrix { executor = on_cpu } }, {})
   end,
   tensor_file = function(world)
     assert(safetensors.save("tensors", { weight = world.storage }))
@@ -78,5 +79,6 @@ local World = {
 return {
   PTX = PTX,
   makers = makers,
+  on_cpu = on_cpu,
   new = function() return setmetatable({}, World) end,
 }
