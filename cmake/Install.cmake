@@ -17,7 +17,7 @@ install(FILES include/gpumem.h DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libgpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1
         DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/gpumem.pc DESTINATION lib/pkgconfig)
-install(FILES LICENSE README.md DESTINATION share/doc/gpumem)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/gpumem)
 install(DIRECTORY docs examples DESTINATION share/doc/gpumem)
 
 set(CPACK_GENERATOR DEB)

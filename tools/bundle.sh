@@ -89,7 +89,7 @@ add_sources() {
   mkdir -p $BUNDLE/{bin,lib/lua/5.4,share/lua/5.4}
   cp -r lua/gpumem $BUNDLE/share/lua/5.4
   cp bin/gpumem $BUNDLE/bin
-  cp -r LICENSE README.md .busted docs examples "$BUNDLE_TOOLS/licenses" $BUNDLE
+  cp -r CHANGELOG.md LICENSE README.md .busted docs examples "$BUNDLE_TOOLS/licenses" $BUNDLE
   install -D tools/bundle/check $BUNDLE/check
   {
     specs_for_hardware

@@ -48,6 +48,7 @@ is_present() {
   lua-dkjson) has_lua_module dkjson ;;
   lua-yaml) has_lua_module lyaml ;;
   debootstrap) PATH=$PATH:/usr/sbin has_command debootstrap ;;
+  locales) [[ -f /usr/share/i18n/locales/de_DE ]] ;;
   lua-check) has_command luacheck ;;
   libopenblas0-pthread) has_library libopenblas.so.0 ;;
   libclang-rt-dev) has_clang_runtime ;;

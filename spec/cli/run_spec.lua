@@ -48,6 +48,39 @@ describe("gpumem run", function()
     assert.same(decode(first.stdout), helpers.rerun(failure.command))
   end)
 
+  it("keeps tags, phases, errors and file names from steering the terminal", function()
+    local path = support.temp_file("\27[2J.lua", [[
+      return function(run)
+        local text = "\27[2K\r\u{9b}\127PASSED"
+        run:phase(text)
+        run:log(text)
+        KEPT = require("gpumem").resource.pool(run.device):allocate(1, nil, text)
+        error(text)
+      end
+    ]])
+    for _, flag in ipairs { "--seed=0", "--json" } do
+      local run = support.cli("run", path, flag)
+      assert.equal(1, run.status)
+      assert.not_matches("[\27\r\127]", run.stdout .. run.stderr)
+      assert.not_matches("\u{9b}", run.stdout .. run.stderr)
+    end
+  end)
+
+  it("gives a command that repeats a failure where numbers have a decimal comma", function()
+    local locales = support.temp_path("locales")
+    local make = ("mkdir %s && localedef -i de_DE -f UTF-8 %s/de"):format(locales, locales)
+    if support.shell(make).status ~= 0 then
+      return pending("localedef cannot make de_DE")
+    end
+    local path = file "return { params = { x = 0.5 }, run = function(run) error(run.params.x) end }"
+    local command = support.lua(([[
+      assert(os.setlocale "de")
+      local result = require("gpumem.scenario").run(%q, { params = { x = 0.25 } })
+      io.write(result.failures[1].command)
+    ]]):format(path), "LOCPATH=" .. locales).stdout
+    assert.matches("^0.25", helpers.rerun(command).failures[1].message)
+  end)
+
   it("converts --set to the type of each default", function()
     local run = support.cli("run", file [[
       return {

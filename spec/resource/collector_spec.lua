@@ -5,6 +5,70 @@ local support = require "spec.support"
 
 local R = gpumem.resource
 
+describe("dropped memory", function()
+  local function collections_during(fn)
+    local count, sentinel = 0, {}
+    sentinel.__gc = function()
+      count = count + 1
+      setmetatable({}, fn and sentinel)
+    end
+    collectgarbage()
+    setmetatable({}, sentinel)
+    fn()
+    fn = nil
+    return count
+  end
+
+  it("is collected long before it fills the card, however large Lua's heap", function()
+    local scene = ("x"):rep(64 << 20)
+    local pool <close> = R.pool(gpumem.simulator { memory = "8GiB" })
+    for _ = 1, 3000 do
+      assert(pool:allocate "4MiB")
+    end
+    assert.is_true(pool:stats().peak_reserved_bytes < 2 << 30 and #scene > 0)
+  end)
+
+  it("includes simulators", function()
+    local scene, alive = ("x"):rep(16 << 20), setmetatable({}, { __mode = "k" })
+    for _ = 1, 2000 do
+      alive[gpumem.simulator()] = true
+    end
+    local count = 0
+    for _ in pairs(alive) do
+      count = count + 1
+    end
+    assert.is_true(count < 1000 and #scene > 0, count)
+  end)
+
+  it("costs few collections where there is none", function()
+    local scene, kept = ("x"):rep(64 << 20), {}
+    local memory <close> = R.budget(R.pool(gpumem.simulator()), "8GiB")
+    assert.is_true(collections_during(function()
+      for i = 1, 6000 do
+        kept[i] = memory:allocate "4MiB"
+      end
+    end) < 50 and #scene > 0)
+    assert.equal(2048, memory:stats().live_blocks)
+  end)
+end)
+
+describe("a resource that is short of memory", function()
+  it("gets the idle pages of the device's other resources, but not their live ones", function()
+    for _, make_other in ipairs { R.pool, R.async } do
+      for _, make in ipairs { R.pool, R.async, R.direct } do
+        local sim = gpumem.simulator { memory = "1GiB" }
+        local other, memory = make_other(sim), make(sim)
+        local kept <close> = assert(other:allocate "100MiB")
+        assert(kept:write "kept")
+        assert(other:allocate "800MiB"):free()
+        local _ <close> = assert(memory:allocate "700MiB")
+        support.fails("OutOfMemory", memory:allocate "300MiB")
+        assert.same({ "kept", {} }, { kept:read(4), sim:findings() })
+      end
+    end
+  end)
+end)
+
 for _, mode in ipairs { "generational", "incremental" } do
   describe("under the " .. mode .. " collector", function()
     local pool, former_mode

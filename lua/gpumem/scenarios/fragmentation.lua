@@ -17,8 +17,8 @@ local function largest_block(bench, room, piece_bytes)
     local bytes = math.max(room * sixteenths // 16, piece_bytes)
     local reserved = bench:reserved_bytes()
     block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
-    -- If the driver would not take pages back, the next try must use them or release them.
-    if not block and bench:reserved_bytes() > reserved then
+    -- The driver may have refused once. If it kept pages, the next try must use or release them.
+    if not block then
       block, refusal = bench:allocate(bytes, bench:any_stream(), "large")
     end
     if block then

@@ -4,6 +4,7 @@
 -- set `recoverable`, which runs on a simulator that does.
 
 local gpumem = require "gpumem"
+local scope = require "gpumem.internal.scope"
 
 local INPUT = { 0.5, -0.5, 1, -1 }
 
@@ -142,6 +143,10 @@ local function poison_lifecycle(run)
   run:phase("3. a second executor faults")
   local second <close> = step(run, "executor", "ok", gpumem.executor(device, { resource = memory }))
   attend(run, second)
+  -- The fault is meant, even if an error ends the scenario before a call has met it.
+  local _ <close> = scope.on_exit(function()
+    local _ = device:health() or device:health()
+  end)
   step(run, "a kernel that faults", "ok", second:fault(fault))
   sync_and_allocate(run, second, "Poisoned")
   step(run, "context sync again", "Poisoned", device:synchronize())

@@ -156,7 +156,9 @@ end
 function Workbench:copy(to, from, stream, delay)
   self.contents[to] = self.contents[from]
   self:use(stream, { read = { from }, write = { to } }, function()
-    assert(not delay or stream:delay(delay))
+    if delay then
+      assert(stream:delay(delay))
+    end
     return stream:copy(to, assert(from:slice(0, to.bytes)))
   end)
 end
