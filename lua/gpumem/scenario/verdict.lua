@@ -67,7 +67,9 @@ local function judge_findings(verdict, findings, counts, expected)
     end
   end
   problems[#problems + 1] = unshown > 0 and ("and %d more findings"):format(unshown) or nil
-  problems[#problems + 1] = unknown > 0 and "the host had too little memory for the checks" or nil
+  if unknown > 0 then
+    table.insert(problems, "OutOfMemory: the host had too little memory for the checks")
+  end
 end
 
 ---@param problems string[]

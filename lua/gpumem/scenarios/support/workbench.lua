@@ -98,16 +98,16 @@ end
 ---@return gpumem.Block? block
 ---@return string? refusal
 function Workbench:allocate(bytes, stream, tag)
-  local first_refusal
+  local refusals = {}
   for _ = 1, self.tries do
     local block, refusal = self:try_allocate(bytes, stream, tag)
     if block then
       self:fill(block, stream)
       return block
     end
-    first_refusal = first_refusal or refusal
+    table.insert(refusals, refusal)
   end
-  return nil, first_refusal
+  return nil, table.concat(refusals, "; then ")
 end
 
 ---As stream:use. Over a resource that tracks no uses, it makes the stream and each block's own
