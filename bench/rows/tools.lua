@@ -1,4 +1,4 @@
---- The PTX interpreter and the key-value cache.
+--- The simulator, its PTX interpreter and the key-value cache.
 local common = require "bench.rows.common"
 
 local function interpreter(options)
@@ -14,6 +14,22 @@ local function interpreter(options)
       agree = { error = 1e-6 },
       rounds = 9,
     },
+  }
+end
+
+local function simulator(options)
+  local function case(work, grown)
+    return common.lua_case {
+      work = work,
+      lua = "simulator." .. grown,
+      with = { [grown] = options.smoke and 10 or 3000 },
+      grown = grown,
+      rounds = 9,
+    }
+  end
+  return {
+    case("3,000 open streams on `sim`, a fill on each", "streams"),
+    case("3,000 appends on `sim`, each then a whole copy", "appends"),
   }
 end
 
@@ -61,6 +77,7 @@ end
 
 return {
   { name = "interpreter", about = "interpreted SiLU, beside scalar C", cases = interpreter },
+  { name = "simulator", about = "many streams and appends on `sim`", cases = simulator },
   { name = "cache-put", about = "the key-value cache, beside SQLite", cases = puts },
   { name = "cache-open", about = "opening a full cache in a new process", cases = opening },
 }

@@ -35,6 +35,13 @@ endforeach()
 target_sources(pool_model_test PRIVATE pool_invariants.c)
 target_link_options(warm_path_test PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 
+# growth_test counts the basic blocks that its own copies of these run.
+file(GLOB_RECURSE counted_sources CONFIGURE_DEPENDS ../../src/sim/*.c ../../src/memory/pool/*.c)
+add_library(counted OBJECT ${counted_sources} ../../src/base/map.c ../../src/base/tree.c)
+target_compile_options(counted PRIVATE -fsanitize-coverage=trace-pc)
+target_link_libraries(counted PRIVATE gpumem_core)
+target_link_libraries(growth_test PRIVATE counted)
+
 file(GLOB declaration_sources CONFIGURE_DEPENDS *_declarations.c)
 foreach(source IN LISTS declaration_sources)
   get_filename_component(name ${source} NAME_WE)

@@ -9,6 +9,7 @@
 #include "base/tree.h"
 #include "check.h"
 #include "sim/backing.h"
+#include "sim/ranges.h"
 
 enum {
     KEYS = 300,
@@ -118,10 +119,11 @@ static void change(gm_random *random, gm_backing *backing, uint64_t start, uint8
     }
 }
 
-/* Works on the `bytes` at `start`, which may straddle a window. */
+/* Works on the `bytes` at `start`, which may straddle two tables. */
 static void backing_agrees_with_an_array(gm_random *random, bool plain, uint64_t start,
                                          uint64_t bytes) {
-    gm_backing backing = {.bytes = start + bytes, .junk_seed = 7, .plain = plain};
+    gm_backing backing = {.bytes = start + bytes, .junk_seed = 7};
+    CHECK(!plain || gm_backing_make_plain(&backing));
     uint8_t *model = malloc(bytes);
     uint8_t *seen = malloc(bytes);
     CHECK(model && seen);
@@ -135,6 +137,44 @@ static void backing_agrees_with_an_array(gm_random *random, bool plain, uint64_t
     gm_backing_free(&backing);
     free(model);
     free(seen);
+}
+
+static void check_parts(const gm_ranges *set, const bool *model, gm_extent within) {
+    for (int is_in = 0; is_in < 2; is_in++) {
+        gm_extent part = {within.first, 0};
+        while (part.first < within.end && model[part.first] != is_in) {
+            part.first++;
+        }
+        for (part.end = part.first; part.end < within.end && model[part.end] == is_in;) {
+            part.end++;
+        }
+        gm_extent found = (is_in ? gm_ranges_first_in : gm_ranges_first_gap)(set, within);
+        CHECK(found.first == part.first && found.end == part.end);
+    }
+}
+
+static void ranges_agree_with_arrays(gm_random *random) {
+    gm_ranges sets[3] = {0};
+    bool models[3][KEYS] = {{false}};
+    for (int step = 0; step < STEPS; step++) {
+        size_t to = gm_random_below(random, 2);
+        size_t from = gm_random_below(random, 3);
+        uint64_t length = gm_random_below(random, KEYS) >> gm_random_below(random, 8);
+        uint64_t first = gm_random_below(random, KEYS - length + 1);
+        uint64_t source = gm_random_below(random, KEYS - length + 1);
+        if (gm_random_below(random, 3) == 0) {
+            memset(&models[to][first], true, length);
+            CHECK(gm_ranges_add(&sets[to], (gm_extent){first, first + length}));
+        } else {
+            memmove(&models[to][first], &models[from][source], length);
+            CHECK(gm_ranges_copy(&sets[to], first, &sets[from],
+                                 (gm_extent){source, source + length}));
+        }
+        check_parts(&sets[to], models[to], (gm_extent){gm_random_below(random, KEYS), KEYS});
+        check_parts(&sets[from], models[from], (gm_extent){source, source + length});
+    }
+    gm_ranges_free(&sets[0]);
+    gm_ranges_free(&sets[1]);
 }
 
 static void series_rises_whoever_takes(gm_random *random) {
@@ -162,6 +202,7 @@ int main(void) {
         backing_agrees_with_an_array(&random, plain, 0, 70001);
         backing_agrees_with_an_array(&random, plain, GM_GIB - 2 * GM_MIB, 4 * GM_MIB + 5000);
     }
+    ranges_agree_with_arrays(&random);
     series_rises_whoever_takes(&random);
     return 0;
 }

@@ -107,7 +107,27 @@ static void quotas_are_read(void) {
     put("cpu/cpu.cfs_quota_us", "200000\n");
     CHECK(gm_quota_processors("membership", ".") == 2);
 
-    const char *made[] = {"cpu/cpu.cfs_quota_us",
+    CHECK(mkdir("memory", 0700) == 0 && mkdir("memory/job", 0700) == 0);
+    put("membership", "0::/outer/inner\n");
+    put("outer/inner/memory.max", "max\n");
+    CHECK(gm_quota_memory("membership", ".") == UINT64_MAX);
+    put("outer/memory.max", "8589934592\n");
+    CHECK(gm_quota_memory("membership", ".") == 8 * GM_GIB);
+    put("outer/inner/memory.max", "1073741824\n");
+    CHECK(gm_quota_memory("membership", ".") == GM_GIB);
+
+    put("membership", "4:cpu:/\n3:memory:/job\n0::/\n");
+    put("memory/job/memory.limit_in_bytes", "9223372036854771712\n");
+    put("memory/memory.limit_in_bytes", "2147483648\n");
+    CHECK(gm_quota_memory("membership", ".") == 2 * GM_GIB);
+
+    const char *made[] = {"memory/job/memory.limit_in_bytes",
+                          "memory/job",
+                          "memory/memory.limit_in_bytes",
+                          "memory",
+                          "outer/inner/memory.max",
+                          "outer/memory.max",
+                          "cpu/cpu.cfs_quota_us",
                           "cpu/cpu.cfs_period_us",
                           "cpu",
                           "membership",

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/size.h"
 
@@ -24,20 +25,29 @@ static long long read_number(const char *folder, const char *name, int index) {
     return word ? strtoll(word, NULL, 10) : 0;
 }
 
-static uint64_t quota_of_group(const char *folder, bool unified) {
+/* What one group allows, or UINT64_MAX. */
+typedef uint64_t limit_reader(const char *folder, bool unified);
+
+static uint64_t processors_of_group(const char *folder, bool unified) {
     long long quota = read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
     long long period =
         unified ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
     return quota > 0 && period > 0 ? (uint64_t)((quota - 1) / period + 1) : UINT64_MAX;
 }
 
+static uint64_t memory_of_group(const char *folder, bool unified) {
+    long long bytes = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+    return bytes > 0 ? (uint64_t)bytes : UINT64_MAX;
+}
+
 /* A container may have its own group mounted as the root, so missing folders are passed over. */
-static uint64_t quota_with_ancestors(const char *root, bool unified, char *group) {
+static uint64_t limit_with_ancestors(const char *root, const char *controller, char *group,
+                                     limit_reader *limit_of) {
     uint64_t least = UINT64_MAX;
     for (;;) {
         char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%s%s%s", root, unified ? "" : "/cpu", group);
-        least = gm_min(least, quota_of_group(folder, unified));
+        snprintf(folder, sizeof folder, "%s/%s%s", root, controller, group);
+        least = gm_min(least, limit_of(folder, *controller == '\0'));
         char *slash = strrchr(group, '/');
         if (!slash) {
             return least;
@@ -46,16 +56,17 @@ static uint64_t quota_with_ancestors(const char *root, bool unified, char *group
     }
 }
 
-static bool lists_cpu(char *controllers) {
+static bool lists(char *controllers, const char *controller) {
     for (const char *name; (name = strsep(&controllers, ",")) != NULL;) {
-        if (strcmp(name, "cpu") == 0) {
+        if (strcmp(name, controller) == 0) {
             return true;
         }
     }
     return false;
 }
 
-uint64_t gm_quota_processors(const char *membership, const char *root) {
+static uint64_t tightest_limit(const char *membership, const char *root, const char *controller,
+                               limit_reader *limit_of) {
     uint64_t least = UINT64_MAX;
     FILE *file = fopen(membership, "re");
     if (!file) {
@@ -69,10 +80,29 @@ uint64_t gm_quota_processors(const char *membership, const char *root) {
         char *controllers = strsep(&rest, ":");
         char *group = strsep(&rest, "\n");
         bool unified = group && *controllers == '\0';
-        if (unified || (group && lists_cpu(controllers))) {
-            least = gm_min(least, quota_with_ancestors(root, unified, group));
+        if (unified || (group && lists(controllers, controller))) {
+            least = gm_min(least,
+                           limit_with_ancestors(root, unified ? "" : controller, group, limit_of));
         }
     }
     fclose(file);
     return least;
+}
+
+uint64_t gm_quota_processors(const char *membership, const char *root) {
+    return tightest_limit(membership, root, "cpu", processors_of_group);
+}
+
+uint64_t gm_quota_memory(const char *membership, const char *root) {
+    return tightest_limit(membership, root, "memory", memory_of_group);
+}
+
+static uint64_t soft_limit(int resource) {
+    struct rlimit limit;
+    bool is_set = getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    return is_set ? limit.rlim_cur : UINT64_MAX;
+}
+
+uint64_t gm_quota_address_space(void) {
+    return gm_min(soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA));
 }

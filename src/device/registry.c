@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/quota.h"
 #include "base/size.h"
 #include "device/faults.h"
 
@@ -27,7 +28,12 @@ gm_sim_options gm_simulator_defaults(void) {
 
 gm_sim_options gm_cpu_defaults(void) {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    return (gm_sim_options){.name = "Host CPU", .memory = memory, .virtual_memory = true};
+    memory = gm_min(memory, gm_quota_memory("/proc/self/cgroup", "/sys/fs/cgroup"));
+    /* A pool's reservation would count against a limit on address space, so pools use segments. */
+    uint64_t address_space = gm_quota_address_space();
+    return (gm_sim_options){.name = "Host CPU",
+                            .memory = gm_min(memory, address_space),
+                            .virtual_memory = address_space == UINT64_MAX};
 }
 
 static gm_kind ask_gpu_count(int *count, gm_error *error) {

@@ -44,17 +44,23 @@ static bool merge(async_resource *self, gm_block *block, const gm_stream *stream
     return false;
 }
 
+/* No program can count on this query, so it must excuse none of its races. */
+static bool is_idle(gm_stream *stream) {
+    gm_error ignored; /* a stream that cannot be queried is simply kept */
+    bool idle = false;
+    gm_device_hide(stream->device);
+    gm_kind kind = gm_stream_query(stream, &idle, &ignored);
+    gm_device_unhide(stream->device);
+    return kind == GM_OK && idle;
+}
+
 /* Frees that have happened can be booked to any stream, which lets go of their own. And those
  * that closed adaptors handed down may now share an owner. */
 static void tidy(async_resource *self) {
     gm_stream *home = &self->base.stack->device->stream;
     for (gm_block **link = &self->pending; *link;) {
         gm_block *entry = *link;
-        gm_error ignored; /* a stream that cannot be queried is simply kept */
-        bool idle = false;
-        if (entry->generation > self->sealed &&
-            (entry->stream == home ||
-             (gm_stream_query(entry->stream, &idle, &ignored) == GM_OK && idle))) {
+        if (entry->generation > self->sealed && (entry->stream == home || is_idle(entry->stream))) {
             if (merge(self, entry, home)) {
                 retire(self, link);
                 continue;

@@ -24,9 +24,10 @@ typedef enum {
 /* What one stream has done with a block. */
 typedef struct {
     gm_stream *stream;
-    gm_event read;    /* after its last finished read */
-    gm_event written; /* after its last finished write */
-    bool named;       /* it was given work on the block, finished or not */
+    gm_event read;     /* after its last finished read */
+    gm_event written;  /* after its last finished write */
+    uint64_t follower; /* 1 + the id of a stream that has waited for both as they stand */
+    bool named;        /* it was given work on the block, finished or not */
 } gm_use;
 
 typedef enum {

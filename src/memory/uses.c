@@ -2,9 +2,11 @@
  * however often that was. */
 #include "memory/block.h"
 
-/* With this many streams on record, those whose work is done are dropped to make room. */
+/* With this many streams on record, those whose work is done are dropped to make room. To a
+ * simulator, asking whether it is done is a wait, which can hide a race; so there it is put off. */
 enum {
-    CROWDED = 16
+    CROWDED = 16,
+    CROWDED_IN_SIMULATOR = 1024
 };
 
 static void end_use(gm_use *use) {
@@ -43,12 +45,17 @@ static gm_use *use_by(gm_block *block, gm_stream *stream) {
             return &block->uses.items[i];
         }
     }
-    if (block->uses.count >= CROWDED && block->uses.count == block->uses.capacity) {
+    size_t crowd = stream->device->backend == GM_BACKEND_SIM ? CROWDED_IN_SIMULATOR : CROWDED;
+    size_t room = 1;
+    if (block->uses.count >= crowd && block->uses.count == block->uses.capacity) {
         drop_ended_uses(block);
+        room +=
+            block->uses.count / 2; /* so that they are not all asked again for the next stream */
     }
-    if (!GM_ARRAY_PUSH(&block->uses, (gm_use){.stream = stream})) {
+    if (!GM_ARRAY_RESERVE(&block->uses, room)) {
         return NULL;
     }
+    block->uses.items[block->uses.count++] = (gm_use){.stream = stream};
     gm_stream_retain(stream);
     return &block->uses.items[block->uses.count - 1];
 }
@@ -66,16 +73,29 @@ static gm_kind wait_for_allocation(gm_block *block, gm_stream *stream, gm_error 
 gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
     bool follows_allocation = false;
     for (size_t i = 0; i < block->uses.count; i++) {
-        const gm_use *use = &block->uses.items[i];
+        gm_use *use = &block->uses.items[i];
         follows_allocation |= use->stream == block->stream && use->written.handle != NULL;
-        if (use->stream != stream) {
+        if (use->stream != stream && (use->written.handle || use->read.handle)) {
             GM_TRY(gm_stream_wait(stream, &use->written, error));
             if (access & GM_ACCESS_WRITE) {
                 GM_TRY(gm_stream_wait(stream, &use->read, error));
+                use->follower = stream->id + 1;
             }
         }
     }
     return follows_allocation ? GM_OK : wait_for_allocation(block, stream, error);
+}
+
+/* A write stands for the uses that it followed, so the next use need not wait for each of them. The
+ * write of the block's own stream stays, as it shows that the allocation is followed. */
+static void drop_followed_events(gm_block *block, const gm_stream *writer) {
+    for (size_t i = 0; i < block->uses.count; i++) {
+        gm_use *use = &block->uses.items[i];
+        if (use->follower == writer->id + 1 && use->stream != block->stream) {
+            gm_event_clear(writer->device, &use->read);
+            gm_event_clear(writer->device, &use->written);
+        }
+    }
 }
 
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
@@ -83,11 +103,15 @@ gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm
     if (use == NULL) {
         return gm_fail_host_memory(error);
     }
+    use->follower = 0;
     if (access == GM_ACCESS_READ) {
         return gm_event_record(&use->read, stream, error);
     }
     GM_TRY(gm_event_record(&use->written, stream, error));
     gm_event_clear(stream->device, &use->read);
+    if (block->uses.count >= CROWDED) {
+        drop_followed_events(block, stream);
+    }
     return GM_OK;
 }
 
@@ -97,6 +121,7 @@ gm_kind gm_block_finish_all(gm_block *block, gm_error *error) {
         if (use->named) {
             GM_TRY(gm_event_record(&use->written, use->stream, error));
             use->named = false;
+            use->follower = 0;
         }
     }
     return gm_block_finish(block, block->stream, GM_ACCESS_WRITE, error);
@@ -125,6 +150,7 @@ gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
         gm_use *use = &block->uses.items[i];
         if (use->named) {
             GM_TRY(gm_event_record(&use->read, use->stream, error));
+            use->follower = 0;
         }
     }
     GM_TRY(gm_block_prepare(block, block->stream, GM_ACCESS_WRITE, error));

@@ -29,8 +29,8 @@ static uint64_t find_room(const gm_sim *gpu, uint64_t from, uint64_t bytes, uint
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
     uint64_t asked_bytes = bytes;
     bytes = gm_sim_footprint(bytes);
-    /* A kernel reaches memory by aligned 4 KiB, which must not straddle two windows of the host. */
-    alignment = bytes > GM_GIB ? gm_max(alignment, 4 * GM_KIB) : alignment;
+    /* A kernel reaches memory by aligned 4 KiB, which must not straddle two pages of a backing. */
+    alignment = bytes > GM_BACKING_PAGE ? gm_max(alignment, 4 * GM_KIB) : alignment;
     uint64_t base = find_room(gpu, gpu->next_address, bytes, alignment);
     if (base == 0) {
         base = find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
@@ -44,10 +44,14 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
         .bytes = bytes,
         .asked_bytes = asked_bytes,
         .kind = kind,
-        .backing = {.bytes = bytes,
-                    .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base),
-                    .plain = !gpu->options.simulated},
+        .backing = {.bytes = bytes, .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base)},
     };
+    /* At once, so that a host with no room refuses the allocation and does not fault its use. */
+    if (!gpu->options.simulated && kind != GM_REGION_FOREIGN &&
+        !gm_backing_make_plain(&region->backing)) {
+        free(region);
+        return NULL;
+    }
     gm_tree_insert(&gpu->regions, &region->node);
     gpu->next_address = end_of(region) + GAP;
     return region;
@@ -78,11 +82,9 @@ gm_kind gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes, void **ad
     pthread_mutex_lock(&gpu->lock);
     gm_region *region = gm_region_accessible(gpu, ptr, bytes);
     bool is_ours = region && region->backing.plain;
-    *address = is_ours ? gm_backing_touch(&region->backing, ptr - region->node.key, &bytes) : NULL;
+    *address = is_ours ? region->backing.plain + (ptr - region->node.key) : NULL;
     pthread_mutex_unlock(&gpu->lock);
-    if (!is_ours) {
-        return gm_fail(error, GM_INVALID_ARGUMENT, "those %s are not in the device's memory",
-                       GM_SIZE(bytes));
-    }
-    return *address ? GM_OK : gm_fail_host_memory(error);
+    return is_ours ? GM_OK
+                   : gm_fail(error, GM_INVALID_ARGUMENT, "those %s are not in the device's memory",
+                             GM_SIZE(bytes));
 }

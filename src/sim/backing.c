@@ -8,8 +8,8 @@
 #include "base/size.h"
 
 #define GRANULE (4 * GM_KIB)
-#define PAGE (2 * GM_MIB)
-#define WINDOW GM_GIB
+#define PAGE GM_BACKING_PAGE
+#define TABLE (256 * PAGE) /* what one table of pages covers */
 
 /* Below this, malloc serves: a process may have only 65,530 mappings. */
 #define SMALL (256 * GM_KIB)
@@ -22,95 +22,105 @@ enum {
 };
 
 typedef struct gm_backing_page {
+    uint8_t *host;           /* NULL until a granule is real */
     granule_state *granules; /* NULL while they are all `uniform` */
     granule_state uniform;
 } page;
-
-static uint64_t window_span(const gm_backing *backing) {
-    return backing->plain ? backing->bytes : WINDOW;
-}
-
-static uint64_t window_bytes(const gm_backing *backing, uint64_t index) {
-    return gm_min(window_span(backing), backing->bytes - index * window_span(backing));
-}
 
 static uint64_t left_in(uint64_t unit, uint64_t offset) {
     return unit - offset % unit;
 }
 
-void gm_backing_free(gm_backing *backing) {
-    if (backing->windows && !backing->borrowed) {
-        for (uint64_t i = 0; i < gm_divide_up(backing->bytes, window_span(backing)); i++) {
-            if (backing->bytes <= SMALL) {
-                free(backing->windows[i]);
-            } else if (backing->windows[i]) {
-                munmap(backing->windows[i], window_bytes(backing, i));
-            }
-        }
-    }
-    if (backing->pages) {
-        for (uint64_t i = 0; i < gm_divide_up(backing->bytes, PAGE); i++) {
-            free(backing->pages[i].granules);
-        }
-    }
-    free(backing->windows);
-    free(backing->pages);
+/* The size of the page or table that has the offset; the last may be short. */
+static uint64_t bytes_in(const gm_backing *backing, uint64_t unit, uint64_t offset) {
+    return gm_min(unit, backing->bytes - gm_round_down(offset, unit));
 }
 
-bool gm_backing_borrow(gm_backing *backing, void *host, uint64_t bytes) {
-    *backing = (gm_backing){
-        .bytes = bytes, .plain = true, .borrowed = true, .windows = malloc(sizeof(uint8_t *))};
-    if (backing->windows) {
-        backing->windows[0] = host;
-    }
-    return backing->windows != NULL;
-}
-
-static uint8_t *new_window(const gm_backing *backing, uint64_t bytes) {
-    if (backing->bytes <= SMALL) {
+static uint8_t *new_memory(uint64_t bytes, int advice) {
+    if (bytes <= SMALL) {
         return calloc(1, bytes);
     }
-    void *window = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (window == MAP_FAILED) {
+    if (memory == MAP_FAILED) {
         return NULL;
     }
-    /* Huge pages speed up computing, but would make one written byte cost 2 MiB. */
-    madvise(window, bytes, backing->plain ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-    return window;
+    madvise(memory, bytes, advice);
+    return memory;
 }
 
-/* NULL if the window does not exist. */
-static uint8_t *host_address(const gm_backing *backing, uint64_t offset) {
-    uint8_t *window = backing->windows ? backing->windows[offset / window_span(backing)] : NULL;
-    return window ? window + offset % window_span(backing) : NULL;
+static void free_memory(uint8_t *memory, uint64_t bytes) {
+    if (bytes <= SMALL) {
+        free(memory);
+    } else if (memory) {
+        munmap(memory, bytes);
+    }
 }
 
-static uint8_t *make_host_address(gm_backing *backing, uint64_t offset) {
-    if (backing->windows == NULL) {
-        backing->windows =
-            calloc(gm_divide_up(backing->bytes, window_span(backing)), sizeof(void *));
-        if (backing->windows == NULL) {
-            return NULL;
+/* NULL if its table does not exist, and so it is junk. */
+static page *page_at(const gm_backing *backing, uint64_t offset) {
+    page *table = backing->tables ? backing->tables[offset / TABLE] : NULL;
+    return table ? &table[offset % TABLE / PAGE] : NULL;
+}
+
+static page *make_page(gm_backing *backing, uint64_t offset) {
+    if (backing->tables == NULL) {
+        backing->tables = calloc(gm_divide_up(backing->bytes, TABLE), sizeof(page *));
+    }
+    if (backing->tables && backing->tables[offset / TABLE] == NULL) {
+        backing->tables[offset / TABLE] =
+            calloc(gm_divide_up(bytes_in(backing, TABLE, offset), PAGE), sizeof(page));
+    }
+    return page_at(backing, offset);
+}
+
+static void discard_pages(gm_backing *backing, uint64_t offset, uint64_t end) {
+    while (offset < end) {
+        page *entry = page_at(backing, offset);
+        if (entry) {
+            free_memory(entry->host, bytes_in(backing, PAGE, offset));
+            free(entry->granules);
+            *entry = (page){0};
         }
+        offset += left_in(entry ? PAGE : TABLE, offset);
     }
-    uint64_t index = offset / window_span(backing);
-    if (backing->windows[index] == NULL) {
-        backing->windows[index] = new_window(backing, window_bytes(backing, index));
-    }
-    return host_address(backing, offset);
 }
 
-/* The state at `offset`. Cuts `*length` to bytes that share it and a window. */
+void gm_backing_free(gm_backing *backing) {
+    if (backing->tables) {
+        discard_pages(backing, 0, backing->bytes);
+        for (uint64_t i = 0; i < gm_divide_up(backing->bytes, TABLE); i++) {
+            free(backing->tables[i]);
+        }
+        free(backing->tables);
+    }
+    if (!backing->borrowed) {
+        free_memory(backing->plain, backing->bytes);
+    }
+}
+
+bool gm_backing_make_plain(gm_backing *backing) {
+    /* Huge pages speed up computing. */
+    backing->plain = new_memory(backing->bytes, MADV_HUGEPAGE);
+    return backing->plain != NULL;
+}
+
+/* Of a real byte. */
+static uint8_t *host_address(const gm_backing *backing, uint64_t offset) {
+    return backing->plain ? backing->plain + offset
+                          : page_at(backing, offset)->host + offset % PAGE;
+}
+
+/* The state at `offset`. Cuts `*length` to bytes that share it and are contiguous in the host. */
 static granule_state run_at(const gm_backing *backing, uint64_t offset, uint64_t *length) {
     if (backing->plain) {
-        return backing->windows && backing->windows[0] ? REAL : FILLED;
+        return REAL;
     }
     *length = gm_min(*length, left_in(PAGE, offset));
-    if (backing->pages == NULL) {
+    const page *entry = page_at(backing, offset);
+    if (entry == NULL) {
         return JUNK;
     }
-    const page *entry = &backing->pages[offset / PAGE];
     if (entry->granules == NULL) {
         return entry->uniform;
     }
@@ -125,17 +135,14 @@ static granule_state run_at(const gm_backing *backing, uint64_t offset, uint64_t
 
 /* Sets whole granules within one page. */
 static bool set_state(gm_backing *backing, uint64_t offset, uint64_t length, granule_state state) {
-    if (backing->pages == NULL) {
-        backing->pages = calloc(gm_divide_up(backing->bytes, PAGE), sizeof(page));
-        if (backing->pages == NULL) {
-            return false;
-        }
+    page *entry = make_page(backing, offset);
+    if (entry == NULL) {
+        return false;
     }
-    page *entry = &backing->pages[offset / PAGE];
-    uint64_t page_bytes = gm_min(PAGE, backing->bytes - gm_round_down(offset, PAGE));
+    uint64_t page_bytes = bytes_in(backing, PAGE, offset);
     if (length >= page_bytes) {
         free(entry->granules);
-        *entry = (page){.uniform = state};
+        *entry = (page){.host = entry->host, .uniform = state};
         return true;
     }
     if (entry->granules == NULL) {
@@ -176,18 +183,22 @@ static void render(const gm_backing *backing, granule_state state, uint64_t offs
     } else if (state != REAL) {
         memset(to, state & 0xFF, length);
     } else {
-        const uint8_t *from = host_address(backing, offset);
-        if (from) {
-            memmove(to, from, length);
-        }
+        memmove(to, host_address(backing, offset), length);
     }
 }
 
 uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length) {
-    *length = gm_min(*length, left_in(window_span(backing), offset));
-    uint8_t *host = make_host_address(backing, offset);
-    if (host == NULL || backing->plain) {
-        return host;
+    if (backing->plain) {
+        return host_address(backing, offset);
+    }
+    *length = gm_min(*length, left_in(PAGE, offset));
+    page *entry = make_page(backing, offset);
+    if (entry && entry->host == NULL) {
+        /* A huge page would make one written byte cost 2 MiB. */
+        entry->host = new_memory(bytes_in(backing, PAGE, offset), MADV_NOHUGEPAGE);
+    }
+    if (entry == NULL || entry->host == NULL) {
+        return NULL;
     }
     uint64_t end = gm_min(gm_round_up(offset + *length, GRANULE), backing->bytes);
     for (uint64_t at = gm_round_down(offset, GRANULE), run; at < end; at += run) {
@@ -200,7 +211,7 @@ uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length
             render(backing, state, at, host_address(backing, at), run);
         }
     }
-    return host;
+    return host_address(backing, offset);
 }
 
 void gm_backing_read(const gm_backing *backing, uint64_t offset, uint8_t *to, uint64_t length) {
@@ -249,7 +260,7 @@ bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_
 }
 
 void gm_backing_scrub(gm_backing *backing, uint64_t offset, uint64_t length) {
-    if (backing->pages) {
+    if (backing->tables) {
         paint(backing, offset, length, JUNK);
     }
 }
@@ -275,13 +286,9 @@ bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
 }
 
 void gm_backing_discard(gm_backing *backing, uint64_t offset, uint64_t length) {
-    for (uint64_t at = offset; at < offset + length; at += PAGE) {
-        if (backing->pages) {
-            set_state(backing, at, PAGE, JUNK);
-        }
-        uint8_t *host = host_address(backing, at);
-        if (host) {
-            madvise(host, PAGE, MADV_DONTNEED);
-        }
+    if (backing->plain) {
+        madvise(backing->plain + offset, length, MADV_DONTNEED);
+    } else {
+        discard_pages(backing, offset, offset + length);
     }
 }

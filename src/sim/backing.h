@@ -1,27 +1,31 @@
 /* The contents of a range of device addresses, at a cost in host memory of only what was written.
  *
  * Each 4 KiB granule is junk (computed from the seed on every read), a fill (one byte, repeated)
- * or real. A 2 MiB page whose granules are all alike is one table entry. Real bytes live in
- * windows of host address space, mapped on first use. The owner's lock guards it. */
+ * or real. A 2 MiB page whose granules are all alike is one table entry. A page takes host address
+ * space only once it has real bytes, and tables are made as they are needed. The owner's lock
+ * guards it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/size.h"
+
+#define GM_BACKING_PAGE (2 * GM_MIB)
+
 typedef struct {
     uint64_t bytes;
     uint64_t junk_seed;
-    bool plain;    /* all real and in one window, so that native code can use it */
-    bool borrowed; /* that window belongs to someone else */
-    struct gm_backing_page *pages;
-    uint8_t **windows;
+    struct gm_backing_page **tables;
+    uint8_t *plain; /* if not NULL, all is real and lies here, so that native code can use it */
+    bool borrowed;  /* that memory belongs to someone else */
 } gm_backing;
 
-/* To make one, set the first three fields and zero the rest. */
+/* To make one, set the first two fields and zero the rest. */
 void gm_backing_free(gm_backing *backing);
 
-/* Makes a plain one over memory that outlasts it. False if the host is out of memory. */
-bool gm_backing_borrow(gm_backing *backing, void *host, uint64_t bytes);
+/* Makes a new one plain. False if the host has no room for it. */
+bool gm_backing_make_plain(gm_backing *backing);
 
 /* Makes real and gives the bytes at `offset`. `*length` is cut to what is contiguous in the host.
  * Here and below, NULL or false means that the host is out of memory. */

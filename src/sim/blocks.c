@@ -13,17 +13,18 @@ void gm_checks_give_up(gm_sim *gpu) {
 }
 
 static void forget_last_uses(gm_sim_block *block) {
-    for (size_t i = 0; i < block->last_uses.count; i++) {
-        gm_work_release(block->last_uses.items[i].work);
+    while (block->last_uses.root) {
+        gm_last_use *use = (gm_last_use *)block->last_uses.root;
+        gm_tree_remove(&block->last_uses, &use->node);
+        gm_work_release(use->work);
+        free(use);
     }
-    block->last_uses.count = 0;
 }
 
 void gm_sim_block_release(gm_sim_block *block) {
     while (block && --block->owners == 0) {
         gm_sim_block *source = block->junk_source;
         forget_last_uses(block);
-        free(block->last_uses.items);
         gm_ranges_free(&block->initialized);
         gm_moment_clear(&block->freed_at);
         free(block);
@@ -62,7 +63,10 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
 /* Takes the caller's reference. */
 static void bury(gm_sim *gpu, gm_sim_block *block) {
     gm_checks *checks = &gpu->checks;
-    gm_grave *grave = &checks->graves[checks->burials++ % GM_GRAVES];
+    if (checks->graves.count < GM_GRAVES) {
+        checks->graves.items[checks->graves.count++] = (gm_grave){0};
+    }
+    gm_grave *grave = &checks->graves.items[checks->burials++ % GM_GRAVES];
     gm_sim_block_release(grave->block);
     *grave = (gm_grave){gm_block_extent(block), block};
 }
@@ -70,12 +74,11 @@ static void bury(gm_sim *gpu, gm_sim_block *block) {
 /* The oldest grave is about to be reused, so work that may name its block has to run first. */
 static bool prepare_grave(gm_sim *gpu) {
     gm_checks *checks = &gpu->checks;
-    if (checks->graves == NULL) {
-        checks->graves = calloc(GM_GRAVES, sizeof *checks->graves);
-        return checks->graves != NULL;
+    if (checks->graves.count < GM_GRAVES) {
+        return GM_ARRAY_RESERVE(&checks->graves, 1);
     }
-    const gm_sim_block *oldest = checks->graves[checks->burials % GM_GRAVES].block;
-    if (oldest && gpu->schedule.queued > 0) {
+    const gm_sim_block *oldest = checks->graves.items[checks->burials % GM_GRAVES].block;
+    if (gpu->schedule.queued > 0) {
         gm_sim_run_before(gpu, oldest->freer.serial);
     }
     return true;
@@ -93,8 +96,8 @@ void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collec
     block->freer = gm_sim_new_actor(gpu, stream);
     block->freed_at = gm_moment_copy(stream ? stream->now : gpu->schedule.host);
     block->collected = collected;
-    for (size_t i = 0; i < block->last_uses.count; i++) {
-        const gm_last_use *use = &block->last_uses.items[i];
+    for (const gm_last_use *use = gm_tree_ceiling(&block->last_uses, 0); use;
+         use = gm_tree_ceiling(&block->last_uses, use->node.key + 1)) {
         gm_check_precedes_free(gpu, (gm_touch){use->work, block, use->kind}, use->ptr, "");
     }
     forget_last_uses(block);
@@ -107,7 +110,7 @@ void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *strea
     if (!checks->active || checks->burials == 0) {
         return;
     }
-    const gm_sim_block *block = checks->graves[(checks->burials - 1) % GM_GRAVES].block;
+    const gm_sim_block *block = checks->graves.items[(checks->burials - 1) % GM_GRAVES].block;
     if (block->node.key == ptr && gm_sim_catch_up(gpu, stream) &&
         !gm_moment_follows(stream->now, block->freed_at, GM_REAL)) {
         gm_sim_misuse(gpu,
@@ -117,6 +120,25 @@ void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *strea
     }
 }
 
+/* Counting from the oldest. */
+static const gm_grave *grave_at(const gm_checks *checks, uint64_t index) {
+    return &checks->graves.items[(checks->burials - checks->graves.count + index) % GM_GRAVES];
+}
+
+/* How many of them were freed before the serial. */
+static uint64_t graves_before(const gm_checks *checks, uint64_t serial) {
+    uint64_t low = 0;
+    for (uint64_t high = checks->graves.count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        if (grave_at(checks, middle)->block->freer.serial < serial) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
 gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) {
     const gm_checks *checks = &gpu->checks;
     gm_sim_block *live = gm_tree_floor(&checks->blocks, ptr);
@@ -124,11 +146,18 @@ gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) 
     if (live && live->allocator.serial < work->actor.serial) {
         return live;
     }
-    for (uint64_t age = 1; age <= gm_min(checks->burials, GM_GRAVES); age++) {
-        const gm_grave *grave = &checks->graves[(checks->burials - age) % GM_GRAVES];
+    /* Work mostly comes shortly before the free of its block, so the search starts there. */
+    uint64_t first_later = graves_before(checks, work->actor.serial);
+    for (uint64_t i = first_later; i < checks->graves.count; i++) {
+        const gm_grave *grave = grave_at(checks, i);
         if (gm_extent_holds(grave->extent, ptr) &&
             grave->block->allocator.serial < work->actor.serial) {
             return grave->block;
+        }
+    }
+    for (uint64_t i = first_later; i-- > 0;) {
+        if (gm_extent_holds(grave_at(checks, i)->extent, ptr)) {
+            return grave_at(checks, i)->block;
         }
     }
     return live;
@@ -162,10 +191,10 @@ void gm_checks_free(gm_sim *gpu) {
         gm_tree_remove(&checks->blocks, &block->node);
         gm_sim_block_release(block);
     }
-    for (uint64_t i = 0; i < gm_min(checks->burials, GM_GRAVES); i++) {
-        gm_sim_block_release(checks->graves[i].block);
+    for (uint64_t i = 0; i < checks->graves.count; i++) {
+        gm_sim_block_release(checks->graves.items[i].block);
     }
-    free(checks->graves);
+    free(checks->graves.items);
 }
 
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream) {

@@ -28,26 +28,23 @@ bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const cha
 }
 
 static void remember_use(gm_sim *gpu, gm_touch touch, uint64_t ptr) {
-    gm_sim_block *block = touch.block;
-    gm_last_use use = {touch.work, touch.kind, ptr};
-    size_t kept = 0;
-    for (size_t i = 0; i < block->last_uses.count; i++) {
-        gm_last_use old = block->last_uses.items[i];
-        if (old.work == touch.work) {
-            use = old;
+    gm_tree *uses = &touch.block->last_uses;
+    gm_last_use *use = gm_tree_floor(uses, touch.work->moment.slot);
+    if (use == NULL || use->node.key != touch.work->moment.slot) {
+        use = malloc(sizeof *use);
+        if (use == NULL) {
+            gm_checks_give_up(gpu);
+            return;
         }
-        if (old.work->moment.slot == touch.work->moment.slot) {
-            gm_work_release(old.work);
-        } else {
-            block->last_uses.items[kept++] = old;
-        }
-    }
-    block->last_uses.count = kept;
-    if (GM_ARRAY_PUSH(&block->last_uses, use)) {
-        touch.work->owners++;
+        use->node.key = touch.work->moment.slot;
+        gm_tree_insert(uses, &use->node);
+    } else if (use->work == touch.work) {
+        return;
     } else {
-        gm_checks_give_up(gpu);
+        gm_work_release(use->work);
     }
+    *use = (gm_last_use){use->node, touch.work, touch.kind, ptr};
+    touch.work->owners++;
 }
 
 /* Not at the allocation, when the last owner's work may still be queued. */

@@ -14,6 +14,10 @@ typedef enum {
     GM_UPDATES /* atomically */
 } gm_touch_kind;
 
+enum {
+    GM_TOUCH_KINDS = GM_UPDATES + 1
+};
+
 typedef struct gm_sim_block gm_sim_block;
 
 /* One piece of work's use of one block. */
@@ -23,7 +27,9 @@ typedef struct {
     gm_touch_kind kind;
 } gm_touch;
 
+/* node.key is the slot of its stream. */
 typedef struct {
+    gm_tree_node node;
     gm_work *work;
     gm_touch_kind kind;
     uint64_t ptr;
@@ -43,7 +49,7 @@ struct gm_sim_block {
     gm_moment freed_at;
     bool collected;
 
-    GM_ARRAY(gm_last_use) last_uses; /* one a stream, while it is live */
+    gm_tree last_uses; /* one a stream, while it is live */
     gm_ranges initialized;
     gm_sim_block *junk_source; /* where a copy brought uninitialized bytes from */
     bool is_variable;          /* of a module */
@@ -77,9 +83,10 @@ enum {
 typedef struct {
     bool active;
     gm_tree blocks;
-    gm_grave *graves; /* the latest blocks to be freed, in a ring */
+    GM_ARRAY(gm_grave) graves; /* the latest blocks to be freed, in a ring */
     uint64_t burials;
-    gm_tree shadow;
+    struct gm_record *shadow[GM_TOUCH_KINDS];
+    uint64_t records_made;
     uint64_t shadow_count;
     uint64_t sweep_at;
     GM_ARRAY(gm_sim_suspect) suspects;

@@ -99,8 +99,8 @@ gm_cu_result gm_sim_cuStreamWaitEvent(gm_sim *gpu, gm_cu_stream stream, gm_cu_ev
     if (flags != 0) {
         return GM_CU_INVALID_VALUE;
     }
-    return gm_moment_wait(&waiter->now, awaited->moment, gm_sim_is_hidden()) ? GM_CU_SUCCESS
-                                                                             : GM_CU_OUT_OF_MEMORY;
+    return gm_sim_follow(gpu, waiter, &awaited->moment, gm_sim_is_hidden()) ? GM_CU_SUCCESS
+                                                                            : GM_CU_OUT_OF_MEMORY;
 }
 
 gm_cu_result gm_sim_cuEventQuery(gm_sim *gpu, gm_cu_event event) {

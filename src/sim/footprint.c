@@ -11,7 +11,6 @@
 enum {
     PATCH_BYTES = 4096,
     PATCH_WORDS = PATCH_BYTES / 64,
-    TOUCH_KINDS = 3,
     RECENT_PATCHES = 256,
 
     /* A launch's further ranges go unchecked for races and count as written with their gaps, so
@@ -20,7 +19,7 @@ enum {
 };
 
 typedef struct {
-    uint64_t touched[TOUCH_KINDS][PATCH_WORDS];
+    uint64_t touched[GM_TOUCH_KINDS][PATCH_WORDS];
     uint64_t initialized[PATCH_WORDS];
 } patch_bits;
 

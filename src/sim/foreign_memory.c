@@ -8,10 +8,7 @@ static uint64_t attach(gm_sim *gpu, void *host, gm_sim_note note) {
     }
     /* What a kernel may overrun into elsewhere is here the program's heap. */
     region->bytes = note.bytes;
-    if (!gm_backing_borrow(&region->backing, host, note.bytes)) {
-        gm_region_destroy(gpu, region);
-        return 0;
-    }
+    region->backing = (gm_backing){.bytes = note.bytes, .plain = host, .borrowed = true};
     note.ptr = region->node.key;
     note.is_filled = true;
     gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);

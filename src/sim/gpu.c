@@ -1,4 +1,4 @@
-/* The life of a software GPU, its handles, and the faults injected into it. */
+/* The life of a software GPU, and its handles. */
 #include "sim/gpu.h"
 
 #include <stdlib.h>
@@ -50,9 +50,8 @@ void gm_sim_destroy(gm_sim *gpu) {
     gm_sim_free_objects(&gpu->pools);
     gm_sim_free_objects(&gpu->physicals);
     gm_checks_free(gpu);
-    gm_moment_clear(&gpu->schedule.host);
-    free(gpu->schedule.slots.items);
-    free(gpu->injections.items);
+    gm_schedule_free(&gpu->schedule);
+    gm_injections_free(&gpu->injections);
     pthread_mutex_destroy(&gpu->lock);
     free(gpu);
 }
@@ -141,37 +140,6 @@ void gm_sim_free_objects(gm_map *table) {
     gm_map_free(table);
 }
 
-bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection) {
-    pthread_mutex_lock(&gpu->lock);
-    bool added = injection.times == 0 || GM_ARRAY_PUSH(&gpu->injections, injection);
-    pthread_mutex_unlock(&gpu->lock);
-    return added;
-}
-
-gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
-    gpu->calls[call]++;
-    gm_cu_result result = GM_CU_SUCCESS;
-    size_t kept = 0;
-    for (size_t i = 0; i < gpu->injections.count; i++) {
-        gm_sim_injection injection = gpu->injections.items[i];
-        bool matches = injection.call == call || injection.call == GM_CALL_COUNT;
-        if (matches && injection.after > 0) {
-            injection.after--;
-        } else if (matches && result == GM_CU_SUCCESS) {
-            injection.times--;
-            result = injection.error;
-        }
-        if (injection.times > 0) {
-            gpu->injections.items[kept++] = injection;
-        }
-    }
-    gpu->injections.count = kept;
-    if (result != GM_CU_SUCCESS && gm_cu_is_sticky(result)) {
-        gm_sim_fault(gpu, result, "");
-    }
-    return result;
-}
-
 gm_sim_handles gm_sim_count_handles(gm_sim *gpu) {
     pthread_mutex_lock(&gpu->lock);
     gm_sim_handles handles = {
@@ -186,6 +154,6 @@ gm_sim_handles gm_sim_count_handles(gm_sim *gpu) {
 
 void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]) {
     pthread_mutex_lock(&gpu->lock);
-    memcpy(counts, gpu->calls, sizeof gpu->calls);
+    memcpy(counts, gpu->injections.calls, GM_CALL_COUNT * sizeof *counts);
     pthread_mutex_unlock(&gpu->lock);
 }

@@ -17,6 +17,13 @@
 #define GM_SIM_END_ADDRESS (UINT64_C(1) << 53)
 #define GM_SIM_GRANULARITY (2 * GM_MIB)
 
+typedef struct {
+    uint64_t calls[GM_CALL_COUNT + 1]; /* the last counts them all */
+    uint64_t made;
+    gm_map waiting;
+    gm_tree due;
+} gm_injections;
+
 struct gm_sim {
     pthread_mutex_t lock;
     gm_sim_options options;
@@ -26,8 +33,7 @@ struct gm_sim {
     uint64_t retains; /* of the primary context, which exists while there is one */
     gm_cu_result poison;
     char poison_cause[900];
-    uint64_t calls[GM_CALL_COUNT];
-    GM_ARRAY(gm_sim_injection) injections;
+    gm_injections injections;
 
     uint64_t handles_made;
     gm_map streams;
@@ -37,6 +43,7 @@ struct gm_sim {
     gm_map modules;
     gm_map functions;
     uint64_t streams_made;
+    size_t hoarding_pools; /* those with no release threshold */
 
     gm_tree host_memory;
     gm_tree regions;
@@ -61,9 +68,6 @@ GM_CONTEXT_CALLS(GM_SIM_DECLARE)
 gm_sim *gm_sim_acquire(int ordinal);
 int gm_sim_count(void);
 
-/* Counts the call, and gives the error to inject into it, if any. */
-gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call);
-
 /* Ends the primary context and what lives in it. Pools and virtual memory survive. */
 void gm_sim_end_context(gm_sim *gpu);
 
@@ -78,6 +82,13 @@ void gm_sim_free_objects(gm_map *table);
 /* Reports something that CUDA leaves undefined. */
 #define gm_sim_misuse(gpu, ...)                                                                    \
     gm_findings_add((gpu)->findings, (gm_finding){.kind = GM_FOUND_DRIVER_MISUSE}, __VA_ARGS__)
+
+/* injection.c */
+
+/* Counts the call, and gives the error to inject into it, if any. */
+gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call);
+
+void gm_injections_free(gm_injections *all);
 
 /* address.c */
 

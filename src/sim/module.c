@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "sim/kernel.h"
 
 enum {
@@ -15,7 +16,8 @@ enum {
 typedef struct {
     gm_ptx_module *ptx;
     gm_region *variables;
-    GM_ARRAY(uint64_t) functions; /* the handles of those that have been asked for */
+    gm_map kernels;   /* by the hash of a name, the index of the first kernel with that hash */
+    gm_map functions; /* by kernel index, the handles of those that have been asked for */
 } sim_module;
 
 static sim_module *module_of(gm_sim *gpu, gm_cu_module handle) {
@@ -89,6 +91,18 @@ static gm_cu_result parse(const char *image, gm_ptx_module **ptx, gm_error *erro
     return kind == GM_UNSUPPORTED ? GM_CU_UNSUPPORTED_PTX_VERSION : GM_CU_INVALID_PTX;
 }
 
+static bool index_kernels(sim_module *module) {
+    for (size_t i = gm_ptx_kernel_count(module->ptx); i-- > 0;) {
+        gm_text name = gm_text_of(gm_ptx_kernel_at(module->ptx, i)->name);
+        gm_map_entry *entry = gm_map_insert(&module->kernels, gm_hash(name, 0));
+        if (entry == NULL) {
+            return false;
+        }
+        entry->number = i;
+    }
+    return true;
+}
+
 static bool place_variables(gm_sim *gpu, sim_module *module) {
     uint64_t bytes = gm_ptx_global_bytes(module->ptx);
     if (bytes == 0) {
@@ -132,14 +146,15 @@ static void end_variables(gm_sim *gpu, gm_region *region) {
 }
 
 static void empty_module(gm_sim *gpu, sim_module *module) {
-    for (size_t i = 0; i < module->functions.count; i++) {
-        free(gm_map_pointer(&gpu->functions, module->functions.items[i]));
-        gm_map_remove(&gpu->functions, module->functions.items[i]);
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&module->functions, entry));) {
+        free(gm_map_pointer(&gpu->functions, entry->number));
+        gm_map_remove(&gpu->functions, entry->number);
     }
     if (module->variables) {
         end_variables(gpu, module->variables);
     }
-    free(module->functions.items);
+    gm_map_free(&module->kernels);
+    gm_map_free(&module->functions);
     gm_ptx_free(module->ptx);
 }
 
@@ -160,7 +175,7 @@ gm_cu_result gm_sim_cuModuleLoadDataEx(gm_sim *gpu, gm_cu_module *module, const 
         return result;
     }
     uint64_t handle;
-    sim_module *made = place_variables(gpu, &loaded)
+    sim_module *made = index_kernels(&loaded) && place_variables(gpu, &loaded)
                            ? gm_sim_new_object(gpu, &gpu->modules, sizeof *made, &handle)
                            : NULL;
     if (made == NULL) {
@@ -192,26 +207,22 @@ void gm_sim_end_modules(gm_sim *gpu) {
     gm_map_free(&gpu->functions);
 }
 
-static gm_cu_result function_for(gm_sim *gpu, sim_module *module, const gm_ptx_kernel *kernel,
+static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
                                  gm_cu_function *function) {
-    for (size_t i = 0; i < module->functions.count; i++) {
-        const gm_sim_function *known = gm_map_pointer(&gpu->functions, module->functions.items[i]);
-        if (known->kernel == kernel) {
-            *function = (gm_cu_function)module->functions.items[i];
-            return GM_CU_SUCCESS;
+    gm_map_entry *entry = gm_map_insert(&module->functions, index);
+    if (entry && entry->number == 0) {
+        const gm_ptx_kernel *kernel = gm_ptx_kernel_at(module->ptx, index);
+        gm_sim_function *made =
+            gm_sim_new_object(gpu, &gpu->functions, sizeof *made, &entry->number);
+        if (made) {
+            *made = (gm_sim_function){module->ptx, kernel,
+                                      GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes};
         }
     }
-    uint64_t handle;
-    gm_sim_function *made = GM_ARRAY_RESERVE(&module->functions, 1)
-                                ? gm_sim_new_object(gpu, &gpu->functions, sizeof *made, &handle)
-                                : NULL;
-    if (made == NULL) {
+    if (entry == NULL || entry->number == 0) {
         return GM_CU_OUT_OF_MEMORY;
     }
-    *made =
-        (gm_sim_function){module->ptx, kernel, GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes};
-    module->functions.items[module->functions.count++] = handle;
-    *function = (gm_cu_function)handle;
+    *function = (gm_cu_function)entry->number;
     return GM_CU_SUCCESS;
 }
 
@@ -221,10 +232,10 @@ gm_cu_result gm_sim_cuModuleGetFunction(gm_sim *gpu, gm_cu_function *function, g
     if (found == NULL || name == NULL) {
         return GM_CU_INVALID_VALUE;
     }
-    for (size_t i = 0; i < gm_ptx_kernel_count(found->ptx); i++) {
-        const gm_ptx_kernel *kernel = gm_ptx_kernel_at(found->ptx, i);
-        if (strcmp(kernel->name, name) == 0) {
-            return function_for(gpu, found, kernel, function);
+    const gm_map_entry *first = gm_map_find(&found->kernels, gm_hash(gm_text_of(name), 0));
+    for (size_t i = first ? first->number : SIZE_MAX; i < gm_ptx_kernel_count(found->ptx); i++) {
+        if (strcmp(gm_ptx_kernel_at(found->ptx, i)->name, name) == 0) {
+            return function_for(gpu, found, i, function);
         }
     }
     return GM_CU_NOT_FOUND;

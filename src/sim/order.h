@@ -1,54 +1,66 @@
-/* Happens-before, by vector clocks. Each stream has a slot, and numbers its work there from 1.
+/* Happens-before, by vector clocks. Each stream has a slot in them, and the host has slot 0. Time
+ * is counted in serials, which number all that the host does.
  *
- * Two orders are kept side by side. The real one has every wait, and decides what may run. The
- * visible one leaves out the waits that gpumem makes for its own reasons (a finalizer's, a guard's,
- * the pool's), so that an accident of allocation or collection cannot hide a program's race. */
+ * Two orders are kept side by side. The real one has every wait. The visible one leaves out the
+ * waits that gpumem makes for its own reasons (a finalizer's, a guard's, the pool's), so that an
+ * accident of allocation or collection cannot hide a program's race. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
+
 typedef enum {
     GM_VISIBLE,
-    GM_REAL
+    GM_REAL,
+    GM_VIEWS
 } gm_view;
 
-/* How much of each slot's work is known to be over. It never changes once shared; NULL is empty. */
-typedef struct {
-    uint32_t owners;
-    uint32_t slots;
-    uint64_t known[][2]; /* by slot, then by view */
-} gm_vector;
+/* For each slot, the serial up to which its work is known to be over. NULL is empty. */
+typedef struct gm_vector gm_vector;
 
 /* A point in a stream: after its work up to `number`, and all that it had waited for by then. */
 typedef struct {
-    gm_vector *waited;
+    gm_vector *waited[GM_VIEWS];
+    uint64_t all_before[GM_VIEWS]; /* it follows all work up to this serial, on every stream */
     uint32_t slot;
-    uint64_t number;
+    uint64_t number; /* the serial of its last work */
+    uint64_t tick;   /* the serial of its last work or wait */
+    uint64_t step;   /* the step of the queue that ends when the moment passes */
 } gm_moment;
 
-static inline gm_moment gm_moment_copy(gm_moment moment) {
-    if (moment.waited) {
-        moment.waited->owners++;
-    }
-    return moment;
-}
+/* A slot outlives its stream, and a later stream takes it over. */
+typedef struct {
+    uint64_t opened_at; /* serials */
+    uint64_t last_work;
+    uint32_t next; /* in a list of slots without a stream; 0 ends it */
+} gm_slot;
+
+typedef GM_ARRAY(gm_slot) gm_slots;
+
+gm_moment gm_moment_copy(gm_moment moment);
 
 /* Leaves it as the moment before all work. */
 void gm_moment_clear(gm_moment *moment);
 
-static inline uint64_t gm_moment_knows(gm_moment moment, uint32_t slot, gm_view view) {
-    const gm_vector *waited = moment.waited;
-    uint64_t known = waited && slot < waited->slots ? waited->known[slot][view] : 0;
-    return slot == moment.slot && moment.number > known ? moment.number : known;
-}
+/* Whether the moment comes after the slot's work up to that serial. */
+bool gm_moment_knows(const gm_moment *moment, uint32_t slot, uint64_t serial, gm_view view);
 
 /* Whether `later` comes after the work that ends at `earlier`, of which only the slot and number
  * are read. */
 static inline bool gm_moment_follows(gm_moment later, gm_moment earlier, gm_view view) {
-    return gm_moment_knows(later, earlier.slot, view) >= earlier.number;
+    return gm_moment_knows(&later, earlier.slot, earlier.number, view);
 }
 
-/* Makes `waiter` follow `awaited`: in the real order alone if `hidden`. False if the host is out
- * of memory. */
-bool gm_moment_wait(gm_moment *waiter, gm_moment awaited, bool hidden);
+/* True only if a wait for `awaited` would tell `waiter` nothing. */
+bool gm_moment_covers(const gm_slots *slots, const gm_moment *waiter, const gm_moment *awaited,
+                      gm_view view);
+
+/* Makes `waiter` follow `awaited`, in the real order alone if `hidden`, by a wait with that serial.
+ * False, and nothing changes, if the host is out of memory. */
+bool gm_moment_wait(const gm_slots *slots, gm_moment *waiter, const gm_moment *awaited, bool hidden,
+                    uint64_t serial);
+
+/* The same for a wait for all work so far. */
+void gm_moment_wait_for_all(gm_moment *waiter, bool hidden, uint64_t serial);

@@ -29,6 +29,9 @@ static void shrink(gm_sim *gpu, sim_pool *pool, uint64_t keep) {
 }
 
 void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure) {
+    if (!under_pressure && gpu->hoarding_pools == gpu->pools.count) {
+        return;
+    }
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->pools, entry));) {
         sim_pool *pool = entry->pointer;
         shrink(gpu, pool, under_pressure ? 0 : pool->release_threshold);
@@ -71,6 +74,7 @@ gm_cu_result gm_sim_cuMemPoolDestroy(gm_sim *gpu, gm_cu_pool pool) {
         return GM_CU_INVALID_VALUE;
     }
     gm_map_remove(&gpu->pools, (uintptr_t)pool);
+    gpu->hoarding_pools -= found->release_threshold == UINT64_MAX;
     found->destroyed = true;
     wind_down(gpu, found);
     return GM_CU_SUCCESS;
@@ -82,7 +86,9 @@ gm_cu_result gm_sim_cuMemPoolSetAttribute(gm_sim *gpu, gm_cu_pool pool,
     if (found == NULL || attribute != GM_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
         return GM_CU_INVALID_VALUE;
     }
+    gpu->hoarding_pools -= found->release_threshold == UINT64_MAX;
     memcpy(&found->release_threshold, value, sizeof(uint64_t));
+    gpu->hoarding_pools += found->release_threshold == UINT64_MAX;
     return GM_CU_SUCCESS;
 }
 

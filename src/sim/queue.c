@@ -11,52 +11,6 @@ enum {
 
 #define MOST_QUEUED_BYTES (64 * GM_MIB)
 
-static _Thread_local unsigned hidden_depth;
-static _Thread_local gm_sim_origin thread_origin;
-
-void gm_sim_hide(void) {
-    hidden_depth++;
-}
-
-void gm_sim_unhide(void) {
-    hidden_depth--;
-}
-
-bool gm_sim_is_hidden(void) {
-    return hidden_depth > 0;
-}
-
-void gm_sim_set_origin(const char *file, int line) {
-    /* The end of a long path says the most. */
-    size_t length = strlen(file);
-    size_t room = sizeof thread_origin.text - sizeof ":2147483647";
-    const char *cut = "";
-    if (length > room) {
-        cut = "...";
-        file += length - room + strlen(cut);
-        const char *slash = strchr(file, '/');
-        file = slash ? slash : file;
-    }
-    snprintf(thread_origin.text, sizeof thread_origin.text, line > 0 ? "%s%s:%d" : "%s%s", cut,
-             file, line);
-}
-
-gm_sim_origin gm_sim_get_origin(void) {
-    return thread_origin;
-}
-
-void gm_sim_swap_origin(gm_sim_origin *origin) {
-    gm_sim_origin other = thread_origin;
-    thread_origin = *origin;
-    *origin = other;
-}
-
-gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream) {
-    gm_actor actor = {.serial = ++gpu->schedule.serial, .stream_id = stream ? stream->id : 0};
-    memcpy(actor.origin, thread_origin.text, sizeof actor.origin);
-    return actor;
-}
-
 void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *)) {
     gm_work *work = calloc(1, size);
     if (work) {
@@ -75,8 +29,9 @@ void gm_work_release(gm_work *work) {
 }
 
 static void end_work(gm_work *work) {
-    gm_moment_clear(&(gm_moment){.waited = work->moment.waited});
-    work->moment.waited = NULL;
+    gm_moment place = {.slot = work->moment.slot, .number = work->moment.number};
+    gm_moment_clear(&work->moment);
+    work->moment = place;
     free(work->data);
     work->data = NULL;
     gm_work_release(work);
@@ -89,79 +44,118 @@ void gm_sim_fault(gm_sim *gpu, gm_cu_result code, const char *cause) {
     }
 }
 
-static bool waits_are_over(const gm_schedule *schedule, const gm_vector *waited) {
-    for (uint32_t slot = 0; waited && slot < waited->slots; slot++) {
-        if (schedule->slots.items[slot].done < waited->known[slot][GM_REAL]) {
-            return false;
+/* NULL if it has ended. */
+static gm_step *queued_step(const gm_schedule *schedule, uint64_t serial) {
+    gm_step *step = gm_tree_floor(&schedule->steps, serial);
+    return step && step->node.key == serial ? step : NULL;
+}
+
+static void add_step(gm_schedule *schedule, gm_step *step, uint64_t serial) {
+    step->node.key = serial;
+    gm_tree_insert(&schedule->steps, &step->node);
+    schedule->queued++;
+}
+
+static void put_behind(gm_step *step, gm_step *earlier) {
+    gm_link *link = &step->links[step->unmet++];
+    *link = (gm_link){earlier->followers, step};
+    earlier->followers = link;
+}
+
+/* Takes the step out of the queue, and puts its followers in front of `rest`. */
+static gm_link *remove_step(gm_schedule *schedule, gm_step *step, gm_link *rest) {
+    gm_tree_remove(&schedule->steps, &step->node);
+    schedule->queued--;
+    for (gm_link *link = step->followers, *next; link; link = next) {
+        next = link->next;
+        link->next = rest;
+        rest = link;
+    }
+    return rest;
+}
+
+static void end_step(gm_schedule *schedule, gm_step *ended) {
+    for (gm_link *link = remove_step(schedule, ended, NULL); link;) {
+        gm_step *step = link->step;
+        link = link->next;
+        if (--step->unmet > 0) {
+            continue;
+        }
+        if (step->is_join) {
+            link = remove_step(schedule, step, link);
+            free(step);
+        } else {
+            schedule->ready.items[schedule->ready.count++] = (gm_work *)step;
         }
     }
-    return true;
 }
 
-static bool has_passed(const gm_sim *gpu, gm_moment moment) {
-    const gm_schedule *schedule = &gpu->schedule;
-    return (moment.number == 0 || schedule->slots.items[moment.slot].done >= moment.number) &&
-           waits_are_over(schedule, moment.waited);
-}
-
-/* Work waits only for older work, so while any is queued some is ready. */
-static gm_slot *pick_ready_slot(gm_schedule *schedule) {
-    gm_slot *chosen = NULL;
-    uint64_t ready = 0;
-    for (size_t i = 0; i < schedule->slots.count; i++) {
-        gm_slot *slot = &schedule->slots.items[i];
-        if (slot->first && waits_are_over(schedule, slot->first->moment.waited) &&
-            (++ready == 1 || gm_random_below(&schedule->random, ready) == 0)) {
-            chosen = slot;
-        }
-    }
-    return chosen;
-}
-
+/* Steps follow only older steps, so while any is queued some work is ready. */
 static void run_one(gm_sim *gpu) {
     gm_schedule *schedule = &gpu->schedule;
-    gm_slot *slot = pick_ready_slot(schedule);
-    if (slot == NULL) {
+    size_t count = schedule->ready.count;
+    if (count == 0) {
         return;
     }
-    gm_work *work = slot->first;
+    size_t chosen = count > 1 ? gm_random_below(&schedule->random, count) : 0;
+    gm_work *work = schedule->ready.items[chosen];
+    schedule->ready.items[chosen] = schedule->ready.items[--schedule->ready.count];
     if (gpu->poison == GM_CU_SUCCESS) {
         work->run(gpu, work);
     }
-    slot->first = work->next;
-    slot->done++;
-    schedule->queued--;
+    end_step(schedule, &work->step);
     schedule->queued_bytes -= work->data_bytes;
     end_work(work);
 }
 
-uint64_t gm_sim_oldest_queued(const gm_sim *gpu) {
-    uint64_t oldest = UINT64_MAX;
-    for (size_t i = 0; gpu->schedule.queued > 0 && i < gpu->schedule.slots.count; i++) {
-        const gm_work *first = gpu->schedule.slots.items[i].first;
-        oldest = first ? gm_min(oldest, first->actor.serial) : oldest;
+/* Call it after running work. */
+static void tidy(gm_sim *gpu) {
+    gm_schedule *schedule = &gpu->schedule;
+    if (schedule->queued == 0 && schedule->settled.tick != schedule->host.tick) {
+        gm_moment_clear(&schedule->settled);
+        schedule->settled = gm_moment_copy(schedule->host);
     }
-    return oldest;
+    gm_sim_bury_regions(gpu);
+}
+
+static void run_excess(gm_sim *gpu) {
+    while (gpu->schedule.queued > MOST_QUEUED || gpu->schedule.queued_bytes > MOST_QUEUED_BYTES) {
+        run_one(gpu);
+    }
+}
+
+uint64_t gm_sim_oldest_queued(const gm_sim *gpu) {
+    const gm_step *oldest = gm_tree_ceiling(&gpu->schedule.steps, 0);
+    return oldest ? oldest->node.key : UINT64_MAX;
 }
 
 void gm_sim_run_before(gm_sim *gpu, uint64_t serial) {
     while (gm_sim_oldest_queued(gpu) < serial) {
         run_one(gpu);
     }
-    gm_sim_bury_regions(gpu);
+    tidy(gpu);
 }
 
 void gm_sim_drain(gm_sim *gpu) {
     gm_sim_run_before(gpu, UINT64_MAX);
 }
 
-static void enqueue(gm_schedule *schedule, gm_sim_stream *stream, gm_work *work) {
-    gm_slot *slot = &schedule->slots.items[stream->now.slot];
-    stream->now.number = ++slot->submitted;
-    work->moment = gm_moment_copy(stream->now);
-    *(slot->first ? &slot->last->next : &slot->first) = work;
-    slot->last = work;
-    schedule->queued++;
+static bool make_room_for_work(gm_schedule *schedule) {
+    return GM_ARRAY_RESERVE(&schedule->ready, schedule->queued + 1 - schedule->ready.count);
+}
+
+static void enqueue(gm_schedule *schedule, gm_moment *now, gm_work *work) {
+    uint64_t serial = work->actor.serial;
+    gm_step *previous = queued_step(schedule, now->step);
+    if (previous) {
+        put_behind(&work->step, previous);
+    } else {
+        schedule->ready.items[schedule->ready.count++] = work;
+    }
+    add_step(schedule, &work->step, serial);
+    schedule->slots.items[now->slot].last_work = serial;
+    now->number = now->tick = now->step = serial;
+    work->moment = gm_moment_copy(*now);
     schedule->queued_bytes += work->data_bytes;
     schedule->idle_queries = 0;
 }
@@ -175,29 +169,75 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work) {
         end_work(work);
         return GM_CU_SUCCESS;
     }
-    if (!gm_sim_catch_up(gpu, stream)) {
+    if (!gm_sim_catch_up(gpu, stream) || !make_room_for_work(&gpu->schedule)) {
         end_work(work);
         return GM_CU_OUT_OF_MEMORY;
     }
     gm_shadow_sweep(gpu);
-    gm_schedule *schedule = &gpu->schedule;
     work->actor = gm_sim_new_actor(gpu, stream);
-    enqueue(schedule, stream, work);
-    while (schedule->queued > MOST_QUEUED || schedule->queued_bytes > MOST_QUEUED_BYTES) {
-        run_one(gpu);
-    }
-    gm_sim_bury_regions(gpu);
+    enqueue(&gpu->schedule, &stream->now, work);
+    run_excess(gpu);
+    tidy(gpu);
     return GM_CU_SUCCESS;
+}
+
+/* The cpu device has no order to keep. */
+static bool is_news(const gm_sim *gpu, const gm_moment *waiter, const gm_moment *awaited,
+                    bool hidden) {
+    return gpu->options.simulated &&
+           !gm_moment_covers(&gpu->schedule.slots, waiter, awaited, hidden ? GM_REAL : GM_VISIBLE);
+}
+
+bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden) {
+    gm_schedule *schedule = &gpu->schedule;
+    gm_moment *now = &stream->now;
+    if (!is_news(gpu, now, awaited, hidden)) {
+        return true;
+    }
+    gm_step *theirs = awaited->step ? queued_step(schedule, awaited->step) : NULL;
+    gm_step *ours = theirs ? queued_step(schedule, now->step) : NULL;
+    bool needs_join = ours && ours != theirs;
+    gm_step *join = needs_join ? calloc(1, sizeof *join) : NULL;
+    if ((needs_join && join == NULL) ||
+        !gm_moment_wait(&schedule->slots, now, awaited, hidden, ++schedule->serial)) {
+        free(join);
+        return false;
+    }
+    if (join) {
+        join->is_join = true;
+        put_behind(join, ours);
+        put_behind(join, theirs);
+        add_step(schedule, join, schedule->serial);
+        now->step = schedule->serial;
+        run_excess(gpu);
+    } else if (theirs) {
+        now->step = awaited->step;
+    }
+    return true;
+}
+
+static bool has_passed(const gm_sim *gpu, gm_moment moment) {
+    return queued_step(&gpu->schedule, moment.step) == NULL;
 }
 
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
     while (!has_passed(gpu, moment)) {
         run_one(gpu);
     }
-    gm_sim_bury_regions(gpu);
-    gpu->schedule.host_waits++;
-    if (!gm_moment_wait(&gpu->schedule.host, moment, gm_sim_is_hidden())) {
-        return GM_CU_OUT_OF_MEMORY;
+    gm_schedule *schedule = &gpu->schedule;
+    bool hidden = gm_sim_is_hidden();
+    bool followed =
+        !is_news(gpu, &schedule->host, &moment, hidden) ||
+        gm_moment_wait(&schedule->slots, &schedule->host, &moment, hidden, ++schedule->serial);
+    tidy(gpu);
+    return followed ? gpu->poison : GM_CU_OUT_OF_MEMORY;
+}
+
+gm_cu_result gm_sim_await_all(gm_sim *gpu) {
+    gm_sim_drain(gpu);
+    if (gpu->poison == GM_CU_SUCCESS) {
+        gm_moment_wait_for_all(&gpu->schedule.host, gm_sim_is_hidden(), ++gpu->schedule.serial);
+        tidy(gpu);
     }
     return gpu->poison;
 }
@@ -220,4 +260,11 @@ void gm_sim_settle(gm_sim *gpu) {
     gm_sim_drain(gpu);
     gm_check_report_suspects(gpu);
     pthread_mutex_unlock(&gpu->lock);
+}
+
+void gm_schedule_free(gm_schedule *schedule) {
+    gm_moment_clear(&schedule->host);
+    gm_moment_clear(&schedule->settled);
+    free(schedule->ready.items);
+    free(schedule->slots.items);
 }

@@ -1,9 +1,9 @@
-/* A set of addresses, kept as ranges that neither overlap nor touch. All zeros is the empty set. */
+/* A set of addresses, in which each operation takes logarithmic time. All zeros is the empty set.
+ */
 #pragma once
 
 #include <stdbool.h>
-
-#include "base/tree.h"
+#include <stdint.h>
 
 /* [first, end) */
 typedef struct {
@@ -12,12 +12,15 @@ typedef struct {
 } gm_extent;
 
 typedef struct {
-    gm_tree tree;
+    struct gm_boundary *root;
+    uint64_t at; /* the address of the root */
 } gm_ranges;
 
-/* False if the host is out of memory. */
+/* Here and below, false means that the host is out of memory, and the set is then meaningless. */
 bool gm_ranges_add(gm_ranges *set, gm_extent extent);
-bool gm_ranges_remove(gm_ranges *set, gm_extent extent);
+
+/* Makes `to`, from `first` on, like that extent of `from`, which may be the same set. */
+bool gm_ranges_copy(gm_ranges *to, uint64_t first, const gm_ranges *from, gm_extent extent);
 
 /* The first part of `within` that is in the set, or that is not. Empty, at its end, if none is. */
 gm_extent gm_ranges_first_in(const gm_ranges *set, gm_extent within);

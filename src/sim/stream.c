@@ -7,46 +7,66 @@
 enum {
     /* Past this many closed streams that the host never waited for, the oldest one's slot is taken
      * anyway. Its work then counts as part of the new stream's, and a race may be missed. */
-    MOST_UNSETTLED = 64,
+    MOST_UNSETTLED = 1024,
     LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
 };
 
-/* The index of a slot for a new stream, or -1 for want of memory. */
-static int64_t find_slot(gm_schedule *schedule) {
-    const gm_slot *slots = schedule->slots.items;
-    size_t oldest = 0;
-    size_t unsettled = 0;
-    for (uint32_t i = 0; i < schedule->slots.count; i++) {
-        if (slots[i].closed_at == 0) {
-            continue;
+static void push_slot(gm_schedule *schedule, uint32_t *list, uint32_t index) {
+    schedule->slots.items[index].next = *list;
+    *list = index;
+}
+
+/* Makes closed slots spare. The next time comes after as many closes as there are slots left. */
+static void sift_closed_slots(gm_schedule *schedule) {
+    size_t kept = 0;
+    for (uint32_t *link = &schedule->closed_slots; *link;) {
+        uint32_t index = *link;
+        gm_slot *slot = &schedule->slots.items[index];
+        if (kept < MOST_UNSETTLED &&
+            !gm_moment_knows(&schedule->host, index, slot->last_work, GM_VISIBLE)) {
+            kept++;
+            link = &slot->next;
+        } else {
+            *link = slot->next;
+            push_slot(schedule, &schedule->spare_slots, index);
         }
-        if (gm_moment_knows(schedule->host, i, GM_VISIBLE) >= slots[i].submitted) {
-            return i;
+    }
+    schedule->closes_until_sift = kept;
+}
+
+/* Makes sure of a spare slot. False for want of memory. */
+static bool stock_slot(gm_schedule *schedule) {
+    if (schedule->spare_slots == 0 && schedule->closes_until_sift == 0) {
+        sift_closed_slots(schedule);
+    }
+    /* The first to be made is the host's. */
+    while (schedule->spare_slots == 0) {
+        if (!GM_ARRAY_PUSH(&schedule->slots, (gm_slot){0})) {
+            return false;
         }
-        oldest = unsettled++ == 0 || slots[i].closed_at < slots[oldest].closed_at ? i : oldest;
+        schedule->spare_slots = (uint32_t)schedule->slots.count - 1;
     }
-    if (unsettled >= MOST_UNSETTLED) {
-        return (int64_t)oldest;
-    }
-    return GM_ARRAY_PUSH(&schedule->slots, (gm_slot){.closed_at = 1})
-               ? (int64_t)schedule->slots.count - 1
-               : -1;
+    return true;
 }
 
 gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned flags) {
     if (flags > GM_CU_STREAM_NON_BLOCKING) {
         return GM_CU_INVALID_VALUE;
     }
-    int64_t index = find_slot(&gpu->schedule);
+    gm_schedule *schedule = &gpu->schedule;
     uint64_t handle;
     gm_sim_stream *made =
-        index < 0 ? NULL : gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle);
+        stock_slot(schedule) ? gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle) : NULL;
     if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
-    gm_slot *slot = &gpu->schedule.slots.items[index];
-    slot->closed_at = 0;
-    made->now = (gm_moment){.slot = (uint32_t)index, .number = slot->submitted};
+    gm_slot *slot = &schedule->slots.items[schedule->spare_slots];
+    slot->opened_at = ++schedule->serial;
+    made->now = (gm_moment){.slot = schedule->spare_slots,
+                            .number = slot->last_work,
+                            .tick = slot->opened_at,
+                            .step = slot->last_work};
+    schedule->spare_slots = slot->next;
     made->id = gpu->streams_made++;
     made->blocking = flags != GM_CU_STREAM_NON_BLOCKING;
     *stream = (gm_cu_stream)handle;
@@ -78,11 +98,11 @@ void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
 static bool follow_blocking_streams(gm_sim *gpu, gm_sim_stream *stream) {
     const gm_sim_stream *legacy = gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
     if (stream != legacy) {
-        return legacy == NULL || gm_moment_wait(&stream->now, legacy->now, false);
+        return legacy == NULL || gm_sim_follow(gpu, stream, &legacy->now, false);
     }
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->streams, entry));) {
         const gm_sim_stream *other = entry->pointer;
-        if (other->blocking && !gm_moment_wait(&stream->now, other->now, false)) {
+        if (other->blocking && !gm_sim_follow(gpu, stream, &other->now, false)) {
             return false;
         }
     }
@@ -90,17 +110,14 @@ static bool follow_blocking_streams(gm_sim *gpu, gm_sim_stream *stream) {
 }
 
 bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream) {
-    if (stream->host_waits_seen != gpu->schedule.host_waits) {
-        if (!gm_moment_wait(&stream->now, gpu->schedule.host, false)) {
-            return false;
-        }
-        stream->host_waits_seen = gpu->schedule.host_waits;
-    }
-    return !stream->blocking || follow_blocking_streams(gpu, stream);
+    return gm_sim_follow(gpu, stream, &gpu->schedule.host, false) &&
+           (!stream->blocking || follow_blocking_streams(gpu, stream));
 }
 
 static void end_stream(gm_sim *gpu, gm_sim_stream *stream) {
-    gpu->schedule.slots.items[stream->now.slot].closed_at = ++gpu->schedule.serial;
+    gm_schedule *schedule = &gpu->schedule;
+    push_slot(schedule, &schedule->closed_slots, stream->now.slot);
+    schedule->closes_until_sift -= schedule->closes_until_sift > 0;
     gm_moment_clear(&stream->now);
 }
 
@@ -124,14 +141,7 @@ void gm_sim_end_streams(gm_sim *gpu) {
 }
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {
-    gm_sim_drain(gpu);
-    gm_cu_result result = gpu->poison;
-    for (uint32_t i = 0; i < gpu->schedule.slots.count && result == GM_CU_SUCCESS; i++) {
-        gm_moment end = {.slot = i, .number = gpu->schedule.slots.items[i].submitted};
-        if (!gm_moment_follows(gpu->schedule.host, end, GM_VISIBLE)) {
-            result = gm_sim_await(gpu, end);
-        }
-    }
+    gm_cu_result result = gm_sim_await_all(gpu);
     gm_sim_shrink_pools(gpu, false);
     return result;
 }

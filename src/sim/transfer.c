@@ -94,19 +94,18 @@ static void note_junk_source(gm_sim_block *target, gm_sim_block *source) {
 
 /* A copy of unwritten bytes is no bug yet: they stay unwritten where they land. */
 static void carry_unwritten(gm_sim *gpu, operand target, operand source) {
-    initialize(gpu, target);
-    uint64_t shift = target.extent.first - source.extent.first;
-    for (gm_extent rest = source.extent, gap; target.block && source.block; rest.first = gap.end) {
-        gap = first_unwritten(source.block, rest);
-        if (gap.first >= gap.end) {
-            return;
-        }
+    gm_extent gap = source.block ? first_unwritten(source.block, source.extent) : (gm_extent){0};
+    if (target.block && gap.first < gap.end) {
         note_junk_source(target.block, source.block);
-        if (!gm_ranges_remove(&target.block->initialized,
-                              (gm_extent){gap.first + shift, gap.end + shift})) {
+        source.extent.end = gm_min(source.extent.end, gm_block_extent(source.block).end);
+        if (!gm_ranges_copy(&target.block->initialized, target.extent.first,
+                            &source.block->initialized, source.extent)) {
             gm_checks_give_up(gpu);
         }
+        /* What comes from past the source's end has been reported already. */
+        target.extent.first += source.extent.end - source.extent.first;
     }
+    initialize(gpu, target);
 }
 
 static void run_copy(gm_sim *gpu, gm_work *work) {

@@ -6,13 +6,13 @@
 
 #include "base/array.h"
 #include "base/random.h"
+#include "base/tree.h"
 #include "sim/order.h"
 #include "sim/sim.h"
 
 typedef struct {
     gm_moment now;
     uint64_t id;
-    uint64_t host_waits_seen;
     bool blocking; /* it is ordered with the default stream */
 } gm_sim_stream;
 
@@ -23,13 +23,28 @@ typedef struct {
     char origin[sizeof(gm_sim_origin)]; /* "file.lua:12", or empty */
 } gm_actor;
 
+typedef struct gm_link {
+    struct gm_link *next;
+    struct gm_step *step;
+} gm_link;
+
+/* A piece of work, or a join: a stream's wait for another, which ends as soon as both have got that
+ * far. Its serial is node.key, and it follows only older steps. */
+typedef struct gm_step {
+    gm_tree_node node;
+    gm_link *followers;
+    gm_link links[2]; /* its entries among the followers of other steps */
+    uint32_t unmet;   /* how many of those have not ended */
+    bool is_join;
+} gm_step;
+
 /* The first member of each kind's own struct. It outlives its run while the checks refer to it. */
 typedef struct gm_work {
-    struct gm_work *next;
+    gm_step step;
     void (*run)(gm_sim *gpu, struct gm_work *work);
     char name[72]; /* "fill", "kernel 'scale'" */
     gm_actor actor;
-    gm_moment moment; /* its vector is dropped after the run */
+    gm_moment moment; /* its vectors are dropped after the run */
     void *data;       /* likewise freed */
     uint64_t data_bytes;
     uint32_t owners;
@@ -37,20 +52,18 @@ typedef struct gm_work {
     uint64_t rivals[4]; /* the serials of work that it has been reported to race with */
 } gm_work;
 
-/* A queue outlives its stream, and a later stream takes it over and numbers on from there. */
 typedef struct {
-    gm_work *first;
-    gm_work *last;
-    uint64_t submitted;
-    uint64_t done;
-    uint64_t closed_at; /* a serial; 0 while a stream has it */
-} gm_slot;
+    gm_slots slots;
+    uint32_t spare_slots;  /* a list of those that a new stream may take */
+    uint32_t closed_slots; /* and of the others without a stream, latest first */
+    size_t closes_until_sift;
 
-typedef struct {
-    GM_ARRAY(gm_slot) slots;
-    gm_moment host; /* all that any thread of the host has waited for */
-    uint64_t host_waits;
+    gm_moment host;    /* all that any thread of the host has waited for */
+    gm_moment settled; /* the same when the queue was last empty, so all queued work follows it */
+
     uint64_t serial;
+    gm_tree steps;
+    GM_ARRAY(gm_work *) ready; /* with room for all that is queued */
     uint64_t queued;
     uint64_t queued_bytes;
     uint64_t idle_queries;
@@ -59,10 +72,12 @@ typedef struct {
     uint64_t default_stream; /* its handle, once it has been used */
 } gm_schedule;
 
-/* queue.c */
+/* actor.c */
 
 bool gm_sim_is_hidden(void);
 gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
+
+/* queue.c */
 
 /* Zeroed work of `size` bytes. NULL if the host is out of memory. */
 void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *));
@@ -71,21 +86,29 @@ void gm_work_release(gm_work *work);
 /* Takes the work, which may be NULL for want of memory. A fault in it is left for a later call. */
 gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
 
+/* Makes the stream's later work follow the moment. False for want of memory. */
+bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden);
+
 /* Runs work until the moment has passed, and makes the host follow it. */
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment);
 
-/* The same if it has passed already. If not, NOT_READY, and some work runs. */
+/* The same for all that is queued. */
+gm_cu_result gm_sim_await_all(gm_sim *gpu);
+
+/* As gm_sim_await if the moment has passed already. If not, NOT_READY, and some work runs. */
 gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment);
 
 /* Runs all that was submitted before the serial, or all. The host learns nothing from it. */
 void gm_sim_run_before(gm_sim *gpu, uint64_t serial);
 void gm_sim_drain(gm_sim *gpu);
 
-/* The serial of the oldest queued work, or UINT64_MAX. */
+/* The serial of the oldest queued step, or UINT64_MAX. */
 uint64_t gm_sim_oldest_queued(const gm_sim *gpu);
 
 /* Poisons the context, unless it is already. Queued work is dropped. */
 void gm_sim_fault(gm_sim *gpu, gm_cu_result code, const char *cause);
+
+void gm_schedule_free(gm_schedule *schedule);
 
 /* stream.c */
 

@@ -69,10 +69,14 @@ gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_er
 }
 
 static void end_all_lanes(gm_pool *pool) {
-    gm_pool_clear_lanes(pool);
-    if (pool->recent) {
+    if (pool->recent && pool->recent->span_count == 0) {
         gm_pool_end_lane(pool, pool->recent);
     }
+    /* Now each lane ends with its last span, and the search for spans with the last lane. */
+    pool->recent = NULL;
+    gm_pool_clear_lanes(pool);
+    /* Or every later settling would walk the room that a crowd of streams once needed. */
+    gm_map_free(&pool->lanes);
 }
 
 gm_kind gm_pool_settle(gm_pool *pool, gm_error *error) {
@@ -93,5 +97,4 @@ void gm_pool_free_lanes(gm_pool *pool) {
         pool->spare_lanes = lane->next_spare;
         free(lane);
     }
-    gm_map_free(&pool->lanes);
 }

@@ -67,12 +67,11 @@ gm_cu_physical_properties gm_pool_page_properties(const gm_device *device) {
 static gm_arena *new_arena(const gm_pool *pool, uint64_t bytes) {
     uint64_t pages = bytes >> pool->page_shift;
     uint64_t words = gm_bits_words(pages);
-    gm_arena *arena = calloc(1, sizeof *arena + (pages + 2 * words) * sizeof(uint64_t));
+    gm_arena *arena = calloc(1, sizeof *arena + 2 * words * sizeof(uint64_t));
     if (arena) {
         arena->bytes = bytes;
         arena->mapped = (uint64_t *)(arena + 1);
         arena->usable = arena->mapped + words;
-        arena->physical = (gm_cu_physical *)(arena->usable + words);
     }
     return arena;
 }
@@ -109,7 +108,7 @@ static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *er
     gm_bit_put(arena->mapped, page, false);
     gm_bit_put(arena->usable, page, false);
     arena->usable_bytes = gm_min(arena->usable_bytes, page << pool->page_shift);
-    pool->loose_pages.items[pool->loose_pages.count++] = arena->physical[page];
+    pool->loose_pages.items[pool->loose_pages.count++] = arena->physical.items[page];
     return GM_OK;
 }
 
@@ -205,7 +204,7 @@ static gm_kind map_loose_pages(gm_pool *pool, page_range range, gm_error *error)
             gm_cu_physical physical = pool->loose_pages.items[pool->loose_pages.count - 1];
             GM_TRY(GM_CALL(pool->device, error, cuMemMap, ptr, pool->page_bytes, 0, physical, 0));
             pool->loose_pages.count--;
-            arena->physical[page] = physical;
+            arena->physical.items[page] = physical;
             gm_bit_put(arena->mapped, page, true);
         }
         if (!gm_bit(arena->usable, page)) {
@@ -229,6 +228,9 @@ static void roll_back(gm_pool *pool, page_range range) {
 
 gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error) {
     page_range range = pages_under(pool, place);
+    if (!GM_ARRAY_RESERVE(&range.arena->physical, range.end)) {
+        return gm_fail_host_memory(error);
+    }
     gm_kind kind = gather_pages(pool, range.end - range.first - mapped_in(range), range, error);
     if (kind == GM_OK) {
         kind = map_loose_pages(pool, range, error);
@@ -271,8 +273,8 @@ void gm_pool_leave_pages_over(gm_pool *pool) {
                 gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemUnmap,
                                                            address_of(pool, arena, page),
                                                            pool->page_bytes});
-                gm_device_leave_over(device,
-                                     (gm_leftover){GM_CALL_cuMemRelease, arena->physical[page], 0});
+                gm_device_leave_over(
+                    device, (gm_leftover){GM_CALL_cuMemRelease, arena->physical.items[page], 0});
             }
         }
         gm_device_leave_over(device,

@@ -218,6 +218,7 @@ static void finish(gm_resource *base) {
     while (pool->arenas) {
         gm_arena *arena = pool->arenas;
         pool->arenas = arena->next;
+        free(arena->physical.items);
         free(arena);
     }
     gm_pool_free_spans(pool);

@@ -24,7 +24,7 @@ typedef struct gm_arena {
     struct gm_span *first;
 
     /* By page; NULL in a segment. A page is mapped but not usable if granting access failed. */
-    gm_cu_physical *physical;
+    GM_ARRAY(gm_cu_physical) physical; /* with room as far as pages have been mapped */
     uint64_t *mapped;
     uint64_t *usable;
     uint64_t usable_bytes; /* from the base, with no page among them that is not usable */

@@ -298,5 +298,6 @@ void gm_pool_remove_arena(gm_pool *pool, gm_arena *arena) {
         link = &(*link)->next;
     }
     *link = arena->next;
+    free(arena->physical.items);
     free(arena);
 }

@@ -1,0 +1,52 @@
+/* What a thread has said about its next calls: where they come from, and whether they are hidden.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "sim/gpu.h"
+
+static _Thread_local unsigned hidden_depth;
+static _Thread_local gm_sim_origin thread_origin;
+
+void gm_sim_hide(void) {
+    hidden_depth++;
+}
+
+void gm_sim_unhide(void) {
+    hidden_depth--;
+}
+
+bool gm_sim_is_hidden(void) {
+    return hidden_depth > 0;
+}
+
+void gm_sim_set_origin(const char *file, int line) {
+    /* The end of a long path says the most. */
+    size_t length = strlen(file);
+    size_t room = sizeof thread_origin.text - sizeof ":2147483647";
+    const char *cut = "";
+    if (length > room) {
+        cut = "...";
+        file += length - room + strlen(cut);
+        const char *slash = strchr(file, '/');
+        file = slash ? slash : file;
+    }
+    snprintf(thread_origin.text, sizeof thread_origin.text, line > 0 ? "%s%s:%d" : "%s%s", cut,
+             file, line);
+}
+
+gm_sim_origin gm_sim_get_origin(void) {
+    return thread_origin;
+}
+
+void gm_sim_swap_origin(gm_sim_origin *origin) {
+    gm_sim_origin other = thread_origin;
+    thread_origin = *origin;
+    *origin = other;
+}
+
+gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream) {
+    gm_actor actor = {.serial = ++gpu->schedule.serial, .stream_id = stream ? stream->id : 0};
+    memcpy(actor.origin, thread_origin.text, sizeof actor.origin);
+    return actor;
+}
