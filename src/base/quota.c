@@ -1,19 +1,31 @@
 #include "base/quota.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "base/io.h"
 #include "base/size.h"
+
+static FILE *open_for_reading(const char *path) {
+    int descriptor = gm_open(path, O_RDONLY, 0);
+    FILE *file = descriptor >= 0 ? fdopen(descriptor, "r") : NULL;
+    if (descriptor >= 0 && !file) {
+        close(descriptor);
+    }
+    return file;
+}
 
 /* The word of that index on a file's first line; 0 if it is missing or no number, as "max" is. */
 static long long read_number(const char *folder, const char *name, int index) {
     char text[2 * PATH_MAX];
     snprintf(text, sizeof text, "%s/%s", folder, name);
-    FILE *file = fopen(text, "re");
+    FILE *file = open_for_reading(text);
     if (!file) {
         return 0;
     }
@@ -68,7 +80,7 @@ static bool lists(char *controllers, const char *controller) {
 static uint64_t tightest_limit(const char *membership, const char *root, const char *controller,
                                limit_reader *limit_of) {
     uint64_t least = UINT64_MAX;
-    FILE *file = fopen(membership, "re");
+    FILE *file = open_for_reading(membership);
     if (!file) {
         return least;
     }
