@@ -16,6 +16,7 @@ enum {
 typedef struct {
     gm_resource base;
     gm_cu_pool pool;
+    gm_stream *proxy; /* made when needed; it waits for the frees that tidy books to it */
     gm_block *pending;
     size_t pending_count;
     size_t tidy_at;
@@ -44,31 +45,37 @@ static bool merge(async_resource *self, gm_block *block, const gm_stream *stream
     return false;
 }
 
-/* No program can count on this query, so it must excuse none of its races. */
-static bool is_idle(gm_stream *stream) {
-    gm_error ignored; /* a stream that cannot be queried is simply kept */
-    bool idle = false;
-    gm_device_hide(stream->device);
-    gm_kind kind = gm_stream_query(stream, &idle, &ignored);
-    gm_device_unhide(stream->device);
-    return kind == GM_OK && idle;
+static gm_kind follow_stream(async_resource *self, gm_stream *stream, gm_error *error) {
+    if (self->proxy == NULL) {
+        GM_TRY(gm_stream_create(stream->device, &self->proxy, error));
+    }
+    gm_event event = {0};
+    GM_TRY(gm_event_record(&event, stream, error));
+    gm_kind kind = gm_stream_wait(self->proxy, &event, error);
+    gm_event_clear(stream->device, &event);
+    return kind;
 }
 
-/* Frees that have happened can be booked to any stream, which lets go of their own. And those
- * that closed adaptors handed down may now share an owner. */
+/* Books pending frees to the proxy stream, which lets go of their own. A reap then waits for them
+ * through the proxy. Asking which streams are idle would not do: a simulator takes a query for a
+ * wait. Frees that closed adaptors handed down may now share an owner, and are merged too. */
 static void tidy(async_resource *self) {
-    gm_stream *home = &self->base.stack->device->stream;
     for (gm_block **link = &self->pending; *link;) {
         gm_block *entry = *link;
-        if (entry->generation > self->sealed && (entry->stream == home || is_idle(entry->stream))) {
-            if (merge(self, entry, home)) {
+        gm_error ignored; /* the entry simply keeps its stream */
+        if (entry->generation > self->sealed &&
+            (entry->stream == self->proxy ||
+             follow_stream(self, entry->stream, &ignored) == GM_OK)) {
+            if (merge(self, entry, self->proxy)) {
                 retire(self, link);
                 continue;
             }
-            if (entry->stream != home) {
+            gm_stream_retain(self->proxy);
+            /* As in gm_block_new, a block holds no reference to the device's own stream. */
+            if (entry->stream->id != 0) {
                 gm_stream_release(entry->stream);
-                entry->stream = home;
             }
+            entry->stream = self->proxy;
         }
         link = &entry->next;
     }
@@ -183,6 +190,9 @@ static void refresh_reserved(gm_resource *base) {
 static void finish(gm_resource *base) {
     async_resource *self = (async_resource *)base;
     gm_device *device = base->stack->device;
+    if (self->proxy) {
+        gm_stream_release(self->proxy);
+    }
     if (self->pool == NULL) {
         return;
     }
