@@ -9,7 +9,7 @@
 #include "base/size.h"
 
 enum {
-    BITS = 3,
+    BITS = 4,
     FAN = 1 << BITS
 };
 
@@ -178,16 +178,31 @@ static gm_vector *advance(merger *self, gm_vector *node, uint64_t slot) {
     return make_node(self, draft);
 }
 
+static bool has_one_order(const gm_moment *moment) {
+    return moment->waited[GM_VISIBLE] == moment->waited[GM_REAL] &&
+           moment->all_before[GM_VISIBLE] == moment->all_before[GM_REAL];
+}
+
+static gm_vector *vector_after(merger *self) {
+    gm_vector *both =
+        merge(self, self->waiter->waited[self->view], self->awaited->waited[self->view]);
+    gm_vector *after = advance(self, both, self->awaited->slot);
+    release(both);
+    return after;
+}
+
 bool gm_moment_wait(const gm_slots *slots, gm_moment *waiter, const gm_moment *awaited, bool hidden,
                     uint64_t serial) {
     merger self = {slots, waiter, awaited, .serial = serial};
     gm_moment next = gm_moment_copy(*waiter);
+    /* Until a hidden wait sets them apart, the two orders share one vector. */
+    bool shares = !hidden && has_one_order(waiter) && has_one_order(awaited);
     for (self.view = hidden ? GM_REAL : GM_VISIBLE; self.view < GM_VIEWS; self.view++) {
         if (!gm_moment_covers(slots, waiter, awaited, self.view)) {
-            gm_vector *both = merge(&self, waiter->waited[self.view], awaited->waited[self.view]);
             release(next.waited[self.view]);
-            next.waited[self.view] = advance(&self, both, awaited->slot);
-            release(both);
+            next.waited[self.view] = shares && self.view == GM_REAL
+                                         ? retain(next.waited[GM_VISIBLE])
+                                         : vector_after(&self);
             next.all_before[self.view] =
                 gm_max(waiter->all_before[self.view], awaited->all_before[self.view]);
             next.tick = serial;
