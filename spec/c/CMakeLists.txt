@@ -37,7 +37,8 @@ target_link_options(warm_path_test PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--
 
 # growth_test counts the basic blocks that its own copies of these run.
 file(GLOB_RECURSE counted_sources CONFIGURE_DEPENDS ../../src/sim/*.c ../../src/memory/pool/*.c)
-add_library(counted OBJECT ${counted_sources} ../../src/base/map.c ../../src/base/tree.c)
+add_library(counted OBJECT ${counted_sources} ../../src/base/map.c ../../src/base/tree.c
+            ../../src/memory/async.c ../../src/memory/uses.c)
 target_compile_options(counted PRIVATE -fsanitize-coverage=trace-pc)
 target_link_libraries(counted PRIVATE gpumem_core)
 target_link_libraries(growth_test PRIVATE counted)

@@ -1,5 +1,5 @@
 /* Ten times the streams, appends or injections take about ten times the work. Work is the number of
- * basic blocks run in the software driver and the pool, which are compiled to report each. */
+ * basic blocks run in the software driver and the resources, which are compiled to report each. */
 #include "base/size.h"
 #include "check.h"
 #include "device/registry.h"
@@ -95,6 +95,31 @@ static void readers_of_one_range(size_t n) {
     for (size_t i = 0; i < 3 * n; i++) {
         MUST(gm_stream_copy, streams[i % n], target + i % n, source, 1);
     }
+}
+
+static void bracketed_uses_of_one_block(size_t n) {
+    gm_block *block = allocate(streams[0], 1);
+    for (size_t i = 0; i < 3 * n; i++) {
+        gm_stream *stream = streams[i % n];
+        gm_access access = i == 0 || i >= 2 * n ? GM_ACCESS_WRITE : GM_ACCESS_READ;
+        MUST(gm_block_prepare, block, stream, access);
+        MUST(gm_block_name, block, stream);
+        if (access == GM_ACCESS_WRITE) {
+            fill(stream, block->ptr, 1);
+        } else {
+            MUST(gm_stream_copy, stream, target + i % n, block->ptr, 1);
+        }
+        MUST(gm_block_finish, block, stream, access);
+    }
+    MUST(gm_block_free, block);
+}
+
+static void async_frees_on_busy_streams(size_t n) {
+    gm_resource *kept = pool;
+    MUST(gm_async_create, device, &pool);
+    open_streams(n);
+    gm_resource_release(pool);
+    pool = kept;
 }
 
 static void appends_after_many_readers(size_t n) {
@@ -193,6 +218,8 @@ int main(void) {
     CHECK_GROWTH(rounds_of_host_waits);
     CHECK_GROWTH(barriers);
     CHECK_GROWTH(readers_of_one_range);
+    CHECK_GROWTH(bracketed_uses_of_one_block);
+    CHECK_GROWTH(async_frees_on_busy_streams);
     CHECK_GROWTH(appends_and_whole_reads);
     CHECK_GROWTH(appends_after_many_readers);
     CHECK_GROWTH(appends_with_gaps);

@@ -77,6 +77,17 @@ static void add_wait(program *self, size_t stream, size_t event, uint64_t roll) 
     }
 }
 
+static void check_awaited(const program *self, size_t event) {
+    if (!gm_sim_has_awaited_event(self->gpu, self->events[event])) {
+        return;
+    }
+    for (gm_view view = GM_VISIBLE; view < GM_VIEWS; view++) {
+        for (size_t i = 0; i < self->work_count; i++) {
+            CHECK(self->of_host.follows[view][i] || !self->of_event[event].follows[view][i]);
+        }
+    }
+}
+
 static void open_stream(program *self, size_t stream) {
     CHECK(gm_sim_cuStreamCreate(self->gpu, &self->streams[stream], GM_CU_STREAM_NON_BLOCKING) == 0);
     self->of_stream[stream] = (knowledge){0};
@@ -85,6 +96,7 @@ static void open_stream(program *self, size_t stream) {
 static void take_step(program *self, gm_random *random, size_t stream) {
     size_t event = gm_random_below(random, EVENTS);
     uint64_t roll = gm_random_below(random, 1000);
+    check_awaited(self, event);
     if (roll < 100) {
         gm_sim_hide();
         add_wait(self, stream, event, gm_random_below(random, 300));

@@ -29,9 +29,66 @@ describe("a race is found", function()
     end)
   end)
 
-  it("after 200 streams have read one block", function()
-    finds_the_race_across(R.pool, 200, function(stream, _, shared)
+  it("after 3,000 streams have read one block", function()
+    finds_the_race_across(R.pool, 3000, function(stream, _, shared)
       assert(stream:use({ read = { shared } }, function() return stream:delay(0) end))
+    end)
+  end)
+end)
+
+describe("a reap of an async resource", function()
+  it("waits for the free on each of 300 streams", function()
+    sim_support.finds_nothing({ seeds = 3, resource = R.async }, function(memory, one, _, sim)
+      local results <close> = memory:allocate(300, one)
+      for i = 0, 299 do
+        local stream <close> = sim:stream()
+        assert(stream:fill(results:slice(i, 1), 7) and memory:allocate(16, stream):free())
+      end
+      assert(memory:reap_pending())
+      assert.equal(("\7"):rep(300), results:read())
+    end)
+  end)
+end)
+
+describe("a block that 300 streams have read", function()
+  local function read_by_a_crowd(sim, block, after_each)
+    for _ = 1, 300 do
+      local stream <close> = sim:stream()
+      assert(stream:use({ read = { block } }, function() return stream:delay(0) end))
+      after_each(stream)
+    end
+  end
+
+  it("lets go of those that the program has waited for", function()
+    local sim <close> = gpumem.simulator()
+    local block <close> = R.pool(sim):allocate(1)
+    read_by_a_crowd(sim, block, function(stream) assert(stream:synchronize()) end)
+    assert.is_true(sim:calls().cuStreamDestroy > 250)
+  end)
+
+  it("makes the host wait for each of them once, however often it reads", function()
+    local sim <close> = gpumem.simulator()
+    local block <close> = R.pool(sim):allocate(1)
+    assert(block:write "x")
+    read_by_a_crowd(sim, block, function() end)
+    local calls = support.calls_during(sim, function()
+      for _ = 1, 10 do
+        assert.equal("x", block:read())
+      end
+    end)
+    assert.equal(300, calls.cuStreamWaitEvent)
+  end)
+end)
+
+describe("a new stream", function()
+  it("has no work for its first allocation to wait for, after any number of closed ones", function()
+    sim_support.finds_nothing({ seeds = 1, resource = R.async }, function(memory, one, _, sim)
+      for _ = 1, 20000 do
+        local stream <close> = sim:stream()
+        assert(stream:delay(0))
+      end
+      local block <close> = memory:allocate(16, sim:stream())
+      assert(one:fill(block, 1) and one:synchronize())
     end)
   end)
 end)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/map.h"
 #include "base/series.h"
 #include "base/text.h"
 #include "device/stream.h"
@@ -61,6 +62,11 @@ typedef struct gm_block {
     struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
     struct gm_audit_entry *audited; /* NULL unless it was allocated under an audit */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
+
+    /* The uses with a `written` event come first, and then the others that have an event. */
+    uint32_t written_uses;
+    uint32_t recorded_uses; /* of both sorts */
+    gm_map use_places;      /* by stream, the index of every use; or empty, while they are few */
 } gm_block;
 
 /* What can be said of a block after it is gone. */

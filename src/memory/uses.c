@@ -2,11 +2,13 @@
  * however often that was. */
 #include "memory/block.h"
 
-/* With this many streams on record, those whose work is done are dropped to make room. To a
- * simulator, asking whether it is done is a wait, which can hide a race; so there it is put off. */
 enum {
+    /* With this many streams on record, uses that no longer order anything are dropped. */
     CROWDED = 16,
-    CROWDED_IN_SIMULATOR = 1024
+
+    /* To a simulator a query is a wait, which can hide a race. So there a use is kept until the
+     * program has waited for it, or until this many have piled up. */
+    MOST_UNAWAITED = 8192
 };
 
 static void end_use(gm_use *use) {
@@ -15,8 +17,78 @@ static void end_use(gm_use *use) {
     gm_stream_release(use->stream);
 }
 
-static bool is_over(const gm_use *use) {
+/* Adds the uses that the map lacks. Without host memory for it, a search is only slower. */
+static void map_new_uses(gm_block *block) {
+    for (size_t i = block->use_places.count; i < block->uses.count; i++) {
+        gm_map_entry *entry =
+            gm_map_insert(&block->use_places, (uintptr_t)block->uses.items[i].stream);
+        if (entry == NULL) {
+            gm_map_free(&block->use_places);
+            return;
+        }
+        entry->number = i;
+    }
+}
+
+/* Gives `to`. */
+static size_t swap_uses(gm_block *block, size_t from, size_t to) {
+    gm_use moved = block->uses.items[from];
+    block->uses.items[from] = block->uses.items[to];
+    block->uses.items[to] = moved;
+    if (block->use_places.count > 0) {
+        gm_map_find(&block->use_places, (uintptr_t)moved.stream)->number = to;
+        gm_map_find(&block->use_places, (uintptr_t)block->uses.items[from].stream)->number = from;
+    }
+    return to;
+}
+
+/* Records one of a use's events. The use may change places with earlier ones. */
+static gm_kind record(gm_block *block, gm_use *use, gm_access access, gm_error *error) {
+    bool writes = access & GM_ACCESS_WRITE;
+    GM_TRY(gm_event_record(writes ? &use->written : &use->read, use->stream, error));
+    use->follower = 0;
+    if (writes) {
+        gm_event_clear(use->stream->device, &use->read);
+    }
+    size_t index = (size_t)(use - block->uses.items);
+    if (index >= block->recorded_uses) {
+        index = swap_uses(block, index, block->recorded_uses++);
+    }
+    if (writes && index >= block->written_uses) {
+        swap_uses(block, index, block->written_uses++);
+    }
+    return GM_OK;
+}
+
+/* Drops a use's events, and the use unless it is named. It may change places with later ones. */
+static void drop_events(gm_block *block, size_t index) {
+    if (index < block->written_uses) {
+        index = swap_uses(block, index, --block->written_uses);
+    }
+    if (index < block->recorded_uses) {
+        index = swap_uses(block, index, --block->recorded_uses);
+    }
+    gm_use *use = &block->uses.items[index];
+    gm_event_clear(use->stream->device, &use->read);
+    gm_event_clear(use->stream->device, &use->written);
+    if (use->named) {
+        return;
+    }
+    use = &block->uses.items[swap_uses(block, index, --block->uses.count)];
+    gm_map_remove(&block->use_places, (uintptr_t)use->stream);
+    if (block->use_places.count == 0) {
+        gm_map_free(&block->use_places);
+    }
+    gm_stream_release(use->stream);
+}
+
+static bool is_over(const gm_use *use, bool may_query) {
     gm_device *device = use->stream->device;
+    if (!may_query) {
+        return use->named ? gm_sim_has_awaited_stream(device->sim, use->stream->handle)
+                          : gm_sim_has_awaited_event(device->sim, use->read.handle) &&
+                                gm_sim_has_awaited_event(device->sim, use->written.handle);
+    }
     gm_error ignored; /* a use that cannot be queried is simply kept */
     bool done = false;
     if (use->named) {
@@ -26,37 +98,62 @@ static bool is_over(const gm_use *use) {
            gm_event_query(device, &use->written, &done, &ignored) == GM_OK && done;
 }
 
-static void drop_ended_uses(gm_block *block) {
-    size_t kept = 0;
-    for (size_t i = 0; i < block->uses.count; i++) {
-        if (is_over(&block->uses.items[i])) {
-            end_use(&block->uses.items[i]);
-        } else {
-            block->uses.items[kept++] = block->uses.items[i];
+/* Looks at the first `count`. Here and below, the use by the block's own stream stays, because its
+ * write shows that the allocation is followed. */
+static void drop_ended_uses(gm_block *block, size_t count) {
+    bool may_query = block->stream->device->backend != GM_BACKEND_SIM || count >= MOST_UNAWAITED;
+    for (size_t i = count; i-- > 0;) {
+        gm_use *use = &block->uses.items[i];
+        if (use->stream != block->stream && is_over(use, may_query)) {
+            use->named = false;
+            drop_events(block, i);
         }
     }
-    block->uses.count = kept;
 }
 
-/* NULL if the host is out of memory. */
-static gm_use *use_by(gm_block *block, gm_stream *stream) {
+/* A write stands for the uses that it followed, so the next use need not wait for each of them. */
+static void drop_followed_events(gm_block *block, const gm_stream *writer) {
+    for (size_t i = block->recorded_uses; i-- > 0;) {
+        const gm_use *use = &block->uses.items[i];
+        if (use->follower == writer->id + 1 && use->stream != block->stream) {
+            drop_events(block, i);
+        }
+    }
+}
+
+static gm_use *find_use(gm_block *block, const gm_stream *stream) {
+    if (block->use_places.count > 0) {
+        const gm_map_entry *entry = gm_map_find(&block->use_places, (uintptr_t)stream);
+        return entry ? &block->uses.items[entry->number] : NULL;
+    }
     for (size_t i = 0; i < block->uses.count; i++) {
         if (block->uses.items[i].stream == stream) {
             return &block->uses.items[i];
         }
     }
-    size_t crowd = stream->device->backend == GM_BACKEND_SIM ? CROWDED_IN_SIMULATOR : CROWDED;
+    return NULL;
+}
+
+/* NULL if the host is out of memory. */
+static gm_use *use_by(gm_block *block, gm_stream *stream) {
+    gm_use *known = find_use(block, stream);
+    if (known) {
+        return known;
+    }
     size_t room = 1;
-    if (block->uses.count >= crowd && block->uses.count == block->uses.capacity) {
-        drop_ended_uses(block);
-        room +=
-            block->uses.count / 2; /* so that they are not all asked again for the next stream */
+    if (block->uses.count >= CROWDED && block->uses.count == block->uses.capacity) {
+        drop_ended_uses(block, block->uses.count);
+        /* Or those that stay would all be asked again for the next stream. */
+        room += block->uses.count / 2;
     }
     if (!GM_ARRAY_RESERVE(&block->uses, room)) {
         return NULL;
     }
     block->uses.items[block->uses.count++] = (gm_use){.stream = stream};
     gm_stream_retain(stream);
+    if (block->use_places.count > 0 || block->uses.count > CROWDED) {
+        map_new_uses(block);
+    }
     return &block->uses.items[block->uses.count - 1];
 }
 
@@ -70,12 +167,19 @@ static gm_kind wait_for_allocation(gm_block *block, gm_stream *stream, gm_error 
     return gm_stream_wait(stream, &block->allocated, error);
 }
 
+static size_t conflicting_uses(const gm_block *block, gm_access access) {
+    return access & GM_ACCESS_WRITE ? block->recorded_uses : block->written_uses;
+}
+
 gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
+    if (conflicting_uses(block, access) >= CROWDED) {
+        drop_ended_uses(block, conflicting_uses(block, access));
+    }
     bool follows_allocation = false;
-    for (size_t i = 0; i < block->uses.count; i++) {
+    for (size_t i = 0; i < conflicting_uses(block, access); i++) {
         gm_use *use = &block->uses.items[i];
         follows_allocation |= use->stream == block->stream && use->written.handle != NULL;
-        if (use->stream != stream && (use->written.handle || use->read.handle)) {
+        if (use->stream != stream) {
             GM_TRY(gm_stream_wait(stream, &use->written, error));
             if (access & GM_ACCESS_WRITE) {
                 GM_TRY(gm_stream_wait(stream, &use->read, error));
@@ -86,30 +190,13 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
     return follows_allocation ? GM_OK : wait_for_allocation(block, stream, error);
 }
 
-/* A write stands for the uses that it followed, so the next use need not wait for each of them. The
- * write of the block's own stream stays, as it shows that the allocation is followed. */
-static void drop_followed_events(gm_block *block, const gm_stream *writer) {
-    for (size_t i = 0; i < block->uses.count; i++) {
-        gm_use *use = &block->uses.items[i];
-        if (use->follower == writer->id + 1 && use->stream != block->stream) {
-            gm_event_clear(writer->device, &use->read);
-            gm_event_clear(writer->device, &use->written);
-        }
-    }
-}
-
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
     gm_use *use = use_by(block, stream);
     if (use == NULL) {
         return gm_fail_host_memory(error);
     }
-    use->follower = 0;
-    if (access == GM_ACCESS_READ) {
-        return gm_event_record(&use->read, stream, error);
-    }
-    GM_TRY(gm_event_record(&use->written, stream, error));
-    gm_event_clear(stream->device, &use->read);
-    if (block->uses.count >= CROWDED) {
+    GM_TRY(record(block, use, access, error));
+    if (access & GM_ACCESS_WRITE && block->uses.count >= CROWDED) {
         drop_followed_events(block, stream);
     }
     return GM_OK;
@@ -117,18 +204,17 @@ gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm
 
 gm_kind gm_block_finish_all(gm_block *block, gm_error *error) {
     for (size_t i = 0; i < block->uses.count; i++) {
-        gm_use *use = &block->uses.items[i];
-        if (use->named) {
-            GM_TRY(gm_event_record(&use->written, use->stream, error));
-            use->named = false;
-            use->follower = 0;
+        gm_stream *stream = block->uses.items[i].stream;
+        if (block->uses.items[i].named) {
+            GM_TRY(record(block, &block->uses.items[i], GM_ACCESS_WRITE, error));
+            find_use(block, stream)->named = false;
         }
     }
     return gm_block_finish(block, block->stream, GM_ACCESS_WRITE, error);
 }
 
 gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error) {
-    for (size_t i = 0; i < block->uses.count; i++) {
+    for (size_t i = 0; i < block->written_uses; i++) {
         GM_TRY(gm_event_synchronize(block->stream->device, &block->uses.items[i].written, error));
     }
     return GM_OK;
@@ -149,8 +235,7 @@ gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
     for (size_t i = 0; i < block->uses.count && (block->collected || block->backs_storage); i++) {
         gm_use *use = &block->uses.items[i];
         if (use->named) {
-            GM_TRY(gm_event_record(&use->read, use->stream, error));
-            use->follower = 0;
+            GM_TRY(record(block, use, GM_ACCESS_READ, error));
         }
     }
     GM_TRY(gm_block_prepare(block, block->stream, GM_ACCESS_WRITE, error));
@@ -168,5 +253,8 @@ void gm_block_forget_uses(gm_block *block) {
         end_use(&block->uses.items[i]);
     }
     block->uses.count = 0;
+    block->written_uses = 0;
+    block->recorded_uses = 0;
+    gm_map_free(&block->use_places);
     gm_event_clear(block->stream->device, &block->allocated);
 }

@@ -108,6 +108,14 @@ gm_cu_result gm_sim_cuEventQuery(gm_sim *gpu, gm_cu_event event) {
     return found ? gm_sim_poll(gpu, found->moment) : GM_CU_INVALID_HANDLE;
 }
 
+bool gm_sim_has_awaited_event(gm_sim *gpu, gm_cu_event event) {
+    pthread_mutex_lock(&gpu->lock);
+    const sim_event *found = gm_map_pointer(&gpu->events, (uintptr_t)event);
+    bool awaited = found ? gm_sim_has_awaited(gpu, &found->moment) : event == NULL;
+    pthread_mutex_unlock(&gpu->lock);
+    return awaited;
+}
+
 gm_cu_result gm_sim_cuEventSynchronize(gm_sim *gpu, gm_cu_event event) {
     const sim_event *found = event_of(gpu, event);
     gm_sim_shrink_pools(gpu, false);

@@ -27,6 +27,7 @@ typedef struct {
     uint32_t slot;
     uint64_t number; /* the serial of its last work */
     uint64_t tick;   /* the serial of its last work or wait */
+    uint64_t news;   /* the same, leaving out waits for what the host had waited for already */
     uint64_t step;   /* the step of the queue that ends when the moment passes */
 } gm_moment;
 

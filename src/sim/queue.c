@@ -154,7 +154,7 @@ static void enqueue(gm_schedule *schedule, gm_moment *now, gm_work *work) {
     }
     add_step(schedule, &work->step, serial);
     schedule->slots.items[now->slot].last_work = serial;
-    now->number = now->tick = now->step = serial;
+    now->number = now->tick = now->news = now->step = serial;
     work->moment = gm_moment_copy(*now);
     schedule->queued_bytes += work->data_bytes;
     schedule->idle_queries = 0;
@@ -188,6 +188,11 @@ static bool is_news(const gm_sim *gpu, const gm_moment *waiter, const gm_moment 
            !gm_moment_covers(&gpu->schedule.slots, waiter, awaited, hidden ? GM_REAL : GM_VISIBLE);
 }
 
+bool gm_sim_has_awaited(const gm_sim *gpu, const gm_moment *moment) {
+    gm_moment unseen = {.slot = moment->slot, .tick = moment->news};
+    return !is_news(gpu, &gpu->schedule.host, &unseen, false);
+}
+
 bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden) {
     gm_schedule *schedule = &gpu->schedule;
     gm_moment *now = &stream->now;
@@ -202,6 +207,9 @@ bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited,
         !gm_moment_wait(&schedule->slots, now, awaited, hidden, ++schedule->serial)) {
         free(join);
         return false;
+    }
+    if (!gm_sim_has_awaited(gpu, awaited)) {
+        now->news = now->tick;
     }
     if (join) {
         join->is_join = true;

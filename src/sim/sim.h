@@ -96,6 +96,11 @@ void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool colle
  * other pointer may be the end of one block as well as the start of the next. */
 void gm_sim_note_buffers(uint64_t mask);
 
+/* Whether the program has waited for all of the stream's work, or for the event, which may be NULL.
+ * Unlike a query, these tell the checks nothing new. */
+bool gm_sim_has_awaited_stream(gm_sim *gpu, gm_cu_stream stream);
+bool gm_sim_has_awaited_event(gm_sim *gpu, gm_cu_event event);
+
 void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id);
 
 /* Where in the program this thread's next calls come from. A line of 0 is left out. */

@@ -7,7 +7,7 @@
 enum {
     /* Past this many closed streams that the host never waited for, the oldest one's slot is taken
      * anyway. Its work then counts as part of the new stream's, and a race may be missed. */
-    MOST_UNSETTLED = 1024,
+    MOST_UNSETTLED = 8192,
     LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
 };
 
@@ -62,10 +62,8 @@ gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned f
     }
     gm_slot *slot = &schedule->slots.items[schedule->spare_slots];
     slot->opened_at = ++schedule->serial;
-    made->now = (gm_moment){.slot = schedule->spare_slots,
-                            .number = slot->last_work,
-                            .tick = slot->opened_at,
-                            .step = slot->last_work};
+    made->now = (gm_moment){
+        .slot = schedule->spare_slots, .tick = slot->opened_at, .step = slot->last_work};
     schedule->spare_slots = slot->next;
     made->id = gpu->streams_made++;
     made->blocking = flags != GM_CU_STREAM_NON_BLOCKING;
@@ -92,6 +90,14 @@ void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
         found->id = id;
     }
     pthread_mutex_unlock(&gpu->lock);
+}
+
+bool gm_sim_has_awaited_stream(gm_sim *gpu, gm_cu_stream stream) {
+    pthread_mutex_lock(&gpu->lock);
+    const gm_sim_stream *found = gm_map_pointer(&gpu->streams, (uintptr_t)stream);
+    bool awaited = found && gm_sim_has_awaited(gpu, &found->now);
+    pthread_mutex_unlock(&gpu->lock);
+    return awaited;
 }
 
 /* The default stream and the blocking streams wait for each other. */

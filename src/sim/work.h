@@ -89,6 +89,9 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
 /* Makes the stream's later work follow the moment. False for want of memory. */
 bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden);
 
+/* True only if the program has waited for all the work that the moment follows. */
+bool gm_sim_has_awaited(const gm_sim *gpu, const gm_moment *moment);
+
 /* Runs work until the moment has passed, and makes the host follow it. */
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment);
 
