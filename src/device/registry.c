@@ -80,9 +80,10 @@ static gm_kind find_gpu(int ordinal, gm_device **out, gm_error *error) {
     return GM_OK;
 }
 
-static gm_kind find_software(gm_device **slot, gm_sim_options options, gm_device **out,
+static gm_kind find_software(gm_device **slot, gm_sim_options (*defaults)(void), gm_device **out,
                              gm_error *error) {
     if (*slot == NULL) {
+        gm_sim_options options = defaults();
         GM_TRY(gm_device_open_software(&options, slot, error));
     }
     *out = *slot;
@@ -91,10 +92,10 @@ static gm_kind find_software(gm_device **slot, gm_sim_options options, gm_device
 
 static gm_kind find_named(const char *name, gm_device **out, gm_error *error) {
     if (strcmp(name, "cpu") == 0) {
-        return find_software(&cpu, gm_cpu_defaults(), out, error);
+        return find_software(&cpu, gm_cpu_defaults, out, error);
     }
     if (strcmp(name, "sim") == 0) {
-        return find_software(&sim, gm_simulator_defaults(), out, error);
+        return find_software(&sim, gm_simulator_defaults, out, error);
     }
     int ordinal = gpu_ordinal(name);
     if (ordinal < 0) {
