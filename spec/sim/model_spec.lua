@@ -47,7 +47,7 @@ local function random_program(sim, block)
   return races, contents
 end
 
--- A program of many streams, with the set of operations that each stream, event and the host follow.
+-- A program of many streams, with the operations that each stream, event and the host follow.
 local function new_program(sim, stream_count)
   local program = { sim = sim, streams = {}, host = {}, operations = {} }
   for i = 1, stream_count do
@@ -123,7 +123,8 @@ local function crowded_program(sim, memory, stream_count, steps)
   for i = 1, WORDS do
     words[i] = 0
   end
-  local kinds, races = { "write", "read", pick { "write", "read" }, pick { "read", "update" } }, false
+  local kinds = { "write", "read", pick { "write", "read" }, pick { "read", "update" } }
+  local races = false
   for step = 1, steps do
     local stream, kind = pick(program.streams), pick(kinds)
     local count = kind ~= "write" and pick { 1, math.random(WORDS), WORDS } or math.random(2)

@@ -109,12 +109,12 @@ uint64_t gm_quota_memory(const char *membership, const char *root) {
     return tightest_limit(membership, root, "memory", memory_of_group);
 }
 
-static uint64_t soft_limit(int resource) {
-    struct rlimit limit;
-    bool is_set = getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-    return is_set ? limit.rlim_cur : UINT64_MAX;
-}
-
 uint64_t gm_quota_address_space(void) {
-    return gm_min(soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA));
+    struct rlimit space;
+    struct rlimit data;
+    if (getrlimit(RLIMIT_AS, &space) != 0 || getrlimit(RLIMIT_DATA, &data) != 0) {
+        return UINT64_MAX;
+    }
+    rlim_t least = gm_min(space.rlim_cur, data.rlim_cur);
+    return least == RLIM_INFINITY ? UINT64_MAX : least;
 }

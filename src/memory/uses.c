@@ -121,24 +121,25 @@ static void drop_followed_events(gm_block *block, const gm_stream *writer) {
     }
 }
 
-static gm_use *find_use(gm_block *block, const gm_stream *stream) {
+/* SIZE_MAX if the stream has no use. */
+static size_t place_of(const gm_block *block, const gm_stream *stream) {
     if (block->use_places.count > 0) {
         const gm_map_entry *entry = gm_map_find(&block->use_places, (uintptr_t)stream);
-        return entry ? &block->uses.items[entry->number] : NULL;
+        return entry ? entry->number : SIZE_MAX;
     }
     for (size_t i = 0; i < block->uses.count; i++) {
         if (block->uses.items[i].stream == stream) {
-            return &block->uses.items[i];
+            return i;
         }
     }
-    return NULL;
+    return SIZE_MAX;
 }
 
 /* NULL if the host is out of memory. */
 static gm_use *use_by(gm_block *block, gm_stream *stream) {
-    gm_use *known = find_use(block, stream);
-    if (known) {
-        return known;
+    size_t place = place_of(block, stream);
+    if (place != SIZE_MAX) {
+        return &block->uses.items[place];
     }
     size_t room = 1;
     if (block->uses.count >= CROWDED && block->uses.count == block->uses.capacity) {
@@ -207,7 +208,7 @@ gm_kind gm_block_finish_all(gm_block *block, gm_error *error) {
         gm_stream *stream = block->uses.items[i].stream;
         if (block->uses.items[i].named) {
             GM_TRY(record(block, &block->uses.items[i], GM_ACCESS_WRITE, error));
-            find_use(block, stream)->named = false;
+            block->uses.items[place_of(block, stream)].named = false;
         }
     }
     return gm_block_finish(block, block->stream, GM_ACCESS_WRITE, error);
