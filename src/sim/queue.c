@@ -234,11 +234,13 @@ gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
     }
     gm_schedule *schedule = &gpu->schedule;
     bool hidden = gm_sim_is_hidden();
-    bool followed =
-        !is_news(gpu, &schedule->host, &moment, hidden) ||
-        gm_moment_wait(&schedule->slots, &schedule->host, &moment, hidden, ++schedule->serial);
+    if (is_news(gpu, &schedule->host, &moment, hidden) &&
+        !gm_moment_wait(&schedule->slots, &schedule->host, &moment, hidden, ++schedule->serial)) {
+        /* The work is over all the same, and later work would seem to race with it. */
+        gm_checks_give_up(gpu);
+    }
     tidy(gpu);
-    return followed ? gpu->poison : GM_CU_OUT_OF_MEMORY;
+    return gpu->poison;
 }
 
 gm_cu_result gm_sim_await_all(gm_sim *gpu) {
