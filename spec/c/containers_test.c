@@ -1,10 +1,8 @@
-/* The map, the tree and the simulator's backing against plain arrays, and the series, under
- * seeded operations. */
+/* The map, the tree and the simulator's backing against plain arrays, under seeded operations. */
 #include <string.h>
 
 #include "base/map.h"
 #include "base/random.h"
-#include "base/series.h"
 #include "base/size.h"
 #include "base/tree.h"
 #include "check.h"
@@ -177,21 +175,6 @@ static void ranges_agree_with_arrays(gm_random *random) {
     gm_ranges_free(&sets[1]);
 }
 
-static void series_rises_whoever_takes(gm_random *random) {
-    gm_series series = 0;
-    gm_taker takers[3] = {0};
-    uint64_t last = 0;
-    for (int turn = 0; turn < 300; turn++) {
-        gm_taker *taker = &takers[gm_random_below(random, GM_COUNT(takers))];
-        uint64_t run = 1 + gm_random_below(random, turn % 2 ? 3 : 4 * GM_SERIES_BATCH);
-        for (uint64_t i = 0; i < run; i++) {
-            uint64_t number = gm_series_next(&series, taker);
-            CHECK(i == 0 ? number > last : number == last + 1);
-            last = number;
-        }
-    }
-}
-
 int main(void) {
     gm_random random = {1};
     map_agrees_with_an_array(&random);
@@ -203,6 +186,5 @@ int main(void) {
         backing_agrees_with_an_array(&random, plain, GM_GIB - 2 * GM_MIB, 4 * GM_MIB + 5000);
     }
     ranges_agree_with_arrays(&random);
-    series_rises_whoever_takes(&random);
     return 0;
 }

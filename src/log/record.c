@@ -15,28 +15,12 @@ const char *gm_action_name(gm_action action) {
 static atomic_uint_fast64_t records_made;
 
 uint64_t gm_record_mark_order(void) {
-    return gm_series_next(&records_made, &(gm_taker){0});
+    return atomic_fetch_add_explicit(&records_made, 1, memory_order_relaxed) + 1;
 }
 
-/* The clock costs more than an allocation. In a long run from one writer, records that come within
- * about a microsecond share a reading; another's record ends the run, so times keep their order. */
-static uint64_t read_time(gm_stamper *stamper) {
-#ifdef __x86_64__
-    const uint64_t shared_ticks = 2048;
-    if (gm_taker_is_alone(&stamper->counters)) {
-        uint64_t ticks = __builtin_ia32_rdtsc();
-        if (ticks - stamper->ticks < shared_ticks) {
-            return stamper->nanos;
-        }
-        stamper->ticks = ticks;
-    }
-#endif
-    return stamper->nanos = gm_clock_wall();
-}
-
-void gm_record_stamp(gm_record *record, gm_stamper *stamper) {
-    record->order_counter = gm_series_next(&records_made, &stamper->counters);
-    record->timestamp_nanos = read_time(stamper);
+void gm_record_stamp(gm_record *record) {
+    record->order_counter = gm_record_mark_order();
+    record->timestamp_nanos = gm_clock_wall();
     record->thread_id = gm_thread_id();
 }
 

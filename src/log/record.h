@@ -3,7 +3,6 @@
 
 #include <stdint.h>
 
-#include "base/series.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -41,15 +40,8 @@ typedef struct {
 
 const char *gm_action_name(gm_action action);
 
-/* What a writer of records keeps from one to the next, under its own lock. It starts as zeros. */
-typedef struct {
-    gm_taker counters;
-    uint64_t nanos; /* the last reading of the clock, */
-    uint64_t ticks; /* and the processor's count then */
-} gm_stamper;
-
 /* Sets the record's counter, which is unique and rising in the process, its time and its thread. */
-void gm_record_stamp(gm_record *record, gm_stamper *stamper);
+void gm_record_stamp(gm_record *record);
 
 /* A counter of no record, above those of all records so far and below all later ones. */
 uint64_t gm_record_mark_order(void);

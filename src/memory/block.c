@@ -4,9 +4,9 @@
 
 const gm_text gm_default_tag = {"untagged", sizeof "untagged" - 1};
 
-uint64_t gm_next_generation(gm_taker *taker) {
-    static gm_series generations;
-    return gm_series_next(&generations, taker);
+uint64_t gm_next_generation(void) {
+    static atomic_uint_fast64_t generations;
+    return atomic_fetch_add_explicit(&generations, 1, memory_order_relaxed) + 1;
 }
 
 gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block **out,
@@ -17,7 +17,7 @@ gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block 
     }
     *block = (gm_block){.ptr = ptr,
                         .bytes = bytes,
-                        .generation = gm_next_generation(&(gm_taker){0}),
+                        .generation = gm_next_generation(),
                         .stream = &device->stream,
                         .tag = gm_default_tag,
                         .state = GM_BLOCK_LIVE};

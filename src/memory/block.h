@@ -6,7 +6,6 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "base/series.h"
 #include "base/text.h"
 #include "device/stream.h"
 
@@ -85,7 +84,7 @@ static inline gm_block_info gm_block_describe(const gm_block *block) {
 
 extern const gm_text gm_default_tag;
 
-uint64_t gm_next_generation(gm_taker *taker);
+uint64_t gm_next_generation(void);
 
 /* A block over memory that the host program owns. */
 gm_kind gm_block_wrap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_block **out,

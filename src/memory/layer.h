@@ -58,8 +58,6 @@ typedef struct gm_stack {
     uint64_t returned_bytes; /* all that it has given back to the driver */
     uint64_t collections;
     atomic_bool is_audited; /* some block was; without this a free would read one more cache line */
-    gm_taker generations;
-    gm_stamper stamper;
     gm_block *spare_blocks;
     gm_block *stranded; /* pending because their release failed */
     struct gm_block_slab *slabs;

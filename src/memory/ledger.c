@@ -66,7 +66,7 @@ gm_block *gm_block_new(gm_resource *maker, const gm_request *request) {
     stack->spare_blocks = block->next;
     block->next = NULL;
     block->bytes = request->bytes;
-    block->generation = gm_next_generation(&stack->generations);
+    block->generation = gm_next_generation();
     block->stream = request->stream;
     block->maker = maker;
     block->collected = false;

@@ -21,7 +21,7 @@ static void begin(const gm_resource *base, gm_record *record, gm_action action,
     record->tag = block.tag;
     record->message = (gm_text){0};
     record->collected = false;
-    gm_record_stamp(record, &base->stack->stamper);
+    gm_record_stamp(record);
 }
 
 static gm_kind emit(gm_resource *base, gm_record *record, gm_kind kind, const gm_error *error) {
