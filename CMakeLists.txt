@@ -3,6 +3,7 @@ project(gpumem VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "GPU memory for Lua 5.4, on a real or a simulated GPU")
 
 option(GPUMEM_DEVELOPER "Build the tests and benchmarks too, with warnings as errors" OFF)
+option(GPUMEM_ASSERTIONS "Check the invariants that the code asserts" ${GPUMEM_DEVELOPER})
 set(GPUMEM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,6 +24,11 @@ if(GPUMEM_DEVELOPER)
   # GCC's guesses at uninitialized values change with its version and flags; clang-tidy has that job.
   add_compile_options(-Werror $<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
+if(GPUMEM_ASSERTIONS)
+  add_compile_options(-UNDEBUG)
+else()
+  add_compile_definitions(NDEBUG)
+endif()
 if(GPUMEM_SANITIZE)
   add_compile_options(-fsanitize=${GPUMEM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -36,13 +42,45 @@ if(can_inline_across_files AND NOT GPUMEM_SANITIZE)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
 
-# Everything below the Lua binding, for the module, the C tests and the benchmarks.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/binding/[^/]*$")
-add_library(gpumem_core STATIC ${core_sources})
-target_include_directories(gpumem_core PUBLIC src)
-target_include_directories(gpumem_core SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
-target_link_libraries(gpumem_core PUBLIC ${JANSSON_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+# libgpumem_alloc holds the folders that need no Lua and that a process must have only once.
+# gpumem.so links it, and adds the rest.
+function(add_folders name)
+  list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.c")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PRIVATE gpumem_headers)
+endfunction()
+
+add_library(gpumem_headers INTERFACE)
+target_include_directories(gpumem_headers INTERFACE src include)
+target_include_directories(gpumem_headers SYSTEM INTERFACE ${JANSSON_INCLUDE_DIR}
+                           ${XXHASH_INCLUDE_DIR})
+set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_folders(lower_layers base cache driver ptx sim device kernel log memory api)
+add_folders(upper_layers format probe trace exec ops)
+set_target_properties(lower_layers PROPERTIES C_VISIBILITY_PRESET default)
+target_compile_options(lower_layers PRIVATE -fno-semantic-interposition)
+
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/*.h)
+add_custom_command(OUTPUT exports.map DEPENDS ${headers} cmake/WriteExports.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DOUTPUT=exports.map
+                           -P ${PROJECT_SOURCE_DIR}/cmake/WriteExports.cmake)
+
+# Named devices and the flush of logs at exit outlive whoever loaded it: hence nodelete.
+set(exports ${PROJECT_BINARY_DIR}/exports.map)
+add_library(gpumem_alloc SHARED $<TARGET_OBJECTS:lower_layers> ${exports})
+target_include_directories(gpumem_alloc INTERFACE include)
+target_link_libraries(gpumem_alloc PRIVATE ${system_libraries})
+target_link_options(gpumem_alloc PRIVATE LINKER:-z,nodelete,-Bsymbolic-functions
+                    LINKER:--version-script=${exports})
+set_target_properties(gpumem_alloc PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY lib
+                      LINK_DEPENDS ${exports})
+
+# All but the binding, as a private copy for the C tests, the stand-in driver and the benchmarks.
+add_library(gpumem_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:lower_layers>
+            $<TARGET_OBJECTS:upper_layers>)
+target_link_libraries(gpumem_core PUBLIC gpumem_headers ${JANSSON_LIBRARY} ${system_libraries})
 
 # Each NAME.ptx under src/ becomes `const char gm_NAME_ptx[]`. `./run ptx` makes it from NAME.cu.
 file(GLOB_RECURSE shipped_ptx CONFIGURE_DEPENDS src/*.ptx)
@@ -51,7 +89,7 @@ foreach(ptx IN LISTS shipped_ptx)
   add_custom_command(OUTPUT ${name}_ptx.c DEPENDS ${ptx} cmake/EmbedPtx.cmake VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DINPUT=${ptx} -DOUTPUT=${name}_ptx.c
                              -P ${PROJECT_SOURCE_DIR}/cmake/EmbedPtx.cmake)
-  target_sources(gpumem_core PRIVATE ${name}_ptx.c)
+  target_sources(upper_layers PRIVATE ${name}_ptx.c)
 endforeach()
 
 # PTX says where a multiply and an add are fused, so the compiler must not; and nothing reads errno.
@@ -62,15 +100,16 @@ set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -f
 file(GLOB_RECURSE scalar_sources CONFIGURE_DEPENDS src/log/*.c src/memory/*.c)
 set_property(SOURCE ${scalar_sources} PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
-# The host supplies Lua's symbols. lua_close unloads modules, but named devices, the exit flush and
-# threads that could not be stopped outlive a state: hence nodelete.
-file(GLOB binding_sources CONFIGURE_DEPENDS src/binding/*.c)
-add_library(gpumem SHARED ${binding_sources})
-target_include_directories(gpumem PUBLIC include)
+# The host supplies Lua's symbols. lua_close unloads modules, but threads that could not be stopped
+# outlive a state: hence nodelete. The library is two folders up, or beside a rock or a link.
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS src/binding/*.c)
+add_library(gpumem SHARED ${binding_sources} $<TARGET_OBJECTS:upper_layers>)
 target_include_directories(gpumem SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
-target_link_libraries(gpumem PRIVATE gpumem_core)
+target_link_libraries(gpumem PUBLIC gpumem_alloc
+                      PRIVATE gpumem_headers ${JANSSON_LIBRARY} ${system_libraries})
 target_link_options(gpumem PRIVATE LINKER:-z,nodelete LINKER:-soname,libgpumem.so.1)
-set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4 NO_SONAME ON)
+set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4 NO_SONAME ON
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN:$ORIGIN/../..")
 target_compile_options(gpumem PRIVATE -fno-plt) # a method makes dozens of short calls into Lua
 
 # The build folder has the layout of an installation, so its bin/gpumem runs in place.
@@ -83,8 +122,10 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lua/gpumem ${PROJECT_BINARY_DIR}/share/lu
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK lua/5.4/gpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1 SYMBOLIC)
 file(CREATE_LINK libgpumem.so.1 ${PROJECT_BINARY_DIR}/lib/libgpumem.so SYMBOLIC)
-configure_file(include/gpumem.h include/gpumem.h COPYONLY)
-configure_file(cmake/gpumem.pc.in lib/pkgconfig/gpumem.pc @ONLY)
+foreach(name gpumem gpumem_alloc)
+  configure_file(include/${name}.h include/${name}.h COPYONLY)
+  configure_file(cmake/${name}.pc.in lib/pkgconfig/${name}.pc @ONLY)
+endforeach()
 
 include(cmake/Install.cmake)
 

@@ -1,22 +1,23 @@
 # What `cmake --install` puts where, and the Debian package that `cpack` makes of it.
 
-# A rock holds Lua's files alone, in the folders that LuaRocks names.
+# A rock holds only what `require` needs, in the folders that LuaRocks names.
 set(GPUMEM_ROCK OFF CACHE BOOL "Install for LuaRocks")
 mark_as_advanced(GPUMEM_ROCK)
 
 install(PROGRAMS bin/gpumem DESTINATION bin)
 if(GPUMEM_ROCK)
-  install(TARGETS gpumem LIBRARY DESTINATION lib)
+  install(TARGETS gpumem gpumem_alloc LIBRARY DESTINATION lib NAMELINK_SKIP)
   install(DIRECTORY lua/gpumem DESTINATION lua)
   return()
 endif()
 
 install(TARGETS gpumem LIBRARY DESTINATION lib/lua/5.4)
 install(DIRECTORY lua/gpumem DESTINATION share/lua/5.4)
-install(FILES include/gpumem.h DESTINATION include)
+install(TARGETS gpumem_alloc LIBRARY DESTINATION lib)
+install(DIRECTORY include/ DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libgpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1
         DESTINATION lib)
-install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/gpumem.pc DESTINATION lib/pkgconfig)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/pkgconfig DESTINATION lib)
 install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/gpumem)
 install(DIRECTORY docs examples DESTINATION share/doc/gpumem)
 

@@ -9,6 +9,8 @@
 
 #include <stddef.h>
 
+#include "gpumem_alloc.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -78,6 +80,14 @@ typedef void gpumem_release(void *data, void *owner);
  * path loses the memory. `release` may be NULL. */
 int gpumem_wrap(struct lua_State *L, int device, gpumem_place place, void *data, size_t bytes,
                 const char *tag, gpumem_release *release, void *owner);
+
+/* Pushes a gpumem.resource for a resource of gpumem_alloc.h. Scripts then allocate from the same
+ * memory. The handle keeps the resource alive, whether or not you close yours. */
+void gpumem_push_resource(struct lua_State *L, gpumem_resource *resource);
+
+/* Opens the gpumem.resource at `index` for gpumem_alloc.h, until gpumem_resource_close. It outlives
+ * the script's handle and the Lua state, and any thread may use it. */
+gpumem_resource *gpumem_take_resource(struct lua_State *L, int index);
 
 #pragma GCC visibility pop
 

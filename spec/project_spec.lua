@@ -52,29 +52,55 @@ describe("an installation", function()
       pending("a sanitizer adds symbols of its own")
     end
     local module = support.prefix .. "/lib/lua/5.4/gpumem.so"
-    assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_wrap\nluaopen_gpumem\n",
+    assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_push_resource\ngpumem_take_resource\n"
+      .. "gpumem_wrap\nluaopen_gpumem\n",
       support.shell(support.command("nm", "-Dj", "--defined-only", module)).stdout)
     local dynamic = support.shell(support.command("readelf", "-d", module)).stdout
     assert.matches("NODELETE", dynamic)
     assert.matches("soname: [libgpumem.so.1]", dynamic, 1, true)
     assert.not_matches("liblua", dynamic)
+    local library = support.prefix .. "/lib/libgpumem_alloc.so.1"
+    assert.not_matches("lua", support.shell(support.command("nm", "-Dju", library)).stdout)
   end)
 end)
 
-describe("a folder of src/", function()
-  it("includes only the folders below it", function()
+describe("the code in src/", function()
+  local function grep(pattern)
+    return support.shell(support.command("grep", "-rE", "--include=*.[ch]", pattern, "src")).stdout
+  end
+
+  it("includes only its own folder and those below it", function()
     local rank = {}
     for position, folder in ipairs {
-      "base", "cache", "format", "driver", "ptx", "sim", "device", "probe", "log", "trace",
-      "memory", "exec", "ops", "binding",
+      "base", "cache", "driver", "ptx", "sim", "device", "kernel", "log", "memory", "api",
+      "format", "probe", "trace", "exec", "ops",
+      "binding/core", "binding", "binding/process", "binding/internal", "binding/luaopen",
     } do
       rank[folder] = position
     end
-    local includes = support.shell([[grep -rE '#include ("|<lua)' src]]).stdout
-    for line in includes:gmatch("[^\n]+") do
-      local folder, included = line:match("^src/(%w+)/"), line:match('"(%w+)/') or "binding"
-      assert.is_true(rank[included] <= rank[folder], line)
+    local function rank_of(path)
+      return rank[path:match("^%w+/%w+")] or rank[path:match("^%w+")]
     end
-    assert.matches("binding/binding.h", includes)
+    local includes = grep '#include ("|<lua)'
+    for line in includes:gmatch("[^\n]+") do
+      assert.is_true(rank_of(line:match('"(.*)"') or "binding/core") <= rank_of(line:sub(5)), line)
+    end
+    assert.matches("binding/core/core.h", includes)
+  end)
+
+  it("reaches the simulator's extras, and tells back ends apart, only in src/device", function()
+    local uses = grep "gm_sim_[a-z_]+\\(|->sim\\b|[=!]= GM_BACKEND_"
+    for line in uses:gmatch("[^\n]+") do
+      -- Two places start a software driver, and give it a name.
+      local starts = line:find("^src/device/device%.c") or line:find("^src/probe/probe%.c")
+      local call = line:match("gm_sim_([%l_]+)%(")
+      assert(line:find("^src/sim/") or line:find("^src/device/observer%.h")
+        or starts and (not call or call == "create" or call == "destroy" or call == "ordinal"), line)
+    end
+    assert.matches("observer.h", uses)
+  end)
+
+  it("places the pool's blocks without a call to the driver", function()
+    assert.not_matches("memory/pool/", grep "GM_CALL|GM_CU_|gm_cu_")
   end)
 end)

@@ -53,7 +53,8 @@ run_bench() {
   # Standard output is for the results alone.
   {
     need_build_packages libsqlite3-dev libopenblas0-pthread
-    BUILD_TARGET=benchmarks build_for_developers bench -DCMAKE_BUILD_TYPE=Release
+    BUILD_TARGET=benchmarks build_for_developers bench -DCMAKE_BUILD_TYPE=Release \
+      -DGPUMEM_ASSERTIONS=OFF
     use_cuda_toolkit
     peers=$(lua5.4 bench/run.lua --peers "${arguments[@]}")
     if grep -qx rmm <<<"$peers"; then

@@ -31,8 +31,8 @@ need_bundle_tools() {
 
 build_portable() {
   # Before glibc 2.34, a program that gets libpthread only by dlopen is not safe for threads.
-  BUILD_TARGET="gpumem lua_host host_calls fake_libcuda allocator_side bench_support $*" \
-    build portable -DGPUMEM_DEVELOPER=ON -DCMAKE_BUILD_TYPE=Release \
+  BUILD_TARGET="gpumem lua_host spec_hooks host_calls fake_libcuda allocator_side bench_support $*" \
+    build portable -DGPUMEM_DEVELOPER=ON -DGPUMEM_ASSERTIONS=OFF -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_COMPILER="$BUNDLE_TOOLS/bin/x86_64-conda-linux-gnu-gcc" \
     -DCMAKE_C_FLAGS="-D_GNU_SOURCE -include '$PWD/tools/bundle/old_glibc.h'" \
     -DCMAKE_EXE_LINKER_FLAGS="-Wl,--push-state,--no-as-needed,-lpthread,--pop-state" \
@@ -51,8 +51,8 @@ add_binaries() {
   local file
   # The standard interpreter needs readline. This host runs a script with the same library.
   add_binary build/portable/spec/c/lua_host bin/lua5.4
-  for file in lib/lua/5.4/gpumem.so spec/host/host_calls.so spec/c/fake/libcuda.so.1 \
-    bench/{allocator_side,bench_support.so}; do
+  for file in lib/libgpumem_alloc.so.1 lib/lua/5.4/gpumem{,_spec_hooks}.so \
+    spec/host/host_calls.so spec/c/fake/libcuda.so.1 bench/{allocator_side,bench_support.so}; do
     add_binary "build/portable/$file" "$file"
   done
   for file in lib/{liblua.so.5.4,libjansson.so.4,lua/5.4/lfs.so}; do

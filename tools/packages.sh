@@ -79,7 +79,8 @@ rock_from_source_rock() {
   use_rock source
 }
 
-# As docs/embedding.md says: with Lua as a shared library, then linked in, then from C++.
+# As docs/embedding.md says: with Lua as a shared library, then linked in, then from C++. Then
+# a program without Lua.
 build_hosts() {
   local example=$1 flags lua
   read -ra flags <<<"$(pkg-config --cflags lua5.4) $(pkg-config --cflags --libs gpumem)"
@@ -93,6 +94,9 @@ build_hosts() {
 int main() { luaL_requiref(luaL_newstate(), "gpumem", luaopen_gpumem, 0); }
 END
   ./host
+  read -ra flags <<<"$(pkg-config --cflags --libs gpumem_alloc)"
+  cc -std=c11 -o budget "$example/../alloc/budget.c" "${flags[@]}"
+  ./budget sim
 }
 
 debian_package() {

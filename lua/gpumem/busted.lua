@@ -63,20 +63,13 @@ end
 ---@param device gpumem.Device
 function checks.no_findings(device)
   demand_handle("no_findings", device, "device")
-  -- What an executor has only recorded may have bugs too.
-  for exec in next, internal.executors() do
-    local is_open, own = pcall(function() return exec.device end)
-    if is_open and own == device then
-      internal.submit(exec)
-    end
-  end
+  local fault = internal.audit.unseen_fault(device)
   local findings, lines = device:findings(), {}
   for i = 1, math.min(#findings, FINDINGS_SHOWN) do
     lines[i] = words.printable(findings[i].message)
   end
   local more = #findings - #lines + (findings --[[@as table]].omitted or 0)
   lines[#lines + 1] = more > 0 and ("and %d more findings"):format(more) or nil
-  local fault = internal.unseen_fault(device)
   lines[#lines + 1] = fault and words.printable_lines(fault) .. "; the spec never saw this fault"
   return #lines == 0, table.concat(lines, "\n")
 end

@@ -91,14 +91,13 @@ end
 ---@param json boolean
 ---@return fun(text: string): boolean?, string?
 local function open_output(json)
-  local descriptor = json and internal.divert_stdout()
+  local output = json and internal.divert_stdout() or io.stdout
   return function(text)
-    text = text:gsub("\n?$", "\n", 1)
-    if descriptor then
-      return internal.write_descriptor(descriptor, text)
+    local written, why = output:write((text:gsub("\n?$", "\n", 1)))
+    if not written then
+      return nil, why
     end
-    io.stdout:write(text)
-    return io.stdout:flush()
+    return output:flush()
   end
 end
 

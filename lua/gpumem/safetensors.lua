@@ -81,7 +81,7 @@ function File:load(exec, name, ...)
   if not entry then
     return nil, select(2, self:info(name))
   end
-  local storage, message, kind = system.load(self._handle, exec, entry, entry.offset)
+  local storage, message, kind = self._handle:load(exec, entry, entry.offset)
   if not storage then
     return values.fail_about(("tensor '%s'"):format(name), message, kind)
   end
@@ -135,7 +135,7 @@ local function check_contents(tensors, metadata)
   for name, tensor in pairs(tensors) do
     if type(name) ~= "string" then
       error("tensors are keyed by their names, not by " .. values.show(name), 3)
-    elseif type(tensor) ~= "function" and not system.is_storage(tensor) then
+    elseif type(tensor) ~= "function" and values.type_of(tensor) ~= "storage" then
       error(("tensor '%s' must be storage or a function, not %s"):format(name,
         values.show(tensor)), 3)
     end
@@ -165,11 +165,11 @@ local function spool_one(spool, name, make)
   local storage, message, kind = make()
   if storage == nil and type(message) == "string" then
     values.check_about(("tensor '%s'"):format(name), nil, message, kind)
-  elseif not system.is_storage(storage) then
+  elseif values.type_of(storage) ~= "storage" then
     error(("the function for tensor '%s' gave %s, not storage"):format(name,
       values.show(storage)), 0)
   end
-  values.check_about(("tensor '%s'"):format(name), system.append(spool, storage))
+  values.check_about(("tensor '%s'"):format(name), spool:append_storage(storage))
   return entry_of(name, storage --[[@as gpumem.Storage]])
 end
 
@@ -212,9 +212,9 @@ local function write(path, tensors, metadata)
   for _, entry in ipairs(layout.entries) do
     local source = sources[entry.name]
     if math.type(source) then
-      values.check(system.copy(output, spool, source, entry.bytes))
+      values.check(output:append_range(spool, source, entry.bytes))
     else
-      values.check_about(("tensor '%s'"):format(entry.name), system.append(output, source))
+      values.check_about(("tensor '%s'"):format(entry.name), output:append_storage(source))
     end
   end
   return values.check(output:commit())

@@ -55,6 +55,12 @@ target_include_directories(lua_host SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
 target_link_libraries(lua_host PRIVATE ${LUA_LIBRARY})
 set_target_properties(lua_host PROPERTIES ENABLE_EXPORTS ON)
 
+add_library(spec_hooks MODULE hooks.c)
+target_include_directories(spec_hooks SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
+target_link_libraries(spec_hooks PRIVATE gpumem_alloc gpumem_headers)
+set_target_properties(spec_hooks PROPERTIES PREFIX "" OUTPUT_NAME gpumem_spec_hooks
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lua/5.4)
+
 add_library(range_flock MODULE range_flock.c)
 
 add_library(fake_libcuda MODULE fake_libcuda.c)
@@ -62,13 +68,18 @@ target_include_directories(fake_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(fake_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY fake)
 
-add_library(contrary_libcuda MODULE contrary_libcuda.c)
-target_include_directories(contrary_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(contrary_libcuda PRIVATE STANDIN_PATH="$<TARGET_FILE:standin>")
-target_link_libraries(contrary_libcuda PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(contrary_libcuda standin)
-set_target_properties(contrary_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
-                      LIBRARY_OUTPUT_DIRECTORY contrary)
+# The sparse one lacks some optional calls.
+foreach(name contrary sparse)
+  add_library(${name}_libcuda MODULE contrary_libcuda.c)
+  target_include_directories(${name}_libcuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${name}_libcuda PRIVATE STANDIN_PATH="$<TARGET_FILE:standin>")
+  target_link_libraries(${name}_libcuda PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(${name}_libcuda standin)
+  set_target_properties(${name}_libcuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+                        LIBRARY_OUTPUT_DIRECTORY ${name})
+endforeach()
+target_link_options(sparse_libcuda PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/sparse_libcuda.map)
 
 # Fuzz targets are compiled in every developer build, so that they cannot rot; ./run fuzz links them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz_*.c)

@@ -8,7 +8,7 @@
 
 #include "base/size.h"
 #include "check.h"
-#include "device/image.h"
+#include "kernel/image.h"
 
 static void make_file(const char *name) {
     char path[PATH_MAX];

@@ -4,7 +4,7 @@
 #include "base/simd.h"
 #include "base/size.h"
 #include "check.h"
-#include "device/dtype.h"
+#include "kernel/dtype.h"
 #include "ops/prune/native.h"
 #include "ops/prune/select.h"
 

@@ -13,9 +13,9 @@ describe("compiling", function()
   local function compile(source, options)
     options = options or {}
     options.cache = options.cache == nil and cache or options.cache
-    local before = gpumem._internal.compilations()
+    local before = require("gpumem_spec_hooks").compilations()
     local module <close> = assert(device:compile(source, options))
-    return gpumem._internal.compilations() > before, tonumber(module.ptx:match(", (%d+);"))
+    return require("gpumem_spec_hooks").compilations() > before, tonumber(module.ptx:match(", (%d+);"))
   end
 
   local function header(name, text)
@@ -37,7 +37,7 @@ describe("compiling", function()
       local stream = sim:stream()
       local out = gpumem.resource.pool(sim):allocate(4, stream)
       assert(stream:launch(module:kernel("get", { "out" }), { grid = 1, block = 1 }, out))
-      print(gpumem._internal.compilations(), (string.unpack("i4", out:read())))
+      print(require("gpumem_spec_hooks").compilations(), (string.unpack("i4", out:read())))
     ]]):format("#include <cuda_fp16.h>\n" .. SOURCE)
     local variable = "XDG_CACHE_HOME=" .. support.quote(folder)
     assert.equal("1\t42\n", support.lua(script, variable).stdout)
@@ -69,7 +69,7 @@ describe("compiling", function()
       return support.lua(([[
         local gpumem = require "gpumem"
         assert(gpumem.simulator():compile(%q, { cache = %q }))
-        io.write(gpumem._internal.compilations())
+        io.write(require("gpumem_spec_hooks").compilations())
       ]]):format("#define VALUE 1\n" .. SOURCE, cache),
         "GPUMEM_NVRTC=" .. support.quote(copy)).stdout
     end

@@ -36,11 +36,16 @@ describe("storage", function()
   end)
 
   it("that is dropped is collected long before it fills the device", function()
-    local small <close> = assert(gpumem.executor(gpumem.simulator { memory = "1GiB" }))
-    for _ = 1, 40 do
-      assert(small:storage(16 << 20, "u8"))
-    end
-    assert.is_true(small.resource:stats().peak_live_bytes <= 96 << 20)
+    -- In a new process, since the pace also depends on what else a Lua state has been doing.
+    local peak = support.lua([[
+      local gpumem = require "gpumem"
+      local small <close> = assert(gpumem.executor(gpumem.simulator { memory = "1GiB" }))
+      for _ = 1, 40 do
+        assert(small:storage(16 << 20, "u8"))
+      end
+      print(small.resource:stats().peak_live_bytes)
+    ]]).stdout
+    assert.is_true(tonumber(peak) <= 96 << 20)
   end)
 
   for dtype, values in pairs {

@@ -1,4 +1,5 @@
-# The users of gpumem.h: the example host, and a Lua module through which the specs call it.
+# The users of the public headers: the examples, a test without Lua, and a Lua module through which
+# the specs call gpumem.h.
 set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR}/lib)
 include_directories(SYSTEM ${LUA_INCLUDE_DIR})
 
@@ -19,3 +20,17 @@ if(GPUMEM_CUDA_ROOT)
   target_include_directories(example_gpu_host SYSTEM PRIVATE ${GPUMEM_CUDA_ROOT}/include)
   target_link_libraries(example_gpu_host PRIVATE standin)
 endif()
+
+add_executable(example_budget ${PROJECT_SOURCE_DIR}/examples/alloc/budget.c)
+target_link_libraries(example_budget PRIVATE gpumem_alloc)
+
+add_executable(alloc_test alloc_test.c)
+target_include_directories(alloc_test PRIVATE ../c ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(alloc_test PRIVATE gpumem_alloc Threads::Threads ${CMAKE_DL_LIBS})
+foreach(device cpu sim cuda)
+  add_test(NAME alloc_on_${device} COMMAND alloc_test ${device}
+           ${PROJECT_SOURCE_DIR}/examples/traces/distilgpt2_train.csv)
+  # It prints nothing, and the stand-in driver prints its findings.
+  set_tests_properties(alloc_on_${device} PROPERTIES FAIL_REGULAR_EXPRESSION "." TIMEOUT 300
+      ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/standin;GPUMEM_STANDIN_FINDINGS=")
+endforeach()

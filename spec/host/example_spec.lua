@@ -57,6 +57,17 @@ describe("the example host", function()
   end)
 end)
 
+describe("the example without Lua", function()
+  it("keeps to its budget, and leaves a log that replays", function()
+    local folder = support.temp_path("budget")
+    local run = support.shell(("mkdir %s && cd %s && %s"):format(folder, folder,
+      support.command(support.prefix .. "/spec/host/example_budget", "sim")))
+    assert.same({ 0, "OutOfBudget: 100 MiB asked, 56 MiB of 256 MiB left\n" },
+      { run.status, run.stdout })
+    assert.matches("200 MiB", support.cli("replay", folder .. "/budget.csv").stdout)
+  end)
+end)
+
 describe("gpumem.h", function()
   for _, compiler in ipairs { "cc -xc -std=c11", "c++ -xc++ -std=c++11" } do
     it("stands alone under " .. compiler, function()

@@ -45,6 +45,66 @@ describe("a host program", function()
     open_device(support.device(5))
   end)
 
+  describe("that shares a resource with scripts", function()
+    local R, OK, OUT_OF_BUDGET, IN_USE, POISONED = gpumem.resource, 0, 2, 5, 6
+
+    for name, make in pairs {
+      pool = R.pool,
+      async = R.async,
+      direct = R.direct,
+      guard = function(on) return R.guard(R.pool(on), { quarantine = 2048 }) end,
+    } do
+      it("allocates from a script's " .. name .. ", under its budget and in its log", function()
+        local sink = gpumem.sink.memory()
+        local shared <close> = R.logging(R.budget(make(device), 1024), sink)
+        local handle = host.take(shared)
+        for _ = 1, 5 do
+          local pointer = host.allocate(handle, 1024)
+          support.fails("OutOfBudget", shared:allocate(1))
+          assert.equal(OK, host.free(handle, pointer))
+          local block <close> = assert(shared:allocate(1024))
+          assert(block:write "mine")
+          assert.equal(OUT_OF_BUDGET, select(2, host.allocate(handle, 1)))
+        end
+        assert.same({ "C", OK }, { sink:snapshot()[1].tag, host.close(handle) })
+      end)
+    end
+
+    it("gets one handle however often it asks, which outlives the script's", function()
+      local pool = R.pool(device)
+      local handle = host.take(pool)
+      assert.equal(handle, host.take(pool))
+      assert.equal(pool, host.give(handle))
+      local pointer = host.allocate(handle, 8)
+      pool:close()
+      collectgarbage()
+      assert.same({ OK, IN_USE, OK, OK },
+        { host.close(handle), host.close(handle), host.free(handle, pointer), host.close(handle) })
+    end)
+
+    it("has the same named devices as they do", function()
+      local pool <close> = host.give "sim"
+      local stream <close> = gpumem.device("sim"):stream()
+      assert(assert(pool:allocate(8, stream)):free())
+    end)
+
+    it("is told what is no resource", function()
+      support.raises("gpumem.resource expected, got gpumem.device", host.take, device)
+      support.raises("the resource is NULL", host.give, nil)
+    end)
+
+    it("can free and close after a fault", function()
+      local broken = gpumem.simulator()
+      local handle = host.take(R.pool(broken))
+      local pointer, faulting = host.allocate(handle, 8, true), gpumem.executor(broken)
+      assert(faulting:fault "trap" and faulting:flush())
+      assert.equal("poisoned", (broken:health()))
+      assert.equal(POISONED, select(2, host.allocate(handle, 8)))
+      host.free(handle, pointer)
+      assert.equal(OK, host.close(handle))
+    end)
+  end)
+
   after_each(function()
     exec:close()
     assert.same({}, device:findings())

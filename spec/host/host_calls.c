@@ -190,13 +190,63 @@ static int end_use(lua_State *L) {
     return gpumem_end_use(L) ? 0 : 3;
 }
 
+static int push_status(lua_State *L, gpumem_status status) {
+    lua_pushinteger(L, status);
+    return 1;
+}
+
+/* take(resource): the host's handle, as light userdata. */
+static int take(lua_State *L) {
+    lua_pushlightuserdata(L, gpumem_take_resource(L, 1));
+    return 1;
+}
+
+/* give(handle), or give(device name) for a new pool whose handle the host closes at once. */
+static int give(lua_State *L) {
+    gpumem_device *device = NULL;
+    gpumem_resource *made = NULL;
+    if (lua_isstring(L, 1)) {
+        gpumem_device_open(lua_tostring(L, 1), &device);
+        gpumem_pool_create(device, 0, &made);
+    }
+    gpumem_push_resource(L, made ? made : lua_touserdata(L, 1));
+    if (made) {
+        gpumem_resource_close(made);
+    }
+    return 1;
+}
+
+/* allocate(handle, bytes, [unused]): the pointer and the status. On a GPU it queues a fill, unless
+ * the memory is to be unused. */
+static int allocate(lua_State *L) {
+    void *pointer;
+    size_t bytes = (size_t)luaL_checkinteger(L, 2);
+    gpumem_status status = gpumem_allocate(lua_touserdata(L, 1), bytes, own_stream, "C", &pointer);
+    if (pointer && own_stream && !lua_toboolean(L, 3)) {
+        CUDA(L, cuMemsetD8Async, (uintptr_t)pointer, 1, bytes, own_stream);
+    }
+    lua_pushlightuserdata(L, pointer);
+    return 1 + push_status(L, status);
+}
+
+static int free_pointer(lua_State *L) {
+    return push_status(L, gpumem_free(lua_touserdata(L, 1), lua_touserdata(L, 2), own_stream));
+}
+
+static int close_resource(lua_State *L) {
+    return push_status(L, gpumem_resource_close(lua_touserdata(L, 1)));
+}
+
 __attribute__((visibility("default"))) int luaopen_host_calls(lua_State *L);
 
 int luaopen_host_calls(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"open_gpu", open_gpu}, {"close_gpu", close_gpu}, {"lend", lend}, {"releases", releases},
-        {"wrap", wrap},         {"read", read_memory},    {"copy", copy}, {"describe", describe},
-        {"end_use", end_use},   {"loans", count_loans},   {NULL, NULL},
+        {"open_gpu", open_gpu}, {"close_gpu", close_gpu}, {"lend", lend},
+        {"releases", releases}, {"wrap", wrap},           {"read", read_memory},
+        {"copy", copy},         {"describe", describe},   {"end_use", end_use},
+        {"loans", count_loans}, {"take", take},           {"give", give},
+        {"allocate", allocate}, {"free", free_pointer},   {"close", close_resource},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -20,7 +20,7 @@ before_each(function()
 end)
 
 after_each(function()
-  gpumem._internal.limit_simd()
+  require("gpumem_spec_hooks").limit_simd()
   exec:close()
   assert.same({}, device:findings())
 end)
@@ -57,7 +57,7 @@ end
 
 local function assert_near(expected, absolute, relative, like, operation)
   for _, level in ipairs(device:info().backend == "cpu" and SIMD_LEVELS or { "portable" }) do
-    if gpumem._internal.limit_simd(level) == level then
+    if require("gpumem_spec_hooks").limit_simd(level) == level then
       local output <close> = assert(operation())
       assert.same({ like.dtype, like.shape }, { output.dtype, output.shape })
       local near, why = reference.compare(expected, assert(output:read()), like.dtype, absolute,
@@ -117,7 +117,7 @@ describe("SiLU", function()
     local period = assert(host:upload(random_list(1021, 12)))
     local x = assert(host:upload(period:read_bytes():rep(4200)))
     for _, level in ipairs(SIMD_LEVELS) do
-      gpumem._internal.limit_simd(level)
+      require("gpumem_spec_hooks").limit_simd(level)
       local y <close> = assert(host:silu(x))
       assert.is_true(y:read_bytes() == host:silu(period):read_bytes():rep(4200), level)
     end

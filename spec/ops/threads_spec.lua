@@ -20,7 +20,7 @@ for i = 1, 3 * 150 * 37 do
   list[i] = math.sin(i)
 end
 for _, level in ipairs { "portable", "avx2", "avx512" } do
-  gpumem._internal.limit_simd(level)
+  require("gpumem_spec_hooks").limit_simd(level)
   for _, dtype in ipairs { "f32", "f16" } do
     local x = assert(exec:upload(list, { dtype = dtype, shape = { 3, 150, 37 } }))
     io.write(assert(exec:flash_attention(x, x, x, { causal = true }):read_bytes()))

@@ -7,7 +7,7 @@ describe("prune.layer", function()
   local on = layers.fixture(before_each, after_each)
 
   after_each(function()
-    gpumem._internal.limit_simd()
+    require("gpumem_spec_hooks").limit_simd()
   end)
 
   -- The norms are whole numbers, so that scores are exact and their ties are the reference's.
@@ -58,7 +58,7 @@ describe("prune.layer", function()
       it(("matches a plain %s for %s, ties included"):format(method, pattern), function()
         for i, dtype in ipairs { "f32", "f16", "bf16" } do
           for j, shape in ipairs(shapes) do
-            gpumem._internal.limit_simd((i + j) % 3 == 0 and "portable" or nil)
+            require("gpumem_spec_hooks").limit_simd((i + j) % 3 == 0 and "portable" or nil)
             compare(layers.random(shape[1], shape[2], j % 2 == 1 and 128 or 4),
               { method = method, pattern = pattern, target_sparsity = math.random(20, 80) / 100 },
               dtype, (i + j) % 4 == 0)

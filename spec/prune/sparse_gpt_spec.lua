@@ -21,7 +21,7 @@ describe("SparseGPT", function()
   end)
 
   after_each(function()
-    gpumem._internal.limit_simd()
+    require("gpumem_spec_hooks").limit_simd()
   end)
 
   local function assert_near(expected, actual, tolerance)
@@ -43,7 +43,7 @@ describe("SparseGPT", function()
   } do
     it(("follows the paper for %s in %s"):format(case.pattern, case.dtype), function()
       layers.need_openblas(pending)
-      gpumem._internal.limit_simd(case.simd)
+      require("gpumem_spec_hooks").limit_simd(case.simd)
       local weight = layers.random(case.rows, INPUTS, 128)
       local config =
         prune.config { method = "sparse_gpt", pattern = case.pattern, target_sparsity = 0.6 }

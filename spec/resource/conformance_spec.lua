@@ -12,7 +12,7 @@ local function logged(inner)
 end
 
 local function without_virtual_memory(seed)
-  return gpumem._internal.simulator_without_virtual_memory { seed = seed }
+  return gpumem._internal.test_device { seed = seed }
 end
 
 local stacks = {

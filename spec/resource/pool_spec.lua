@@ -217,7 +217,7 @@ describe("the pool", function()
   end
 
   it("without virtual memory, grows by segments and gives idle ones up under pressure", function()
-    local card = gpumem._internal.simulator_without_virtual_memory { memory = "100MiB" }
+    local card = gpumem._internal.test_device { memory = "100MiB" }
     local pool <close> = R.pool(card)
     local a, b = assert(pool:allocate("40MiB")), assert(pool:allocate("40MiB"))
     assert(a:free() and b:free())

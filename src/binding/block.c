@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "binding/device.h"
 
 static gm_lua_block *new_block(lua_State *L, gm_lua_state *state, gm_lua_block_kind kind,
                                int user_values) {
@@ -109,7 +110,7 @@ static gm_kind free_owned(lua_State *L, gm_lua_state *state, int index, gm_lua_b
     gm_block *block = handle->handle.object;
     handle->handle.object = NULL;
     let_go(L, state, index, handle);
-    gm_lua_note_origin_in(L, state, block->stream->device);
+    gm_lua_note_origin(L, block->stream->device);
     return gm_block_free(block, error);
 }
 
@@ -273,6 +274,28 @@ static int slice_block(lua_State *L) {
     return 1;
 }
 
+/* device:wrap */
+static int wrap(lua_State *L) {
+    gm_lua_device(L, 1);
+    uint64_t ptr = lua_islightuserdata(L, 2)
+                       ? (uintptr_t)lua_touserdata(L, 2)
+                       : (uint64_t)gm_lua_integer(L, 2, "ptr", 0, LUA_MAXINTEGER);
+    uint64_t bytes = gm_lua_size(L, 3, "bytes");
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
+    gm_error error;
+    if (ptr == 0 || ptr > GM_SIZE_MAX - bytes) {
+        gm_error_set(&error, GM_INVALID_ARGUMENT, "cannot wrap %s at %s", GM_SIZE(bytes),
+                     ptr == 0 ? "a null pointer" : "an address so high");
+        return gm_lua_failure(L, &error);
+    }
+    gm_block *block;
+    if (gm_block_wrap(gm_lua_device(L, 1), ptr, bytes, &block, &error) != GM_OK) {
+        return gm_lua_failure(L, &error);
+    }
+    gm_lua_adopt_block(handle, block);
+    return 1;
+}
+
 static int describe_block(lua_State *L) {
     const gm_lua_block *handle = gm_lua_handle(L, 1, GM_LUA_BLOCK);
     gm_text tag = tag_of(L, 1);
@@ -317,6 +340,7 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
 }
 
 void gm_lua_open_block(lua_State *L) {
+    static const gm_lua_function device_methods[] = {{"wrap", wrap, 3}, {0}};
     static const gm_lua_function methods[] = {
         {"free", free_block, 1},
         {"write", write_block, 3},
@@ -332,4 +356,5 @@ void gm_lua_open_block(lua_State *L) {
         .id = GM_LUA_BLOCK, .name = "gpumem.block", .methods = methods, .field = push_field};
     gm_lua_define(L, &type);
     gm_lua_open_keepers(L);
+    gm_lua_add_methods(L, GM_LUA_DEVICE, device_methods);
 }

@@ -5,7 +5,7 @@
  * the resource's handle or, in a slice, the whole block's; then come its keeper and the tag. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/core/core.h"
 
 typedef enum {
     GM_LUA_ALLOCATED,
@@ -63,6 +63,11 @@ gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_err
 /* What a finalizer does to the block at `index`. */
 void gm_lua_collect_block(lua_State *L, int index);
 
+/* The stream at `index`, or NULL for nil. */
+static inline gm_stream *gm_lua_optional_stream(lua_State *L, int index) {
+    return lua_isnoneornil(L, index) ? NULL : gm_lua_object(L, index, GM_LUA_STREAM);
+}
+
 /* keeper.c */
 
 /* For the new block on top; and for the one at the absolute `index` as it closes, which allocates
@@ -72,10 +77,3 @@ void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
                            const gm_lua_block *handle);
 
 void gm_lua_open_keepers(lua_State *L);
-
-/* use.c */
-
-int gm_lua_stream_use(lua_State *L);
-int gm_lua_prepare_block_use(lua_State *L);
-int gm_lua_finish_block_use(lua_State *L);
-int gm_lua_record_block_use(lua_State *L);

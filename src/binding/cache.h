@@ -1,7 +1,7 @@
 /* What the two kinds of cache handle have in common, and the one that device:compile uses. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/core/core.h"
 
 /* Checks the options at `index`, and gives their timeout in nanoseconds. */
 uint64_t gm_lua_lock_timeout(lua_State *L, int index);

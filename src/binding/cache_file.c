@@ -143,5 +143,5 @@ void gm_lua_open_cache_file(lua_State *L) {
                                      .describe = describe};
     static const gm_lua_function functions[] = {{"cache_file", open_file, 2}, {0}};
     gm_lua_define(L, &type);
-    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    gm_lua_export(L, GM_LUA_PUBLIC, NULL, functions);
 }

@@ -2,31 +2,8 @@
  * until the sink has ended and its last record is delivered. */
 #include <stdio.h>
 
-#include "binding/binding.h"
+#include "binding/sink.h"
 #include "log/mailbox.h"
-
-int gm_lua_new_callback_sink(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TFUNCTION);
-    gm_lua_state *state = gm_lua_state_of(L);
-    if (state->closed) {
-        return luaL_error(L, "the Lua state is closing");
-    }
-    gm_handle *handle = gm_lua_new(L, GM_LUA_SINK, sizeof *handle, 0);
-    lua_pushvalue(L, 1);
-    int address = luaL_ref(L, LUA_REGISTRYINDEX);
-    if (state->mailbox == NULL) {
-        state->mailbox = gm_mailbox_create();
-    }
-    gm_error error;
-    gm_sink *sink = NULL;
-    gm_kind kind = state->mailbox ? gm_mailbox_sink_create(state->mailbox, address, &sink, &error)
-                                  : gm_fail_host_memory(&error);
-    if (kind != GM_OK) {
-        luaL_unref(L, LUA_REGISTRYINDEX, address);
-    }
-    handle->object = sink;
-    return gm_lua_top_or_failure(L, kind, &error);
-}
 
 static int open_letter(lua_State *L) {
     const gm_letter *letter = lua_touserdata(L, 1);
@@ -55,9 +32,10 @@ static void deliver_letter(lua_State *L, gm_letter *letter) {
     lua_pop(L, 1);
 }
 
-void gm_lua_deliver(lua_State *L, gm_lua_state *state) {
-    if (state->mailbox == NULL || state->delivering || gm_lua_is_in_finalizer(L) ||
-        !lua_checkstack(L, 3)) {
+/* Hands the waiting records to their callbacks, if that is allowed now. It does not raise. */
+static void deliver(lua_State *L) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    if (state->delivering || gm_lua_is_in_finalizer(L) || !lua_checkstack(L, 3)) {
         return;
     }
     state->delivering = true;
@@ -70,4 +48,33 @@ void gm_lua_deliver(lua_State *L, gm_lua_state *state) {
         }
     }
     state->delivering = false;
+}
+
+static int new_callback_sink(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    gm_lua_state *state = gm_lua_state_of(L);
+    if (state->closed) {
+        return luaL_error(L, "the Lua state is closing");
+    }
+    gm_handle *handle = gm_lua_new(L, GM_LUA_SINK, sizeof *handle, 0);
+    lua_pushvalue(L, 1);
+    int address = luaL_ref(L, LUA_REGISTRYINDEX);
+    if (state->mailbox == NULL) {
+        state->mailbox = gm_mailbox_create();
+        state->deliver = deliver;
+    }
+    gm_error error;
+    gm_sink *sink = NULL;
+    gm_kind kind = state->mailbox ? gm_mailbox_sink_create(state->mailbox, address, &sink, &error)
+                                  : gm_fail_host_memory(&error);
+    if (kind != GM_OK) {
+        luaL_unref(L, LUA_REGISTRYINDEX, address);
+    }
+    handle->object = sink;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+void gm_lua_open_callback(lua_State *L) {
+    static const gm_lua_function functions[] = {{"callback", new_callback_sink, 1}, {0}};
+    gm_lua_export(L, GM_LUA_PUBLIC, "sink", functions);
 }

@@ -1,6 +1,6 @@
 /* gpumem.resource.*: the functions that make resources. */
 #include "base/size.h"
-#include "binding/binding.h"
+#include "binding/device.h"
 
 /* A call goes down the stack by recursion. */
 enum {
@@ -115,5 +115,5 @@ void gm_lua_open_constructors(lua_State *L) {
         {"logging", new_logging, 2}, {"guard", new_guard, 2},
         {"faulty", new_faulty, 2},   {0},
     };
-    gm_lua_export(L, GM_LUA_MODULE, "resource", functions);
+    gm_lua_export(L, GM_LUA_PUBLIC, "resource", functions);
 }

@@ -2,11 +2,9 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "binding/audit.h"
-#include "binding/block.h"
-#include "device/faults.h"
-#include "device/pools.h"
+#include "binding/device.h"
 #include "device/registry.h"
+#include "exec/lease.h"
 
 gm_device *gm_lua_device(lua_State *L, int index) {
     gm_device *device = gm_device_latest(gm_lua_object(L, index, GM_LUA_DEVICE));
@@ -109,11 +107,11 @@ static int health(lua_State *L) {
 
 static int pools(lua_State *L) {
     gm_device *device = self(L);
-    if (gm_pools_count(device).has_sentinel) {
+    if (gm_lease_count(device).has_sentinel) {
         gm_error ignored; /* poison is noted on the way, and nothing else is asked for */
         gm_device_synchronize_hidden(device, &ignored);
     }
-    gm_pool_counts counts = gm_pools_count(device);
+    gm_lease_counts counts = gm_lease_count(device);
     gm_error poison;
     bool is_poisoned = gm_device_check_poison(device, &poison) != GM_OK;
     lua_createtable(L, 0, 3);
@@ -138,26 +136,6 @@ static int same_device(lua_State *L) {
     return 1;
 }
 
-/* The message of a fault that no script has seen, or nothing. */
-static int unseen_fault(lua_State *L) {
-    const gm_error *fault = gm_faults_find_unseen(gm_lua_object(L, 1, GM_LUA_DEVICE));
-    lua_pushstring(L, fault ? fault->message : NULL);
-    return 1;
-}
-
-/* Counts a simulator's leaked handles by their nouns. */
-static int vacate(lua_State *L) {
-    gm_device *device = self(L);
-    luaL_argexpected(L, device->sim, 1, "simulator");
-    gm_sim_handles made = gm_device_vacate(device);
-    lua_newtable(L);
-    gm_lua_set_integer(L, "stream", made.streams);
-    gm_lua_set_integer(L, "event", made.events);
-    gm_lua_set_integer(L, "module", made.modules);
-    gm_lua_set_integer(L, "memory pool", made.memory_pools);
-    return 1;
-}
-
 static int synchronize(lua_State *L) {
     gm_device *device = self(L);
     gm_error error;
@@ -178,27 +156,6 @@ static int new_stream(lua_State *L) {
     return gm_lua_top_or_failure(L, kind, &error);
 }
 
-static int wrap(lua_State *L) {
-    self(L);
-    uint64_t ptr = lua_islightuserdata(L, 2)
-                       ? (uintptr_t)lua_touserdata(L, 2)
-                       : (uint64_t)gm_lua_integer(L, 2, "ptr", 0, LUA_MAXINTEGER);
-    uint64_t bytes = gm_lua_size(L, 3, "bytes");
-    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
-    gm_error error;
-    if (ptr == 0 || ptr > GM_SIZE_MAX - bytes) {
-        gm_error_set(&error, GM_INVALID_ARGUMENT, "cannot wrap %s at %s", GM_SIZE(bytes),
-                     ptr == 0 ? "a null pointer" : "an address so high");
-        return gm_lua_failure(L, &error);
-    }
-    gm_block *block;
-    if (gm_block_wrap(self(L), ptr, bytes, &block, &error) != GM_OK) {
-        return gm_lua_failure(L, &error);
-    }
-    gm_lua_adopt_block(handle, block);
-    return 1;
-}
-
 static void push_finding(lua_State *L, const gm_finding *finding) {
     lua_createtable(L, 0, 5);
     gm_lua_set_string(L, "kind", gm_finding_name(finding->kind));
@@ -217,10 +174,7 @@ static void push_finding(lua_State *L, const gm_finding *finding) {
 
 /* Work that is still queued on a simulator has to run before its findings can be known. */
 static void settle(lua_State *L) {
-    gm_device *device = self(L);
-    if (device->sim) {
-        gm_sim_settle(device->sim);
-    }
+    gm_observer_settle(self(L));
 }
 
 static gm_findings *own_findings(lua_State *L) {
@@ -282,13 +236,8 @@ void gm_lua_open_device(lua_State *L) {
         {"__eq", same_device, GM_LUA_ANY},
         {"synchronize", synchronize, 1},
         {"stream", new_stream, 1},
-        {"wrap", wrap, 3},
-        {"load_ptx", gm_lua_load_ptx, 2},
-        {"compile", gm_lua_compile, 3},
         {"findings", findings, 1},
         {"clear_findings", clear_findings, 1},
-        {"inject", gm_lua_inject, 2},
-        {"calls", gm_lua_calls, 1},
         {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_DEVICE,
@@ -299,9 +248,6 @@ void gm_lua_open_device(lua_State *L) {
                                      .describe = describe};
     static const gm_lua_function functions[] = {
         {"device", find_device, 1}, {"devices", list_devices, 0}, {0}};
-    static const gm_lua_function internal[] = {
-        {"unseen_fault", unseen_fault, GM_LUA_ANY}, {"vacate", vacate, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
-    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
-    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    gm_lua_export(L, GM_LUA_PUBLIC, NULL, functions);
 }

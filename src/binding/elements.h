@@ -2,7 +2,7 @@
  * value is InvalidArgument. Indices are absolute. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/core/core.h"
 #include "exec/tensor.h"
 
 /* The dtype named at `index`. For nil it is `fallback`, or f32 if that is NULL. */

@@ -1,7 +1,7 @@
 /* The object behind an event's handle. It is recorded once, and keeps its device alive. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/core/core.h"
 #include "exec/batch.h"
 
 typedef struct {

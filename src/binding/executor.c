@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "binding/audit.h"
 #include "binding/block.h"
+#include "binding/device.h"
 #include "binding/elements.h"
 #include "binding/event.h"
-#include "binding/storage.h"
+#include "binding/executor.h"
 #include "ops/fault/fault.h"
 
 gm_executor *gm_lua_executor(lua_State *L, int index) {
@@ -16,14 +16,12 @@ gm_executor *gm_lua_executor(lua_State *L, int index) {
     return executor;
 }
 
-/* Gives a table whose weak keys are the executors made in this Lua state. */
-static int push_executors(lua_State *L) {
+void gm_lua_push_executors(lua_State *L) {
     if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, "gpumem.executors")) {
         lua_newtable(L);
         gm_lua_set_string(L, "__mode", "k");
         lua_setmetatable(L, -2);
     }
-    return 1;
 }
 
 static int new_executor(lua_State *L) {
@@ -40,7 +38,7 @@ static int new_executor(lua_State *L) {
         lua_gc(L, LUA_GCCOLLECT);
     }
     gm_handle *handle = gm_lua_new(L, GM_LUA_EXECUTOR, sizeof *handle, 0);
-    push_executors(L);
+    gm_lua_push_executors(L);
     lua_pushvalue(L, -2);
     lua_pushboolean(L, true);
     lua_rawset(L, -3);
@@ -228,19 +226,9 @@ static int collect(lua_State *L) {
         if (gm_executor_drain(executor, &error) != GM_OK) {
             gm_device_defer(gm_executor_device(executor), &error);
         }
-        gm_sim_hide();
+        gm_observer_hide();
         gm_lua_close(L, handle, GM_LUA_EXECUTOR);
-        gm_sim_unhide();
-    }
-    return 0;
-}
-
-/* Submits what is recorded. It is not the script's call, so the script is not told of a fault. */
-static int submit(lua_State *L) {
-    gm_executor *executor = gm_lua_object(L, 1, GM_LUA_EXECUTOR);
-    gm_error error;
-    if (gm_executor_drain(executor, &error) != GM_OK) {
-        gm_device_defer(gm_executor_device(executor), &error);
+        gm_observer_unhide();
     }
     return 0;
 }
@@ -273,17 +261,9 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 
 void gm_lua_open_executor(lua_State *L) {
     static const gm_lua_function methods[] = {
-        {"upload", upload, 3},
-        {"storage", storage, 4},
-        {"adopt", adopt, 3},
-        {"launch", gm_lua_executor_launch, GM_LUA_ANY},
-        {"flush", flush, 1},
-        {"synchronize", synchronize, 1},
-        {"capture", gm_lua_capture, 2},
-        {"fault", fault, 2},
-        {"close", close_executor, 1},
-        {"__gc", collect, GM_LUA_ANY},
-        {0},
+        {"upload", upload, 3},        {"storage", storage, 4},         {"adopt", adopt, 3},
+        {"flush", flush, 1},          {"synchronize", synchronize, 1}, {"fault", fault, 2},
+        {"close", close_executor, 1}, {"__gc", collect, GM_LUA_ANY},   {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_EXECUTOR,
                                      .name = "gpumem.executor",
@@ -292,9 +272,6 @@ void gm_lua_open_executor(lua_State *L) {
                                      .describe = describe,
                                      .field = push_field};
     static const gm_lua_function functions[] = {{"executor", new_executor, 2}, {0}};
-    static const gm_lua_function internal[] = {
-        {"executors", push_executors, GM_LUA_ANY}, {"submit", submit, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
-    gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
-    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    gm_lua_export(L, GM_LUA_PUBLIC, NULL, functions);
 }

@@ -2,8 +2,10 @@
  * gm_lua_state among its upvalues. */
 #include <stdio.h>
 
+#include "api/api.h"
 #include "base/size.h"
 #include "binding/block.h"
+#include "binding/device.h"
 #include "binding/storage.h"
 #include "exec/host_use.h"
 
@@ -31,16 +33,21 @@ typedef struct {
     bool is_taken; /* by a block, which will release the memory */
 } wrap_request;
 
+/* Pushes `function`, with the module loaded and the request as its first argument. */
+static void push_call(lua_State *L, lua_CFunction function, void *request) {
+    luaL_checkstack(L, ROOM, NULL);
+    lua_pushcfunction(L, luaopen_gpumem);
+    lua_call(L, 0, 0);
+    gm_lua_push_function(L, function);
+    lua_pushlightuserdata(L, request);
+}
+
 /* Calls `function` with the request and the value at `index`, and gives the number of its results.
  * It gives none for a value of the wrong type, which only the host's frame can blame. */
 static int try_call(lua_State *L, lua_CFunction function, void *request, int index) {
     int top = lua_gettop(L);
     if (lua_type(L, index) == LUA_TUSERDATA) {
-        luaL_checkstack(L, ROOM, NULL);
-        lua_pushcfunction(L, luaopen_gpumem);
-        lua_call(L, 0, 0);
-        gm_lua_push_function(L, function);
-        lua_pushlightuserdata(L, request);
+        push_call(L, function, request);
         lua_pushvalue(L, index);
         lua_call(L, 2, LUA_MULTRET);
     }
@@ -74,7 +81,7 @@ static gm_kind find_memory(lua_State *L, gm_host_use *use, gm_error *error) {
 static gpumem_use describe_use(const gm_host_use *use) {
     const gm_device *device = use->stream->device;
     gpumem_use shown = {use->data, use->bytes, GPUMEM_ON_HOST, device->ordinal, NULL, NULL};
-    if (device->backend == GM_BACKEND_CUDA) {
+    if (device->is_gpu) {
         shown.place = GPUMEM_ON_GPU;
         shown.stream = use->guest ? use->guest : use->stream->handle;
         shown.context = device->context;
@@ -195,6 +202,36 @@ int gpumem_wrap(lua_State *L, int device, gpumem_place place, void *data, size_t
         return lua_error(L);
     }
     return lua_gettop(L) > top ? request.is_taken : luaL_typeerror(L, device, "gpumem.device");
+}
+
+static int push_resource(lua_State *L) {
+    gm_lua_push_shared(L, GM_LUA_RESOURCE, lua_touserdata(L, REQUEST));
+    return 1;
+}
+
+void gpumem_push_resource(lua_State *L, gpumem_resource *resource) {
+    if (resource == NULL) {
+        luaL_error(L, "gpumem_push_resource: the resource is NULL");
+        return;
+    }
+    push_call(L, push_resource, resource->resource);
+    lua_call(L, 1, 1);
+}
+
+static int take_resource(lua_State *L) {
+    if (!gm_lua_test(L, SUBJECT, GM_LUA_RESOURCE)) {
+        return 0;
+    }
+    gm_resource *resource = gm_lua_object(L, SUBJECT, GM_LUA_RESOURCE);
+    gm_error error;
+    return gm_lua_result(L, gm_api_open(resource, lua_touserdata(L, REQUEST), &error), &error);
+}
+
+gpumem_resource *gpumem_take_resource(lua_State *L, int index) {
+    gpumem_resource *taken = NULL;
+    call(L, take_resource, (void *)&taken, index, "gpumem.resource");
+    lua_pop(L, taken ? 1 : 0);
+    return taken;
 }
 
 static void abandon(void *object) {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "binding/binding.h"
-#include "device/kernel.h"
+#include "binding/core/core.h"
+#include "kernel/kernel.h"
 
 enum {
     MODULE = 1,
@@ -27,8 +27,8 @@ static gm_parameter parameter_at(lua_State *L, lua_Integer position) {
     return parameter;
 }
 
-int gm_lua_new_kernel(lua_State *L) {
-    gm_lua_object(L, MODULE, GM_LUA_CODE);
+static int new_kernel(lua_State *L) {
+    gm_lua_object(L, MODULE, GM_LUA_MODULE);
     gm_text name = gm_lua_text(L, NAME);
     luaL_checktype(L, SIGNATURE, LUA_TTABLE);
     size_t count = gm_lua_list_length(L, SIGNATURE, "the signature");
@@ -37,7 +37,7 @@ int gm_lua_new_kernel(lua_State *L) {
         signature[i] = parameter_at(L, (lua_Integer)i + 1);
     }
     gm_handle *handle = gm_lua_new(L, GM_LUA_KERNEL, sizeof *handle, 0);
-    gm_module *module = gm_lua_object(L, MODULE, GM_LUA_CODE);
+    gm_module *module = gm_lua_object(L, MODULE, GM_LUA_MODULE);
     gm_error error;
     gm_kernel *kernel = NULL;
     gm_kind kind = gm_kernel_create(module, name, signature, count, &kernel, &error);
@@ -73,6 +73,7 @@ static void release(void *kernel) {
 }
 
 void gm_lua_open_kernel(lua_State *L) {
+    static const gm_lua_function module_methods[] = {{"kernel", new_kernel, 3}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_KERNEL,
                                      .name = "gpumem.kernel",
                                      .release = release,
@@ -80,4 +81,5 @@ void gm_lua_open_kernel(lua_State *L) {
                                      .describe = describe,
                                      .field = push_field};
     gm_lua_define(L, &type);
+    gm_lua_add_methods(L, GM_LUA_MODULE, module_methods);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "binding/block.h"
-#include "binding/storage.h"
+#include "binding/executor.h"
 #include "exec/operation.h"
 
 enum {
@@ -189,12 +189,20 @@ static gm_kind launch(lua_State *L, gm_lua_type_id self, gm_error *error) {
     return kind;
 }
 
-int gm_lua_stream_launch(lua_State *L) {
+static int stream_launch(lua_State *L) {
     gm_error error;
     return gm_lua_result(L, launch(L, GM_LUA_STREAM, &error), &error);
 }
 
-int gm_lua_executor_launch(lua_State *L) {
+static int executor_launch(lua_State *L) {
     gm_error error;
     return gm_lua_result(L, launch(L, GM_LUA_EXECUTOR, &error), &error);
+}
+
+void gm_lua_open_launch(lua_State *L) {
+    static const gm_lua_function stream_methods[] = {{"launch", stream_launch, GM_LUA_ANY}, {0}};
+    static const gm_lua_function executor_methods[] = {{"launch", executor_launch, GM_LUA_ANY},
+                                                       {0}};
+    gm_lua_add_methods(L, GM_LUA_STREAM, stream_methods);
+    gm_lua_add_methods(L, GM_LUA_EXECUTOR, executor_methods);
 }

@@ -1,5 +1,5 @@
 /* The executor's built-in operations that make new storage: SiLU and attention. */
-#include "binding/storage.h"
+#include "binding/executor.h"
 #include "ops/attention/attention.h"
 #include "ops/silu/silu.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "binding/event.h"
-#include "binding/storage.h"
+#include "binding/executor.h"
 
 enum {
     EXECUTOR = 1,
@@ -24,7 +24,7 @@ static void abandon(lua_State *L, gm_plan *plan, int message) {
     gm_plan_free(plan, cause, false);
 }
 
-int gm_lua_capture(lua_State *L) {
+static int capture(lua_State *L) {
     gm_lua_executor(L, EXECUTOR);
     luaL_checktype(L, FUNCTION, LUA_TFUNCTION);
     lua_settop(L, FUNCTION);
@@ -84,6 +84,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
 }
 
 void gm_lua_open_plan(lua_State *L) {
+    static const gm_lua_function executor_methods[] = {{"capture", capture, 2}, {0}};
     static const gm_lua_function methods[] = {
         {"submit", submit, 1}, {"__gc", collect, GM_LUA_ANY}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_PLAN,
@@ -92,4 +93,5 @@ void gm_lua_open_plan(lua_State *L) {
                                      .release = release,
                                      .describe = describe};
     gm_lua_define(L, &type);
+    gm_lua_add_methods(L, GM_LUA_EXECUTOR, executor_methods);
 }

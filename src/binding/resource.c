@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "binding/audit.h"
 #include "binding/block.h"
 
 static gm_resource *self(lua_State *L) {
@@ -12,7 +11,7 @@ static gm_resource *self(lua_State *L) {
 static inline gm_kind attempt(lua_State *L, gm_lua_state *state, gm_resource *resource,
                               const gm_request *request, gm_lua_block *handle, gm_error *error) {
     GM_TRY(gm_device_check_deferred(gm_resource_device(resource), error));
-    gm_lua_note_origin_in(L, state, gm_resource_device(resource));
+    gm_lua_note_origin(L, gm_resource_device(resource));
     gm_block *block;
     GM_TRY(gm_resource_allocate(resource, request, &block, error));
     gm_lua_adopt_block(handle, block);
@@ -151,7 +150,10 @@ static int supports_block_use_tracking(lua_State *L) {
 
 static int dropped_records(lua_State *L) {
     self(L);
-    gm_lua_deliver(L, gm_lua_state_of(L));
+    const gm_lua_state *state = gm_lua_state_of(L);
+    if (state->mailbox) {
+        state->deliver(L);
+    }
     uint64_t count;
     gm_drop_reason reason;
     if (!gm_resource_dropped_records(self(L), &count, &reason)) {
@@ -199,9 +201,6 @@ void gm_lua_open_resource(lua_State *L) {
         {"device_ordinal", device_ordinal, 1},
         {"stats", stats, 1},
         {"live", live, 1},
-        {"prepare_block_use", gm_lua_prepare_block_use, 4},
-        {"finish_block_use", gm_lua_finish_block_use, 4},
-        {"record_block_use", gm_lua_record_block_use, 3},
         {"supports_block_use_tracking", supports_block_use_tracking, 1},
         {"dropped_records", dropped_records, 1},
         {0},

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "binding/audit.h"
+#include "binding/device.h"
 #include "device/registry.h"
 
 #define LARGEST_CARD (16384 * GM_GIB)
@@ -46,42 +46,17 @@ static int new_simulator(lua_State *L) {
     return open_simulator(L, true);
 }
 
-static int new_simulator_without_virtual_memory(lua_State *L) {
-    return open_simulator(L, false);
+/* For specs. ("cpu") gives a cpu device that ends with its last handle, and (options) a simulator
+ * without virtual memory management. */
+static int new_test_device(lua_State *L) {
+    return lua_isstring(L, 1) ? open_device(L, gm_cpu_defaults()) : open_simulator(L, false);
 }
 
-/* For tests: a cpu device that ends with its last handle. */
-static int new_private_cpu(lua_State *L) {
-    return open_device(L, gm_cpu_defaults());
-}
-
-void gm_lua_note_origin(lua_State *L, gm_device *device) {
-    gm_lua_note_origin_in(L, gm_lua_state_of(L), device);
-}
-
-void gm_lua_note_origin_in(lua_State *L, const gm_lua_state *state, gm_device *device) {
-    gm_lua_audit_device(L, state, device);
-    if (device->backend != GM_BACKEND_SIM) {
-        return;
-    }
-    lua_Debug frame;
-    for (int level = 1; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++) {
-        if (frame.currentline > 0) {
-            gm_sim_set_origin(frame.source[0] == '@' ? frame.source + 1 : frame.short_src,
-                              frame.currentline);
-            return;
-        }
-    }
-    gm_sim_set_origin("", 0);
-}
-
-static gm_kind find_simulator(lua_State *L, gm_sim **sim, gm_error *error) {
-    const gm_device *device = gm_lua_device(L, 1);
-    if (device->backend != GM_BACKEND_SIM) {
+static gm_kind check_is_simulator(const gm_device *device, gm_error *error) {
+    if (!gm_observer_is_checking(device)) {
         return gm_fail(error, GM_UNSUPPORTED, "only a simulator can do this, and the device is %s",
                        gm_backend_name(device->backend));
     }
-    *sim = device->sim;
     return GM_OK;
 }
 
@@ -123,26 +98,26 @@ static gm_sim_injection injection_at(lua_State *L) {
     return injection;
 }
 
-int gm_lua_inject(lua_State *L) {
+static int inject(lua_State *L) {
     gm_lua_device(L, 1);
     gm_sim_injection injection = injection_at(L);
     gm_error error;
-    gm_sim *sim = NULL;
-    gm_kind kind = find_simulator(L, &sim, &error);
-    if (kind == GM_OK && !gm_sim_inject(sim, injection)) {
+    const gm_device *device = gm_lua_device(L, 1);
+    gm_kind kind = check_is_simulator(device, &error);
+    if (kind == GM_OK && !gm_observer_inject(device, injection)) {
         kind = gm_fail_host_memory(&error);
     }
     return gm_lua_result(L, kind, &error);
 }
 
-int gm_lua_calls(lua_State *L) {
+static int calls(lua_State *L) {
     gm_error error;
-    gm_sim *sim = NULL;
-    if (find_simulator(L, &sim, &error) != GM_OK) {
+    const gm_device *device = gm_lua_device(L, 1);
+    if (check_is_simulator(device, &error) != GM_OK) {
         return gm_lua_failure(L, &error);
     }
     uint64_t counts[GM_CALL_COUNT];
-    gm_sim_calls(sim, counts);
+    gm_observer_count_calls(device, counts);
     lua_newtable(L);
     for (gm_call call = 0; call < GM_CALL_COUNT; call++) {
         if (counts[call] > 0) {
@@ -153,11 +128,11 @@ int gm_lua_calls(lua_State *L) {
 }
 
 void gm_lua_open_simulator(lua_State *L) {
+    static const gm_lua_function device_methods[] = {
+        {"inject", inject, 2}, {"calls", calls, 1}, {0}};
     static const gm_lua_function functions[] = {{"simulator", new_simulator, 1}, {0}};
-    static const gm_lua_function internal[] = {
-        {"simulator_without_virtual_memory", new_simulator_without_virtual_memory, GM_LUA_ANY},
-        {"private_cpu", new_private_cpu, GM_LUA_ANY},
-        {0}};
-    gm_lua_export(L, GM_LUA_MODULE, NULL, functions);
+    static const gm_lua_function internal[] = {{"test_device", new_test_device, 1}, {0}};
+    gm_lua_export(L, GM_LUA_PUBLIC, NULL, functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
+    gm_lua_add_methods(L, GM_LUA_DEVICE, device_methods);
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "binding/binding.h"
+#include "binding/sink.h"
 
 void gm_lua_push_record(lua_State *L, const gm_record *record) {
     lua_createtable(L, 0, 13);
@@ -207,16 +207,11 @@ void gm_lua_open_sink(lua_State *L) {
                                      .retain = retain,
                                      .describe = describe};
     static const gm_lua_function functions[] = {
-        {"memory", new_memory, 0},
-        {"ring", new_ring, 1},
-        {"null", new_null, 0},
-        {"csv", new_csv, 1},
-        {"jsonl", new_jsonl, 1},
-        {"callback", gm_lua_new_callback_sink, 1},
-        {0},
+        {"memory", new_memory, 0}, {"ring", new_ring, 1},   {"null", new_null, 0},
+        {"csv", new_csv, 1},       {"jsonl", new_jsonl, 1}, {0},
     };
     static const gm_lua_function internal[] = {{"prefix_sink", new_prefix_sink, GM_LUA_ANY}, {0}};
     gm_lua_define(L, &type);
-    gm_lua_export(L, GM_LUA_MODULE, "sink", functions);
+    gm_lua_export(L, GM_LUA_PUBLIC, "sink", functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

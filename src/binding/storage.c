@@ -8,6 +8,7 @@
 
 #include "base/size.h"
 #include "binding/block.h"
+#include "binding/device.h"
 #include "binding/elements.h"
 
 typedef struct {

@@ -8,10 +8,6 @@
 
 #define LONGEST_DELAY_MS 3600000.0
 
-gm_stream *gm_lua_optional_stream(lua_State *L, int index) {
-    return lua_isnoneornil(L, index) ? NULL : gm_lua_object(L, index, GM_LUA_STREAM);
-}
-
 static gm_stream *self(lua_State *L) {
     return gm_lua_object(L, 1, GM_LUA_STREAM);
 }
@@ -147,8 +143,6 @@ void gm_lua_open_stream(lua_State *L) {
         {"write", write_string, 3},
         {"copy", copy, 3},
         {"delay", delay, 2},
-        {"launch", gm_lua_stream_launch, GM_LUA_ANY},
-        {"use", gm_lua_stream_use, 3},
         {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_STREAM,

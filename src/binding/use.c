@@ -39,15 +39,15 @@ static int resource_step(lua_State *L, use_step step, gm_access access) {
     return gm_lua_result(L, step_through_resource(L, step, access, &error), &error);
 }
 
-int gm_lua_prepare_block_use(lua_State *L) {
+static int prepare_block_use(lua_State *L) {
     return resource_step(L, gm_block_prepare, access_at(L, 4));
 }
 
-int gm_lua_finish_block_use(lua_State *L) {
+static int finish_block_use(lua_State *L) {
     return resource_step(L, gm_block_finish, access_at(L, 4));
 }
 
-int gm_lua_record_block_use(lua_State *L) {
+static int record_block_use(lua_State *L) {
     return resource_step(L, gm_block_finish, GM_ACCESS_READ);
 }
 
@@ -114,7 +114,7 @@ static int finish_use(lua_State *L, int status) {
     return kind == GM_OK && results > 0 ? results : gm_lua_result(L, kind, &error);
 }
 
-int gm_lua_stream_use(lua_State *L) {
+static int stream_use(lua_State *L) {
     static const char *const keys[] = {"read", "write", NULL};
     gm_lua_object(L, STREAM, GM_LUA_STREAM);
     luaL_checktype(L, LISTS, LUA_TTABLE);
@@ -135,4 +135,14 @@ int gm_lua_stream_use(lua_State *L) {
     lua_pushvalue(L, FUNCTION);
     /* It may not yield: a coroutine that was never resumed would leave the uses unfinished. */
     return finish_use(L, lua_pcall(L, 0, LUA_MULTRET, 0));
+}
+
+void gm_lua_open_use(lua_State *L) {
+    static const gm_lua_function resource_methods[] = {{"prepare_block_use", prepare_block_use, 4},
+                                                       {"finish_block_use", finish_block_use, 4},
+                                                       {"record_block_use", record_block_use, 3},
+                                                       {0}};
+    static const gm_lua_function stream_methods[] = {{"use", stream_use, 3}, {0}};
+    gm_lua_add_methods(L, GM_LUA_RESOURCE, resource_methods);
+    gm_lua_add_methods(L, GM_LUA_STREAM, stream_methods);
 }

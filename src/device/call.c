@@ -13,7 +13,7 @@ uint64_t gm_device_calls_made(void) {
 
 void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use) {
     uint64_t counts[GM_CALL_COUNT];
-    gm_sim_calls(device->sim, counts);
+    gm_observer_count_calls(device, counts);
     device->marked_call = call;
     device->uses_before_mark = counts[call];
     atomic_store(&device->marked_use, use);
@@ -25,7 +25,7 @@ static void add_mark(gm_device *device, gm_call call, gm_error *error) {
         return;
     }
     uint64_t counts[GM_CALL_COUNT];
-    gm_sim_calls(device->sim, counts);
+    gm_observer_count_calls(device, counts);
     if (counts[call] - device->uses_before_mark >= use && atomic_exchange(&device->marked_use, 0)) {
         gm_error_append(error, " " GM_FAILURE_MARK, gm_call_name(call), use);
     }
@@ -40,9 +40,7 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         add_mark(device, call, error);
         return kind;
     }
-    if (device->sim) {
-        gm_sim_explain_poison(device->sim, error);
-    }
+    gm_observer_explain_poison(device, error);
     pthread_mutex_lock(&device->lock);
     if (!atomic_load(&device->poisoned)) {
         gm_suspects_blame(&device->suspects, error);

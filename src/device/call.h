@@ -2,7 +2,7 @@
  * the caller must not hold that. */
 #pragma once
 
-#include "device/device.h"
+#include "device/observer.h"
 
 /* Makes one driver call with our context current, leaving the thread's own as it was, and gives
  * its outcome as a gm_kind. `device` and `error` are evaluated more than once. */

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 
 #include "base/size.h"
-#include "device/builtin.h"
 #include "device/call.h"
+#include "device/context.h"
 #include "device/faults.h"
-#include "device/life.h"
 #include "device/staging.h"
 
 /* A call that needs no context. */
@@ -23,6 +22,8 @@ static gm_device *new_life(gm_backend backend, const gm_driver *driver, gm_findi
         pthread_mutex_init(&device->stacks_lock, NULL);
         device->findings = findings;
         device->backend = backend;
+        device->is_gpu = backend == GM_BACKEND_CUDA;
+        device->is_host = backend == GM_BACKEND_CPU;
         device->driver = driver;
         device->stream.device = device;
         device->reader.device = device;
@@ -65,10 +66,17 @@ static void destroy_stream(gm_device *device, gm_cu_stream handle) {
     }
 }
 
+/* Drops what the device keeps only to save time later. */
+static void drop_caches(gm_device *device) {
+    if (device->unload_builtins) {
+        device->unload_builtins(device);
+    }
+    gm_staging_free(device);
+}
+
 void gm_device_discard(gm_device *candidate) {
     gm_device_retain(candidate); /* so that no module's release is the last once more */
-    gm_builtins_unload(candidate);
-    gm_staging_free(candidate);
+    drop_caches(candidate);
     gm_error ignored;
     for (size_t i = 0; i < candidate->spare_events.count; i++) {
         (void)GM_CALL(candidate, &ignored, cuEventDestroy, candidate->spare_events.items[i]);
@@ -92,9 +100,8 @@ void gm_device_discard(gm_device *candidate) {
 }
 
 gm_sim_handles gm_device_vacate(gm_device *device) {
-    gm_builtins_unload(device);
-    gm_staging_free(device);
-    gm_sim_handles left = gm_sim_count_handles(device->sim);
+    drop_caches(device);
+    gm_sim_handles left = gm_observer_count_handles(device);
     left.streams -= device->pooled_streams.count + (device->reader.handle ? 2 : 1);
     left.events -= device->spare_events.count;
     return left;
@@ -134,6 +141,8 @@ static gm_kind start(gm_device *device, int driver_ordinal, gm_error *error) {
                &device->has_virtual_memory, error));
     GM_TRY(has(device, GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &device->has_memory_pools,
                error));
+    device->has_virtual_memory &= !device->driver->lacks[GM_FEATURE_VIRTUAL_MEMORY];
+    device->has_memory_pools &= !device->driver->lacks[GM_FEATURE_MEMORY_POOLS];
     GM_TRY(ASK(device, error, cuDeviceGetAttribute, &device->multiprocessors,
                GM_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->handle));
     GM_TRY(gm_device_hold(device, error));
@@ -214,8 +223,8 @@ gm_kind gm_device_synchronize(gm_device *device, gm_error *error) {
 }
 
 gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error) {
-    gm_device_hide(device);
+    gm_observer_hide();
     gm_kind kind = gm_device_synchronize(device, error);
-    gm_device_unhide(device);
+    gm_observer_unhide();
     return kind;
 }

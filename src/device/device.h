@@ -51,8 +51,10 @@ struct gm_device {
 
     /* Fixed once the device is open. */
     const gm_driver *driver;
-    gm_sim *sim; /* NULL on hardware */
+    gm_sim *sim; /* NULL on hardware; observer.h is the way to it */
     gm_backend backend;
+    bool is_gpu;  /* its streams and addresses are CUDA's own, which a host program can share */
+    bool is_host; /* its memory is the host's, and its work runs at once */
     int ordinal;
     gm_cu_device handle;
     gm_cu_context context;
@@ -89,7 +91,8 @@ struct gm_device {
     gm_stream reader; /* for copies to the host that must not queue behind anything */
     GM_ARRAY(gm_pooled_stream) pooled_streams;
     GM_ARRAY(gm_leftover) leftovers;
-    struct gm_loaded_builtin *builtins;
+    struct gm_loaded_builtin *builtins; /* kernel/builtin.c keeps these two */
+    void (*unload_builtins)(gm_device *device);
     struct gm_staging_buffer *staging;
 
     pthread_mutex_t lock; /* guards the rest; no other is taken under it */
@@ -132,20 +135,6 @@ static inline uint64_t gm_device_tick(gm_device *device) {
 const char *gm_backend_name(gm_backend backend);
 gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error);
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error);
-
-/* Between these two, which nest, the thread's work and waits are gpumem's own: a simulator does not
- * check the work, and the waits excuse no race of the program's. */
-static inline void gm_device_hide(const gm_device *device) {
-    if (device->backend == GM_BACKEND_SIM) {
-        gm_sim_hide();
-    }
-}
-
-static inline void gm_device_unhide(const gm_device *device) {
-    if (device->backend == GM_BACKEND_SIM) {
-        gm_sim_unhide();
-    }
-}
 
 /* A wait that no script asked for, and so may not count on. */
 gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error);

@@ -4,54 +4,13 @@
 
 #include "base/clock.h"
 #include "base/size.h"
-#include "device/builtin.h"
 #include "device/call.h"
-#include "device/launch.h"
-#include "device/life.h"
-
-/* For any GPU that a supported driver serves. */
-static const char trial_ptx[] = ".version 8.0\n.target sm_50\n.address_size 64\n"
-                                ".visible .entry gpumem_trial(.param .u64 word) {\n"
-                                "  .reg .u64 %address;\n"
-                                "  .reg .u32 %value;\n"
-                                "  ld.param.u64 %address, [word];\n"
-                                "  cvta.to.global.u64 %address, %address;\n"
-                                "  ld.global.u32 %value, [%address];\n"
-                                "  add.u32 %value, %value, 1;\n"
-                                "  st.global.u32 [%address], %value;\n"
-                                "  ret;\n"
-                                "}\n";
-
-static gm_kind increment_on_device(gm_device *device, uint64_t ptr, uint32_t *word,
-                                   gm_error *error) {
-    static const gm_builtin trial = {trial_ptx, "gpumem_trial", "inout"};
-    gm_kernel *kernel = NULL;
-    GM_TRY(gm_builtin_kernel(device, &trial, &kernel, error));
-    GM_TRY(gm_stream_write(&device->stream, ptr, word, sizeof *word, error));
-    GM_TRY(gm_launch_once(kernel, &(gm_launch_shape){{1, 1, 1}, {1, 1, 1}, 0},
-                          &(gm_argument){GM_ARGUMENT_BUFFER, .ptr = ptr}, 1, &device->stream,
-                          error));
-    return gm_stream_read(&device->stream, word, ptr, sizeof *word, error);
-}
-
-/* A retain that succeeds proves little, so this allocates, copies both ways and runs a kernel. */
-static gm_kind try_out(gm_device *device, gm_error *error) {
-    gm_cu_ptr ptr = 0;
-    uint32_t word = 41;
-    GM_TRY(GM_CALL(device, error, cuMemAlloc, &ptr, sizeof word));
-    gm_device_hide(device);
-    gm_kind kind = increment_on_device(device, ptr, &word, error);
-    gm_error ignored; /* the context takes the word with it */
-    (void)GM_CALL(device, &ignored, cuMemFree, ptr);
-    gm_device_unhide(device);
-    GM_TRY(kind);
-    return word == 42 ? GM_OK : gm_fail(error, GM_POISONED, "a trial kernel gave a wrong result");
-}
+#include "device/context.h"
 
 /* A failure leaves the memory taken, which no caller could mend. */
 static void release_leftover(gm_device *heir, gm_leftover leftover) {
     gm_error ignored;
-    gm_device_hide(heir);
+    gm_observer_hide();
     if (leftover.call == GM_CALL_cuMemUnmap) {
         (void)GM_CALL(heir, &ignored, cuMemUnmap, leftover.handle, leftover.bytes);
     } else if (leftover.call == GM_CALL_cuMemRelease) {
@@ -63,7 +22,7 @@ static void release_leftover(gm_device *heir, gm_leftover leftover) {
     } else {
         (void)GM_CALL(heir, &ignored, cuMemPoolDestroy, (gm_cu_pool)(uintptr_t)leftover.handle);
     }
-    gm_device_unhide(heir);
+    gm_observer_unhide();
 }
 
 void gm_device_leave_over(gm_device *device, gm_leftover leftover) {
@@ -88,7 +47,7 @@ static void retire(gm_device *device) {
     gm_device_drop_holds(device);
 }
 
-static gm_kind make_heir(gm_device *device, gm_error *error) {
+static gm_kind make_heir(gm_device *device, gm_context_trial *try_out, gm_error *error) {
     retire(device);
     gm_device *heir = NULL;
     GM_TRY(gm_device_open_again(device, &heir, error));
@@ -105,10 +64,10 @@ static gm_kind make_heir(gm_device *device, gm_error *error) {
     return GM_OK;
 }
 
-gm_kind gm_device_recover(gm_device *device, gm_error *error) {
+gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error *error) {
     gm_error cause;
     pthread_mutex_lock(&device->setup_lock);
-    gm_kind kind = atomic_load(&device->heir) ? GM_OK : make_heir(device, &cause);
+    gm_kind kind = atomic_load(&device->heir) ? GM_OK : make_heir(device, try_out, &cause);
     pthread_mutex_unlock(&device->setup_lock);
     if (kind == GM_OK) {
         return GM_OK;

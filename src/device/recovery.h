@@ -1,11 +1,14 @@
-/* The attempt to cure a poisoned device inside the process. It never resets the context, which the
- * host may be using: it lets go of our holds, takes a new one, and tries it out. */
+/* Recovery from a poisoned context. Any thread may call these. */
 #pragma once
 
 #include "device/device.h"
 
-/* On success the device has a working heir. Poisoned, with advice, if the driver's fault stays. */
-gm_kind gm_device_recover(gm_device *device, gm_error *error);
+/* Gives GM_OK if the device's new context really works. */
+typedef gm_kind gm_context_trial(gm_device *device, gm_error *error);
 
-/* Has the poisoned device's heir make the release, now or once there is one. */
+/* Releases the poisoned device's context and opens it again. If that passes the trial, the new
+ * device becomes this one's successor. */
+gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error *error);
+
+/* Makes a release that the poison prevented, as soon as the device has been recovered. */
 void gm_device_leave_over(gm_device *device, gm_leftover leftover);

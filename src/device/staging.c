@@ -23,9 +23,9 @@ typedef struct gm_staging_buffer {
 static bool is_empty(gm_device *device, const staging_buffer *buffer) {
     gm_error ignored;
     bool done = false;
-    gm_device_hide(device);
+    gm_observer_hide();
     gm_kind kind = gm_event_query(device, &buffer->emptied, &done, &ignored);
-    gm_device_unhide(device);
+    gm_observer_unhide();
     return kind == GM_OK && done;
 }
 
@@ -91,8 +91,7 @@ gm_kind gm_stream_write_staged(gm_stream *stream, uint64_t ptr, const void *data
     gm_device *device = stream->device;
     const char *rest = data;
     staging_buffer *buffer;
-    while (device->backend != GM_BACKEND_CPU && bytes > LARGEST_DIRECT_WRITE &&
-           (buffer = take_buffer(device))) {
+    while (!device->is_host && bytes > LARGEST_DIRECT_WRITE && (buffer = take_buffer(device))) {
         uint64_t part = gm_min(bytes, BUFFER_BYTES);
         /* The buffer goes with the context, which a recovery on another thread may be ending. */
         GM_TRY(gm_device_pin(device, error));

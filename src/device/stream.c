@@ -16,9 +16,7 @@ gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_
     GM_TRY(GM_CALL(device, error, cuStreamCreate, &made, GM_CU_STREAM_NON_BLOCKING));
     *handle = made;
     *id = atomic_fetch_add(&device->streams_made, 1) + 1;
-    if (device->sim) {
-        gm_sim_name_stream(device->sim, made, *id);
-    }
+    gm_observer_name_stream(device, made, *id);
     return GM_OK;
 }
 
@@ -123,8 +121,8 @@ static void sleep_on_stream(void *nanos) {
 
 gm_kind gm_stream_delay(gm_stream *stream, uint64_t nanos, gm_error *error) {
     gm_device *device = stream->device;
-    if (device->backend == GM_BACKEND_SIM) {
-        gm_cu_result code = gm_sim_delay(device->sim, stream->handle, nanos);
+    if (gm_observer_is_checking(device)) {
+        gm_cu_result code = gm_observer_delay(stream, nanos);
         return gm_device_outcome(device, GM_CALL_cuLaunchHostFunc, code, error);
     }
     return GM_CALL(device, error, cuLaunchHostFunc, stream->handle, sleep_on_stream,
@@ -178,6 +176,18 @@ gm_kind gm_stream_wait(gm_stream *stream, const gm_event *event, gm_error *error
         return GM_OK;
     }
     return GM_CALL(stream->device, error, cuStreamWaitEvent, stream->handle, event->handle, 0);
+}
+
+gm_kind gm_device_order(gm_device *device, gm_cu_stream earlier, gm_cu_stream later,
+                        gm_error *error) {
+    if (earlier == later) {
+        return GM_OK;
+    }
+    gm_event event = {0};
+    GM_TRY(gm_event_record(&event, &(gm_stream){.device = device, .handle = earlier}, error));
+    gm_kind kind = gm_stream_wait(&(gm_stream){.device = device, .handle = later}, &event, error);
+    gm_event_clear(device, &event);
+    return kind;
 }
 
 gm_kind gm_event_query(gm_device *device, const gm_event *event, bool *done, gm_error *error) {

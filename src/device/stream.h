@@ -2,7 +2,7 @@
  * device alive. Nothing here adds ordering beyond what the call says. */
 #pragma once
 
-#include "device/device.h"
+#include "device/observer.h"
 
 gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error);
 void gm_stream_destroy(gm_stream *stream);
@@ -64,3 +64,9 @@ gm_kind gm_event_elapsed(gm_device *device, const gm_event *start, const gm_even
 
 /* Hands the event back to the device for reuse, and leaves it unrecorded. */
 void gm_event_clear(gm_device *device, gm_event *event);
+
+/* Makes later work on `later` wait for the work so far on `earlier`. Either may be a host
+ * program's.
+ */
+gm_kind gm_device_order(gm_device *device, gm_cu_stream earlier, gm_cu_stream later,
+                        gm_error *error);

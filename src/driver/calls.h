@@ -84,6 +84,8 @@
     X(cuStreamDestroy, cuStreamDestroy_v2, 4000, (gm_cu_stream stream), (stream)) \
     X(cuStreamSynchronize, cuStreamSynchronize, 2000, (gm_cu_stream stream), (stream)) \
     X(cuStreamQuery, cuStreamQuery, 2000, (gm_cu_stream stream), (stream)) \
+    X(cuStreamGetId, cuStreamGetId, 12000, (gm_cu_stream stream, unsigned long long *id), \
+      (stream, id)) \
     X(cuStreamWaitEvent, cuStreamWaitEvent, 3020, \
       (gm_cu_stream stream, gm_cu_event event, unsigned flags), (stream, event, flags)) \
     X(cuLaunchHostFunc, cuLaunchHostFunc, 10000, \
@@ -119,5 +121,18 @@
     GM_SETUP_CALLS(X) \
     X(cuCtxSynchronize, cuCtxSynchronize, 2000, (void), ()) \
     GM_CONTEXT_CALLS(X)
+
+/* X(name, feature): the calls that a driver may lack. A missing one gives NOT_SUPPORTED. Its feature
+ * is one that has a way around it, and is then not used at all; or NONE. */
+#define GM_OPTIONAL_CALLS(X) \
+    X(cuMemGetAllocationGranularity, VIRTUAL_MEMORY) X(cuMemAddressReserve, VIRTUAL_MEMORY) \
+    X(cuMemAddressFree, VIRTUAL_MEMORY) X(cuMemCreate, VIRTUAL_MEMORY) \
+    X(cuMemRelease, VIRTUAL_MEMORY) X(cuMemMap, VIRTUAL_MEMORY) X(cuMemUnmap, VIRTUAL_MEMORY) \
+    X(cuMemSetAccess, VIRTUAL_MEMORY) \
+    X(cuMemPoolCreate, MEMORY_POOLS) X(cuMemPoolDestroy, MEMORY_POOLS) \
+    X(cuMemPoolSetAttribute, MEMORY_POOLS) X(cuMemPoolGetAttribute, MEMORY_POOLS) \
+    X(cuMemPoolTrimTo, MEMORY_POOLS) X(cuMemAllocFromPoolAsync, MEMORY_POOLS) \
+    X(cuMemFreeAsync, MEMORY_POOLS) \
+    X(cuStreamGetId, NONE) X(cuLaunchHostFunc, NONE) X(cuEventElapsedTime, NONE)
 
 /* clang-format on */

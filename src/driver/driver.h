@@ -5,10 +5,18 @@
 #include "base/status.h"
 #include "driver/calls.h"
 
+typedef enum {
+    GM_FEATURE_NONE,
+    GM_FEATURE_VIRTUAL_MEMORY,
+    GM_FEATURE_MEMORY_POOLS,
+    GM_FEATURE_COUNT
+} gm_feature;
+
 #define GM_DRIVER_FIELD(name, symbol, version, parameters, arguments)                              \
     gm_cu_result(*name) parameters;
 typedef struct {
     GM_DRIVER_CALLS(GM_DRIVER_FIELD)
+    bool lacks[GM_FEATURE_COUNT]; /* some call of that feature */
 } gm_driver;
 #undef GM_DRIVER_FIELD
 
@@ -39,7 +47,7 @@ const char *gm_cu_advice(gm_call call, gm_cu_result code);
 gm_kind gm_cu_fail(gm_error *error, gm_call call, gm_cu_result code);
 
 /* Fills the table from the library at `path`, which stays loaded. Unsupported if there is no such
- * library; Driver if it cannot be loaded or lacks a call. */
+ * library; Driver if it cannot be loaded or lacks a call that is not optional. */
 gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error);
 
 /* NVIDIA's driver, loaded and initialized on the first call. Unsupported means that the machine

@@ -17,6 +17,17 @@ static const struct {
     size_t offset;
 } symbols[] = {GM_DRIVER_CALLS(SYMBOL)};
 
+#define OPTIONAL(name, feature) [GM_CALL_##name] = {true, GM_FEATURE_##feature},
+static const struct {
+    bool is_optional;
+    gm_feature feature;
+} needs[GM_CALL_COUNT] = {GM_OPTIONAL_CALLS(OPTIONAL)};
+
+/* It stands in for a call of any signature, which the C calling conventions of Linux allow. */
+static gm_cu_result not_supported(void) {
+    return GM_CU_NOT_SUPPORTED;
+}
+
 static gm_kind explain_dlopen(const char *path, gm_error *error) {
     const char *why = dlerror();
     /* dlerror has only words. They start with another name if it is a dependency that is missing,
@@ -33,14 +44,20 @@ gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error) {
     if (library == NULL) {
         return explain_dlopen(path, error);
     }
+    *driver = (gm_driver){0};
     for (gm_call call = 0; call < GM_CALL_COUNT; call++) {
         void *function = dlsym(library, symbols[call].name);
-        if (function == NULL) {
+        char *field = (char *)driver + symbols[call].offset;
+        if (function) {
+            memcpy(field, &function, sizeof function);
+        } else if (needs[call].is_optional) {
+            memcpy(field, &(gm_cu_result(*)(void)){not_supported}, sizeof function);
+            driver->lacks[needs[call].feature] = true;
+        } else {
             dlclose(library);
             return gm_fail(error, GM_DRIVER, "%s has no %s; gpumem needs driver 525 or later", path,
                            symbols[call].name);
         }
-        memcpy((char *)driver + symbols[call].offset, &function, sizeof function);
     }
     return GM_OK;
 }

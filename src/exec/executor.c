@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/size.h"
-#include "device/pools.h"
 #include "exec/inside.h"
+#include "exec/lease.h"
 
 /* Beyond either, the queue is submitted: the device should not idle while the host records, nor
  * dead results pile up. */
@@ -45,14 +45,14 @@ gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor
         return gm_fail_host_memory(error);
     }
     executor->owners = 1;
-    gm_kind kind = gm_pools_take(device, &executor->stream, error);
+    gm_kind kind = gm_lease_take(device, &executor->stream, error);
     if (kind != GM_OK) {
         free(executor);
         return kind;
     }
     kind = choose_resource(executor->stream->device, resource, &executor->resource, error);
     if (kind != GM_OK) {
-        gm_pools_return(executor->stream);
+        gm_lease_return(executor->stream);
         gm_executor_release(executor);
         return kind;
     }
@@ -72,7 +72,7 @@ gm_kind gm_executor_close(gm_executor *executor, gm_error *error) {
     gm_kind drained = gm_executor_drain(executor, error);
     gm_kind kind = gm_stream_synchronize(executor->stream, drained == GM_OK ? error : &later);
     /* A wait that failed without poison says nothing against the stream, which keeps its order. */
-    gm_pools_return(executor->stream);
+    gm_lease_return(executor->stream);
     gm_resource_release(executor->resource);
     executor->resource = NULL;
     gm_executor_release(executor);
@@ -229,6 +229,6 @@ void gm_executor_count_storage(gm_executor *executor, uint64_t *total) {
 }
 
 bool gm_executors_want_collection(gm_device *device) {
-    size_t open = gm_pools_lent_if_empty(gm_device_latest(device));
+    size_t open = gm_leases_out_if_none_idle(gm_device_latest(device));
     return open >= FEW_EXECUTORS && (open & (open - 1)) == 0;
 }

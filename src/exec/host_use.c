@@ -34,30 +34,18 @@ static gm_kind follow_earlier_work(const gm_host_use *use, gm_error *error) {
     return block ? gm_block_prepare(block, use->stream, use->access, error) : GM_OK;
 }
 
-static gm_kind tie(gm_device *device, gm_cu_stream earlier, gm_cu_stream later, gm_error *error) {
-    if (earlier == later) {
-        return GM_OK;
-    }
-    gm_event event = {0};
-    GM_TRY(gm_event_record(&event, &(gm_stream){.device = device, .handle = earlier}, error));
-    gm_kind kind = gm_stream_wait(&(gm_stream){.device = device, .handle = later}, &event, error);
-    gm_event_clear(device, &event);
-    return kind;
-}
-
 /* A writer gets the old contents too, unchecked, since on a GPU the bytes it skips would stay. */
 static gm_kind copy_out(gm_host_use *use, gm_error *error) {
-    gm_device *device = use->stream->device;
     void *copy = aligned_alloc(GM_BLOCK_ALIGNMENT, gm_round_up(use->bytes, GM_BLOCK_ALIGNMENT));
     if (copy == NULL) {
         return gm_fail_host_memory(error);
     }
     if (use->access == GM_ACCESS_WRITE) {
-        gm_device_hide(device);
+        gm_observer_hide();
     }
     gm_kind kind = gm_stream_read(use->stream, copy, use->ptr, use->bytes, error);
     if (use->access == GM_ACCESS_WRITE) {
-        gm_device_unhide(device);
+        gm_observer_unhide();
     }
     if (kind == GM_OK) {
         use->data = copy;
@@ -69,20 +57,20 @@ static gm_kind copy_out(gm_host_use *use, gm_error *error) {
 
 static gm_kind expose(gm_host_use *use, gm_error *error) {
     gm_device *device = use->stream->device;
-    if (device->backend == GM_BACKEND_SIM) {
+    if (gm_observer_is_checking(device)) {
         return copy_out(use, error);
     }
-    if (device->backend == GM_BACKEND_CPU) {
-        return gm_sim_host_address(device->sim, use->ptr, use->bytes, &use->data, error);
+    if (device->is_host) {
+        return gm_observer_host_address(device, use->ptr, use->bytes, &use->data, error);
     }
     use->data = (void *)(uintptr_t)use->ptr;
-    return use->guest ? tie(device, use->stream->handle, use->guest, error) : GM_OK;
+    return use->guest ? gm_device_order(device, use->stream->handle, use->guest, error) : GM_OK;
 }
 
 gm_kind gm_host_use_begin(gm_host_use *use, gm_error *error) {
     use->stream = use->block ? use->block->stream : use->tensor.storage->home->stream;
     gm_device *device = use->stream->device;
-    use->guest = device->backend == GM_BACKEND_CUDA ? use->guest : NULL;
+    use->guest = device->is_gpu ? use->guest : NULL;
     GM_TRY(gm_check_no_capture("used by the host program", error));
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(gm_device_check_deferred(device, error));
@@ -117,9 +105,9 @@ static gm_kind commit_claim(const gm_host_use *use, bool complete, gm_error *err
 static gm_kind precede_later_work(const gm_host_use *use, bool complete, gm_error *error) {
     gm_device *device = use->stream->device;
     if (use->guest) {
-        GM_TRY(tie(device, use->guest, use->stream->handle, error));
+        GM_TRY(gm_device_order(device, use->guest, use->stream->handle, error));
     }
-    if (device->backend == GM_BACKEND_SIM && (use->access & GM_ACCESS_WRITE)) {
+    if (gm_observer_is_checking(device) && (use->access & GM_ACCESS_WRITE)) {
         GM_TRY(gm_stream_write(use->stream, use->ptr, use->data, use->bytes, error));
     }
     if (use->tensor.storage) {
@@ -142,7 +130,7 @@ static void make_up_for(const gm_host_use *use, const gm_error *failure) {
 }
 
 static void let_go(gm_host_use *use) {
-    if (use->stream->device->backend == GM_BACKEND_SIM) {
+    if (gm_observer_is_checking(use->stream->device)) {
         free(use->data);
     }
     if (use->block == NULL) {
@@ -164,7 +152,7 @@ gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error) {
 }
 
 void gm_host_use_drop(gm_host_use *use) {
-    if (use->stream->device->backend == GM_BACKEND_CUDA) {
+    if (use->stream->device->is_gpu) {
         gm_error ignored; /* a context that cannot be waited for runs nothing more */
         gm_device_synchronize(use->stream->device, &ignored);
     }

@@ -22,8 +22,8 @@ gm_operation *gm_operation_new(const gm_device *device, const gm_operand *operan
             gm_storage_retain(operand->tensor->storage);
         }
     }
-    if (device->backend == GM_BACKEND_SIM) {
-        operation->origin = gm_sim_get_origin();
+    if (gm_observer_is_checking(device)) {
+        operation->origin = gm_observer_get_origin();
     }
     return operation;
 }
@@ -72,8 +72,9 @@ static gm_kind fill(const gm_step *step, gm_stream *stream, gm_error *error) {
 gm_kind gm_operation_locate(const gm_operation *operation, gm_device *device, gm_error *error) {
     for (size_t i = 0; i < operation->twin_operand_count; i++) {
         gm_twin_operand operand = operation->twin_operands[i];
-        if (operand.bytes > 0 && gm_sim_host_address(device->sim, operand.ptr, operand.bytes,
-                                                     &operation->addresses[i], error) != GM_OK) {
+        if (operand.bytes > 0 &&
+            gm_observer_host_address(device, operand.ptr, operand.bytes, &operation->addresses[i],
+                                     error) != GM_OK) {
             gm_error_append(error, ", for an operand of %s", operation->twin->name);
             return error->kind;
         }
@@ -118,15 +119,15 @@ static gm_kind step_shared_blocks(const gm_operation *operation, block_step step
 
 static gm_kind attempt(const gm_operation *operation, gm_stream *stream, gm_error *error) {
     GM_TRY(step_shared_blocks(operation, gm_block_prepare, stream, error));
-    bool has_origin = stream->device->backend == GM_BACKEND_SIM;
+    bool has_origin = gm_observer_is_checking(stream->device);
     gm_sim_origin origin;
     if (has_origin) {
         origin = operation->origin;
-        gm_sim_swap_origin(&origin);
+        gm_observer_swap_origin(&origin);
     }
     gm_kind kind = run_steps(operation, stream, error);
     if (has_origin) {
-        gm_sim_swap_origin(&origin);
+        gm_observer_swap_origin(&origin);
     }
     return kind == GM_OK ? step_shared_blocks(operation, gm_block_finish, stream, error) : kind;
 }

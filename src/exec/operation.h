@@ -5,9 +5,9 @@
  * twin. Scratch memory is one more operand: new storage that is only written. */
 #pragma once
 
-#include "device/builtin.h"
-#include "device/launch.h"
 #include "exec/executor.h"
+#include "kernel/builtin.h"
+#include "kernel/launch.h"
 
 typedef struct {
     const gm_tensor *tensor; /* NULL stands for a null pointer */

@@ -125,7 +125,7 @@ gm_kind gm_executor_record(gm_executor *executor, const gm_operation_type *type,
         return gm_fail_host_memory(error);
     }
     gm_kind kind;
-    if (device->backend == GM_BACKEND_CPU && type->native) {
+    if (device->is_host && type->native) {
         launcher.operation->twin = type;
         kind = freeze_twin(&launcher, parameters, parameter_bytes, operands, count, error);
     } else {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "device/dtype.h"
+#include "kernel/dtype.h"
 
 enum {
     GM_MOST_RANK = 8,

@@ -49,11 +49,7 @@ static gm_kind follow_stream(async_resource *self, gm_stream *stream, gm_error *
     if (self->proxy == NULL) {
         GM_TRY(gm_stream_create(stream->device, &self->proxy, error));
     }
-    gm_event event = {0};
-    GM_TRY(gm_event_record(&event, stream, error));
-    gm_kind kind = gm_stream_wait(self->proxy, &event, error);
-    gm_event_clear(stream->device, &event);
-    return kind;
+    return gm_device_order(stream->device, stream->handle, self->proxy->handle, error);
 }
 
 /* Books pending frees to the proxy stream, which lets go of their own. A reap then waits for them

@@ -182,18 +182,12 @@ static uint64_t key_of(const gm_device *device) {
     return (uintptr_t)device->findings;
 }
 
-static void settle(const gm_device *device) {
-    if (device->sim) {
-        gm_sim_settle(device->sim);
-    }
-}
-
 static void look_for_fault(gm_audit *audit, gm_device *device) {
-    settle(device);
+    gm_observer_settle(device);
     const gm_error *fault = gm_faults_find_unseen(device);
     if (fault) {
         bool is_address =
-            device->backend == GM_BACKEND_SIM && fault->driver_code == GM_CU_ILLEGAL_ADDRESS;
+            gm_observer_is_checking(device) && fault->driver_code == GM_CU_ILLEGAL_ADDRESS;
         count_in(audit, is_address ? GM_AUDIT_ILLEGAL_ADDRESS : GM_AUDIT_FAULT, GM_TEXT(""),
                  gm_text_of(fault->message), 0);
     }
@@ -228,7 +222,7 @@ static void finish_abandoned_devices(gm_audit *audit) {
 }
 
 static bool follow(gm_audit *audit, gm_device *device) {
-    settle(device); /* what its earlier work finds is not this run's */
+    gm_observer_settle(device); /* what its earlier work finds is not this run's */
     if (!GM_ARRAY_RESERVE(&audit->devices, 1) ||
         !gm_map_insert(&audit->device_keys, key_of(device))) {
         return false;
@@ -272,7 +266,7 @@ gm_device *gm_audit_own_device(gm_audit *audit) {
 void gm_audit_settle(gm_audit *audit) {
     pthread_mutex_lock(&audit->lock);
     for (size_t i = 0; i < audit->devices.count; i++) {
-        settle(audit->devices.items[i]);
+        gm_observer_settle(audit->devices.items[i]);
     }
     pthread_mutex_unlock(&audit->lock);
 }

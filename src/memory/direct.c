@@ -1,6 +1,5 @@
-/* One driver allocation for each block. */
+/* One of the provider's segments for each block. */
 #include "base/size.h"
-#include "device/call.h"
 #include "memory/layer.h"
 
 static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block **out,
@@ -10,9 +9,10 @@ static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block *
     if (block == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_cu_ptr ptr = 0;
+    uint64_t ptr = 0;
     gm_layer_unlock(self);
-    gm_kind kind = GM_CALL(stack->device, error, cuMemAlloc, &ptr, request->bytes);
+    gm_kind kind =
+        gm_device_memory(stack->device)->allocate(stack->device, request->bytes, &ptr, error);
     gm_layer_lock(self);
     if (kind != GM_OK) {
         gm_block_recycle(block);
@@ -26,13 +26,14 @@ static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block *
 }
 
 static gm_kind deallocate(gm_resource *self, gm_block *block, gm_error *error) {
-    /* cuMemFree may or may not wait for queued work. */
+    /* The driver's free may or may not wait for queued work. */
     gm_layer_unlock(self);
     gm_kind kind = gm_stream_synchronize(block->stream, error);
     gm_layer_lock(self);
     GM_TRY(kind);
     /* Under the lock, so that the counters never show an address twice. */
-    GM_TRY(GM_CALL(self->stack->device, error, cuMemFree, block->ptr));
+    gm_device *device = self->stack->device;
+    GM_TRY(gm_device_memory(device)->free(device, block->ptr, error));
     gm_stack_count_returned(self->stack, block->bytes);
     gm_block_retire(block);
     return GM_OK;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/lock.h"
+#include "memory/provider/provider.h"
 #include "memory/resource.h"
 
 typedef enum {

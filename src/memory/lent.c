@@ -17,7 +17,7 @@ typedef struct {
 
 static gm_kind check_memory(const gm_device *device, const gm_lender *lender, gm_error *error) {
     uint64_t address = (uintptr_t)lender->data;
-    if (lender->on_gpu != (device->backend == GM_BACKEND_CUDA)) {
+    if (lender->on_gpu != device->is_gpu) {
         return gm_fail(error, GM_INVALID_ARGUMENT, "the %s device cannot wrap memory on %s",
                        gm_backend_name(device->backend), lender->on_gpu ? "a GPU" : "the host");
     }
@@ -37,8 +37,8 @@ static gm_kind check_memory(const gm_device *device, const gm_lender *lender, gm
 static bool attach(gm_block *block, void *host) {
     gm_device *device = block->stream->device;
     gm_sim_note note = {.bytes = block->bytes, .tag = block->tag, .generation = block->generation};
-    block->ptr = gm_sim_attach(device->sim, host, &note);
-    block->noted_ptr = device->backend == GM_BACKEND_SIM ? block->ptr : 0;
+    block->ptr = gm_observer_attach(device, host, &note);
+    block->noted_ptr = gm_observer_is_checking(device) ? block->ptr : 0;
     return block->ptr != 0;
 }
 
@@ -68,19 +68,19 @@ static void wait_for_work(gm_block *block) {
     gm_device *device = block->stream->device;
     gm_error ignored;
     block->collected = true;
-    gm_device_hide(device);
+    gm_observer_hide();
     if (gm_block_order_free(block, &ignored) != GM_OK ||
         gm_stream_synchronize(block->stream, &ignored) != GM_OK) {
         gm_device_synchronize(device, &ignored);
     }
-    gm_device_unhide(device);
+    gm_observer_unhide();
 }
 
 void gm_block_give_back(gm_block *block) {
     loan *ended = block->detail;
     wait_for_work(block);
     if (!ended->lender.on_gpu) {
-        gm_sim_detach(block->stream->device->sim, block->ptr);
+        gm_observer_detach(block->stream->device, block->ptr);
     }
     if (ended->lender.release) {
         ended->lender.release(ended->lender.data, ended->lender.owner);

@@ -109,13 +109,13 @@ void gm_resource_release(gm_resource *resource) {
     while (resource && gm_refcount_release(&resource->refs) && !leave_to_blocks(resource)) {
         gm_resource *inner = resource->inner;
         /* A finalizer may be the caller, at any moment. */
-        gm_sim_hide();
+        gm_observer_hide();
         if (inner) {
             destroy_adaptor(resource);
         } else {
             destroy_leaf(resource);
         }
-        gm_sim_unhide();
+        gm_observer_unhide();
         resource = inner;
     }
 }
@@ -133,7 +133,7 @@ static gm_kind check_request(const gm_resource *maker, const gm_request *request
 /* Whether a leaf found the card full, and the request would fit if it had the card to itself. */
 static bool is_crowded_out(const gm_resource *layer, const gm_request *request,
                            const gm_error *error) {
-    return layer->inner == NULL && error->driver_code == GM_CU_OUT_OF_MEMORY &&
+    return layer->inner == NULL && error->driver_code == GM_CARD_IS_FULL &&
            request->bytes <= layer->capacity - gm_min(layer->stats.live_bytes, layer->capacity);
 }
 
@@ -223,9 +223,9 @@ gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error) 
 }
 
 gm_kind gm_layer_make_room(gm_resource *layer, gm_error *error) {
-    gm_device_hide(layer->stack->device);
+    gm_observer_hide();
     gm_kind kind = gm_layer_reclaim(layer, GM_RECLAIM_PENDING, error);
-    gm_device_unhide(layer->stack->device);
+    gm_observer_unhide();
     return kind;
 }
 
@@ -242,17 +242,16 @@ gm_kind gm_layer_free(gm_block *block, gm_error *error) {
     return kind;
 }
 
-/* Only the block that the caller gets: a guard's casing would hide an overrun from the simulator.
- */
-static void note_allocation(gm_sim *sim, gm_block *block) {
-    const gm_block *casing = block->maker->inner ? block->detail : NULL;
+/* Registers the caller's block, not a guard's padded allocation, so that overruns are detected. */
+static void note_allocation(gm_block *block) {
+    const gm_block *padded = block->maker->inner ? block->detail : NULL;
     gm_sim_note note = {block->ptr,
                         block->bytes,
                         block->tag,
                         block->generation,
-                        .redzone = casing ? block->ptr - casing->ptr : 0,
-                        .is_filled = casing != NULL};
-    gm_sim_note_allocation(sim, &note, block->stream->handle);
+                        .redzone = padded ? block->ptr - padded->ptr : 0,
+                        .is_filled = padded != NULL};
+    gm_observer_note_allocation(block->stream, &note);
     block->noted_ptr = block->ptr;
 }
 
@@ -265,8 +264,8 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
     };
     gm_layer_lock(resource);
     gm_kind kind = gm_layer_allocate(resource, &whole, out, error);
-    if (kind == GM_OK && resource->stack->device->backend == GM_BACKEND_SIM) {
-        note_allocation(resource->stack->device->sim, *out);
+    if (kind == GM_OK && gm_observer_is_checking(resource->stack->device)) {
+        note_allocation(*out);
     }
     resource->held_blocks += kind == GM_OK;
     gm_layer_unlock(resource);
@@ -313,9 +312,9 @@ void gm_block_free_unheard(gm_block *block) {
 
 void gm_block_collect(gm_block *block) {
     gm_error error;
-    gm_sim_hide();
+    gm_observer_hide();
     end_block(block, false, true, &error);
-    gm_sim_unhide();
+    gm_observer_unhide();
 }
 
 void gm_resource_note_refused_free(gm_resource *resource, const gm_block_info *block,

@@ -42,13 +42,13 @@ bool gm_stack_ask_others(gm_stack *stack) {
     gm_device *device = stack->device;
     bool released = false;
     gm_lock_release(&stack->lock);
-    gm_device_hide(device);
+    gm_observer_hide();
     pthread_mutex_lock(&device->stacks_lock);
     for (gm_stack *other = device->stacks; other; other = other->next) {
         released |= other != stack && release_idle(other);
     }
     pthread_mutex_unlock(&device->stacks_lock);
-    gm_device_unhide(device);
+    gm_observer_unhide();
     gm_lock_acquire(&stack->lock);
     return released;
 }

@@ -85,9 +85,9 @@ static void drop_events(gm_block *block, size_t index) {
 static bool is_over(const gm_use *use, bool may_query) {
     gm_device *device = use->stream->device;
     if (!may_query) {
-        return use->named ? gm_sim_has_awaited_stream(device->sim, use->stream->handle)
-                          : gm_sim_has_awaited_event(device->sim, use->read.handle) &&
-                                gm_sim_has_awaited_event(device->sim, use->written.handle);
+        return use->named ? gm_observer_has_awaited_stream(use->stream)
+                          : gm_observer_has_awaited_event(device, use->read.handle) &&
+                                gm_observer_has_awaited_event(device, use->written.handle);
     }
     gm_error ignored; /* a use that cannot be queried is simply kept */
     bool done = false;
@@ -101,7 +101,7 @@ static bool is_over(const gm_use *use, bool may_query) {
 /* Looks at the first `count`. Here and below, the use by the block's own stream stays, because its
  * write shows that the allocation is followed. */
 static void drop_ended_uses(gm_block *block, size_t count) {
-    bool may_query = block->stream->device->backend != GM_BACKEND_SIM || count >= MOST_UNAWAITED;
+    bool may_query = !gm_observer_is_checking(block->stream->device) || count >= MOST_UNAWAITED;
     for (size_t i = count; i-- > 0;) {
         gm_use *use = &block->uses.items[i];
         if (use->stream != block->stream && is_over(use, may_query)) {
@@ -242,8 +242,7 @@ gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
     GM_TRY(gm_block_prepare(block, block->stream, GM_ACCESS_WRITE, error));
     gm_block_forget_uses(block);
     if (block->noted_ptr) {
-        gm_sim_note_free(block->stream->device->sim, block->noted_ptr, block->stream->handle,
-                         block->collected);
+        gm_observer_note_free(block->stream, block->noted_ptr, block->collected);
         block->noted_ptr = 0;
     }
     return GM_OK;

@@ -83,6 +83,16 @@ gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
     return gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
 }
 
+/* No handle is used twice, so it serves as the id. */
+gm_cu_result gm_sim_cuStreamGetId(gm_sim *gpu, gm_cu_stream stream, unsigned long long *id) {
+    if (gm_sim_stream_of(gpu, stream) == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    *id =
+        (uintptr_t)stream > LAST_DEFAULT_HANDLE ? (uintptr_t)stream : gpu->schedule.default_stream;
+    return GM_CU_SUCCESS;
+}
+
 void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
     pthread_mutex_lock(&gpu->lock);
     gm_sim_stream *found = gm_map_pointer(&gpu->streams, (uintptr_t)stream);

@@ -122,14 +122,14 @@ local function cache_objection(path)
     existing = files.split(existing)
   end
   local wanted = existing == path and "file" or "folder"
-  if internal.files.identify(existing) ~= wanted then
+  local kind, _, unwritable = internal.files.identify(existing)
+  if kind ~= wanted then
     return ("%s is not a %s"):format(existing, wanted)
+  elseif unwritable or existing ~= path then
+    return unwritable and ("%s: %s"):format(existing, unwritable)
   end
-  local writable, why = internal.doctor.can_write(existing)
-  if writable and existing == path then
-    local cache <close> = gpumem.cache(path)
-    writable, why = cache:valid()
-  end
+  local cache <close> = gpumem.cache(path)
+  local writable, why = cache:valid()
   return not writable and why or nil
 end
 

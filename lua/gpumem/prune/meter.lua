@@ -107,9 +107,9 @@ end
 ---Gives a value to <close>. Until then, driver calls count as calibration's.
 ---@return table
 function Meter:calibrating()
-  local start = native.driver_calls()
+  local start = native.counters(self.exec)
   return scope.on_exit(function()
-    self.calibration_calls = self.calibration_calls + native.driver_calls() - start
+    self.calibration_calls = self.calibration_calls + native.counters(self.exec) - start
   end)
 end
 
@@ -145,7 +145,7 @@ function meter.measurements(exec, meters)
     calls = calls + layer.calibration_calls
   end
   local history = histories[exec] or { issued = 0, repeated = 0 }
-  local peak, taken = native.reserved_bytes(exec)
+  local _, peak, taken = native.counters(exec)
   return {
     pruning_importance_latency = 1000 * importance,
     pruning_mask_generation_latency = 1000 * mask,

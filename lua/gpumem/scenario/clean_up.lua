@@ -8,27 +8,16 @@ local audit = internal.audit
 
 local SECONDS_FOR_THREADS = 5
 
----Those that are still open on the run's devices, the oldest stream first.
----@return gpumem.Executor[]
-local function open_executors()
-  local found = {}
-  for exec in next, internal.executors() do
-    local is_open, device = pcall(function() return exec.device end)
-    found[#found + 1] = is_open and audit.has_device(device) and exec or nil
-  end
-  table.sort(found, function(a, b) return a.stream.id < b.stream.id end)
-  return found
-end
-
----Those that the run allocated from and left open, in the order of their last use.
----@return gpumem.Resource[]
-local function open_resources()
-  local found, last_use = {}, audit.resources()
+---@return gpumem.Resource[] resources Those that the run allocated from, in the order of last use.
+---@return gpumem.Executor[] executors Those on the run's devices, the oldest stream first.
+local function still_open()
+  local resources, last_use, executors = {}, audit.in_use()
   for resource in next, last_use do
-    found[#found + 1] = pcall(resource.device_ordinal, resource) and resource or nil
+    resources[#resources + 1] = pcall(resource.device_ordinal, resource) and resource or nil
   end
-  table.sort(found, function(a, b) return last_use[a] < last_use[b] end)
-  return found
+  table.sort(resources, function(a, b) return last_use[a] < last_use[b] end)
+  table.sort(executors, function(a, b) return a.stream.id < b.stream.id end)
+  return resources, executors
 end
 
 ---@param problems string[]
@@ -91,8 +80,8 @@ return function(device, mark)
   internal.collect()
   audit.begin_judging(SECONDS_FOR_THREADS)
   -- Storage that only an executor's queue holds is no leak.
-  local resources = open_resources()
-  for _, exec in ipairs(open_executors()) do
+  local resources, executors = still_open()
+  for _, exec in ipairs(executors) do
     finish(exec.synchronize, exec)
     table.insert(resources, exec.resource)
   end

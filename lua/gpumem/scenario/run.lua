@@ -58,15 +58,17 @@ local function progress(run)
 end
 
 ---@param state gpumem.scenario.Progress
+---@return integer order_counter Records of a higher one come later.
 local function end_phase(state)
   local account = state.account
-  local listed, latest = internal.audit.settle(), account.spans[#account.spans]
+  local latest, listed, order_counter = account.spans[#account.spans], internal.audit.end_phase()
   if listed > (latest and latest.last_finding or 0) then
     table.insert(account.spans, { phase = account.phase, last_finding = listed })
   end
   if account.tally then
     faults.book(account.tally, account.phase or "(start)", assert(state.device:calls()))
   end
+  return order_counter
 end
 
 ---Names what follows, for the log and for a failure's report.
@@ -76,11 +78,10 @@ function Run:phase(name, ...)
   misuse.expect(name, "string", "a phase's name")
   misuse.no_more(1, ...)
   internal.pause_pacer(true)
-  end_phase(state)
+  local order_counter = end_phase(state)
   state.account.phase = name
   if state.sink then
-    table.insert(state.account.phases,
-      { name = name, order_counter = internal.mark_order_counter() })
+    table.insert(state.account.phases, { name = name, order_counter = order_counter })
   end
   state.tell("phase", name)
   internal.pause_pacer(false)

@@ -76,7 +76,6 @@ end
 ---@param expected table<string, boolean>
 ---@param is_excused fun(text: string): boolean
 local function judge_entries(problems, expected, is_excused)
-  audit.look_for_faults()
   local entries = audit.entries()
   for _, wording in ipairs(ENTRY_WORDING) do
     local subject, lines = wording[1], {}

@@ -170,7 +170,8 @@ end
 -- Gives a public function one argument too many, and then an option that none takes. The tables of
 -- gpumem.golden are data, which may hold more than it reads.
 local function check_strictness(name, fn)
-  if name:find("__") or name:find("_internal") or name:find("^staged_file") then
+  local kind = name:match("(.*):")
+  if name:find("__") or name:find("_internal") or kind == "staged_file" or kind == "safetensors" then
     return
   end
   local arguments = good_arguments(name, worlds.new())

@@ -58,9 +58,9 @@ describe("the kernels and the twins", function()
         return ("%d %d %s"):format(report.pruned, report.zeros, weight:read_bytes())
       end
       local expected = on_device("sim", pruned)
-      finally(gpumem._internal.limit_simd)
+      finally(require("gpumem_spec_hooks").limit_simd)
       for _, level in ipairs { "portable", "avx2" } do
-        gpumem._internal.limit_simd(level)
+        require("gpumem_spec_hooks").limit_simd(level)
         assert.is_true(expected == on_device("cpu", pruned), level)
       end
     end)

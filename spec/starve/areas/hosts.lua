@@ -15,4 +15,4 @@ local function run(try, device)
   assert(try(host.releases, receipt) == 1)
 end
 
-return { device = gpumem._internal.private_cpu, run = run }
+return { device = function() return gpumem._internal.test_device "cpu" end, run = run }

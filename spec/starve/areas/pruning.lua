@@ -34,4 +34,4 @@ end
 
 local internal = gpumem._internal
 
-return { set_up = internal.prune.openblas, device = internal.private_cpu, run = run }
+return { set_up = internal.prune.openblas, device = function() return internal.test_device "cpu" end, run = run }

@@ -2,7 +2,7 @@
 local gpumem = require "gpumem"
 
 return {
-  device = gpumem._internal.simulator_without_virtual_memory,
+  device = gpumem._internal.test_device,
   run = function(try, device)
     local stream <close> = try(device.stream, device)
     local pool <close> = try(gpumem.resource.pool, device, { limit = "8MiB" })

@@ -59,9 +59,9 @@ gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_er
     for (const gm_span *span = place.hole; span && span->ptr < end; span = span->after) {
         if (span->ptr + span->bytes > place.ptr && !gm_span_is_ready_for(span, stream)) {
             /* No program can count on this wait, so it must excuse none of its races. */
-            gm_device_hide(pool->device);
+            gm_observer_hide();
             gm_kind kind = wait_for_lane(pool, span->lane, span->tick, stream, error);
-            gm_device_unhide(pool->device);
+            gm_observer_unhide();
             GM_TRY(kind);
         }
     }

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 
 #include "base/bits.h"
-#include "device/call.h"
-#include "device/recovery.h"
 #include "memory/pool/pool.h"
 
 /* Address space is cheap, but each page of it has a table entry in the host. */
@@ -57,13 +55,6 @@ uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place) {
     return pinned.end - pinned.first;
 }
 
-gm_cu_physical_properties gm_pool_page_properties(const gm_device *device) {
-    return (gm_cu_physical_properties){
-        .type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
-        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle},
-    };
-}
-
 static gm_arena *new_arena(const gm_pool *pool, uint64_t bytes) {
     uint64_t pages = bytes >> pool->page_shift;
     uint64_t words = gm_bits_words(pages);
@@ -81,14 +72,12 @@ static gm_kind reserve(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *
     if (arena == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_cu_ptr base = 0;
     gm_kind kind =
-        GM_CALL(pool->device, error, cuMemAddressReserve, &base, bytes, pool->granularity, 0, 0);
+        pool->paging->reserve(pool->device, bytes, pool->granularity, &arena->base, error);
     if (kind != GM_OK) {
         free(arena);
         return kind;
     }
-    arena->base = base;
     *hole = gm_pool_add_arena(pool, arena);
     return GM_OK;
 }
@@ -104,7 +93,7 @@ gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_
 /* Makes a mapped page loose. No queued work may touch it. */
 static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *error) {
     GM_TRY(
-        GM_CALL(pool->device, error, cuMemUnmap, address_of(pool, arena, page), pool->page_bytes));
+        pool->paging->unmap(pool->device, address_of(pool, arena, page), pool->page_bytes, error));
     gm_bit_put(arena->mapped, page, false);
     gm_bit_put(arena->usable, page, false);
     arena->usable_bytes = gm_min(arena->usable_bytes, page << pool->page_shift);
@@ -114,8 +103,8 @@ static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *er
 
 static gm_kind release_loose_pages(gm_pool *pool, gm_error *error) {
     while (pool->loose_pages.count > 0) {
-        gm_cu_physical page = pool->loose_pages.items[pool->loose_pages.count - 1];
-        GM_TRY(GM_CALL(pool->device, error, cuMemRelease, page));
+        gm_page page = pool->loose_pages.items[pool->loose_pages.count - 1];
+        GM_TRY(pool->paging->release(pool->device, page, error));
         pool->loose_pages.count--;
         gm_stack_count_returned(pool->base.stack, pool->page_bytes);
     }
@@ -162,7 +151,6 @@ static gm_kind evict_from(gm_pool *pool, gm_span *hole, page_range spared, uint6
 
 static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
     gm_stack *stack = pool->base.stack;
-    gm_cu_physical_properties properties = gm_pool_page_properties(pool->device);
     while (pool->loose_pages.count < wanted) {
         if (stack->reserved_bytes >= pool->limit) {
             return gm_pool_fail_at_limit(error);
@@ -172,8 +160,8 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         if (!GM_ARRAY_RESERVE(&pool->loose_pages, mapped + 1)) {
             return gm_fail_host_memory(error);
         }
-        gm_cu_physical *page = &pool->loose_pages.items[pool->loose_pages.count];
-        GM_TRY(GM_CALL(pool->device, error, cuMemCreate, page, pool->page_bytes, &properties, 0));
+        gm_page *page = &pool->loose_pages.items[pool->loose_pages.count];
+        GM_TRY(pool->paging->create(pool->device, pool->page_bytes, page, error));
         pool->loose_pages.count++;
         gm_stack_count_reserved(stack, pool->page_bytes);
     }
@@ -196,19 +184,17 @@ static gm_kind gather_pages(gm_pool *pool, uint64_t wanted, page_range spared, g
 
 static gm_kind map_loose_pages(gm_pool *pool, page_range range, gm_error *error) {
     gm_arena *arena = range.arena;
-    gm_cu_access access = {{GM_CU_MEM_LOCATION_TYPE_DEVICE, pool->device->handle},
-                           GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     for (uint64_t page = range.first; page < range.end; page++) {
         uint64_t ptr = address_of(pool, arena, page);
         if (!gm_bit(arena->mapped, page)) {
-            gm_cu_physical physical = pool->loose_pages.items[pool->loose_pages.count - 1];
-            GM_TRY(GM_CALL(pool->device, error, cuMemMap, ptr, pool->page_bytes, 0, physical, 0));
+            gm_page physical = pool->loose_pages.items[pool->loose_pages.count - 1];
+            GM_TRY(pool->paging->map(pool->device, ptr, pool->page_bytes, physical, error));
             pool->loose_pages.count--;
             arena->physical.items[page] = physical;
             gm_bit_put(arena->mapped, page, true);
         }
         if (!gm_bit(arena->usable, page)) {
-            GM_TRY(GM_CALL(pool->device, error, cuMemSetAccess, ptr, pool->page_bytes, &access, 1));
+            GM_TRY(pool->paging->grant(pool->device, ptr, pool->page_bytes, error));
         }
     }
     return GM_OK;
@@ -258,7 +244,7 @@ gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error) {
     for (gm_arena *arena = pool->arenas, *next; arena; arena = next) {
         next = arena->next;
         if (gm_arena_is_idle(arena)) {
-            GM_TRY(GM_CALL(pool->device, error, cuMemAddressFree, arena->base, arena->bytes));
+            GM_TRY(pool->paging->unreserve(pool->device, arena->base, arena->bytes, error));
             gm_pool_remove_arena(pool, arena);
         }
     }
@@ -266,22 +252,16 @@ gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error) {
 }
 
 void gm_pool_leave_pages_over(gm_pool *pool) {
-    gm_device *device = pool->device;
     for (const gm_arena *arena = pool->arenas; arena; arena = arena->next) {
         for (uint64_t page = 0; page < arena->bytes >> pool->page_shift; page++) {
             if (gm_bit(arena->mapped, page)) {
-                gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemUnmap,
-                                                           address_of(pool, arena, page),
-                                                           pool->page_bytes});
-                gm_device_leave_over(
-                    device, (gm_leftover){GM_CALL_cuMemRelease, arena->physical.items[page], 0});
+                pool->paging->abandon_page(pool->device, arena->physical.items[page],
+                                           address_of(pool, arena, page), pool->page_bytes);
             }
         }
-        gm_device_leave_over(device,
-                             (gm_leftover){GM_CALL_cuMemAddressFree, arena->base, arena->bytes});
+        pool->paging->abandon_addresses(pool->device, arena->base, arena->bytes);
     }
     for (size_t i = 0; i < pool->loose_pages.count; i++) {
-        gm_device_leave_over(device,
-                             (gm_leftover){GM_CALL_cuMemRelease, pool->loose_pages.items[i], 0});
+        pool->paging->abandon_page(pool->device, pool->loose_pages.items[i], 0, 0);
     }
 }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "device/call.h"
-
 enum {
     LONGEST_WALK = 16
 };
@@ -65,12 +63,11 @@ static bool find_thriftier_place(const gm_pool *pool, gm_place *place) {
 
 static gm_kind grow(gm_pool *pool, gm_place *place, gm_error *error) {
     if (place->hole == NULL) {
-        GM_TRY(pool->device->has_virtual_memory
-                   ? gm_pool_reserve_arena(pool, place->bytes, &place->hole, error)
-                   : gm_pool_add_segment(pool, place->bytes, &place->hole, error));
+        GM_TRY(pool->paging ? gm_pool_reserve_arena(pool, place->bytes, &place->hole, error)
+                            : gm_pool_add_segment(pool, place->bytes, &place->hole, error));
         place->ptr = place->hole->ptr;
     }
-    if (pool->device->has_virtual_memory) {
+    if (pool->paging) {
         gm_kind kind = gm_pool_map(pool, *place, error);
         if (kind == GM_OUT_OF_MEMORY && find_thriftier_place(pool, place)) {
             kind = gm_pool_map(pool, *place, error);
@@ -88,7 +85,7 @@ static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_erro
                  GM_SIZE(bytes), GM_SIZE(pool->base.stats.live_bytes),
                  GM_SIZE(stack->reserved_bytes), by_card ? "on a card of" : "under a limit of",
                  GM_SIZE(by_card ? pool->device->total_bytes : pool->limit));
-    error->driver_code = by_card ? GM_CU_OUT_OF_MEMORY : 0;
+    error->driver_code = by_card ? GM_CARD_IS_FULL : 0;
     return GM_OUT_OF_MEMORY;
 }
 
@@ -172,10 +169,10 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
 }
 
 /* With no host memory to remember the stream in, a free waits for it. */
-static gm_kind wait_instead(gm_pool *pool, gm_stream *stream, gm_error *error) {
-    gm_device_hide(pool->device);
+static gm_kind wait_instead(gm_stream *stream, gm_error *error) {
+    gm_observer_hide();
     gm_kind kind = gm_stream_synchronize(stream, error);
-    gm_device_unhide(pool->device);
+    gm_observer_unhide();
     return kind;
 }
 
@@ -185,7 +182,7 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     if (lane == NULL || lane->stream != block->stream) {
         lane = gm_pool_switch_lane(pool, block->stream);
         if (lane == NULL) {
-            GM_TRY(wait_instead(pool, block->stream, error));
+            GM_TRY(wait_instead(block->stream, error));
         }
     }
     gm_span *span = block->detail;
@@ -197,8 +194,7 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
 
 static gm_kind release_idle(gm_resource *base, gm_error *error) {
     gm_pool *pool = (gm_pool *)base;
-    return pool->device->has_virtual_memory ? gm_pool_trim_pages(pool, error)
-                                            : gm_pool_trim_segments(pool, error);
+    return pool->paging ? gm_pool_trim_pages(pool, error) : gm_pool_trim_segments(pool, error);
 }
 
 static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
@@ -212,7 +208,7 @@ static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
 static void finish(gm_resource *base) {
     gm_pool *pool = (gm_pool *)base;
     gm_pool_free_lanes(pool);
-    if (pool->device->has_virtual_memory && atomic_load(&pool->device->poisoned)) {
+    if (pool->paging && atomic_load(&pool->device->poisoned)) {
         gm_pool_leave_pages_over(pool);
     }
     while (pool->arenas) {
@@ -243,17 +239,7 @@ static uint64_t default_page(uint64_t capacity) {
     return page;
 }
 
-static gm_kind ask_granularity(gm_device *device, size_t *granularity, gm_error *error) {
-    *granularity = GM_BLOCK_ALIGNMENT;
-    if (!device->has_virtual_memory) {
-        return GM_OK;
-    }
-    gm_cu_physical_properties properties = gm_pool_page_properties(device);
-    return GM_CALL(device, error, cuMemGetAllocationGranularity, granularity, &properties,
-                   GM_CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-}
-
-static gm_kind choose_page(const gm_device *device, gm_pool_options options, size_t granularity,
+static gm_kind choose_page(const gm_device *device, gm_pool_options options, uint64_t granularity,
                            uint64_t *page, gm_error *error) {
     *page = options.page_size;
     if (*page == 0) {
@@ -270,14 +256,19 @@ static gm_kind choose_page(const gm_device *device, gm_pool_options options, siz
 gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
                        gm_error *error) {
     uint64_t page = 0;
-    size_t granularity = 0;
-    GM_TRY(ask_granularity(device, &granularity, error));
+    uint64_t granularity = GM_BLOCK_ALIGNMENT;
+    const gm_provider *provider = gm_device_memory(device);
+    if (provider->paging) {
+        GM_TRY(provider->paging->granularity(device, &granularity, error));
+    }
     GM_TRY(choose_page(device, options, granularity, &page, error));
     gm_pool *pool = gm_leaf_new(&pool_type, sizeof *pool, device);
     if (pool == NULL) {
         return gm_fail_host_memory(error);
     }
     pool->device = device;
+    pool->provider = provider;
+    pool->paging = provider->paging;
     pool->granularity = granularity;
     pool->page_bytes = page;
     pool->page_shift = (unsigned)__builtin_ctzll(page);

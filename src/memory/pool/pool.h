@@ -16,7 +16,7 @@
 #include "base/size.h"
 #include "memory/layer.h"
 
-/* A range of addresses from the driver. */
+/* A range of addresses from the provider. */
 typedef struct gm_arena {
     struct gm_arena *next;
     uint64_t base;
@@ -24,7 +24,7 @@ typedef struct gm_arena {
     struct gm_span *first;
 
     /* By page; NULL in a segment. A page is mapped but not usable if granting access failed. */
-    GM_ARRAY(gm_cu_physical) physical; /* with room as far as pages have been mapped */
+    GM_ARRAY(gm_page) physical; /* with room as far as pages have been mapped */
     uint64_t *mapped;
     uint64_t *usable;
     uint64_t usable_bytes; /* from the base, with no page among them that is not usable */
@@ -88,8 +88,10 @@ typedef struct {
 typedef struct {
     gm_resource base;
     gm_device *device;
-    uint64_t limit;       /* of reserved bytes; a whole number of pages */
-    uint64_t granularity; /* of mappings; a reservation's default alignment may be less */
+    const gm_provider *provider;
+    const gm_paging *paging; /* the provider's; NULL if the pool grows by segments */
+    uint64_t limit;          /* of reserved bytes; a whole number of pages */
+    uint64_t granularity;    /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;
     uint64_t taken_bytes; /* in blocks, after rounding */
@@ -104,7 +106,7 @@ typedef struct {
     gm_lane *recent; /* the last to free; kept even with no spans, to keep the warm path short */
     gm_lane *spare_lanes;
 
-    GM_ARRAY(gm_cu_physical) loose_pages; /* reserved but mapped nowhere */
+    GM_ARRAY(gm_page) loose_pages; /* reserved but mapped nowhere */
     gm_bins bins;
 } gm_pool;
 
@@ -165,7 +167,7 @@ gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
 void gm_pool_free_lanes(gm_pool *pool);
 
 /* When there is no room, gm_pool_map and gm_pool_add_segment give OutOfMemory with a driver_code:
- * the driver's if the card is full, or this one at the limit. Reserved bytes have then not grown.
+ * GM_CARD_IS_FULL, or this one at the limit. Reserved bytes have then not grown.
  */
 enum {
     GM_AT_POOL_LIMIT = -1
@@ -173,7 +175,6 @@ enum {
 
 /* pages.c */
 
-gm_cu_physical_properties gm_pool_page_properties(const gm_device *device);
 gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error);
 bool gm_pool_is_usable(const gm_pool *pool, gm_place place);
 gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error);

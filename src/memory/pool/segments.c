@@ -1,7 +1,6 @@
-/* Growth by ordinary allocations, for a device without virtual memory management. */
+/* Growth by whole segments, for a provider that has no pages. */
 #include <stdlib.h>
 
-#include "device/call.h"
 #include "memory/pool/pool.h"
 
 enum {
@@ -17,13 +16,11 @@ static gm_kind add(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *erro
     if (arena == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_cu_ptr base = 0;
-    gm_kind kind = GM_CALL(pool->device, error, cuMemAlloc, &base, bytes);
+    gm_kind kind = pool->provider->allocate(pool->device, bytes, &arena->base, error);
     if (kind != GM_OK) {
         free(arena);
         return kind;
     }
-    arena->base = base;
     arena->bytes = bytes;
     arena->usable_bytes = bytes;
     gm_stack_count_reserved(stack, bytes);
@@ -51,7 +48,7 @@ gm_kind gm_pool_trim_segments(gm_pool *pool, gm_error *error) {
         if (gm_arena_is_idle(arena)) {
             gm_place whole = {arena->first, arena->base, arena->bytes};
             GM_TRY(gm_pool_wait_for(pool, whole, NULL, error));
-            GM_TRY(GM_CALL(pool->device, error, cuMemFree, arena->base));
+            GM_TRY(pool->provider->free(pool->device, arena->base, error));
             gm_stack_count_returned(pool->base.stack, arena->bytes);
             gm_pool_remove_arena(pool, arena);
         }

@@ -2,7 +2,6 @@
 -- it is, and so is every other tensor, which never reaches the device.
 
 local prune = require "gpumem.prune"
-local system = require("gpumem")._internal.safetensors
 local values = require "gpumem.internal.values"
 
 local check = values.check
@@ -49,15 +48,15 @@ local function prune_tensor(job, task, source, file)
   local subject = ("tensor '%s'"):format(entry.name)
   local matrix = { name = entry.name, dtype = entry.dtype, shape = task.shape }
   local weight <close> = values.check_about(subject,
-    system.load(source, job.exec, matrix, entry.offset))
+    source:load(job.exec, matrix, entry.offset))
   local calibration <close> = task.calibration
     and check(job.calibration:load(job.exec, entry.name .. "." .. task.calibration))
   if calibration then
     options[task.calibration] = calibration
   end
   local report = values.check_about(subject, prune.layer(job.exec, weight, job.config, options))
-  check(system.append(file, weight))
-  return report, (check(system.relative_error(source, entry.offset, weight)))
+  check(file:append_storage(weight))
+  return report, (check(source:relative_error(entry.offset, weight)))
 end
 
 ---@param model gpumem.cli.Model
@@ -81,7 +80,7 @@ return function(job, model, output)
   local tensors, measurements, done, total = {}, {}, 0, data_bytes(model)
   for _, shard in ipairs(model.shards) do
     local source <close>, file = model.reopen(shard), output:add(shard.name)
-    check(system.copy(file, source, 0, shard.data_start))
+    check(file:append_range(source, 0, shard.data_start))
     for _, entry in ipairs(shard.entries) do
       local task = job.tasks[entry.name]
       if job.progress then
@@ -96,7 +95,7 @@ return function(job, model, output)
           zeros = report.zeros, relative_error = relative_error,
         })
       else
-        check(system.copy(file, source, entry.offset, entry.bytes))
+        check(file:append_range(source, entry.offset, entry.bytes))
       end
       done = done + entry.bytes
     end

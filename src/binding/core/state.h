@@ -1,0 +1,128 @@
+/* What gpumem keeps for each Lua state that has loaded it. It belongs to that state's thread, and
+ * needs no lock. Every function that scripts can call has it as its first upvalue. */
+#pragma once
+
+#include <lua.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/status.h"
+
+typedef enum {
+    GM_LUA_DEVICE,
+    GM_LUA_STREAM,
+    GM_LUA_EVENT,
+    GM_LUA_MODULE,
+    GM_LUA_KERNEL,
+    GM_LUA_RESOURCE,
+    GM_LUA_BLOCK,
+    GM_LUA_KEEPER,
+    GM_LUA_EXECUTOR,
+    GM_LUA_STORAGE,
+    GM_LUA_PLAN,
+    GM_LUA_SINK,
+    GM_LUA_THREAD,
+    GM_LUA_WORKER,
+    GM_LUA_TRACE,
+    GM_LUA_LAYOUT,
+    GM_LUA_JSON,
+    GM_LUA_CACHE_FILE,
+    GM_LUA_CACHE,
+    GM_LUA_STAGED_FILE,
+    GM_LUA_SAFETENSORS,
+    GM_LUA_HOST_USE,
+    GM_LUA_AUDIT,
+    GM_LUA_SCRATCH,
+    GM_LUA_TYPE_COUNT
+} gm_lua_type_id;
+
+enum {
+    GM_LUA_KEEPER_SLOTS = 64
+};
+
+/* keeper.c explains these. */
+typedef struct {
+    int reference; /* to the weak table */
+    uint8_t turn;  /* the slot to take over when none is idle */
+    uint64_t idle;
+    const void *blocks[GM_LUA_KEEPER_SLOTS]; /* only compared; they may be gone */
+} gm_lua_keepers;
+
+/* A place in the script where collecting has not cured refusals. */
+typedef struct {
+    uint64_t place;
+    uint64_t futile_collections; /* in a row */
+    uint64_t next_request;       /* before this one, a refusal there does not collect */
+} gm_lua_refusals;
+
+/* garbage.c keeps this. It starts as zeros. */
+typedef struct {
+    uint64_t live_bytes;      /* of its blocks and storage */
+    uint64_t simulator_bytes; /* of those made since the last collection */
+    uint64_t requests;        /* for any of these */
+
+    /* The level is those bytes and the process's reserved bytes, added up. */
+    uint64_t lowest_level;    /* since the last collection */
+    uint64_t settled_level;   /* what collections have shown to be in use */
+    uint64_t heap_bytes;      /* Lua's own, after the last collection */
+    uint64_t last_collection; /* as a count of requests */
+    uint64_t patience;        /* requests between collections, below the settled level */
+    gm_lua_refusals refusals[16];
+} gm_lua_garbage;
+
+/* A place in a script, as in "test.lua:12". */
+typedef struct {
+    char text[LUA_IDSIZE + sizeof ":2147483647"];
+} gm_lua_origin;
+
+/* From a failed call's return until the script's next instruction. failure.c explains it. */
+typedef struct {
+    const lua_State *thread; /* NULL if there is none. These three are only compared. */
+    const void *caller;
+    const void *callee;
+    int slot;
+    bool is_in_callback;
+    lua_Hook hook; /* the one that ours stands in for */
+    int hook_mask;
+    int hook_count;
+    gm_lua_origin origin;
+    gm_error error;
+} gm_lua_last_failure;
+
+typedef struct gm_lua_state {
+    struct {
+        const struct gm_lua_type *type;
+        const void *metatable;
+        int reference;
+    } types[GM_LUA_TYPE_COUNT];
+    gm_lua_keepers keepers;
+    struct gm_mailbox *mailbox;    /* records for callback sinks; NULL until there is one */
+    void (*deliver)(lua_State *L); /* runs their callbacks; set with the mailbox */
+    struct gm_pacer *pacer;    /* NULL unless a scenario's runner has taken over the collector */
+    struct gm_thread *threads; /* those not yet joined */
+    struct gm_audit *audit;    /* of the scenario that is running, with a reference; or NULL */
+    bool is_judging;           /* the scenario has returned, and the calls are its runner's */
+    uint32_t epoch;
+    bool delivering;
+    bool closed;
+    gm_lua_garbage garbage;
+    gm_lua_last_failure last_failure;
+} gm_lua_state;
+
+static inline gm_lua_state *gm_lua_state_of(lua_State *L) {
+    return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+/* From Lua 5.4.4 on, the collector refuses every request while a finalizer runs. */
+static inline bool gm_lua_is_in_finalizer(lua_State *L) {
+    return lua_gc(L, LUA_GCISRUNNING) < 0;
+}
+
+/* Makes the state, unless it exists. `finalizer` gets it as an argument, in lua_close. */
+void gm_lua_ensure_state(lua_State *L, lua_CFunction finalizer);
+
+/* The state, for code that has no such upvalue. */
+gm_lua_state *gm_lua_find_state(lua_State *L);
+
+/* Pushes a function that has the state as its upvalue. */
+void gm_lua_push_function(lua_State *L, lua_CFunction function);

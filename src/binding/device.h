@@ -1,0 +1,12 @@
+/* Devices as scripts hold them. */
+#pragma once
+
+#include "binding/core/core.h"
+
+/* The device at `index` as it is now, after any recovery. It joins the audit. Raises as
+ * gm_lua_object does. */
+gm_device *gm_lua_device(lua_State *L, int index);
+
+/* Pushes a list like that of device:findings. A Lua call may close a handle, so it asks for the
+ * findings again after each. */
+void gm_lua_push_findings(lua_State *L, gm_findings *(*findings_of)(lua_State *L));

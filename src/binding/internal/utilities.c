@@ -1,0 +1,78 @@
+/* Small things under gpumem._internal that the Lua modules need and Lua lacks. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/size.h"
+#include "binding/core/core.h"
+
+static int parse_size(lua_State *L) {
+    uint64_t bytes = 0;
+    const char *why = gm_lua_to_size(L, 1, &bytes);
+    if (why == NULL) {
+        lua_pushinteger(L, (lua_Integer)bytes);
+        return 1;
+    }
+    const char *given = luaL_tolstring(L, 1, NULL);
+    lua_pushnil(L);
+    lua_pushfstring(L, "'%s' is not a size: %s", given, why);
+    return 2;
+}
+
+static int format_size(lua_State *L) {
+    lua_pushstring(L, GM_SIZE(gm_lua_size(L, 1, "bytes")));
+    return 1;
+}
+
+/* Seconds on a steady clock; os.clock stands still while a worker does the work. */
+static int read_clock(lua_State *L) {
+    lua_pushnumber(L, (lua_Number)gm_clock_steady() / (lua_Number)GM_SECOND);
+    return 1;
+}
+
+/* Whether the first resource is the second, or is stacked on it. */
+static int stands_on(lua_State *L) {
+    const gm_resource *layer = gm_lua_object(L, 1, GM_LUA_RESOURCE);
+    const gm_resource *base = gm_lua_object(L, 2, GM_LUA_RESOURCE);
+    while (layer && layer != base) {
+        layer = gm_resource_inner(layer);
+    }
+    lua_pushboolean(L, layer != NULL);
+    return 1;
+}
+
+static int stderr_is_terminal(lua_State *L) {
+    lua_pushboolean(L, isatty(STDERR_FILENO));
+    return 1;
+}
+
+static int close_stream(lua_State *L) {
+    const luaL_Stream *stream = lua_touserdata(L, 1);
+    return luaL_fileresult(L, fclose(stream->f) == 0, NULL);
+}
+
+/* Sends standard output to standard error, for every thread and child, and gives a file that
+ * writes to where it went before. */
+static int divert_stdout(lua_State *L) {
+    luaL_Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
+    *stream = (luaL_Stream){0};
+    luaL_setmetatable(L, LUA_FILEHANDLE);
+    fflush(stdout);
+    stream->f = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+    stream->closef = stream->f ? close_stream : NULL;
+    return stream->f && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 ? 1 : luaL_fileresult(L, 0, NULL);
+}
+
+void gm_lua_open_utilities(lua_State *L) {
+    static const gm_lua_function functions[] = {
+        {"parse_size", parse_size, GM_LUA_ANY},
+        {"format_size", format_size, GM_LUA_ANY},
+        {"clock", read_clock, GM_LUA_ANY},
+        {"stands_on", stands_on, GM_LUA_ANY},
+        {"stderr_is_terminal", stderr_is_terminal, GM_LUA_ANY},
+        {"divert_stdout", divert_stdout, GM_LUA_ANY},
+        {0},
+    };
+    gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);
+}

@@ -1,0 +1,6 @@
+/* Records as scripts get them. */
+#pragma once
+
+#include "binding/core/core.h"
+
+void gm_lua_push_record(lua_State *L, const gm_record *record);

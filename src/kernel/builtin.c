@@ -1,0 +1,95 @@
+/* A module holds its device, so one that the device holds in turn would keep both forever. A loaded
+ * module therefore gives its reference back, and takes it again just before it ends. */
+#include "kernel/builtin.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_PARAMETERS = 32
+};
+
+typedef struct gm_loaded_builtin {
+    struct gm_loaded_builtin *next;
+    const gm_builtin *builtin;
+    gm_kernel *kernel;
+    bool loaded_its_module;
+} loaded_builtin;
+
+static gm_kind create_kernel(gm_module *module, const gm_builtin *builtin, gm_kernel **out,
+                             gm_error *error) {
+    gm_parameter signature[MOST_PARAMETERS];
+    size_t count = 0;
+    for (const char *rest = builtin->signature; *rest; rest += strspn(rest, " ")) {
+        gm_text word = {rest, strcspn(rest, " ")};
+        if (count == MOST_PARAMETERS || !gm_parameter_named(word, &signature[count++])) {
+            return gm_fail(error, GM_INVALID_ARGUMENT, "kernel '%s' has a bad signature",
+                           builtin->name);
+        }
+        rest += word.length;
+    }
+    return gm_kernel_create(module, gm_text_of(builtin->name), signature, count, out, error);
+}
+
+static gm_kind load(gm_device *device, loaded_builtin *entry, gm_error *error) {
+    const gm_builtin *builtin = entry->builtin;
+    for (const loaded_builtin *other = device->builtins; other; other = other->next) {
+        if (other->builtin->ptx == builtin->ptx) {
+            return create_kernel(other->kernel->module, builtin, &entry->kernel, error);
+        }
+    }
+    gm_module *module = NULL;
+    GM_TRY(gm_module_load_ptx(device, gm_text_of(builtin->ptx), &module, error));
+    gm_kind kind = create_kernel(module, builtin, &entry->kernel, error);
+    gm_module_release(module);
+    if (kind == GM_OK) {
+        entry->loaded_its_module = true;
+        gm_device_release(device);
+    }
+    return kind;
+}
+
+/* The caller holds the device, and no other thread is using it. */
+static void unload_all(gm_device *device) {
+    while (device->builtins) {
+        loaded_builtin *entry = device->builtins;
+        device->builtins = entry->next;
+        if (entry->loaded_its_module) {
+            gm_device_retain(device);
+        }
+        gm_kernel_release(entry->kernel);
+        free(entry);
+    }
+}
+
+static gm_kind find_or_load(gm_device *device, const gm_builtin *builtin, gm_kernel **out,
+                            gm_error *error) {
+    loaded_builtin *entry = device->builtins;
+    while (entry && entry->builtin != builtin) {
+        entry = entry->next;
+    }
+    if (entry == NULL) {
+        entry = malloc(sizeof *entry);
+        if (entry == NULL) {
+            return gm_fail_host_memory(error);
+        }
+        *entry = (loaded_builtin){.next = device->builtins, .builtin = builtin};
+        gm_kind kind = load(device, entry, error);
+        if (kind != GM_OK) {
+            free(entry);
+            return kind;
+        }
+        device->builtins = entry;
+        device->unload_builtins = unload_all;
+    }
+    *out = entry->kernel;
+    return GM_OK;
+}
+
+gm_kind gm_builtin_kernel(gm_device *device, const gm_builtin *builtin, gm_kernel **out,
+                          gm_error *error) {
+    pthread_mutex_lock(&device->setup_lock);
+    gm_kind kind = find_or_load(device, builtin, out, error);
+    pthread_mutex_unlock(&device->setup_lock);
+    return kind;
+}

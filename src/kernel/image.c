@@ -1,0 +1,173 @@
+#include "kernel/image.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What the compiler's messages and failed asserts call the source. */
+#define SOURCE_NAME "kernel.cu"
+
+/* NVRTC's options, each with its NUL, end to end. */
+typedef struct {
+    gm_buffer text;
+    size_t count;
+} option_list;
+
+void gm_image_free(gm_image *image) {
+    free(image->ptx.items);
+    free(image->cubin.items);
+    free(image->log.items);
+    *image = (gm_image){0};
+}
+
+/* NVIDIA's libraries take C strings, and would silently drop all that follows a NUL. */
+static gm_kind copy_as_string(gm_text text, const char *what, gm_buffer *copy, gm_error *error) {
+    while (text.length > 0 && text.data[text.length - 1] == '\0') {
+        text.length--;
+    }
+    size_t line = 1;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '\0') {
+            return gm_fail(error, GM_COMPILE, "%s line %zu: a zero byte, so this is not text", what,
+                           line);
+        }
+        line += text.data[i] == '\n';
+    }
+    if (!gm_buffer_append(copy, text.data, text.length) || !GM_ARRAY_PUSH(copy, '\0')) {
+        return gm_fail_host_memory(error);
+    }
+    copy->count--;
+    return GM_OK;
+}
+
+gm_kind gm_image_of_ptx(gm_text ptx, gm_image *image, gm_error *error) {
+    return copy_as_string(ptx, "PTX", &image->ptx, error);
+}
+
+static bool add_option(option_list *list, const char *flag, const char *value) {
+    list->count++;
+    return gm_buffer_append(&list->text, flag, strlen(flag)) &&
+           gm_buffer_append(&list->text, value, strlen(value) + 1);
+}
+
+static bool add_options(option_list *list, const char *flag, gm_words values) {
+    for (size_t i = 0; i < values.count; i++) {
+        if (!add_option(list, flag, values.items[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool has_option(gm_words options, const char *start) {
+    for (size_t i = 0; i < options.count; i++) {
+        if (strncmp(options.items[i], start, strlen(start)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool list_options(const gm_nvrtc *nvrtc, int architecture, const gm_source *source,
+                         option_list *list) {
+    char target[16];
+    snprintf(target, sizeof target, "sm_%d", architecture);
+    bool has_target =
+        has_option(source->options, "-arch") || has_option(source->options, "--gpu-architecture");
+    /* For its cache NVRTC starts NVIDIA's driver, even when the device is ours. Releases without
+     * the cache refuse the option. */
+    bool has_cache = nvrtc->major > 12 || nvrtc->minor >= 9;
+    gm_words toolkit = {(const char **)nvrtc->header_folders.items, nvrtc->header_folders.count};
+    return (has_target || add_option(list, "--gpu-architecture=", target)) &&
+           (!has_cache || add_option(list, "--no-cache", "")) &&
+           add_options(list, "--define-macro=", source->defines) &&
+           add_options(list, "--include-path=", source->include_dirs) &&
+           add_options(list, "--include-path=", toolkit) && add_options(list, "", source->options);
+}
+
+static gm_nvrtc_result run_compiler(const gm_nvrtc *nvrtc, gm_nvrtc_program program,
+                                    const option_list *list) {
+    const char **options = list->count < INT_MAX ? calloc(list->count + 1, sizeof *options) : NULL;
+    if (options == NULL) {
+        return GM_NVRTC_ERROR_OUT_OF_MEMORY;
+    }
+    const char *next = list->text.items;
+    for (size_t i = 0; i < list->count; i++) {
+        options[i] = next;
+        next += strlen(next) + 1;
+    }
+    gm_nvrtc_result code = nvrtc->nvrtcCompileProgram(program, (int)list->count, options);
+    free(options);
+    return code;
+}
+
+/* Each of NVRTC's outputs has a call for its size and a call for its bytes. */
+static gm_nvrtc_result fetch(gm_nvrtc_program program,
+                             gm_nvrtc_result (*get_size)(gm_nvrtc_program, size_t *),
+                             gm_nvrtc_result (*get)(gm_nvrtc_program, char *), gm_buffer *output) {
+    size_t bytes = 0;
+    gm_nvrtc_result code = get_size(program, &bytes);
+    if (code != GM_NVRTC_SUCCESS || bytes == 0) {
+        return code;
+    }
+    if (!GM_ARRAY_RESERVE(output, bytes)) {
+        return GM_NVRTC_ERROR_OUT_OF_MEMORY;
+    }
+    code = get(program, output->items);
+    output->count = code == GM_NVRTC_SUCCESS ? bytes : 0;
+    return code;
+}
+
+/* The size of a text counts its NUL. */
+static void end_at_nul(gm_buffer *text) {
+    text->count = text->count > 0 ? strnlen(text->items, text->count - 1) : 0;
+}
+
+static gm_kind build(const gm_nvrtc *nvrtc, gm_nvrtc_program program, const option_list *options,
+                     gm_image *image, gm_error *error) {
+    gm_nvrtc_result code = run_compiler(nvrtc, program, options);
+    /* A log that cannot be had must not hide the outcome. */
+    (void)fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &image->log);
+    end_at_nul(&image->log);
+    if (code != GM_NVRTC_SUCCESS) {
+        return gm_nvrtc_fail(nvrtc, "nvrtcCompileProgram", code, error);
+    }
+    code = fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &image->ptx);
+    if (code != GM_NVRTC_SUCCESS) {
+        return gm_nvrtc_fail(nvrtc, "nvrtcGetPTX", code, error);
+    }
+    end_at_nul(&image->ptx);
+    if (image->ptx.count == 0) {
+        return gm_fail(error, GM_COMPILE, "with these options NVRTC makes no PTX");
+    }
+    code = fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &image->cubin);
+    return code == GM_NVRTC_SUCCESS ? GM_OK : gm_nvrtc_fail(nvrtc, "nvrtcGetCUBIN", code, error);
+}
+
+static gm_kind compile_string(const gm_nvrtc *nvrtc, const char *text, const option_list *options,
+                              gm_image *image, gm_error *error) {
+    gm_nvrtc_program program = NULL;
+    gm_nvrtc_result code = nvrtc->nvrtcCreateProgram(&program, text, SOURCE_NAME, 0, NULL, NULL);
+    if (code != GM_NVRTC_SUCCESS) {
+        return gm_nvrtc_fail(nvrtc, "nvrtcCreateProgram", code, error);
+    }
+    gm_kind kind = build(nvrtc, program, options, image, error);
+    nvrtc->nvrtcDestroyProgram(&program);
+    return kind;
+}
+
+gm_kind gm_image_compile(const gm_nvrtc *nvrtc, int architecture, const gm_source *source,
+                         gm_image *image, gm_error *error) {
+    gm_buffer text = {0};
+    option_list options = {0};
+    gm_kind kind = copy_as_string(source->text, SOURCE_NAME, &text, error);
+    if (kind == GM_OK) {
+        kind = list_options(nvrtc, architecture, source, &options)
+                   ? compile_string(nvrtc, text.items, &options, image, error)
+                   : gm_fail_host_memory(error);
+    }
+    free(options.text.items);
+    free(text.items);
+    return kind;
+}

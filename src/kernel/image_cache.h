@@ -1,0 +1,13 @@
+/* Keeps what the compiler made in a key-value cache. */
+#pragma once
+
+#include "cache/cache.h"
+#include "kernel/image.h"
+
+/* gm_image_compile, unless the cache has the result. `cache` may be NULL. A cache that fails costs
+ * only time. */
+gm_kind gm_image_compile_cached(gm_cache *cache, const gm_nvrtc *nvrtc, int architecture,
+                                const gm_source *source, gm_image *image, gm_error *error);
+
+/* How often this process has really run the compiler. */
+uint64_t gm_image_compilations(void);

@@ -1,0 +1,54 @@
+/* A launch that has been checked whole, with a frozen copy of its arguments. It never changes, so
+ * any thread may submit it any number of times. It keeps its kernel alive, but not the memory that
+ * its arguments point to. */
+#pragma once
+
+#include "device/stream.h"
+#include "kernel/kernel.h"
+
+/* As a caller asked for it: any values, until they are checked. */
+typedef struct {
+    int64_t grid[3];
+    int64_t block[3];
+    uint64_t shared_bytes; /* dynamic */
+} gm_launch_shape;
+
+typedef enum {
+    GM_ARGUMENT_INTEGER, /* this and the next suit a number of any dtype that can hold them */
+    GM_ARGUMENT_REAL,
+    GM_ARGUMENT_BUFFER,
+    GM_ARGUMENT_STRUCT
+} gm_argument_kind;
+
+typedef struct {
+    gm_argument_kind kind;
+    bool is_empty; /* of a buffer */
+    union {
+        int64_t integer;
+        double real;
+        uint64_t ptr;
+        gm_text bytes;
+    };
+} gm_argument;
+
+typedef struct gm_launch gm_launch;
+
+/* InvalidArgument unless the kernel takes that many arguments. */
+gm_kind gm_launch_check_count(const gm_kernel *kernel, size_t count, gm_error *error);
+
+/* InvalidArgument unless the arguments suit the signature, and the shape both the kernel and the
+ * device. It calls no driver. */
+gm_kind gm_launch_create(gm_kernel *kernel, const gm_launch_shape *shape,
+                         const gm_argument *arguments, size_t count, gm_launch **out,
+                         gm_error *error);
+
+/* Queues it, with no ordering added. StreamMisuse if the stream is another device's. */
+gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *error);
+
+/* What has been submitted is not affected. */
+void gm_launch_free(gm_launch *launch);
+
+/* Creates, submits and frees one. */
+gm_kind gm_launch_once(gm_kernel *kernel, const gm_launch_shape *shape,
+                       const gm_argument *arguments, size_t count, gm_stream *stream,
+                       gm_error *error);
