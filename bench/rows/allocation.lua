@@ -122,12 +122,12 @@ return {
   {
     name = "log-null",
     about = "logging to the null sink, beside the bare pool",
-    cases = logging("Logging to null, ", "null", 2.5),
+    cases = logging("Logging to null, ", "null", 4),
   },
   {
     name = "log-csv",
     about = "logging to a CSV file, beside the bare pool",
-    cases = logging("Logging to CSV, ", "csv", 8),
+    cases = logging("Logging to CSV, ", "csv"),
   },
   { name = "snapshot", about = "loading a PyTorch snapshot, beside pickle.load", cases = snapshot },
 }

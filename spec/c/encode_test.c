@@ -8,13 +8,12 @@
 #include "log/encode.h"
 
 static void check_number(uint64_t number) {
-    static gm_csv_stamp last;
     gm_record record = {.order_counter = number,
                         .timestamp_nanos = number & ~UINT64_C(3),
                         .thread_id = (uint32_t)number & ~UINT32_C(1),
                         .ptr = number | (number == 0)};
     char line[1024];
-    *gm_encode_csv(&record, &last, line) = '\0';
+    *gm_encode_csv(&record, line) = '\0';
     char expected[1024];
     snprintf(expected, sizeof expected,
              "%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",allocate,0,0,0x%" PRIx64 ",0,,,Ok,,false\n",
@@ -27,7 +26,7 @@ static void check_quoting(int byte, size_t place) {
     tag[place] = (char)byte;
     gm_record record = {.tag = {tag, sizeof tag - 1}};
     char line[1024];
-    gm_encode_csv(&record, &(gm_csv_stamp){0}, line);
+    gm_encode_csv(&record, line);
     bool is_quoted = line[strlen("0,0,0,allocate,0,0,,0,,")] == '"';
     CHECK(is_quoted == (byte < ' ' || byte == ',' || byte == ';' || byte == '"'));
 }

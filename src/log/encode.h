@@ -12,15 +12,6 @@ static inline size_t gm_encoded_bound(const gm_record *record) {
     return 512 + 8 * gm_record_text_bytes(record);
 }
 
-/* The time and the thread of the last CSV line, as text: a run of records shares them, and they
- * are half of a line's digits. It starts as zeros. */
-typedef struct {
-    uint64_t timestamp_nanos;
-    uint32_t thread_id;
-    uint32_t length;
-    char text[48];
-} gm_csv_stamp;
-
-/* Each returns the end of what it wrote. */
-char *gm_encode_csv(const gm_record *record, gm_csv_stamp *last, char *to);
+/* Each writes one line at `to`, which has room for gm_encoded_bound, and returns the line's end. */
+char *gm_encode_csv(const gm_record *record, char *to);
 char *gm_encode_jsonl(const gm_record *record, char *to);

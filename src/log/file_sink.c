@@ -23,7 +23,6 @@ typedef struct {
 
     gm_lock lock; /* guards the rest */
     gm_buffer buffer;
-    gm_csv_stamp stamp;
     GM_ARRAY(share) shares;
     char path[];
 } file_sink;
@@ -83,8 +82,8 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
     }
     if (GM_ARRAY_RESERVE(&sink->buffer, bound) && count_share(sink, drops)) {
         char *end = sink->buffer.items + sink->buffer.count;
-        end = sink->format == GM_LOG_CSV ? gm_encode_csv(record, &sink->stamp, end)
-                                         : gm_encode_jsonl(record, end);
+        end =
+            sink->format == GM_LOG_CSV ? gm_encode_csv(record, end) : gm_encode_jsonl(record, end);
         sink->buffer.count = (size_t)(end - sink->buffer.items);
     } else {
         gm_sink_drop(base, drops, GM_OUT_OF_MEMORY, "the host is out of memory");
