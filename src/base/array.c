@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/huge_pages.h"
 #include "base/size.h"
 
 bool gm_array_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
@@ -20,7 +19,6 @@ bool gm_array_grow(void *items_address, size_t *capacity, size_t count, size_t e
     if (items == NULL) {
         return false;
     }
-    gm_prefer_huge_pages(items, wanted * item_size);
     memcpy(items_address, &items, sizeof items);
     *capacity = wanted;
     return true;

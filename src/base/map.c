@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/huge_pages.h"
 #include "base/random.h"
 
 static size_t home(const gm_map *map, uint64_t key) {
@@ -24,7 +23,6 @@ static bool grow(gm_map *map) {
     if (larger.entries == NULL) {
         return false;
     }
-    gm_prefer_huge_pages(larger.entries, larger.capacity * sizeof *larger.entries);
     for (size_t i = 0; i < map->capacity; i++) {
         if (map->entries[i].used) {
             *probe(&larger, map->entries[i].key) = map->entries[i];

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/huge_pages.h"
 #include "base/size.h"
 #include "ops/prune/operations.h"
 #include "ops/prune/vectors.h"
@@ -188,7 +187,6 @@ gm_kind gm_prune_sparse_gpt(const gm_tensor *weights, const gm_hessian *hessian,
     if (copy.data == NULL) {
         return gm_fail_host_memory(error);
     }
-    gm_prefer_huge_pages(copy.data, weights->bytes);
     gm_kind kind = gm_tensor_read(weights, copy.data, weights->bytes, error);
     kind = kind == GM_OK ? gm_sparse_gpt(&copy, hessian, options, outcome, error) : kind;
     if (kind == GM_OK && outcome->changed) {

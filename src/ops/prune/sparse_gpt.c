@@ -12,7 +12,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/huge_pages.h"
 #include "base/parallel.h"
 #include "base/size.h"
 #include "ops/prune/counts.h"
@@ -258,7 +257,6 @@ gm_kind gm_sparse_gpt(const gm_matrix *weights, const gm_hessian *hessian,
         free(keys);
         return gm_fail_host_memory(error);
     }
-    gm_prefer_huge_pages(floats, in_floats * sizeof *floats);
     solver self = {.vectors = gm_prune_best_vectors(),
                    .weights = weights,
                    .hessian = hessian,
