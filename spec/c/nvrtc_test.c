@@ -24,7 +24,7 @@ static void make_file(const char *name) {
 
 static void finds_libraries_in_order(void) {
     static const char *const expected[] = {
-        "odd [name]*/lib64/libnvrtc.so.13",
+        "odd [name]*{a,b}/lib64/libnvrtc.so.13",
         "path/lib/libnvrtc.so.13",
         "conda/targets/sbsa-linux/lib/libnvrtc.so.13",
         "conda/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.13",
@@ -34,7 +34,7 @@ static void finds_libraries_in_order(void) {
         make_file(expected[i]);
     }
     make_file("path/lib/libnvrtc.so.12");
-    setenv("CUDA_HOME", "odd [name]*", 1);
+    setenv("CUDA_HOME", "odd [name]*{a,b}", 1);
     setenv("CUDA_PATH", "path", 1);
     setenv("CONDA_PREFIX", "conda", 1);
     setenv("VIRTUAL_ENV", "venv", 1);

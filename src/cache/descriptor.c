@@ -9,7 +9,7 @@
 
 /* Held across each open and close, and across a fork, so that the list is never behind. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static gm_descriptor *open_descriptors;
+static LIST_HEAD(, gm_descriptor) open_descriptors;
 
 static void take_lock(void) {
     pthread_mutex_lock(&lock);
@@ -20,10 +20,11 @@ static void drop_lock(void) {
 }
 
 static void close_all_in_child(void) {
-    for (; open_descriptors; open_descriptors = open_descriptors->next) {
-        close(open_descriptors->number);
-        open_descriptors->number = -1;
+    for (gm_descriptor *each = LIST_FIRST(&open_descriptors); each; each = LIST_NEXT(each, link)) {
+        close(each->number);
+        each->number = -1;
     }
+    LIST_INIT(&open_descriptors);
     drop_lock();
 }
 
@@ -35,11 +36,8 @@ static void watch_forks(void) {
 static int enlist(gm_descriptor *descriptor, int number) {
     int failure = number < 0 ? errno : 0;
     if (number >= 0) {
-        *descriptor = (gm_descriptor){number, open_descriptors, &open_descriptors};
-        if (open_descriptors) {
-            open_descriptors->link = &descriptor->next;
-        }
-        open_descriptors = descriptor;
+        descriptor->number = number;
+        LIST_INSERT_HEAD(&open_descriptors, descriptor, link);
     }
     drop_lock();
     return failure;
@@ -63,10 +61,7 @@ void gm_descriptor_close(gm_descriptor *descriptor) {
         return;
     }
     take_lock();
-    *descriptor->link = descriptor->next;
-    if (descriptor->next) {
-        descriptor->next->link = descriptor->link;
-    }
+    LIST_REMOVE(descriptor, link);
     close(descriptor->number);
     descriptor->number = -1;
     drop_lock();

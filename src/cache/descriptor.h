@@ -5,10 +5,11 @@
  * starts, and read -1 there. A gm_descriptor must not move while it is open. */
 #pragma once
 
+#include <sys/queue.h>
+
 typedef struct gm_descriptor {
     int number; /* -1 while closed */
-    struct gm_descriptor *next;
-    struct gm_descriptor **link;
+    LIST_ENTRY(gm_descriptor) link;
 } gm_descriptor;
 
 #define GM_NO_DESCRIPTOR ((gm_descriptor){.number = -1})

@@ -26,19 +26,19 @@ static const struct {
     {NULL, "/usr"},
 };
 
-static const char *const library_folders[] = {"lib64", "lib", "targets/*/lib"};
-static const char *const header_folders[] = {"include", "targets/*/include"};
+/* Of the matches of one pattern, the last is preferred: a later version, or a later alternative. */
+#define LIBRARY "/{targets/*/lib,lib,lib64}/libnvrtc.so.%d"
 
-/* From the library's folder. pip gives each part of CUDA 12 a root of its own. */
-static const char *const nearby_header_folders[] = {"../include", "../targets/*/include",
-                                                    "../../cuda_runtime/include"};
+/* A folder with this header has the runtime's other headers too. */
+#define LANDMARK "/cuda_fp16.h"
+#define HEADERS "/{targets/*/include,include}" LANDMARK
 
-/* From the main header folder: CUDA 13 keeps libcu++ and CUB apart, and pip's CUDA 12 also crt/. */
-static const char *const more_header_folders[] = {"cccl", "../../cuda_cccl/include",
-                                                  "../../cuda_nvcc/include"};
+/* Relative to the library's folder. pip gives each part of CUDA 12 a root of its own. */
+#define NEARBY_HEADERS "/../{../cuda_runtime/include,targets/*/include,include}" LANDMARK
 
-/* A folder with this header has the runtime's others too. */
-#define LANDMARK "cuda_fp16.h"
+/* Relative to the main header folder, which is among them. CUDA 13 keeps libcu++ and CUB apart,
+ * and pip's CUDA 12 also crt/. */
+#define ALL_HEADERS "{/../../cuda_nvcc/include/,/../../cuda_cccl/include/,/cccl/,}"
 
 void gm_paths_free(gm_paths *paths) {
     for (size_t i = 0; i < paths->count; i++) {
@@ -48,59 +48,37 @@ void gm_paths_free(gm_paths *paths) {
     *paths = (gm_paths){0};
 }
 
-static bool add_path(gm_paths *paths, const char *path) {
-    char *copy = strdup(path);
-    if (copy && GM_ARRAY_PUSH(paths, copy)) {
-        return true;
-    }
-    free(copy);
-    return false;
-}
-
-/* Adds what matches `pattern` after `start`, which is taken literally. A path too long to open
- * matches nothing. The order is reversed, so that of versioned names the later comes first. */
-static bool add_matches(gm_paths *paths, const char *start, const char *pattern) {
+/* Adds the matches of `start`, which is taken literally, followed by the two patterns. A path that
+ * is too long to open matches nothing. */
+static bool add_matches(gm_paths *paths, const char *start, const char *root, const char *file) {
     char whole[2 * PATH_MAX];
-    if (strlen(start) + strlen(pattern) >= PATH_MAX) {
+    if (strlen(start) + strlen(root) + strlen(file) >= PATH_MAX) {
         return true;
     }
     size_t used = 0;
     for (; *start; start++) {
-        if (strchr("*?[\\", *start)) {
+        if (strchr("*?[{\\", *start)) {
             whole[used++] = '\\';
         }
         whole[used++] = *start;
     }
-    snprintf(whole + used, sizeof whole - used, "%s", pattern);
+    snprintf(whole + used, sizeof whole - used, "%s%s", root, file);
     glob_t matches = {0};
-    int outcome = glob(whole, 0, NULL, &matches);
-    bool added = outcome != GLOB_NOSPACE;
-    for (size_t i = matches.gl_pathc; outcome == 0 && added && i > 0; i--) {
-        added = add_path(paths, matches.gl_pathv[i - 1]);
+    bool added = glob(whole, GLOB_BRACE, NULL, &matches) != GLOB_NOSPACE &&
+                 GM_ARRAY_RESERVE(paths, matches.gl_pathc);
+    for (size_t i = matches.gl_pathc; added && i > 0; i--) {
+        paths->items[paths->count] = strdup(matches.gl_pathv[i - 1]);
+        added = paths->items[paths->count++] != NULL;
     }
     globfree(&matches);
     return added;
 }
 
-/* Adds each FOLDER/FILE that exists under `start` and `root_pattern`. */
-static bool add_files(gm_paths *paths, const char *start, const char *root_pattern,
-                      const char *const *folders, size_t folder_count, const char *file) {
-    for (size_t i = 0; i < folder_count; i++) {
-        char pattern[256];
-        snprintf(pattern, sizeof pattern, "%s/%s/%s", root_pattern, folders[i], file);
-        if (!add_matches(paths, start, pattern)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool search_roots(gm_paths *paths, const char *const *folders, size_t folder_count,
-                         const char *file) {
+static bool search_roots(gm_paths *paths, const char *file) {
     for (size_t i = 0; i < GM_COUNT(roots); i++) {
         const char *start = roots[i].variable ? secure_getenv(roots[i].variable) : "";
         bool is_unset = start == NULL || (roots[i].variable && *start == '\0');
-        if (!is_unset && !add_files(paths, start, roots[i].pattern, folders, folder_count, file)) {
+        if (!is_unset && !add_matches(paths, start, roots[i].pattern, file)) {
             return false;
         }
     }
@@ -108,23 +86,18 @@ static bool search_roots(gm_paths *paths, const char *const *folders, size_t fol
 }
 
 bool gm_nvrtc_find_libraries(int major, gm_paths *libraries) {
-    char file[32];
-    snprintf(file, sizeof file, "libnvrtc.so.%d", major);
-    return search_roots(libraries, library_folders, GM_COUNT(library_folders), file);
+    char file[sizeof LIBRARY + 16];
+    snprintf(file, sizeof file, LIBRARY, major);
+    return search_roots(libraries, file);
 }
 
 bool gm_nvrtc_find_headers(const char *library_folder, gm_paths *folders) {
     gm_paths landmarks = {0};
-    bool added = add_files(&landmarks, library_folder, "", nearby_header_folders,
-                           GM_COUNT(nearby_header_folders), LANDMARK);
-    if (added && landmarks.count == 0) {
-        added = search_roots(&landmarks, header_folders, GM_COUNT(header_folders), LANDMARK);
-    }
+    bool added = add_matches(&landmarks, library_folder, "", NEARBY_HEADERS) &&
+                 (landmarks.count > 0 || search_roots(&landmarks, HEADERS));
     if (added && landmarks.count > 0) {
-        char *folder = landmarks.items[0];
-        folder[strlen(folder) - strlen("/" LANDMARK)] = '\0';
-        added = add_path(folders, folder) && add_files(folders, folder, "", more_header_folders,
-                                                       GM_COUNT(more_header_folders), "");
+        *strrchr(landmarks.items[0], '/') = '\0';
+        added = add_matches(folders, landmarks.items[0], "", ALL_HEADERS);
     }
     gm_paths_free(&landmarks);
     return added;

@@ -5,11 +5,8 @@
 #include "exec/inside.h"
 
 void gm_storage_renew_version(gm_storage *storage) {
-    /* Threads take numbers in runs, so that a write seldom costs an atomic operation. */
-    static atomic_uint_fast64_t runs;
-    static _Thread_local uint64_t last;
-    last = (last & 0xffff) == 0 ? (atomic_fetch_add(&runs, 1) << 16) + 1 : last + 1;
-    storage->version = last;
+    static atomic_uint_fast64_t last;
+    storage->version = atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }
 
 gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint64_t bytes,

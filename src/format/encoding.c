@@ -52,10 +52,6 @@ gm_kind gm_decode_text(gm_text bytes, gm_buffer *storage, gm_text *text, gm_erro
         GM_TRY(decode_utf16(bytes, storage, error));
         bytes = (gm_text){storage->items, storage->count};
     }
-    /* A tool that takes the mark for text writes a second one in front of it. */
-    while (gm_text_starts_with(bytes, UTF8_MARK)) {
-        bytes = gm_text_from(bytes, UTF8_MARK.length);
-    }
-    *text = bytes;
+    *text = gm_text_starts_with(bytes, UTF8_MARK) ? gm_text_from(bytes, UTF8_MARK.length) : bytes;
     return GM_OK;
 }

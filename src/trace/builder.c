@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "base/size.h"
 #include "format/scan.h"
 
@@ -173,7 +171,7 @@ static gm_kind check_count(size_t count, const char *what, gm_error *error) {
 gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_error *error) {
     gm_trace *trace = builder->trace;
     /* Texts whose hashes collide take the keys that follow. */
-    uint64_t key = XXH3_64bits(text.data, text.length);
+    uint64_t key = gm_hash(text, 0);
     for (const gm_map_entry *entry; (entry = gm_map_find(&builder->tags, key)) != NULL; key++) {
         *tag = (uint32_t)entry->number;
         gm_text known = gm_trace_tag(trace, *tag);

@@ -1,8 +1,6 @@
 /* The CSV that RMM's logging_resource_adaptor writes. It logs an allocation after making it and a
  * free before making it, so the order of the rows is safe to replay; the times are not needed. */
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "format/scan.h"
 #include "trace/readers.h"
 
@@ -48,7 +46,7 @@ static gm_kind read_stream(reader *self, const gm_table *table, uint64_t *id, gm
         *id = 0;
     } else if (*id == PER_THREAD_STREAM) {
         gm_text name = gm_text_trim(gm_table_text(table, THREAD));
-        gm_map_entry *thread = gm_map_insert(&self->threads, XXH3_64bits(name.data, name.length));
+        gm_map_entry *thread = gm_map_insert(&self->threads, gm_hash(name, 0));
         if (thread == NULL) {
             return gm_fail_host_memory(error);
         }
