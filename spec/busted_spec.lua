@@ -88,7 +88,7 @@ describe("gpumem.busted:", function()
       return message_of(function() assert.matches_golden(sink:snapshot(), path) end)
     end
     if os.getenv("GPUMEM_UPDATE_GOLDEN") then
-      return pending("it would replace the baseline")
+      support.skip(pending, "machine", "it would replace the baseline")
     end
     assert.matches("at record 1: ", compare("examples/spec/golden/upload.json"))
     assert.matches("GPUMEM_UPDATE_GOLDEN", compare(support.temp_path("none.json")))

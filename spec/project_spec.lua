@@ -49,7 +49,7 @@ describe("an installation", function()
 
   it("exports the functions of gpumem.h alone, and does not link Lua", function()
     if support.sanitized then
-      pending("a sanitizer adds symbols of its own")
+      support.skip(pending, "sanitizer", "a sanitizer adds symbols of its own")
     end
     local module = support.prefix .. "/lib/lua/5.4/gpumem.so"
     assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_push_resource\ngpumem_take_resource\n"

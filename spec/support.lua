@@ -92,6 +92,25 @@ function support.shared_data(relative)
   return file and path or nil
 end
 
+-- What a spec may lack, and whether CI may lack it too.
+local CI_MAY_LACK = {
+  tool = false, -- a program, library or locale that ./run installs, or a part of the build
+  data = true, -- a file in ../shared
+  sanitizer = true, -- a build without a sanitizer
+  machine = true, -- another kind of machine, device or user
+}
+
+-- Ends the running spec as skipped, or as failed if CI should have met its need. The spec passes
+-- its own `pending`, which busted shows to no other file. The bundle's trial hides tools on
+-- purpose, so it may skip.
+function support.skip(mark_pending, need, reason)
+  assert(CI_MAY_LACK[need] ~= nil, "there is no such kind of need")
+  if os.getenv("GPUMEM_SPEC_CI") and not CI_MAY_LACK[need] and not support.bundled then
+    error("CI may not skip this spec: " .. reason, 2)
+  end
+  mark_pending(reason)
+end
+
 function support.fails(kind, value, message, actual)
   assert.is_nil(value, ("expected %s, but the call succeeded"):format(kind))
   assert.equal(kind, actual, message)

@@ -17,13 +17,12 @@ local function is_running(pid)
 end
 
 local function eventually(holds)
-  for _ = 1, 3000 do
-    if holds() then
-      return
-    end
+  local tries = 1
+  while not holds() do
+    assert(tries < 3000, "it did not happen in a minute")
+    tries = tries + 1
     os.execute("sleep 0.02")
   end
-  error("it did not happen in a minute", 2)
 end
 
 describe("a worker", function()
@@ -100,15 +99,16 @@ describe("a worker", function()
       while true do os.time() end
     end
     -- On a busy machine the time may be up before the call has begun.
-    local message
+    local message, began
     for _ = 1, 20 do
       message = support.fails("Timeout", worker:call(spin, path))
-      if message:find("worker_spec") and os.remove(path) then
-        assert.matches("killed\nstack traceback:\n.*worker_spec.lua:%d+:[^\n]*$", message)
-        return
+      began = message:find("worker_spec") and os.remove(path)
+      if began then
+        break
       end
     end
-    error(message)
+    assert(began, message)
+    assert.matches("killed\nstack traceback:\n.*worker_spec.lua:%d+:[^\n]*$", message)
   end)
 
   it("gives no traceback for an error that is in none of the call's lines", function()
@@ -188,7 +188,7 @@ describe("a worker", function()
 
   it("finds an interpreter for a host that is none", function()
     if support.sanitized then
-      pending("only the specs' own host can load a sanitized module")
+      support.skip(pending, "sanitizer", "only the specs' own host can load a sanitized module")
     end
     assert.equal("true\tnil\n", support.lua([[
       print(require("gpumem").worker():call(function() return host end))
@@ -206,7 +206,7 @@ describe("a worker with no interpreter to run", function()
   it("says how to name one", function()
     local host = support.prefix .. "/spec/c/lua_host"
     if not io.open(host) then
-      pending("this build has no lua_host")
+      support.skip(pending, "tool", "this build has no lua_host")
     end
     local script = support.temp_file("script.lua", 'print(select(2, require("gpumem").worker()))')
     local run = support.shell(support.command("env", "-u", "GPUMEM_INTERPRETER",

@@ -44,14 +44,15 @@ show_failures() {
   } | cut -c 1-200
 }
 
+# A C test skips only for want of the CUDA toolkit, so in CI a skip is a failure.
 c_tests() {
-  local log=build/$1/ctest.log status=0
+  local log=build/$1/ctest.log status=0 passed skipped=0
   heading "C tests in build/$1"
   (cd "build/$1" && ctest --output-on-failure -j "$(nproc)") >"$log" 2>&1 || status=$?
   if ((status == 0)); then grep -E 'Test +#' "$log"; else cat "$log"; fi
-  tally "$status" "$(grep -Ec 'Test +#.* Passed' "$log")" \
-    "$(grep -E 'Test +#' "$log" | grep -Evc ' Passed|\*Skipped')" \
-    "$(grep -Ec 'Test +#.*\*Skipped' "$log")"
+  passed=$(grep -Ec 'Test +#.* Passed' "$log") || true
+  [[ ${GPUMEM_SPEC_CI:-} ]] || skipped=$(grep -Ec 'Test +#.*\*Skipped' "$log") || true
+  tally "$status" "$passed" $(($(grep -Ec 'Test +#' "$log") - passed - skipped)) "$skipped"
 }
 
 # specs BUILD INTERPRETER [BUSTED_ARGUMENT...]

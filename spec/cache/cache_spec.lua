@@ -221,7 +221,7 @@ describe("a cache that cannot be written", function()
 
   it("keeps no put while it cannot read the file, whose older value would win later", function()
     if support.sanitized then
-      pending("a sanitizer cannot run under a limit on address space")
+      support.skip(pending, "sanitizer", "a sanitizer cannot run under a limit on address space")
     end
     local path = support.temp_path("cache")
     local writer <close> = gpumem.cache(path)
@@ -251,7 +251,7 @@ describe("a cache that cannot be written", function()
     local is_root = support.shell("id -u").stdout == "0\n"
     local as_user = is_root and "setpriv --bounding-set=-dac_override"
     if as_user and support.shell(as_user .. " true").status ~= 0 then
-      pending("root cannot drop its right to write here")
+      support.skip(pending, "machine", "root cannot drop its right to write here")
     end
     local before = support.read_file(path)
     local run = support.lua(([[

@@ -4,8 +4,11 @@ describe("where flock is a byte-range lock, as on NFS,", function()
   local LIBRARY = support.prefix .. "/spec/c/librange_flock.so"
 
   local function output_of(source, path, wrapper)
-    if support.sanitized or not io.open(LIBRARY) then
-      pending("the library that changes flock cannot be preloaded in this build")
+    if support.sanitized then
+      support.skip(pending, "sanitizer",
+        "the library that changes flock cannot be preloaded under a sanitizer")
+    elseif not io.open(LIBRARY) then
+      support.skip(pending, "tool", "this build has no range_flock library")
     end
     local run = support.lua(('local gpumem, path = require "gpumem", %q\n'):format(path) .. source,
       ("LD_PRELOAD=%s %s"):format(support.quote(LIBRARY), wrapper or ""))
@@ -70,7 +73,7 @@ describe("where flock is a byte-range lock, as on NFS,", function()
     local is_root = support.shell("id -u").stdout == "0\n"
     local as_user = is_root and "setpriv --bounding-set=-dac_override"
     if as_user and support.shell(as_user .. " true").status ~= 0 then
-      pending("root cannot drop its right to write here")
+      support.skip(pending, "machine", "root cannot drop its right to write here")
     end
     assert.equal("false\tnews\n", output_of([[
       local file = gpumem.cache_file(path)

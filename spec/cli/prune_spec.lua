@@ -107,7 +107,7 @@ describe("gpumem prune", function()
 
   it("takes a config under its flags, and says what in it has no effect", function()
     if not pcall(require, "lyaml") then
-      pending("lyaml is not installed")
+      support.skip(pending, "tool", "lyaml is not installed")
     end
     local config = support.temp_file("prune.yaml", "skip_embed_layers: false\nfine_tune_steps: 5\n"
       .. "schedule: { type: cubic, end_step: 9, final_sparsity: 0.25 }")

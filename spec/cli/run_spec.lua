@@ -70,7 +70,7 @@ describe("gpumem run", function()
     local locales = support.temp_path("locales")
     local make = ("mkdir %s && localedef -i de_DE -f UTF-8 %s/de"):format(locales, locales)
     if support.shell(make).status ~= 0 then
-      return pending("localedef cannot make de_DE")
+      support.skip(pending, "tool", "localedef cannot make de_DE")
     end
     local path = file "return { params = { x = 0.5 }, run = function(run) error(run.params.x) end }"
     local command = support.lua(([[

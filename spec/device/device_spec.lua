@@ -64,7 +64,7 @@ describe("a simulator", function()
 
   it("costs host memory only for what is touched", function()
     if support.sanitized then
-      pending("a sanitizer's own memory hides the figure")
+      support.skip(pending, "sanitizer", "a sanitizer's own memory hides the figure")
     end
     local run = support.lua [[
       local gpumem = require "gpumem"

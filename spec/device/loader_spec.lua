@@ -26,7 +26,7 @@ describe("the default device", function()
   it("is cpu without a driver, while cuda by name is an error", function()
     local default, named = with_library("/nonexistent")
     if not named:find("no NVIDIA driver") then
-      pending("this machine has an NVIDIA driver")
+      support.skip(pending, "machine", "this machine has an NVIDIA driver")
     end
     assert.equal("cpu", default)
     assert.matches("^Unsupported: no NVIDIA driver is installed", named)

@@ -10,7 +10,8 @@ end
 local function need(name)
   local program <close> = io.open(support.prefix .. "/spec/host/" .. name)
   if not program then
-    pending("this build has no " .. name .. "; the one for a GPU needs cuda.h")
+    support.skip(pending, "tool",
+      "this build has no " .. name .. "; the one for a GPU needs cuda.h")
   end
 end
 
@@ -74,7 +75,7 @@ describe("gpumem.h", function()
       local run = support.shell(compiler
         .. " -Wall -Wextra -pedantic -Werror -fsyntax-only -include include/gpumem.h /dev/null")
       if run.status == 127 then
-        pending(run.stderr)
+        support.skip(pending, "tool", run.stderr)
       end
       assert.same({ 0, "" }, { run.status, run.stderr })
     end)

@@ -11,7 +11,7 @@ local open, why_not = package.loadlib(MODULE, "luaopen_host_calls")
 if not open then
   return it("gpumem.h", function()
     assert.is_nil(io.open(MODULE), why_not)
-    pending("this build has no host_calls.so")
+    support.skip(pending, "tool", "this build has no host_calls.so")
   end)
 end
 
@@ -275,48 +275,46 @@ describe("a host program", function()
     helpers.fails("InvalidArgument", "aligned", host.wrap(gpumem.simulator(), ON_HOST, 260, 4))
   end)
 
-  if backend ~= "sim" then
-    return
-  end
-
-  it("has its memory guarded from a kernel's overrun, and gets it back after a fault", function()
-    local block, receipt = assert(host.lend(device, words(1, 2), "frame"))
-    local stream <close> = assert(device:stream())
-    assert(stream:launch(add, { grid = 1, block = 32 }, 3, 1, block))
-    support.fails("Poisoned", stream:synchronize())
-    local finding = device:findings()[1]
-    assert.same({ "OutOfBounds", "frame", 8 }, { finding.kind, finding.tag, finding.offset })
-    device:clear_findings()
-    support.fails("Poisoned", host.read(block))
-    support.fails("Poisoned", host.lend(device, "abcd"))
-    block:close()
-    assert.equal(1, host.releases(receipt))
-  end)
-
-  it("has its read of unwritten bytes found", function()
-    local block <close> = assert(memory:allocate(4, nil, "fresh"))
-    assert(host.read(block))
-    assert.equal("UninitializedRead", device:findings()[1].kind)
-    device:clear_findings()
-  end)
-
-  it("loses no memory and shows no wrong data, whichever driver call fails", function()
-    local failures = 0
-    for after = 0, 80 do
-      open_device(support.device(after))
-      local block, receipt = assert(host.lend(device, words(5)))
-      local to = assert(exec:upload({ 0 }, { dtype = "u32" }))
-      assert(device:inject { after = after })
-      local copied = host.copy(to, block)
+  if backend == "sim" then
+    it("has its memory guarded from a kernel's overrun, and gets it back after a fault", function()
+      local block, receipt = assert(host.lend(device, words(1, 2), "frame"))
+      local stream <close> = assert(device:stream())
+      assert(stream:launch(add, { grid = 1, block = 32 }, 3, 1, block))
+      support.fails("Poisoned", stream:synchronize())
+      local finding = device:findings()[1]
+      assert.same({ "OutOfBounds", "frame", 8 }, { finding.kind, finding.tag, finding.offset })
+      device:clear_findings()
+      support.fails("Poisoned", host.read(block))
+      support.fails("Poisoned", host.lend(device, "abcd"))
       block:close()
-      local result = to:read()
-      failures = failures + (copied and result and 0 or 1)
-      assert.is_true(not (copied and result) or result[1] == 5)
-      assert.is_true(copied and result ~= nil or after < 80)
-      to:close()
-      assert.same({ 1, 0, {} },
-        { host.releases(receipt), memory:stats().live_blocks, device:findings() })
-    end
-    assert.is_true(failures > 10)
-  end)
+      assert.equal(1, host.releases(receipt))
+    end)
+
+    it("has its read of unwritten bytes found", function()
+      local block <close> = assert(memory:allocate(4, nil, "fresh"))
+      assert(host.read(block))
+      assert.equal("UninitializedRead", device:findings()[1].kind)
+      device:clear_findings()
+    end)
+
+    it("loses no memory and shows no wrong data, whichever driver call fails", function()
+      local failures = 0
+      for after = 0, 80 do
+        open_device(support.device(after))
+        local block, receipt = assert(host.lend(device, words(5)))
+        local to = assert(exec:upload({ 0 }, { dtype = "u32" }))
+        assert(device:inject { after = after })
+        local copied = host.copy(to, block)
+        block:close()
+        local result = to:read()
+        failures = failures + (copied and result and 0 or 1)
+        assert.is_true(not (copied and result) or result[1] == 5)
+        assert.is_true(copied and result ~= nil or after < 80)
+        to:close()
+        assert.same({ 1, 0, {} },
+          { host.releases(receipt), memory:stats().live_blocks, device:findings() })
+      end
+      assert.is_true(failures > 10)
+    end)
+  end
 end)

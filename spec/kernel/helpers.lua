@@ -72,7 +72,7 @@ function helpers.need_nvrtc(pending)
     has_nvrtc = select(3, assert(gpumem.simulator()):compile("")) ~= "Unsupported"
   end
   if not has_nvrtc then
-    pending("NVRTC is not installed")
+    support.skip(pending, "tool", "NVRTC is not installed")
   end
 end
 
@@ -87,7 +87,7 @@ function helpers.need_toolkit_headers(pending)
       or not support.bundled
   end
   if not has_headers then
-    pending("the CUDA toolkit's headers are not installed")
+    support.skip(pending, "tool", "the CUDA toolkit's headers are not installed")
   end
 end
 
@@ -101,7 +101,7 @@ function helpers.need_cc(pending)
       .. support.quote(binary)).status == 0
   end
   if not has_cc then
-    pending("there is no working C compiler for the reference")
+    support.skip(pending, "tool", "there is no working C compiler for the reference")
   end
 end
 

@@ -63,7 +63,7 @@ end
 function layers.need_openblas(pending)
   local found, message = gpumem._internal.prune.openblas()
   if not found then
-    pending(message)
+    support.skip(pending, "tool", message)
   end
 end
 

@@ -230,17 +230,17 @@ for _, stack in ipairs(stacks) do
         fails("StreamMisuse", memory:finish_block_use(block, writer, "write"))
         fails("StreamMisuse", memory:record_block_use(block, reader))
         fails("StreamMisuse", writer:use({ write = { block } }, error))
-        return
+      else
+        assert(memory:prepare_block_use(block, writer, "write"))
+        assert(writer:delay(2))
+        assert(writer:fill(block, 7))
+        assert(memory:finish_block_use(block, writer, "write"))
+        assert(reader:use({ read = { block }, write = { copy } }, function()
+          return reader:copy(copy, block)
+        end))
+        assert.equal(("\7"):rep(KiB), copy:read())
+        assert(memory:record_block_use(block, reader))
       end
-      assert(memory:prepare_block_use(block, writer, "write"))
-      assert(writer:delay(2))
-      assert(writer:fill(block, 7))
-      assert(memory:finish_block_use(block, writer, "write"))
-      assert(reader:use({ read = { block }, write = { copy } }, function()
-        return reader:copy(copy, block)
-      end))
-      assert.equal(("\7"):rep(KiB), copy:read())
-      assert(memory:record_block_use(block, reader))
     end)
 
     seeded("loses no byte to four threads", function()

@@ -223,7 +223,7 @@ describe("Ctrl-C", function()
       end }
     ]]
     if support.sanitized then
-      pending("only the standard interpreter turns Ctrl-C into an error")
+      support.skip(pending, "sanitizer", "only the standard interpreter turns Ctrl-C into an error")
     end
     local run = support.shell("exec " .. support.command("lua5.4", support.prefix .. "/bin/gpumem",
       "run", path, "--seeds", "5", "--set", "scratch=" .. scratch) .. " --set parent=$$")

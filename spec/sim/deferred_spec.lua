@@ -94,7 +94,7 @@ describe("a simulator's streams", function()
   for name in pairs { pool = true, async = true, direct = true } do
     it("hold flat host memory over " .. name .. ", though the host never waits", function()
       if support.sanitized then
-        pending("a sanitizer's own memory hides the figure")
+        support.skip(pending, "sanitizer", "a sanitizer's own memory hides the figure")
       end
       local child = support.lua(([[
         local gpumem = require "gpumem"

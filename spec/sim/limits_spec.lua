@@ -76,7 +76,7 @@ describe("a config file", function()
 
   it("is refused if its YAML nests more than 64 deep", function()
     if not pcall(require, "lyaml") then
-      pending("lyaml is not installed")
+      support.skip(pending, "tool", "lyaml is not installed")
     end
     local function load(depth)
       return prune.load_config(support.temp_file("a.yaml", "method: " .. nested_text(depth - 1)))

@@ -21,7 +21,7 @@ describe("real traces", function()
   for _, row in ipairs(TRACES) do
     local name, allocations, peak, reserved = table.unpack(row)
     it(name .. " has its known counts, and fits in 1.02 times its peak", function()
-      local path = find(name) or pending(name .. " is not on this machine")
+      local path = find(name) or support.skip(pending, "data", name .. " is not on this machine")
       local pool <close> = helpers.pool(peak * 102 // 100)
       local result = assert(trace.replay(assert(trace.load(path)), pool))
       assert.same({ true, allocations, peak, reserved }, { result.completed, result.allocations,
@@ -32,7 +32,8 @@ describe("real traces", function()
   it("need cards of at most 1.01 times their peaks, in the geometric mean", function()
     local product = 1
     for _, row in ipairs(TRACES) do
-      local path = find(row[1]) or pending(row[1] .. " is not on this machine")
+      local path = find(row[1])
+        or support.skip(pending, "data", row[1] .. " is not on this machine")
       local child = support.cli("replay", path, "--fit", "--json")
       local result = gpumem._internal.json.decode(child.stdout)
       product = product * result.smallest_memory_bytes / result.peak_live_bytes
@@ -42,9 +43,10 @@ describe("real traces", function()
   end)
 
   it("of 24 GB replay in under 300 MB of host memory", function()
-    local path = find(TRACES[1][1]) or pending(TRACES[1][1] .. " is not on this machine")
+    local path = find(TRACES[1][1])
+      or support.skip(pending, "data", TRACES[1][1] .. " is not on this machine")
     if support.sanitized then
-      pending "a sanitizer's own memory would be counted"
+      support.skip(pending, "sanitizer", "a sanitizer's own memory would be counted")
     end
     local child = support.lua(([[
       local gpumem, trace = require "gpumem", require "gpumem.trace"

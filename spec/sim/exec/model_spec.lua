@@ -149,11 +149,7 @@ function World:capture()
   end
 end
 
-function World:submit()
-  local plan = self.plans[1] and any(self.plans)
-  if not plan then
-    return
-  end
+local function submit(plan)
   local allowed = true
   for cell, needs_contents in pairs(plan.needs) do
     local underneath = cell.plan == plan and { value = cell.value, failed = cell.failed } or cell
@@ -165,6 +161,12 @@ function World:submit()
       step.to.plan = nil
       apply(step)
     end
+  end
+end
+
+function World:submit()
+  if self.plans[1] then
+    submit(any(self.plans))
   end
 end
 

@@ -77,7 +77,7 @@ describe("the authors' reference layer", function()
 
   local function pruned(exec, method, pattern)
     if not path then
-      pending("the shared data is absent")
+      support.skip(pending, "data", "the shared data is absent")
     end
     local weight = load(exec, "weight")
     assert(prune.layer(exec, weight, { method = method, pattern = pattern },

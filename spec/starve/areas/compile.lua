@@ -22,7 +22,7 @@ return {
     write(folder .. "/seven.h", "#define SEVEN 7\n")
     local device <close> = assert(gpumem.simulator())
     local module <close>, message, kind = device:compile(SOURCE, options(folder))
-    if kind == "Unsupported" then
+    if kind == "Unsupported" and not os.getenv("GPUMEM_SPEC_CI") then
       io.stderr:write("compile: skipped: ", message, "\n")
       os.exit(77)
     end
