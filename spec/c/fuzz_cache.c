@@ -29,7 +29,7 @@ static size_t scan(gm_text bytes, uint64_t claimed, size_t read_ahead, uint8_t n
     gm_error error;
     uint32_t version;
     bool whole;
-    gm_cache_judge_header(bytes, &version);
+    gm_cache_classify_header(bytes, &version);
     CHECK(gm_cache_starts_whole(&reader, &whole, &error) == GM_OK);
     CHECK(gm_cache_ends_whole(&reader, &whole, &error) == GM_OK);
     size_t count = 0;

@@ -28,7 +28,7 @@ static void close_if_open(int descriptor) {
 /* Moves a descriptor above those that the child gets, so that placing one cannot replace another.
  */
 static int lift(int descriptor) {
-    return gm_lift_descriptor(descriptor, FIRST_UNUSED);
+    return gm_move_descriptor_up(descriptor, FIRST_UNUSED);
 }
 
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int given[GIVEN_COUNT]) {

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-int gm_lift_descriptor(int file, int lowest) {
+int gm_move_descriptor_up(int file, int lowest) {
     if (file < 0 || file >= lowest) {
         return file;
     }
@@ -21,15 +21,15 @@ int gm_lift_descriptor(int file, int lowest) {
 int gm_open(const char *path, int flags, mode_t mode) {
     /* Another thread may print before the file is moved up, so the free low numbers are first
      * taken by descriptors that refuse all reads and writes, as closed ones do. */
-    int plugs[GM_FIRST_DESCRIPTOR];
+    int placeholders[GM_FIRST_DESCRIPTOR];
     for (int i = 0; i < GM_FIRST_DESCRIPTOR; i++) {
-        plugs[i] = fcntl(i, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+        placeholders[i] = fcntl(i, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
     }
     int file =
-        gm_lift_descriptor(open(path, flags | O_CLOEXEC | O_NOCTTY, mode), GM_FIRST_DESCRIPTOR);
+        gm_move_descriptor_up(open(path, flags | O_CLOEXEC | O_NOCTTY, mode), GM_FIRST_DESCRIPTOR);
     for (int i = 0; i < GM_FIRST_DESCRIPTOR; i++) {
-        if (plugs[i] >= 0) {
-            close(plugs[i]);
+        if (placeholders[i] >= 0) {
+            close(placeholders[i]);
         }
     }
     return file;
@@ -58,7 +58,7 @@ int gm_output_descriptor(const char *path) {
 int gm_write_all(int file, uint64_t offset, const void *data, size_t length) {
     for (size_t done = 0; done < length;) {
         const char *rest = (const char *)data + done;
-        ssize_t written = offset == GM_IN_TURN
+        ssize_t written = offset == GM_CURRENT_OFFSET
                               ? write(file, rest, length - done)
                               : pwrite(file, rest, length - done, (off_t)(offset + done));
         /* Whoever shares our standard output may have made it non-blocking. */

@@ -19,7 +19,7 @@ enum {
 int gm_open(const char *path, int flags, mode_t mode);
 
 /* Gives `file`, moved up if it is below `lowest`. On failure it is closed, and the result is -1. */
-int gm_lift_descriptor(int file, int lowest);
+int gm_move_descriptor_up(int file, int lowest);
 
 static inline bool gm_is_same_file(const struct stat *one, const struct stat *other) {
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
@@ -30,7 +30,7 @@ static inline bool gm_is_same_file(const struct stat *one, const struct stat *ot
 int gm_output_descriptor(const char *path);
 
 /* In place of an offset: wherever the descriptor stands. */
-#define GM_IN_TURN UINT64_MAX
+#define GM_CURRENT_OFFSET UINT64_MAX
 
 int gm_write_all(int file, uint64_t offset, const void *data, size_t length);
 

@@ -88,7 +88,7 @@ gm_kind gm_staged_file_open(const char *path, gm_staged_file **file, gm_error *e
 
 gm_kind gm_staged_file_append(gm_staged_file *file, const void *data, size_t length,
                               gm_error *error) {
-    int failure = gm_write_all_without_signals(file->descriptor, GM_IN_TURN, data, length);
+    int failure = gm_write_all_without_signals(file->descriptor, GM_CURRENT_OFFSET, data, length);
     return failure ? fail(file, failure, error) : GM_OK;
 }
 

@@ -10,9 +10,10 @@ typedef struct {
     gm_cursor head; /* stays at the first bytes, as a second witness */
 } gm_append_file;
 
-/* Takes the lock and reads what others have appended into `news`, which the caller frees. `*afresh`
- * says that the file was cut or replaced, and `news` is all of it. */
-gm_kind gm_append_file_lock(gm_append_file *self, gm_buffer *news, bool *afresh, gm_error *error);
+/* Takes the lock and reads what others have appended into `appended`, which the caller frees.
+ * `*restarted` says that the file was cut or replaced, and `appended` is all of it. */
+gm_kind gm_append_file_lock(gm_append_file *self, gm_buffer *appended, bool *restarted,
+                            gm_error *error);
 
 /* Under the lock. */
 gm_kind gm_append_file_write(gm_append_file *self, gm_text data, gm_error *error);

@@ -33,7 +33,7 @@ gm_kind gm_cache_put(gm_cache *cache, gm_text key, gm_text value, gm_error *erro
 gm_kind gm_cache_count(gm_cache *cache, size_t *count, gm_error *error);
 gm_kind gm_cache_compact(gm_cache *cache, gm_error *error);
 
-/* A ticket for each key, the oldest put first, for the caller to free. A ticket stays good through
+/* A hash for each key, the oldest put first, for the caller to free. A hash stays good through
  * later puts and compactions. */
-gm_kind gm_cache_list(gm_cache *cache, uint64_t **tickets, size_t *count, gm_error *error);
-gm_kind gm_cache_redeem(gm_cache *cache, uint64_t ticket, gm_cache_entry *entry, gm_error *error);
+gm_kind gm_cache_list(gm_cache *cache, uint64_t **hashes, size_t *count, gm_error *error);
+gm_kind gm_cache_redeem(gm_cache *cache, uint64_t hash, gm_cache_entry *entry, gm_error *error);

@@ -14,19 +14,19 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cache/log.h"
+#include "cache/indexed_file.h"
 
 enum {
     BATCH_BYTES = 256 * 1024
 };
 
 typedef struct {
-    gm_cache_log *log;
+    gm_indexed_file *indexed;
     char *target;  /* the path with links followed, so that a link to the cache stays one */
     char *staging; /* used only under the lock of the file that it is named for */
     int file;
     bool is_named;
-    bool is_moot; /* someone deleted or replaced the file meanwhile */
+    bool is_obsolete; /* someone deleted or replaced the file meanwhile */
     uint64_t size;
     gm_buffer batch;
     uint64_t restarts;  /* of the index that the copy follows */
@@ -34,7 +34,7 @@ typedef struct {
 } compaction;
 
 static gm_kind fail(const compaction *self, int number, gm_error *error) {
-    return gm_fail_system(error, number, "cannot compact %s", self->log->file.path);
+    return gm_fail_system(error, number, "cannot compact %s", self->indexed->file.path);
 }
 
 static gm_kind write_batch(compaction *self, gm_error *error) {
@@ -49,7 +49,7 @@ static gm_kind copy_record(compaction *self, gm_cache_reader *reader, uint64_t o
                            gm_error *error) {
     gm_cache_record record;
     GM_TRY(gm_cache_read_at(reader, offset, &record, error));
-    uint32_t nonce = (uint32_t)gm_random_next(&self->log->nonces);
+    uint32_t nonce = (uint32_t)gm_random_next(&self->indexed->nonces);
     if (record.whole.data && !gm_cache_encode(&self->batch, self->size + self->batch.count, nonce,
                                               record.key, record.value)) {
         return gm_fail_host_memory(error);
@@ -58,7 +58,7 @@ static gm_kind copy_record(compaction *self, gm_cache_reader *reader, uint64_t o
 }
 
 static gm_kind start_over(compaction *self, gm_error *error) {
-    self->restarts = self->log->restarts;
+    self->restarts = self->indexed->restarts;
     self->copied_to = 0;
     self->size = 0;
     if (ftruncate(self->file, 0) != 0) {
@@ -71,23 +71,23 @@ static gm_kind start_over(compaction *self, gm_error *error) {
 
 /* Copies the live records that have not been copied yet, and gets them to the disk: a power cut
  * must not leave the name on a file without them. */
-static gm_kind copy_news(compaction *self, gm_error *error) {
-    gm_cache_log *log = self->log;
-    GM_TRY(gm_cache_log_catch_up(log, error));
-    GM_TRY(gm_cache_log_check_writable(log, error));
-    if (self->size == 0 || self->restarts != log->restarts) {
+static gm_kind copy_new_records(compaction *self, gm_error *error) {
+    gm_indexed_file *indexed = self->indexed;
+    GM_TRY(gm_indexed_file_catch_up(indexed, error));
+    GM_TRY(gm_indexed_file_check_writable(indexed, error));
+    if (self->size == 0 || self->restarts != indexed->restarts) {
         GM_TRY(start_over(self, error));
     }
     size_t count;
-    gm_map_entry *entries = gm_cache_log_entries(log, self->copied_to, &count);
+    gm_map_entry *entries = gm_indexed_file_entries(indexed, self->copied_to, &count);
     gm_kind kind = entries ? GM_OK : gm_fail_host_memory(error);
-    gm_cache_reader *reader = gm_cache_log_reader(log, BATCH_BYTES);
+    gm_cache_reader *reader = gm_indexed_file_reader(indexed, BATCH_BYTES);
     for (size_t i = 0; kind == GM_OK && i < count; i++) {
         kind = copy_record(self, reader, entries[i].number, error);
     }
     free(entries);
     GM_TRY(kind);
-    self->copied_to = log->cursor.offset;
+    self->copied_to = indexed->cursor.offset;
     GM_TRY(write_batch(self, error));
     return fdatasync(self->file) == 0 ? GM_OK : fail(self, errno, error);
 }
@@ -96,13 +96,13 @@ static gm_kind find_names(compaction *self, gm_error *error) {
     free(self->target);
     free(self->staging);
     self->staging = NULL;
-    self->target = realpath(self->log->file.path, NULL);
+    self->target = realpath(self->indexed->file.path, NULL);
     if (self->target == NULL) {
-        self->is_moot = errno == ENOENT;
+        self->is_obsolete = errno == ENOENT;
         return fail(self, errno, error);
     }
     if (asprintf(&self->staging, "%s.gpumem-compacting-%" PRIu64, self->target,
-                 (uint64_t)self->log->file.inode) < 0) {
+                 (uint64_t)self->indexed->file.inode) < 0) {
         self->staging = NULL;
         return gm_fail_host_memory(error);
     }
@@ -126,8 +126,8 @@ static gm_kind give_name(compaction *self, gm_error *error) {
 
 static bool is_locked_file(const compaction *self, const char *path) {
     struct stat status;
-    return lstat(path, &status) == 0 && status.st_ino == self->log->file.inode &&
-           status.st_dev == self->log->file.device;
+    return lstat(path, &status) == 0 && status.st_ino == self->indexed->file.inode &&
+           status.st_dev == self->indexed->file.device;
 }
 
 /* rm and mv take no lock, so the name may be another file's by now. An exchange shows which file
@@ -151,13 +151,13 @@ static gm_kind take_name(compaction *self, gm_error *error) {
 
 static gm_kind swap_in(compaction *self, gm_error *error) {
     GM_TRY(give_name(self, error));
-    GM_TRY(copy_news(self, error));
+    GM_TRY(copy_new_records(self, error));
     /* A header alone would have no record to vouch for it if a bit of it flipped. */
     if (self->size == GM_CACHE_HEADER.length && ftruncate(self->file, 0) != 0) {
         return fail(self, errno, error);
     }
     struct stat old;
-    if (fstat(self->log->file.descriptor.number, &old) != 0) {
+    if (fstat(self->indexed->file.descriptor.number, &old) != 0) {
         return fail(self, errno, error);
     }
     /* Only root can keep another user's ownership; the group is what sharing usually rests on. */
@@ -168,16 +168,16 @@ static gm_kind swap_in(compaction *self, gm_error *error) {
 }
 
 static gm_kind compact(compaction *self, gm_error *error) {
-    gm_cache_log *log = self->log;
-    gm_shared_file_look(&log->file, true);
-    GM_TRY(gm_cache_log_catch_up(log, error));
-    GM_TRY(gm_cache_log_check_writable(log, error));
+    gm_indexed_file *indexed = self->indexed;
+    gm_shared_file_look(&indexed->file, true);
+    GM_TRY(gm_indexed_file_catch_up(indexed, error));
+    GM_TRY(gm_indexed_file_check_writable(indexed, error));
     GM_TRY(find_names(self, error));
     open_unnamed(self);
     if (self->file >= 0) {
-        GM_TRY(copy_news(self, error));
+        GM_TRY(copy_new_records(self, error));
     }
-    GM_TRY(gm_shared_file_lock(&log->file, error));
+    GM_TRY(gm_shared_file_lock(&indexed->file, error));
     gm_kind kind = find_names(self, error);
     if (kind == GM_OK) {
         kind = swap_in(self, error);
@@ -185,12 +185,12 @@ static gm_kind compact(compaction *self, gm_error *error) {
             unlink(self->staging);
         }
     }
-    gm_shared_file_unlock(&log->file);
+    gm_shared_file_unlock(&indexed->file);
     return kind;
 }
 
-gm_kind gm_cache_log_compact(gm_cache_log *log, gm_error *error) {
-    compaction self = {.log = log, .file = -1};
+gm_kind gm_indexed_file_compact(gm_indexed_file *indexed, gm_error *error) {
+    compaction self = {.indexed = indexed, .file = -1};
     gm_kind kind = compact(&self, error);
     if (self.file >= 0) {
         close(self.file);
@@ -198,6 +198,6 @@ gm_kind gm_cache_log_compact(gm_cache_log *log, gm_error *error) {
     free(self.batch.items);
     free(self.staging);
     free(self.target);
-    gm_shared_file_look(&log->file, false);
-    return self.is_moot ? GM_OK : kind;
+    gm_shared_file_look(&indexed->file, false);
+    return self.is_obsolete ? GM_OK : kind;
 }

@@ -33,7 +33,7 @@ static uint64_t checksum(const char *data, size_t length, uint64_t offset) {
     return gm_hash((gm_text){data, length}, (uint64_t)VERSION << 56 | offset);
 }
 
-gm_header_verdict gm_cache_judge_header(gm_text start, uint32_t *version) {
+gm_header_kind gm_cache_classify_header(gm_text start, uint32_t *version) {
     gm_text header = GM_CACHE_HEADER;
     if (start.length < header.length) {
         bool is_prefix = start.length == 0 || memcmp(start.data, header.data, start.length) == 0;

@@ -22,10 +22,10 @@ typedef enum {
     GM_HEADER_PERHAPS_OURS, /* one bit from our version: ours if its records are */
     GM_HEADER_OTHER_VERSION,
     GM_HEADER_FOREIGN
-} gm_header_verdict;
+} gm_header_kind;
 
 /* Judges a file by its first bytes. */
-gm_header_verdict gm_cache_judge_header(gm_text start, uint32_t *version);
+gm_header_kind gm_cache_classify_header(gm_text start, uint32_t *version);
 
 typedef struct {
     uint64_t offset;

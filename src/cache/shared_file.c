@@ -22,7 +22,7 @@ static void make_folders(char *path) {
     }
 }
 
-static void let_go(gm_shared_file *file) {
+static void close_descriptor(gm_shared_file *file) {
     gm_shared_file_unlock(file);
     gm_file_lock_forget(&file->lock);
     gm_descriptor_close(&file->descriptor);
@@ -45,14 +45,14 @@ static void open_descriptor(gm_shared_file *file, bool create) {
 }
 
 static void reopen(gm_shared_file *file, bool create) {
-    let_go(file);
+    close_descriptor(file);
     open_descriptor(file, create);
     struct stat status = {0};
     if (gm_shared_file_is_open(file) &&
         (fstat(file->descriptor.number, &status) != 0 || !S_ISREG(status.st_mode))) {
         gm_error_set(&file->trouble, GM_IO, "%s is %s", file->path,
                      S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-        let_go(file);
+        close_descriptor(file);
         status = (struct stat){0};
     }
     /* The same file again is only a forked child's own descriptor for it. A new file may have the
@@ -101,11 +101,11 @@ gm_kind gm_shared_file_open(gm_shared_file *file, const char *path, uint64_t tim
 }
 
 void gm_shared_file_close(gm_shared_file *file) {
-    let_go(file);
+    close_descriptor(file);
     free(file->path);
 }
 
-static gm_kind give_trouble(const gm_shared_file *file, gm_error *error) {
+static gm_kind fail_unwritable(const gm_shared_file *file, gm_error *error) {
     *error = file->trouble;
     return GM_IO;
 }
@@ -136,7 +136,7 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
             return gm_fail(error, GM_TIMEOUT, "%s is replaced as fast as it is locked", file->path);
         }
     }
-    return give_trouble(file, error);
+    return fail_unwritable(file, error);
 }
 
 void gm_shared_file_unlock(gm_shared_file *file) {
@@ -168,7 +168,7 @@ gm_kind gm_shared_file_patch(gm_shared_file *file, uint64_t offset, gm_text data
 
 gm_kind gm_shared_file_append(gm_shared_file *file, gm_text data, gm_error *error) {
     if (file->trouble.kind != GM_OK) {
-        return give_trouble(file, error);
+        return fail_unwritable(file, error);
     }
     if (gm_shared_file_patch(file, file->size, data, error) != GM_OK) {
         gm_error later;
@@ -184,25 +184,25 @@ void gm_shared_file_measure(gm_shared_file *file) {
     file->size = end < 0 ? file->size : (uint64_t)end;
 }
 
-bool gm_cursor_holds(const gm_cursor *cursor, const gm_shared_file *file) {
+bool gm_cursor_is_valid(const gm_cursor *cursor, const gm_shared_file *file) {
     if (cursor->identity != file->identity || cursor->offset > file->size) {
         return false;
     }
-    char now[sizeof cursor->witness];
-    size_t length = cursor->witness_length;
+    char now[sizeof cursor->last_bytes];
+    size_t length = cursor->last_length;
     return gm_read_at(file->descriptor.number, cursor->offset - length, now, &length) == 0 &&
-           length == cursor->witness_length && memcmp(now, cursor->witness, length) == 0;
+           length == cursor->last_length && memcmp(now, cursor->last_bytes, length) == 0;
 }
 
-void gm_cursor_pass(gm_cursor *cursor, uint64_t offset, gm_text data) {
-    size_t fresh = gm_min(data.length, sizeof cursor->witness);
+void gm_cursor_advance(gm_cursor *cursor, uint64_t offset, gm_text data) {
+    size_t fresh = gm_min(data.length, sizeof cursor->last_bytes);
     size_t kept = offset == cursor->offset
-                      ? gm_min(cursor->witness_length, sizeof cursor->witness - fresh)
+                      ? gm_min(cursor->last_length, sizeof cursor->last_bytes - fresh)
                       : 0;
-    memmove(cursor->witness, cursor->witness + cursor->witness_length - kept, kept);
+    memmove(cursor->last_bytes, cursor->last_bytes + cursor->last_length - kept, kept);
     if (fresh > 0) {
-        memcpy(cursor->witness + kept, data.data + data.length - fresh, fresh);
+        memcpy(cursor->last_bytes + kept, data.data + data.length - fresh, fresh);
     }
-    cursor->witness_length = kept + fresh;
+    cursor->last_length = kept + fresh;
     cursor->offset = offset + data.length;
 }

@@ -65,16 +65,16 @@ gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error)
 typedef struct {
     uint64_t identity;
     uint64_t offset;
-    size_t witness_length;
-    char witness[256];
+    size_t last_length;
+    char last_bytes[256];
 } gm_cursor;
 
 /* Whether the file, as last looked at, still has what the cursor passed over. */
-bool gm_cursor_holds(const gm_cursor *cursor, const gm_shared_file *file);
+bool gm_cursor_is_valid(const gm_cursor *cursor, const gm_shared_file *file);
 
 static inline gm_cursor gm_cursor_start(const gm_shared_file *file) {
     return (gm_cursor){.identity = file->identity};
 }
 
 /* Moves it past `data`, which lies at `offset`: at the cursor, or further on. */
-void gm_cursor_pass(gm_cursor *cursor, uint64_t offset, gm_text data);
+void gm_cursor_advance(gm_cursor *cursor, uint64_t offset, gm_text data);

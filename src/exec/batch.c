@@ -49,7 +49,7 @@ gm_kind gm_batch_submit(gm_batch *batch, const gm_operation *first, gm_error *er
     return result == GM_OK ? kind : result;
 }
 
-static void note_over(gm_batch *batch) {
+static void mark_finished(gm_batch *batch) {
     batch->is_over = true;
     gm_stream_note_finished(batch->stream, batch->tick);
 }
@@ -62,7 +62,7 @@ gm_kind gm_batch_query(gm_batch *batch, bool *done, gm_error *error) {
         GM_TRY(gm_event_query(batch->stream->device, event, done, error));
     }
     if (*done) {
-        note_over(batch);
+        mark_finished(batch);
     }
     return GM_OK;
 }
@@ -72,7 +72,7 @@ gm_kind gm_batch_wait(gm_batch *batch, gm_error *error) {
         const gm_event *event;
         GM_TRY(gm_batch_event(batch, &event, error));
         GM_TRY(gm_event_synchronize(batch->stream->device, event, error));
-        note_over(batch);
+        mark_finished(batch);
     }
     return GM_OK;
 }

@@ -142,7 +142,8 @@ gm_kind gm_storage_flush_producer(gm_storage *storage, gm_error *error) {
     return gm_executor_drain(executor, error);
 }
 
-static gm_kind make_way(gm_executor *executor, const gm_operation *operation, gm_error *error) {
+static gm_kind prepare_queue(gm_executor *executor, const gm_operation *operation,
+                             gm_error *error) {
     if (executor->queue.count >= LONGEST_QUEUE || executor->queued_bytes >= MOST_QUEUED_BYTES) {
         GM_TRY(gm_executor_drain(executor, error));
     }
@@ -162,7 +163,7 @@ gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_e
     if (plan) {
         return gm_plan_add(plan, operation, error);
     }
-    gm_kind kind = make_way(executor, operation, error);
+    gm_kind kind = prepare_queue(executor, operation, error);
     if (kind != GM_OK) {
         gm_operation_free(operation);
         return kind;
@@ -206,7 +207,7 @@ gm_kind gm_executor_synchronize(gm_executor *executor, gm_error *error) {
     return gm_device_check_deferred(executor->stream->device, error);
 }
 
-static bool holds_orphans(const gm_executor *executor) {
+static bool holds_unreferenced_storage(const gm_executor *executor) {
     for (const gm_operation *operation = executor->queue.first; operation;
          operation = operation->next) {
         for (size_t i = 0; i < operation->claim_count; i++) {
@@ -220,7 +221,7 @@ static bool holds_orphans(const gm_executor *executor) {
 }
 
 gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error) {
-    *did = holds_orphans(executor);
+    *did = holds_unreferenced_storage(executor);
     return *did ? gm_executor_drain(executor, error) : GM_OK;
 }
 

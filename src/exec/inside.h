@@ -158,7 +158,7 @@ gm_plan *gm_open_capture(void);
 gm_plan *gm_capture_of(const gm_executor *executor);
 
 /* FailedPrecondition inside a capture. */
-gm_kind gm_check_no_capture(const char *deed, gm_error *error);
+gm_kind gm_check_no_capture(const char *verb, gm_error *error);
 
 /* Takes the operation, whatever the result. */
 gm_kind gm_plan_add(gm_plan *plan, gm_operation *operation, gm_error *error);

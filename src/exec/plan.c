@@ -13,9 +13,9 @@ gm_plan *gm_capture_of(const gm_executor *executor) {
     return open_capture && open_capture->executor == executor ? open_capture : NULL;
 }
 
-gm_kind gm_check_no_capture(const char *deed, gm_error *error) {
+gm_kind gm_check_no_capture(const char *verb, gm_error *error) {
     return open_capture
-               ? gm_fail(error, GM_FAILED_PRECONDITION, "nothing is %s inside a capture", deed)
+               ? gm_fail(error, GM_FAILED_PRECONDITION, "nothing is %s inside a capture", verb)
                : GM_OK;
 }
 

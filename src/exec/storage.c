@@ -76,7 +76,7 @@ void gm_storage_retain(gm_storage *storage) {
 }
 
 /* The block's free will follow the batch's stream, and is kept pending for as long as it cannot. */
-static void hand_to_block(gm_block *block, gm_batch *batch) {
+static void defer_free_after(gm_block *block, gm_batch *batch) {
     gm_error ignored;
     if (batch && !batch->is_over && gm_block_name(block, batch->stream, &ignored) != GM_OK) {
         gm_batch_wait(batch, &ignored);
@@ -86,9 +86,9 @@ static void hand_to_block(gm_block *block, gm_batch *batch) {
 
 static void end_block(gm_storage *storage) {
     gm_block *block = storage->block;
-    hand_to_block(block, storage->writer);
+    defer_free_after(block, storage->writer);
     for (size_t i = 0; i < storage->readers.count; i++) {
-        hand_to_block(block, storage->readers.items[i]);
+        defer_free_after(block, storage->readers.items[i]);
     }
     gm_storage **link = &block->storage;
     while (*link != storage) {

@@ -169,7 +169,7 @@ size_t gm_log_file_batch_bytes(const gm_log_file *file) {
 static int write_lines(gm_log_file *file, gm_text lines) {
     off_t size = file->is_stream ? -1 : lseek(file->descriptor, 0, SEEK_END);
     int failure =
-        gm_write_all_without_signals(file->descriptor, GM_IN_TURN, lines.data, lines.length);
+        gm_write_all_without_signals(file->descriptor, GM_CURRENT_OFFSET, lines.data, lines.length);
     if (failure && size >= 0 && ftruncate(file->descriptor, size) != 0) {
         return errno;
     }

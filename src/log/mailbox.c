@@ -19,7 +19,7 @@ typedef struct gm_mail_sink {
     gm_sink base;
     gm_mailbox *mailbox;
     size_t waiting;
-    gm_letter farewell;
+    gm_letter last_letter;
 } mail_sink;
 
 gm_mailbox *gm_mailbox_create(void) {
@@ -68,31 +68,31 @@ static void send_record(gm_sink *base, const gm_record *record, gm_drops *drops)
     }
     gm_drops_retain(drops);
     *letter = (gm_letter){
-        .sink = sink, .address = sink->farewell.address, .record = copy, .drops = drops};
+        .sink = sink, .address = sink->last_letter.address, .record = copy, .drops = drops};
     const char *refusal = post(sink->mailbox, letter);
     if (refusal) {
         gm_letter_lose(letter, GM_FAILED_PRECONDITION, refusal);
     }
 }
 
-static void say_farewell(gm_sink *base) {
+static void send_last_letter(gm_sink *base) {
     mail_sink *sink = (mail_sink *)base;
     gm_mailbox *mailbox = sink->mailbox;
-    if (post(mailbox, &sink->farewell) != NULL) {
+    if (post(mailbox, &sink->last_letter) != NULL) {
         free(sink);
     }
     release(mailbox);
 }
 
 static const gm_sink_type mail_type = {
-    .name = "callback", .write = send_record, .destroy = say_farewell};
+    .name = "callback", .write = send_record, .destroy = send_last_letter};
 
 gm_kind gm_mailbox_sink_create(gm_mailbox *mailbox, int address, gm_sink **out, gm_error *error) {
     mail_sink *sink = malloc(sizeof *sink);
     if (sink == NULL) {
         return gm_fail_host_memory(error);
     }
-    *sink = (mail_sink){.mailbox = mailbox, .farewell = {.sink = sink, .address = address}};
+    *sink = (mail_sink){.mailbox = mailbox, .last_letter = {.sink = sink, .address = address}};
     gm_sink_init(&sink->base, &mail_type);
     gm_refcount_retain(&mailbox->refs);
     *out = &sink->base;

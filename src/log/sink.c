@@ -94,7 +94,7 @@ void gm_sink_print_unreported(gm_sink *sink) {
             step = 1;
         }
     }
-    gm_write_all_without_signals(STDERR_FILENO, GM_IN_TURN, line, length);
+    gm_write_all_without_signals(STDERR_FILENO, GM_CURRENT_OFFSET, line, length);
 }
 
 void gm_sink_release(gm_sink *sink) {

@@ -22,25 +22,26 @@ static const struct {
     const char *verb;
     const char *noun;
     const char *rest;
-} oddity_words[GM_ODD_COUNT] = {
-    [GM_ODD_EMPTY_REQUEST] = {"Skipped", "request", "for 0 bytes"},
-    [GM_ODD_EMPTY_LIFETIME] = {"Skipped", "buffer", "whose lower and upper are equal"},
-    [GM_ODD_REPEATED_ID] = {"Kept", "buffer", "with the id of an earlier one"},
-    [GM_ODD_GAPS] = {"Ignored the gaps of", "buffer", "and counted the whole lifetime"},
-    [GM_ODD_UNKNOWN_FREE] = {"Skipped", "free",
-                             "of memory allocated before the log began; the true peak may be "
-                             "higher"},
-    [GM_ODD_FREE_SIZE] = {"Found", "free", "with another size than was allocated"},
-    [GM_ODD_FREE_STREAM] = {"Moved", "free", "to the stream that the block was allocated on"},
-    [GM_ODD_REFUSED_REQUEST] = {"Skipped", "request",
-                                "refused for another reason than OutOfMemory"},
-    [GM_ODD_RETRIED_REQUEST] = {"Skipped", "request", "refused at first but granted on a retry"},
-    [GM_ODD_REFUSED_FREE] = {"Skipped", "free", "that the resource refused as UseAfterFree"},
-    [GM_ODD_UNKNOWN_ACTION] = {"Skipped", "event", "with an unknown action"},
-    [GM_ODD_EARLY_BLOCK] =
+} oddity_words[GM_ANOMALY_COUNT] = {
+    [GM_ANOMALY_EMPTY_REQUEST] = {"Skipped", "request", "for 0 bytes"},
+    [GM_ANOMALY_EMPTY_LIFETIME] = {"Skipped", "buffer", "whose lower and upper are equal"},
+    [GM_ANOMALY_REPEATED_ID] = {"Kept", "buffer", "with the id of an earlier one"},
+    [GM_ANOMALY_GAPS] = {"Ignored the gaps of", "buffer", "and counted the whole lifetime"},
+    [GM_ANOMALY_UNKNOWN_FREE] = {"Skipped", "free",
+                                 "of memory allocated before the log began; the true peak may be "
+                                 "higher"},
+    [GM_ANOMALY_FREE_SIZE] = {"Found", "free", "with another size than was allocated"},
+    [GM_ANOMALY_FREE_STREAM] = {"Moved", "free", "to the stream that the block was allocated on"},
+    [GM_ANOMALY_REFUSED_REQUEST] = {"Skipped", "request",
+                                    "refused for another reason than OutOfMemory"},
+    [GM_ANOMALY_RETRIED_REQUEST] = {"Skipped", "request",
+                                    "refused at first but granted on a retry"},
+    [GM_ANOMALY_REFUSED_FREE] = {"Skipped", "free", "that the resource refused as UseAfterFree"},
+    [GM_ANOMALY_UNKNOWN_ACTION] = {"Skipped", "event", "with an unknown action"},
+    [GM_ANOMALY_EARLY_BLOCK] =
         {"Began with", "block",
          "allocated before the first recorded event; an earlier peak would not show"},
-    [GM_ODD_LATE_BLOCK] = {"Left out", "block", "allocated after the last recorded event"},
+    [GM_ANOMALY_LATE_BLOCK] = {"Left out", "block", "allocated after the last recorded event"},
 };
 
 gm_kind gm_builder_init(gm_builder *builder, int64_t wanted_gpu, gm_error *error) {
@@ -96,8 +97,8 @@ gm_kind gm_builder_finish(gm_builder *builder, gm_trace **out, gm_error *error) 
                        "there is no GPU %" PRId64 " in this trace, which names no GPU",
                        builder->wanted_gpu);
     }
-    for (size_t i = 0; i < GM_ODD_COUNT; i++) {
-        uint64_t count = builder->oddities[i];
+    for (size_t i = 0; i < GM_ANOMALY_COUNT; i++) {
+        uint64_t count = builder->anomalies[i];
         if (count > 0) {
             GM_TRY(gm_builder_note(builder, error, "%s %" PRIu64 " %s%s %s.", oddity_words[i].verb,
                                    count, oddity_words[i].noun, count == 1 ? "" : "s",
@@ -262,7 +263,7 @@ gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorde
     }
     bool is_live = entry->number >= ADDRESS_OF_BLOCK;
     if (request.bytes == 0) {
-        builder->oddities[GM_ODD_EMPTY_REQUEST]++;
+        builder->anomalies[GM_ANOMALY_EMPTY_REQUEST]++;
         entry->number = is_live ? entry->number : ADDRESS_OF_EMPTY_REQUEST;
         return GM_OK;
     }
@@ -285,7 +286,8 @@ gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
     uint64_t found = entry->number;
     /* Empty requests may share an address, even with a real block; and NULL is freed freely. */
     if (found == ADDRESS_OF_EMPTY_REQUEST || (address == 0 && found < ADDRESS_OF_BLOCK) ||
-        (claimed != NULL && claimed->bytes == 0 && builder->oddities[GM_ODD_EMPTY_REQUEST] > 0)) {
+        (claimed != NULL && claimed->bytes == 0 &&
+         builder->anomalies[GM_ANOMALY_EMPTY_REQUEST] > 0)) {
         return GM_OK;
     }
     if (found == ADDRESS_FREED) {
@@ -293,14 +295,14 @@ gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
     }
     entry->number = ADDRESS_FREED;
     if (found == ADDRESS_UNSEEN) {
-        builder->oddities[GM_ODD_UNKNOWN_FREE]++;
+        builder->anomalies[GM_ANOMALY_UNKNOWN_FREE]++;
         return GM_OK;
     }
     uint32_t index = (uint32_t)(found - ADDRESS_OF_BLOCK);
     if (claimed != NULL) {
         const gm_trace_block *block = &builder->trace->blocks.items[index];
-        builder->oddities[GM_ODD_FREE_SIZE] += claimed->bytes != block->bytes;
-        builder->oddities[GM_ODD_FREE_STREAM] +=
+        builder->anomalies[GM_ANOMALY_FREE_SIZE] += claimed->bytes != block->bytes;
+        builder->anomalies[GM_ANOMALY_FREE_STREAM] +=
             claimed->stream_id != builder->trace->streams.items[block->stream].id;
     }
     return gm_builder_deallocate(builder, index, error);

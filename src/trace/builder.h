@@ -7,21 +7,21 @@
 #include "trace/trace.h"
 
 typedef enum {
-    GM_ODD_EMPTY_REQUEST,
-    GM_ODD_EMPTY_LIFETIME,
-    GM_ODD_REPEATED_ID,
-    GM_ODD_GAPS,
-    GM_ODD_UNKNOWN_FREE,
-    GM_ODD_FREE_SIZE,
-    GM_ODD_FREE_STREAM,
-    GM_ODD_REFUSED_REQUEST,
-    GM_ODD_RETRIED_REQUEST,
-    GM_ODD_REFUSED_FREE,
-    GM_ODD_UNKNOWN_ACTION,
-    GM_ODD_EARLY_BLOCK,
-    GM_ODD_LATE_BLOCK,
-    GM_ODD_COUNT
-} gm_oddity;
+    GM_ANOMALY_EMPTY_REQUEST,
+    GM_ANOMALY_EMPTY_LIFETIME,
+    GM_ANOMALY_REPEATED_ID,
+    GM_ANOMALY_GAPS,
+    GM_ANOMALY_UNKNOWN_FREE,
+    GM_ANOMALY_FREE_SIZE,
+    GM_ANOMALY_FREE_STREAM,
+    GM_ANOMALY_REFUSED_REQUEST,
+    GM_ANOMALY_RETRIED_REQUEST,
+    GM_ANOMALY_REFUSED_FREE,
+    GM_ANOMALY_UNKNOWN_ACTION,
+    GM_ANOMALY_EARLY_BLOCK,
+    GM_ANOMALY_LATE_BLOCK,
+    GM_ANOMALY_COUNT
+} gm_anomaly;
 
 enum {
     GM_UNTAGGED = 0
@@ -38,7 +38,7 @@ typedef struct {
     gm_trace *trace;
     int64_t wanted_gpu;
     uint64_t live_bytes;
-    uint64_t oddities[GM_ODD_COUNT];
+    uint64_t anomalies[GM_ANOMALY_COUNT];
     gm_map tags;      /* a hash of the text, to the tag */
     gm_map streams;   /* a recorded id, to its index plus one */
     gm_map addresses; /* an address, to what is or was there */

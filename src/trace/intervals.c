@@ -56,7 +56,7 @@ static gm_kind read_tag(gm_builder *builder, const gm_table *table, uint32_t *ta
     snprintf(text, sizeof text, "buffer %.*s", (int)gm_text_prefix(id, 240), id.data);
     size_t known = builder->trace->tag_ends.count;
     GM_TRY(gm_builder_tag(builder, gm_text_of(text), tag, error));
-    builder->oddities[GM_ODD_REPEATED_ID] += *tag < known;
+    builder->anomalies[GM_ANOMALY_REPEATED_ID] += *tag < known;
     return GM_OK;
 }
 
@@ -86,9 +86,10 @@ static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
     if (gm_table_ends_in(table, SIZE)) {
         GM_TRY(gm_builder_note_open_end(self->builder, "size", gm_table_text(table, SIZE), error));
     }
-    self->builder->oddities[GM_ODD_GAPS] += !gm_table_is_blank(table, GAPS);
+    self->builder->anomalies[GM_ANOMALY_GAPS] += !gm_table_is_blank(table, GAPS);
     if (row.request.bytes == 0 || (end.time == start.time && !self->includes_end)) {
-        self->builder->oddities[row.request.bytes ? GM_ODD_EMPTY_LIFETIME : GM_ODD_EMPTY_REQUEST]++;
+        self->builder
+            ->anomalies[row.request.bytes ? GM_ANOMALY_EMPTY_LIFETIME : GM_ANOMALY_EMPTY_REQUEST]++;
         return GM_OK;
     }
     GM_TRY(read_tag(self->builder, table, &row.request.tag, error));

@@ -1,6 +1,6 @@
 /* The rows of a log that gpumem.sink.csv wrote. */
 #include "format/scan.h"
-#include "trace/log.h"
+#include "trace/log_reader.h"
 #include "trace/readers.h"
 
 enum {
@@ -63,7 +63,7 @@ static gm_text unguard(gm_text text) {
 }
 
 static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
-    gm_log *log = context;
+    gm_log_reader *log = context;
     gm_log_row row = {
         .line = table->csv.line,
         .action = gm_table_text(table, ACTION),
@@ -81,15 +81,15 @@ static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
     if (ends_in_requested_size(table)) {
         GM_TRY(gm_builder_note_open_end(log->builder, "size", gm_table_text(table, BYTES), error));
     }
-    return gm_log_add(log, &row, error);
+    return gm_log_reader_add(log, &row, error);
 }
 
 gm_kind gm_read_log_csv(gm_builder *builder, gm_table *table, gm_error *error) {
-    gm_log log = {.builder = builder};
+    gm_log_reader log = {.builder = builder};
     gm_kind kind = gm_table_each(table, read_row, &log, error);
     if (kind == GM_OK) {
-        kind = gm_log_finish(&log, error);
+        kind = gm_log_reader_finish(&log, error);
     }
-    gm_log_free(&log);
+    gm_log_reader_free(&log);
     return kind;
 }

@@ -5,11 +5,11 @@
 #include "format/locate.h"
 #include "format/number.h"
 #include "format/scan.h"
-#include "trace/log.h"
+#include "trace/log_reader.h"
 #include "trace/readers.h"
 
 typedef struct {
-    gm_log log;
+    gm_log_reader log;
     gm_buffer tag; /* the present line's tag_hex, decoded */
 } reader;
 
@@ -98,7 +98,7 @@ static gm_kind read_record(reader *self, const json_t *record, size_t line, gm_e
         GM_TRY(decode_tag(&self->tag, tag_hex, &row.tag, error));
     }
     GM_TRY(read_numbers(record, &row, error));
-    return gm_log_add(&self->log, &row, error);
+    return gm_log_reader_add(&self->log, &row, error);
 }
 
 static bool is_start_of_record(gm_text text, const json_error_t *problem) {
@@ -136,13 +136,13 @@ static gm_kind read_lines(reader *self, gm_text rest, gm_error *error) {
             GM_TRY(gm_at_line(read_line(self, text, line, may_be_cut, error), line, error));
         }
     }
-    return gm_log_finish(&self->log, error);
+    return gm_log_reader_finish(&self->log, error);
 }
 
 gm_kind gm_read_log_jsonl(gm_builder *builder, gm_text text, gm_error *error) {
     reader self = {.log = {.builder = builder}};
     gm_kind kind = read_lines(&self, text, error);
-    gm_log_free(&self.log);
+    gm_log_reader_free(&self.log);
     free(self.tag.items);
     return kind;
 }

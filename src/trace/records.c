@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "format/locate.h"
-#include "trace/log.h"
+#include "trace/log_reader.h"
 
 static gm_log_row row_of(const gm_record *record, size_t line) {
     return (gm_log_row){
@@ -25,12 +25,13 @@ static gm_log_row row_of(const gm_record *record, size_t line) {
     };
 }
 
-static gm_kind add_events(gm_log *log, const gm_record *records, size_t count, gm_error *error) {
+static gm_kind add_events(gm_log_reader *log, const gm_record *records, size_t count,
+                          gm_error *error) {
     for (size_t i = 0; i < count; i++) {
         gm_log_row row = row_of(&records[i], i + 1);
-        GM_TRY(gm_at_line(gm_log_add(log, &row, error), row.line, error));
+        GM_TRY(gm_at_line(gm_log_reader_add(log, &row, error), row.line, error));
     }
-    return gm_log_finish(log, error);
+    return gm_log_reader_finish(log, error);
 }
 
 typedef struct {
@@ -69,7 +70,7 @@ static gm_kind add_reserved_bytes(gm_trace *trace, stacks *seen, const gm_record
     return GM_OK;
 }
 
-static gm_kind build(gm_log *log, stacks *seen, const gm_record *records, size_t count,
+static gm_kind build(gm_log_reader *log, stacks *seen, const gm_record *records, size_t count,
                      gm_trace **out, gm_error *error) {
     GM_TRY(gm_builder_init(log->builder, GM_TRACE_BUSIEST_GPU, error));
     GM_TRY(add_events(log, records, count, error));
@@ -80,12 +81,12 @@ static gm_kind build(gm_log *log, stacks *seen, const gm_record *records, size_t
 gm_kind gm_trace_from_records(const gm_record *records, size_t count, gm_trace **out,
                               gm_error *error) {
     gm_builder builder;
-    gm_log log = {.builder = &builder, .keeps_orders = true};
+    gm_log_reader log = {.builder = &builder, .keeps_orders = true};
     stacks seen = {0};
     gm_kind kind = build(&log, &seen, records, count, out, error);
     gm_map_free(&seen.last);
     gm_map_free(&seen.reserved);
-    gm_log_free(&log);
+    gm_log_reader_free(&log);
     gm_builder_free(&builder);
     return kind;
 }

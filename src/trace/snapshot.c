@@ -50,7 +50,7 @@ static bool find_early_blocks(reader *self) {
         if (last == NULL && !GM_ARRAY_PUSH(&self->early_blocks, *block)) {
             return false;
         }
-        self->builder->oddities[GM_ODD_LATE_BLOCK] += last && last->number == GM_SNAPSHOT_FREE;
+        self->builder->anomalies[GM_ANOMALY_LATE_BLOCK] += last && last->number == GM_SNAPSHOT_FREE;
     }
     return true;
 }
@@ -71,7 +71,7 @@ static gm_kind allocate_early_blocks(reader *self, gm_error *error) {
         GM_TRY(at_event(kind, block, error));
     }
     if (self->data.counts[GM_SNAPSHOT_ALLOCATE] > 0 && self->builder->trace->incomplete == NULL) {
-        self->builder->oddities[GM_ODD_EARLY_BLOCK] = self->builder->trace->blocks.count;
+        self->builder->anomalies[GM_ANOMALY_EARLY_BLOCK] = self->builder->trace->blocks.count;
     }
     return GM_OK;
 }
@@ -213,7 +213,7 @@ static const char *why_incomplete(const reader *self) {
     if (data->recorded_events == 0) {
         return "it has no events, only its final state";
     }
-    if (self->builder->oddities[GM_ODD_LATE_BLOCK] > 0) {
+    if (self->builder->anomalies[GM_ANOMALY_LATE_BLOCK] > 0) {
         return "the job went on after the last event";
     }
     uint64_t early = self->early_reserved_bytes;
@@ -235,7 +235,7 @@ static const char *why_incomplete(const reader *self) {
 
 static gm_kind build(reader *self, gm_error *error) {
     gm_trace *trace = self->builder->trace;
-    GM_TRY(gm_snapshot_mend_skips(self->builder, &self->data, error));
+    GM_TRY(gm_snapshot_repair_skips(self->builder, &self->data, error));
     if (!find_early_blocks(self)) {
         return gm_fail_host_memory(error);
     }

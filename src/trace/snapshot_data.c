@@ -108,7 +108,7 @@ static gm_kind read_action(reader *self, value record, gm_snapshot_action *actio
             return GM_OK;
         }
     }
-    self->builder->oddities[GM_ODD_UNKNOWN_ACTION]++;
+    self->builder->anomalies[GM_ANOMALY_UNKNOWN_ACTION]++;
     *action = GM_SNAPSHOT_IGNORED;
     return GM_OK;
 }

@@ -102,7 +102,7 @@ static gm_kind keep_segment_events(gm_builder *builder, gm_snapshot_data *data, 
                            GM_SIZE(refused_bytes));
 }
 
-gm_kind gm_snapshot_mend_skips(gm_builder *builder, gm_snapshot_data *data, gm_error *error) {
+gm_kind gm_snapshot_repair_skips(gm_builder *builder, gm_snapshot_data *data, gm_error *error) {
     bool has_allocations = data->counts[GM_SNAPSHOT_ALLOCATE] > 0;
     bool lacks = false;
     if (data->counts[GM_SNAPSHOT_FREE] == 0) {

@@ -7,7 +7,7 @@
 /* Leaves events that agree with the final state. Requests to free stand in for completed frees.
  * Without the allocations, or without any frees, only the segment events stay, and the trace is
  * marked as incomplete. */
-gm_kind gm_snapshot_mend_skips(gm_builder *builder, gm_snapshot_data *data, gm_error *error);
+gm_kind gm_snapshot_repair_skips(gm_builder *builder, gm_snapshot_data *data, gm_error *error);
 
 /* Whether each segment starts with a recorded block that PyTorch would have reserved it for, though
  * no event reserves one. Then the segments are no sign of work from before the recording. */

@@ -1,4 +1,4 @@
-#include "trace/log.h"
+#include "trace/log_reader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -79,7 +79,7 @@ static gm_kind read_outcome(const gm_log_row *row, gm_kind result, outcome *out,
     return GM_OK;
 }
 
-static gm_kind check_fields(const gm_log *log, const gm_log_row *row, outcome what,
+static gm_kind check_fields(const gm_log_reader *log, const gm_log_row *row, outcome what,
                             gm_error *error) {
     const bool *has = row->has;
     if ((what == ALLOCATED || what == OUT_OF_MEMORY) && !has[GM_LOG_BYTES]) {
@@ -98,7 +98,7 @@ static gm_kind check_fields(const gm_log *log, const gm_log_row *row, outcome wh
     return GM_OK;
 }
 
-gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error) {
+gm_kind gm_log_reader_add(gm_log_reader *log, const gm_log_row *row, gm_error *error) {
     const uint64_t *numbers = row->numbers;
     entry made = {
         .request = {.bytes = numbers[GM_LOG_BYTES], .stream_id = numbers[GM_LOG_STREAM_ID]},
@@ -138,7 +138,7 @@ static int compare_entries(const void *left, const void *right) {
     return (a->line > b->line) - (a->line < b->line);
 }
 
-static bool is_sorted(const gm_log *log) {
+static bool is_sorted(const gm_log_reader *log) {
     for (size_t i = 1; i < log->entries.count; i++) {
         if (log->entries.items[i - 1].order >= log->entries.items[i].order) {
             return false;
@@ -147,7 +147,7 @@ static bool is_sorted(const gm_log *log) {
     return true;
 }
 
-static gm_kind sort_entries(gm_log *log, gm_error *error) {
+static gm_kind sort_entries(gm_log_reader *log, gm_error *error) {
     if (is_sorted(log)) {
         return GM_OK;
     }
@@ -163,7 +163,7 @@ static gm_kind sort_entries(gm_log *log, gm_error *error) {
     return GM_OK;
 }
 
-static void keep_one_gpu(gm_log *log) {
+static void keep_one_gpu(gm_log_reader *log) {
     size_t kept = 0;
     for (size_t i = 0; i < log->entries.count; i++) {
         if (log->entries.items[i].gpu == (uint64_t)log->builder->trace->gpu) {
@@ -227,7 +227,7 @@ static gm_kind match_allocation(matcher *self, entry *record, gm_error *error) {
 }
 
 /* Pairs each free with the allocation of its generation. */
-static gm_kind match_generations(gm_log *log, matcher *self, gm_error *error) {
+static gm_kind match_generations(gm_log_reader *log, matcher *self, gm_error *error) {
     for (size_t i = 0; i < log->entries.count; i++) {
         entry *record = &log->entries.items[i];
         if (record->has_generation && record->outcome == ALLOCATED) {
@@ -246,7 +246,7 @@ static bool is_same_request(gm_recorded_request a, gm_recorded_request b) {
 
 /* A refusal is no out-of-memory event if the stream's next request is the same and succeeds, as
  * when allocate collects garbage and tries again. */
-static gm_kind forgive_retried_refusals(gm_log *log, gm_error *error) {
+static gm_kind ignore_retried_refusals(gm_log_reader *log, gm_error *error) {
     gm_map next_request = {0}; /* by stream; NULL if that was refused too */
     gm_kind kind = GM_OK;
     for (size_t i = log->entries.count; i-- > 0 && kind == GM_OK;) {
@@ -280,16 +280,16 @@ static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) 
     case OUT_OF_MEMORY:
         return gm_builder_refuse(builder, record->request, false, error);
     case FREED_UNKNOWN_BLOCK:
-        builder->oddities[GM_ODD_UNKNOWN_FREE]++;
+        builder->anomalies[GM_ANOMALY_UNKNOWN_FREE]++;
         break;
     case RETRIED_REQUEST:
-        builder->oddities[GM_ODD_RETRIED_REQUEST]++;
+        builder->anomalies[GM_ANOMALY_RETRIED_REQUEST]++;
         break;
     case REFUSED_REQUEST:
-        builder->oddities[GM_ODD_REFUSED_REQUEST]++;
+        builder->anomalies[GM_ANOMALY_REFUSED_REQUEST]++;
         break;
     case REFUSED_FREE:
-        builder->oddities[GM_ODD_REFUSED_FREE]++;
+        builder->anomalies[GM_ANOMALY_REFUSED_FREE]++;
         break;
     case NOTHING:
         break;
@@ -297,7 +297,7 @@ static gm_kind apply(gm_builder *builder, const entry *record, gm_error *error) 
     return GM_OK;
 }
 
-static gm_kind add_entry(gm_log *log, const entry *record, gm_error *error) {
+static gm_kind add_entry(gm_log_reader *log, const entry *record, gm_error *error) {
     gm_trace *trace = log->builder->trace;
     bool is_free = record->outcome == FREED || record->outcome == REFUSED_FREE;
     if (record->result != GM_OK && (is_free || record->outcome == REFUSED_REQUEST)) {
@@ -316,10 +316,10 @@ static gm_kind add_entry(gm_log *log, const entry *record, gm_error *error) {
 static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *error) {
     uint64_t *counts[] = {
         &builder->trace->refusal.count,
-        &builder->oddities[GM_ODD_REFUSED_REQUEST],
-        &builder->oddities[GM_ODD_RETRIED_REQUEST],
-        &builder->oddities[GM_ODD_REFUSED_FREE],
-        &builder->oddities[GM_ODD_UNKNOWN_FREE],
+        &builder->anomalies[GM_ANOMALY_REFUSED_REQUEST],
+        &builder->anomalies[GM_ANOMALY_RETRIED_REQUEST],
+        &builder->anomalies[GM_ANOMALY_REFUSED_FREE],
+        &builder->anomalies[GM_ANOMALY_UNKNOWN_FREE],
     };
     for (size_t i = 0; i < GM_COUNT(counts); i++) {
         *counts[i] = (*counts[i] + depth - 1) / depth;
@@ -330,7 +330,7 @@ static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *er
                            depth);
 }
 
-gm_kind gm_log_finish(gm_log *log, gm_error *error) {
+gm_kind gm_log_reader_finish(gm_log_reader *log, gm_error *error) {
     gm_builder *builder = log->builder;
     builder->trace->format = "gpumem";
     if (log->names_gpus) {
@@ -344,7 +344,7 @@ gm_kind gm_log_finish(gm_log *log, gm_error *error) {
     gm_map_free(&matches.by_generation);
     gm_map_free(&matches.by_centre);
     GM_TRY(kind);
-    GM_TRY(forgive_retried_refusals(log, error));
+    GM_TRY(ignore_retried_refusals(log, error));
 
     for (size_t i = 0; i < log->entries.count; i++) {
         const entry *record = &log->entries.items[i];
@@ -353,7 +353,7 @@ gm_kind gm_log_finish(gm_log *log, gm_error *error) {
     return matches.depth > 1 ? discount_copies(builder, matches.depth, error) : GM_OK;
 }
 
-void gm_log_free(gm_log *log) {
+void gm_log_reader_free(gm_log_reader *log) {
     free(log->entries.items);
     gm_map_free(&log->activity);
 }

@@ -16,7 +16,7 @@ typedef enum {
 
 extern const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT];
 
-/* One record as the file has it. Its texts need only last for the call to gm_log_add. */
+/* One record as the file has it. Its texts need only last for the call to gm_log_reader_add. */
 typedef struct {
     size_t line;
     gm_text action;
@@ -34,12 +34,12 @@ typedef struct {
     gm_map activity; /* a GPU, to its number of records */
     bool names_gpus; /* whether any record has a device_ordinal */
     bool numbered;   /* whether the records have an order_counter */
-} gm_log;
+} gm_log_reader;
 
 /* The caller adds the line to a failure. */
-gm_kind gm_log_add(gm_log *log, const gm_log_row *row, gm_error *error);
+gm_kind gm_log_reader_add(gm_log_reader *log, const gm_log_row *row, gm_error *error);
 
 /* Sorts the records and gives them to the builder. */
-gm_kind gm_log_finish(gm_log *log, gm_error *error);
+gm_kind gm_log_reader_finish(gm_log_reader *log, gm_error *error);
 
-void gm_log_free(gm_log *log);
+void gm_log_reader_free(gm_log_reader *log);
