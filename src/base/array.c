@@ -1,5 +1,6 @@
 #include "base/array.h"
 
+#include <assert.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 
 bool gm_array_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
                    size_t item_size) {
+    assert(count <= *capacity);
     size_t most = PTRDIFF_MAX / item_size;
     if (extra > most - count) {
         return false;

@@ -5,6 +5,7 @@
  * which takes a holder that was preempted just there; so waiters also wake by themselves. */
 #pragma once
 
+#include <assert.h>
 #include <stdatomic.h>
 
 typedef struct {
@@ -30,6 +31,7 @@ static inline void gm_lock_acquire(gm_lock *lock) {
 
 static inline void gm_lock_release(gm_lock *lock) {
     int state = atomic_load_explicit(&lock->state, memory_order_relaxed);
+    assert(state != GM_LOCK_FREE);
     atomic_store_explicit(&lock->state, GM_LOCK_FREE, memory_order_release);
     if (state != GM_LOCK_HELD) {
         gm_lock_wake(lock);

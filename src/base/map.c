@@ -1,6 +1,7 @@
 /* Open addressing with linear probing, at most half full. */
 #include "base/map.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/random.h"
@@ -10,6 +11,7 @@ static size_t home(const gm_map *map, uint64_t key) {
 }
 
 static gm_map_entry *probe(const gm_map *map, uint64_t key) {
+    assert(map->count < map->capacity);
     size_t at = home(map, key);
     while (map->entries[at].used && map->entries[at].key != key) {
         at = (at + 1) & (map->capacity - 1);

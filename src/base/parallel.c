@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -147,6 +148,7 @@ static void wait_for_helpers(loop *self) {
 }
 
 void gm_parallel_for(uint64_t count, uint64_t grain, gm_parallel_body *body, void *context) {
+    assert(grain > 0);
     loop self = {.body = body, .context = context, .count = count, .grain = gm_max(grain, 1)};
     self.pieces = count / self.grain + (count % self.grain != 0);
     if (self.pieces <= 1 || gm_parallel_workers() == 1) {

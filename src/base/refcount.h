@@ -1,6 +1,7 @@
 /* A count of owners that any thread may change. */
 #pragma once
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,11 +14,14 @@ static inline void gm_refcount_init(gm_refcount *count) {
     atomic_init(&count->owners, 1);
 }
 
+/* The count may be 0 only for the thread that released the last reference, to revive the object. */
 static inline void gm_refcount_retain(gm_refcount *count) {
     atomic_fetch_add_explicit(&count->owners, 1, memory_order_relaxed);
 }
 
 /* True for the last owner, who must destroy the object. */
 static inline bool gm_refcount_release(gm_refcount *count) {
-    return atomic_fetch_sub_explicit(&count->owners, 1, memory_order_acq_rel) == 1;
+    size_t before = atomic_fetch_sub_explicit(&count->owners, 1, memory_order_acq_rel);
+    assert(before > 0);
+    return before == 1;
 }

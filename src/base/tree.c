@@ -1,6 +1,7 @@
 /* A treap whose priorities are hashes of the keys, so its shape depends on the keys alone. */
 #include "base/tree.h"
 
+#include <assert.h>
 #include <stddef.h>
 
 #include "base/random.h"
@@ -19,6 +20,7 @@ void gm_tree_insert(gm_tree *tree, gm_tree_node *node) {
     gm_tree_node **below = &node->left;
     gm_tree_node **above = &node->right;
     while (rest) {
+        assert(rest->key != node->key);
         if (rest->key < node->key) {
             *below = rest;
             below = &rest->right;
@@ -37,6 +39,7 @@ void gm_tree_insert(gm_tree *tree, gm_tree_node *node) {
 void gm_tree_remove(gm_tree *tree, gm_tree_node *node) {
     gm_tree_node **link = &tree->root;
     while (*link != node) {
+        assert(*link != NULL);
         link = child_towards(*link, node->key);
     }
     gm_tree_node *below = node->left;

@@ -1,5 +1,6 @@
 #include "cache/indexed_file.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -163,6 +164,7 @@ static gm_kind read_indexed(gm_indexed_file *indexed, uint64_t hash, gm_cache_re
     const gm_map_entry *entry = gm_map_find(&indexed->index, hash);
     *record = (gm_cache_record){0};
     if (entry) {
+        assert(entry->number >= GM_CACHE_HEADER.length && entry->number < indexed->cursor.offset);
         GM_TRY(gm_cache_read_at(gm_indexed_file_reader(indexed, SHORT_READ), entry->number, record,
                                 error));
     }

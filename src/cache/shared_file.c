@@ -1,5 +1,6 @@
 #include "cache/shared_file.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -81,6 +82,7 @@ static bool is_current(gm_shared_file *file) {
 }
 
 void gm_shared_file_look(gm_shared_file *file, bool create) {
+    assert(!gm_shared_file_is_locked(file));
     if (!is_current(file) || (create && file->trouble.kind != GM_OK)) {
         reopen(file, create);
     }
@@ -111,6 +113,7 @@ static gm_kind fail_unwritable(const gm_shared_file *file, gm_error *error) {
 }
 
 gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
+    assert(!gm_shared_file_is_locked(file));
     uint64_t deadline = gm_clock_steady() + file->timeout_nanos;
     if (!gm_shared_file_is_open(file) || file->trouble.kind != GM_OK) {
         reopen(file, true);
@@ -153,6 +156,7 @@ gm_kind gm_shared_file_read(const gm_shared_file *file, uint64_t offset, void *d
 }
 
 gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error) {
+    assert(gm_shared_file_is_locked(file));
     if (ftruncate(file->descriptor.number, (off_t)size) != 0) {
         return gm_fail_system(error, errno, "cannot shorten %s", file->path);
     }
@@ -161,6 +165,7 @@ gm_kind gm_shared_file_cut(gm_shared_file *file, uint64_t size, gm_error *error)
 }
 
 gm_kind gm_shared_file_patch(gm_shared_file *file, uint64_t offset, gm_text data, gm_error *error) {
+    assert(gm_shared_file_is_locked(file));
     int failure = (file->size_is_limited ? gm_write_all_without_signals : gm_write_all)(
         file->descriptor.number, offset, data.data, data.length);
     return failure ? gm_fail_system(error, failure, "cannot write to %s", file->path) : GM_OK;
@@ -180,6 +185,7 @@ gm_kind gm_shared_file_append(gm_shared_file *file, gm_text data, gm_error *erro
 }
 
 void gm_shared_file_measure(gm_shared_file *file) {
+    assert(gm_shared_file_is_locked(file));
     off_t end = lseek(file->descriptor.number, 0, SEEK_END);
     file->size = end < 0 ? file->size : (uint64_t)end;
 }
@@ -195,6 +201,7 @@ bool gm_cursor_is_valid(const gm_cursor *cursor, const gm_shared_file *file) {
 }
 
 void gm_cursor_advance(gm_cursor *cursor, uint64_t offset, gm_text data) {
+    assert(offset >= cursor->offset);
     size_t fresh = gm_min(data.length, sizeof cursor->last_bytes);
     size_t kept = offset == cursor->offset
                       ? gm_min(cursor->last_length, sizeof cursor->last_bytes - fresh)

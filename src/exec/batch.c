@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <stdlib.h>
 
 #include "exec/inside.h"
@@ -12,11 +13,14 @@ gm_batch *gm_batch_new(gm_stream *stream) {
 }
 
 void gm_batch_retain(gm_batch *batch) {
+    assert(batch->owners > 0);
     batch->owners++;
 }
 
 void gm_batch_release(gm_batch *batch) {
+    assert(batch == NULL || batch->owners > 0);
     if (batch && --batch->owners == 0) {
+        assert(batch->open_in == NULL);
         gm_event_clear(batch->stream->device, &batch->event);
         gm_stream_release(batch->stream);
         free(batch);
@@ -30,6 +34,7 @@ gm_kind gm_batch_event(gm_batch *batch, const gm_event **event, gm_error *error)
 }
 
 static gm_kind end_here(gm_batch *batch, gm_error *error) {
+    assert(!batch->is_over);
     batch->open_in = NULL;
     batch->tick = gm_device_tick(batch->stream->device);
     return gm_event_record(&batch->event, batch->stream, error);

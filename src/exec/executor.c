@@ -1,4 +1,5 @@
 /* The executor's life, and its queue. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -61,7 +62,9 @@ gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor
 }
 
 void gm_executor_release(gm_executor *executor) {
+    assert(executor->owners > 0);
     if (--executor->owners == 0) {
+        assert(executor->open == NULL && executor->resource == NULL);
         gm_stream_release(executor->stream);
         free(executor);
     }
@@ -98,6 +101,7 @@ size_t gm_executor_recorded(const gm_executor *executor) {
 
 gm_kind gm_executor_drain(gm_executor *executor, gm_error *error) {
     gm_batch *batch = executor->open;
+    assert(batch ? batch->open_in == executor && executor->queue.first : !executor->queue.first);
     if (batch == NULL) {
         return GM_OK;
     }
@@ -110,6 +114,7 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error) {
     for (gm_operation *next; operation; operation = next) {
         next = operation->next;
         for (size_t i = 0; i < operation->claim_count; i++) {
+            assert(operation->claims[i].storage->queued_owners > 0);
             operation->claims[i].storage->queued_owners--;
         }
         gm_operation_free(operation);
@@ -128,6 +133,7 @@ static bool writes(const gm_operation *operation, const gm_storage *storage) {
 }
 
 gm_kind gm_storage_flush_producer(gm_storage *storage, gm_error *error) {
+    assert(storage->writer && storage->writer->open_in);
     gm_executor *executor = storage->writer->open_in;
     gm_operation *producer = executor->queue.last;
     for (gm_operation *operation = executor->queue.first; operation; operation = operation->next) {

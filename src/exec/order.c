@@ -1,4 +1,6 @@
 /* Orders work on storage after the work that it conflicts with, on whatever stream that is. */
+#include <assert.h>
+
 #include "exec/inside.h"
 
 static gm_kind follow(gm_batch *batch, gm_executor *executor, bool joins_queue, gm_error *error) {
@@ -52,6 +54,7 @@ static void commit_read(gm_storage *storage, gm_batch *batch) {
         }
     }
     gm_batch_retain(batch);
+    assert(storage->readers.count < storage->readers.capacity);
     storage->readers.items[storage->readers.count++] = batch;
 }
 

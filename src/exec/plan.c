@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <stdlib.h>
 
 #include "exec/inside.h"
@@ -35,6 +36,7 @@ gm_kind gm_plan_begin(gm_executor *executor, gm_plan **out, gm_error *error) {
 }
 
 void gm_plan_end(gm_plan *plan) {
+    assert(plan == open_capture);
     gm_map_free(&plan->claim_of);
     open_capture = NULL;
 }
@@ -49,6 +51,7 @@ static bool make_room(gm_plan *plan, const gm_operation *operation) {
 }
 
 gm_kind gm_plan_add(gm_plan *plan, gm_operation *operation, gm_error *error) {
+    assert(plan == open_capture);
     if (!make_room(plan, operation)) {
         gm_operation_free(operation);
         return gm_fail_host_memory(error);

@@ -1,4 +1,5 @@
 /* The life of storage, and views of it. */
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ void gm_storage_renew_version(gm_storage *storage) {
 
 gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint64_t bytes,
                           gm_storage **out, gm_error *error) {
+    assert((block == NULL) == (bytes == 0));
     gm_plan *plan = block ? gm_capture_of(home) : NULL;
     gm_storage *storage =
         plan == NULL || GM_ARRAY_RESERVE(&plan->made, 1) ? malloc(sizeof *storage) : NULL;
@@ -72,6 +74,7 @@ gm_kind gm_executor_upload(gm_executor *executor, gm_tensor *tensor, const void 
 }
 
 void gm_storage_retain(gm_storage *storage) {
+    assert(storage->owners > 0);
     storage->owners++;
 }
 
@@ -105,9 +108,11 @@ static void end_block(gm_storage *storage) {
 }
 
 void gm_storage_release(gm_storage *storage) {
+    assert(storage->owners > storage->queued_owners);
     if (--storage->owners > 0) {
         return;
     }
+    assert(storage->plan == NULL);
     if (storage->block) {
         end_block(storage);
     }

@@ -5,6 +5,7 @@
  * Strings point into the input, which must outlive the gm_pickle. */
 #pragma once
 
+#include <assert.h>
 #include <stdint.h>
 
 #include "base/array.h"
@@ -80,6 +81,7 @@ static inline size_t gm_pickle_length(const gm_pickle_value *value) {
 /* `index` is below the container's count. */
 static inline const gm_pickle_value *
 gm_pickle_item(const gm_pickle *pickle, const gm_pickle_value *container, size_t index) {
+    assert(index < container->count);
     return &pickle->values.items[pickle->items.items[container->first + index]];
 }
 

@@ -1,4 +1,5 @@
 /* The sinks that write CSV or JSON Lines. They gather whole lines for a gm_log_file. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,6 +85,7 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
         char *end = sink->buffer.items + sink->buffer.count;
         end =
             sink->format == GM_LOG_CSV ? gm_encode_csv(record, end) : gm_encode_jsonl(record, end);
+        assert(end <= sink->buffer.items + sink->buffer.count + bound);
         sink->buffer.count = (size_t)(end - sink->buffer.items);
     } else {
         gm_sink_drop(base, drops, GM_OUT_OF_MEMORY, "the host is out of memory");

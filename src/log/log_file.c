@@ -1,5 +1,6 @@
 #include "log/log_file.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -144,12 +145,14 @@ gm_kind gm_log_file_open(const char *path, gm_log_format format, gm_log_file **o
 
 void gm_log_file_finish(gm_log_file *file) {
     pthread_mutex_lock(&all_files_lock);
+    assert(file->unfinished_users > 0);
     file->unfinished_users--;
     pthread_mutex_unlock(&all_files_lock);
 }
 
 void gm_log_file_release(gm_log_file *file) {
     pthread_mutex_lock(&all_files_lock);
+    assert(file->users > file->unfinished_users);
     if (--file->users == 0) {
         LIST_REMOVE(file, link);
         /* Closing would leave the lock with a forked child's copy of the descriptor. */

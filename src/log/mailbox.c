@@ -1,5 +1,6 @@
 #include "log/mailbox.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -109,6 +110,7 @@ gm_letter *gm_mailbox_take(gm_mailbox *mailbox) {
     if (letter) {
         mailbox->first = letter->next;
         mailbox->end = letter->next ? mailbox->end : &mailbox->first;
+        assert(letter->sink->waiting > 0);
         letter->sink->waiting--;
         atomic_fetch_sub(&mailbox->waiting, 1);
     }

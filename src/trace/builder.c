@@ -1,5 +1,6 @@
 #include "trace/builder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -251,6 +252,7 @@ gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, ui
 }
 
 gm_kind gm_builder_deallocate(gm_builder *builder, uint32_t block, gm_error *error) {
+    assert(block < builder->trace->blocks.count);
     builder->live_bytes -= builder->trace->blocks.items[block].bytes;
     return add_event(builder->trace, (gm_trace_event){.block = block, .is_free = true}, error);
 }

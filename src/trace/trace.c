@@ -1,5 +1,6 @@
 #include "trace/trace.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +30,7 @@ void gm_trace_release(gm_trace *trace) {
 }
 
 gm_text gm_trace_tag(const gm_trace *trace, uint32_t tag) {
+    assert(tag < trace->tag_ends.count);
     size_t start = tag == 0 ? 0 : trace->tag_ends.items[tag - 1];
     return (gm_text){trace->tag_text.items + start, trace->tag_ends.items[tag] - start};
 }
