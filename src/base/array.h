@@ -1,4 +1,4 @@
-/* Growable arrays. All zeros is an empty array; free(array.items) ends one. */
+/* Growable arrays, with no lock. A zeroed array is empty, and free(array.items) destroys one. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,13 +11,14 @@
         size_t capacity;                                                                           \
     }
 
-/* Makes room for `extra` more items. False, and nothing changes, if the host is out of memory. */
+/* Makes room for `extra` more items. Returns false and changes nothing if the host is out of
+ * memory. */
 #define GM_ARRAY_RESERVE(array, extra)                                                             \
     ((array)->capacity - (array)->count >= (extra) ||                                              \
      gm_array_grow(&(array)->items, &(array)->capacity, (array)->count, (extra),                   \
                    sizeof(__typeof__(*(array)->items))))
 
-/* Appends one item, or gives false as GM_ARRAY_RESERVE does. */
+/* Appends one item. Returns false if the host is out of memory. */
 #define GM_ARRAY_PUSH(array, ...)                                                                  \
     (GM_ARRAY_RESERVE((array), 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
 

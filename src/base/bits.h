@@ -33,7 +33,7 @@ static inline bool gm_bits_all(const uint64_t *words, uint64_t first, uint64_t l
     return true;
 }
 
-/* How many are set in [first, end). */
+/* The number of set bits in [first, end). */
 static inline uint64_t gm_bits_count(const uint64_t *words, uint64_t first, uint64_t end) {
     uint64_t count = 0;
     for (uint64_t word = first / 64; first < end && word <= (end - 1) / 64; word++) {

@@ -25,8 +25,8 @@ static void close_if_open(int descriptor) {
     }
 }
 
-/* Moves a descriptor above those that the child gets, so that placing one cannot replace another.
- */
+/* Moves a descriptor above the numbers that the child is given, so that duplicating one onto its
+ * number cannot overwrite another. */
 static int lift(int descriptor) {
     return gm_move_descriptor_up(descriptor, FIRST_UNUSED);
 }
@@ -45,7 +45,7 @@ static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int gi
     return number;
 }
 
-/* Not sigfillset: an old glibc gives up on the child at a number that it cannot reset. */
+/* sigfillset will not do: with an old glibc, the spawn fails on a signal that cannot be reset. */
 static sigset_t resettable_signals(void) {
     sigset_t signals;
     sigemptyset(&signals);
@@ -57,7 +57,7 @@ static sigset_t resettable_signals(void) {
     return signals;
 }
 
-/* Gives 0 or an errno. */
+/* Returns 0 or an errno. */
 static int spawn(pid_t *pid, const char *program, const int given[GIVEN_COUNT]) {
     sigset_t none;
     sigset_t all = resettable_signals();

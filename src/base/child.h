@@ -1,6 +1,6 @@
-/* A child process that leads a process group of its own, so that stopping it stops whatever it
- * started. It is spawned and not forked, because the NVIDIA driver refuses a forked child.
- * All zeros is no child. One thread at a time may use one. */
+/* A child process in its own process group, so that stopping it also stops whatever it started. It
+ * is spawned rather than forked, because the NVIDIA driver does not work in a forked child. A
+ * zeroed gm_child has no process. It has no lock. */
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +8,8 @@
 
 #include "base/status.h"
 
-/* The child's descriptors. It shares standard output and error, and its input is empty. */
+/* The descriptors that the child is given. It shares our standard output and error, and its
+ * standard input is empty. */
 enum {
     GM_CHILD_SOCKET = 3,
     GM_CHILD_SCRIPT = 4,
@@ -21,15 +22,16 @@ typedef struct {
     uint32_t epoch;
 } gm_child;
 
-/* Runs `program FILE`, where the file holds `script`. A bare name is looked for on PATH. */
+/* Runs `program FILE`, where the file holds `script`. A name without a slash is searched for on
+ * PATH. */
 gm_kind gm_child_start(gm_child *child, const char *program, const char *script, gm_error *error);
 
-/* False too in a forked process, to which the child does not belong. */
+/* Also returns false after a fork, because the child belongs to the parent. */
 bool gm_child_is_running(const gm_child *child);
 
-/* Sends its group what Ctrl-C would, which a terminal sends only to ours. */
+/* Sends SIGINT to the child's group, because a terminal sends Ctrl-C only to our own group. */
 void gm_child_interrupt(const gm_child *child);
 
-/* Closes the child's input, gives it `patience` nanoseconds to end, kills its group and reaps it.
- * Gives its wait status, or -1 if the host program took that. */
+/* Closes the socket, waits up to `patience` nanoseconds for the child to exit, and then kills its
+ * group and reaps it. Returns its wait status, or -1 if the host program has reaped it already. */
 int gm_child_stop(gm_child *child, uint64_t patience);

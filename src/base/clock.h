@@ -1,4 +1,4 @@
-/* Time, in nanoseconds. */
+/* Clocks and sleeping. Times are in nanoseconds. */
 #pragma once
 
 #include <errno.h>
@@ -22,7 +22,8 @@ static inline uint64_t gm_clock_steady(void) {
     return gm_clock_read(CLOCK_MONOTONIC);
 }
 
-/* Of a timeout that is not negative. An endless one becomes thirty years, so a deadline fits. */
+/* Converts a timeout that is not negative. It is capped at about thirty years, so that a deadline
+ * cannot overflow. */
 static inline uint64_t gm_clock_nanos(double seconds) {
     return (uint64_t)((seconds < 1e9 ? seconds : 1e9) * (double)GM_SECOND);
 }
@@ -31,7 +32,7 @@ static inline struct timespec gm_clock_timespec(uint64_t nanos) {
     return (struct timespec){(time_t)(nanos / GM_SECOND), (long)(nanos % GM_SECOND)};
 }
 
-/* A condition whose timed waits go by the steady clock. */
+/* Initializes a condition variable whose timed waits use the steady clock. */
 static inline void gm_clock_init_condition(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);

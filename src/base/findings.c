@@ -42,7 +42,7 @@ static gm_finding *duplicate(const gm_finding *finding) {
     return copy;
 }
 
-/* NULL stands for a finding that could not be made. */
+/* `finding` is NULL if it could not be allocated. */
 static void keep(gm_findings *findings, const gm_finding *finding) {
     pthread_mutex_lock(&findings->lock);
     gm_finding *copy = NULL;

@@ -1,5 +1,6 @@
-/* A list of bugs found in a program, by the simulator and by guards. Each device has one.
- * It has its own lock, which is taken after any other but those of the lists that follow it. */
+/* A list of the bugs that the simulator and guards have found in a program. Each device has one.
+ *
+ * A list has its own lock. While that is held, the only other locks taken are its followers'. */
 #pragma once
 
 #include <pthread.h>
@@ -31,7 +32,7 @@ typedef struct {
 typedef struct gm_findings {
     pthread_mutex_t lock;
     GM_ARRAY(gm_finding *) list;
-    uint64_t omitted;                       /* beyond the cap, or lost for want of memory */
+    uint64_t omitted;                       /* over the cap, or lost for lack of memory */
     uint64_t counts[GM_FINDING_KIND_COUNT]; /* by kind, listed or not */
     bool caps_each_kind;                    /* so that many of one kind cannot hide another */
     GM_ARRAY(struct gm_findings *) followers;
@@ -45,18 +46,19 @@ const char *gm_finding_name(gm_finding_kind kind);
 void gm_findings_add(gm_findings *findings, gm_finding finding, const char *format, ...)
     GM_PRINTF(3, 4);
 
-/* From now on `follower` also gets what is added to `findings`, whether or not that is full. False
- * if the host is out of memory. */
+/* From now on, whatever is added to `findings` is also added to `follower`, even if `findings` is
+ * full. Returns false if the host is out of memory. */
 bool gm_findings_follow(gm_findings *findings, gm_findings *follower);
 void gm_findings_unfollow(gm_findings *findings, gm_findings *follower);
 
-/* Whether the list has a finding of this kind for the block. */
+/* Returns true if the list has a finding of this kind for the block of that generation. */
 bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t generation);
 
-/* Counts a finding that could not be made. */
+/* Counts a finding that could not be allocated. */
 void gm_findings_omit(gm_findings *findings);
 
-/* A copy of one finding for the caller to free, or NULL past the end or for want of memory. */
+/* Returns a copy that the caller frees, or NULL if `index` is past the end or the host is out of
+ * memory. */
 gm_finding *gm_findings_copy(gm_findings *findings, size_t index);
 
 size_t gm_findings_count(gm_findings *findings, uint64_t *omitted);

@@ -1,4 +1,5 @@
-/* Floating-point numbers as their bits, and half precision to and from single. */
+/* Conversions between floating-point numbers and their bits, and between half and single
+ * precision. */
 #pragma once
 
 #include <stdint.h>
@@ -38,12 +39,13 @@ static inline float gm_widen_half(uint32_t half) {
     return gm_float_of(sign | ((rest << 13) + (rebias << 23)));
 }
 
-/* Rounds to the nearest, halves to even, and beyond the range to infinity, as it does a NaN. */
+/* Rounds to nearest, with ties to even. A value out of range becomes infinity, and so does NaN. */
 static inline uint32_t gm_narrow_half(float value) {
     uint32_t sign = gm_float_bits(value) >> 16 & 0x8000;
     uint32_t magnitude = gm_float_bits(value) & 0x7FFFFFFF;
     if (magnitude < gm_float_bits(0x1p-14F)) {
-        /* The last place of a float near 0.5 is worth as much as that of a subnormal half. */
+        /* One ulp of a float near 0.5 equals one ulp of a subnormal half, so the addition
+         * rounds. */
         return sign | (gm_float_bits(gm_float_of(magnitude) + 0.5F) - gm_float_bits(0.5F));
     }
     uint32_t rounded = (magnitude - ((127 - 15) << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;

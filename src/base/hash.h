@@ -7,7 +7,7 @@
 
 uint64_t gm_hash(gm_text text, uint64_t seed);
 
-/* For where a collision must never happen by chance. */
+/* A 128-bit hash, for uses where an accidental collision is not acceptable. */
 typedef struct {
     unsigned char bytes[16];
 } gm_digest;

@@ -1,8 +1,8 @@
-/* A mutex for hot paths: one atomic instruction in all when nobody waits, where pthread_mutex_t
- * costs two. All zeros is unlocked.
+/* A mutex for hot paths. An uncontended lock and unlock cost one atomic read-modify-write, where
+ * pthread_mutex_t costs two. A zeroed lock is unlocked, and it is not recursive.
  *
- * The release is a load and then a store. It misses a waiter that falls asleep between the two,
- * which takes a holder that was preempted just there; so waiters also wake by themselves. */
+ * A release is a plain load followed by a store. If the holder is preempted between the two, it can
+ * miss a waiter that falls asleep meanwhile. So waiters also wake up every 2 ms and try again. */
 #pragma once
 
 #include <assert.h>

@@ -1,5 +1,5 @@
-/* A hash map from 64-bit keys to a number or a pointer. All zeros is an empty map. It has no lock,
- * and never shrinks, so a map that has been as full before allocates nothing. */
+/* A hash map from 64-bit keys to a number or a pointer. A zeroed map is empty. It has no lock. It
+ * never shrinks, so refilling it to an earlier size allocates nothing. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,20 +21,21 @@ typedef struct {
     size_t count;
 } gm_map;
 
-/* An entry stays valid until the next insert or remove. NULL if the key is absent. */
+/* Returns NULL if the key is absent. An entry stays valid until the next insert or remove. */
 gm_map_entry *gm_map_find(const gm_map *map, uint64_t key);
 
-/* The key's entry, made with a zero value if absent. NULL if the host is out of memory. */
+/* Returns the key's entry, which is added with a zero value if it is absent. Returns NULL if the
+ * host is out of memory. */
 gm_map_entry *gm_map_insert(gm_map *map, uint64_t key);
 
-/* Gives each key its number, in order. For a few dozen keys of a large map this beats inserting
- * them one by one, as their cache misses overlap. False, and none is set, if the host is out of
- * memory. */
+/* Inserts the entries' keys and numbers, in order. For a few dozen keys in a large map this is
+ * faster than separate inserts, because the cache misses overlap. Returns false and inserts none if
+ * the host is out of memory. */
 bool gm_map_set_numbers(gm_map *map, const gm_map_entry *entries, size_t count);
 
 void gm_map_remove(gm_map *map, uint64_t key);
 
-/* The entry after `previous`, or the first if that is NULL, in no particular order. */
+/* Iterates in no particular order. Pass NULL for the first entry; NULL follows the last. */
 gm_map_entry *gm_map_next(const gm_map *map, const gm_map_entry *previous);
 
 void gm_map_free(gm_map *map);

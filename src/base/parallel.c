@@ -14,7 +14,8 @@
 
 #define IDLE_NANOS (2 * GM_SECOND)
 
-/* On its caller's stack. It is listed while it has both pieces left and room for a helper. */
+/* A loop lives on its caller's stack. It is in the pool's list while it has both pieces left and
+ * room for another helper thread. */
 typedef struct loop {
     gm_parallel_body *body;
     void *context;
@@ -43,7 +44,7 @@ static struct {
 static uint32_t most_workers;
 static cpu_set_t processors;
 
-/* Also in a forked child, where the parent's threads and their loops are gone. */
+/* This also runs in a forked child, where the parent's threads and their loops are gone. */
 static void empty_pool(void) {
     pthread_mutex_init(&pool.mutex, NULL);
     gm_clock_init_condition(&pool.listed);

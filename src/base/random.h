@@ -19,12 +19,12 @@ static inline uint64_t gm_random_next(gm_random *random) {
     return gm_mix(random->state);
 }
 
-/* In [0, bound); `bound` is not zero. */
+/* Returns a number in [0, bound). `bound` must not be zero. */
 static inline uint64_t gm_random_below(gm_random *random, uint64_t bound) {
     return gm_random_next(random) % bound;
 }
 
-/* In [0, 1). */
+/* Returns a number in [0, 1). */
 static inline double gm_random_fraction(gm_random *random) {
     return (double)(gm_random_next(random) >> 11) * 0x1p-53;
 }

@@ -1,4 +1,4 @@
-/* A count of owners that any thread may change. */
+/* An atomic reference count. It starts at 1. */
 #pragma once
 
 #include <assert.h>
@@ -19,7 +19,7 @@ static inline void gm_refcount_retain(gm_refcount *count) {
     atomic_fetch_add_explicit(&count->owners, 1, memory_order_relaxed);
 }
 
-/* True for the last owner, who must destroy the object. */
+/* Returns true if that was the last reference. The caller must then destroy the object. */
 static inline bool gm_refcount_release(gm_refcount *count) {
     size_t before = atomic_fetch_sub_explicit(&count->owners, 1, memory_order_acq_rel);
     assert(before > 0);

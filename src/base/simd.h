@@ -1,6 +1,6 @@
-/* Which vector instructions native code may use. The module is built for the baseline processor; a
- * function marked GM_TARGET_X exists only #if GM_SIMD_X86, and is called only at that level or
- * above. */
+/* Chooses the vector instructions that native code may use. The module is built for the baseline
+ * processor. A function marked GM_TARGET_X is compiled only if GM_SIMD_X86 is 1, and may be called
+ * only at level X or above. */
 #pragma once
 
 typedef enum {
@@ -19,9 +19,9 @@ typedef enum {
 #define GM_SIMD_X86 0
 #endif
 
-/* The best that the processor has, within the limit. Ask once an operation: the limit can change.
- */
+/* The highest level that both the processor and gm_simd_limit allow. Call it once for each
+ * operation, because the limit can change. */
 gm_simd gm_simd_level(void);
 
-/* For the whole process, so that tests reach the code of lesser processors. */
+/* Caps the level for the whole process, so that tests can reach the code for older processors. */
 void gm_simd_limit(gm_simd most);

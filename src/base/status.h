@@ -1,5 +1,5 @@
-/* How failures travel. A function that can fail returns a gm_kind, GM_OK (zero) on success, and on
- * failure fills the caller's gm_error. Nothing here allocates. */
+/* Error handling. A function that can fail returns a gm_kind, which is GM_OK (zero) on success. On
+ * failure it also fills in the caller's gm_error. Nothing here allocates. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,9 +33,9 @@ enum {
 
 typedef struct {
     gm_kind kind;
-    int driver_code;                   /* the driver's own code when it refused, else 0 */
-    unsigned fault;                    /* of a Poisoned failure: which fault it tells of, else 0 */
-    bool is_finding;                   /* the device's findings have it too */
+    int driver_code;                   /* the CUresult of a failed driver call, or 0 */
+    unsigned fault;                    /* for Poisoned, the number of the fault; else 0 */
+    bool is_finding;                   /* it is also in the device's findings */
     char message[GM_MESSAGE_CAPACITY]; /* starts with the kind's name and a colon */
 } gm_error;
 
@@ -51,17 +51,19 @@ typedef struct {
         }                                                                                          \
     } while (0)
 
-/* "Ok", "OutOfMemory", ... as scripts see them. */
+/* The name that scripts see, such as "Ok" or "OutOfMemory". */
 const char *gm_kind_name(gm_kind kind);
 
 /* The arguments must not point into `error`. */
 void gm_error_set(gm_error *error, gm_kind kind, const char *format, ...) GM_PRINTF(3, 4);
 
-/* Fills `error` and yields `kind`. A macro, so that static analysis sees the result. */
+/* Fills in `error` and evaluates to `kind`. It is a macro so that static analysis sees the
+ * result. */
 #define gm_fail(error, kind, ...) (gm_error_set((error), (kind), __VA_ARGS__), (gm_kind)(kind))
 #define gm_fail_host_memory(error) gm_fail((error), GM_OUT_OF_MEMORY, "the host is out of memory")
 
-/* An Io failure: the formatted text, a colon, and the system's words for `number`. */
+/* Sets an Io error whose message is the formatted text, a colon, and the description of the errno
+ * `number`. */
 void gm_error_set_system(gm_error *error, int number, const char *format, ...) GM_PRINTF(3, 4);
 #define gm_fail_system(error, ...) (gm_error_set_system((error), __VA_ARGS__), (gm_kind)GM_IO)
 

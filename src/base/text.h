@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Bytes that someone else owns. They may hold NULs and need not end in one. */
+/* A string that someone else owns. It may contain NULs, and need not end in one. */
 typedef struct {
     const char *data;
     size_t length;
@@ -12,7 +12,8 @@ typedef struct {
 
 #define GM_TEXT(literal) ((gm_text){(literal), sizeof(literal) - 1})
 
-/* The two arguments of a "%.*s" in a message, kept short enough to leave room for the rest. */
+/* The two arguments for a "%.*s" in a message. A long text is truncated, to leave room for the
+ * rest. */
 #define GM_TEXT_ARGS(text) (int)gm_text_prefix((text), 300), (text).data
 
 gm_text gm_text_of(const char *string);
@@ -21,16 +22,16 @@ bool gm_text_equals(gm_text text, const char *string);
 /* Ignores the case of ASCII letters, whatever the locale. */
 bool gm_text_equals_folded(gm_text text, const char *string);
 
-/* A NUL is in no set. */
+/* Returns true if `set` contains the byte. It never contains NUL. */
 bool gm_is_one_of(char byte, const char *set);
 
-/* Without any of the bytes of `set` at either end. */
+/* Removes the bytes that are in `set` from both ends. */
 gm_text gm_text_strip(gm_text text, const char *set);
 
 /* The length of the longest prefix within `limit` bytes that splits no character. */
 size_t gm_text_prefix(gm_text text, size_t limit);
 
-/* Cuts `data` in place to at most `limit` bytes, the last three an ellipsis, if it is longer.
+/* If `data` is longer than `limit` bytes, truncates it in place and ends it with an ellipsis.
  * Returns the new length. */
 size_t gm_text_shorten(char *data, size_t length, size_t limit);
 

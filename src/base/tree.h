@@ -1,5 +1,5 @@
-/* An ordered set of nodes with distinct 64-bit keys. Nodes are the first member of the caller's
- * own structs, so nothing here allocates. All zeros is an empty tree. It has no lock. */
+/* An ordered set of nodes with distinct 64-bit keys. A node is the first member of a struct that
+ * the caller owns, so nothing here allocates. A zeroed tree is empty. It has no lock. */
 #pragma once
 
 #include <stdint.h>

@@ -14,7 +14,7 @@ typedef struct {
     char bytes[];
 } unsaved_entry;
 
-/* A hash is a key's hash. */
+/* `unsaved` maps a key's hash to the entry of a put that did not reach the file. */
 struct gm_cache {
     gm_indexed_file indexed;
     gm_map unsaved;
@@ -35,7 +35,7 @@ gm_kind gm_cache_open(const char *path, uint64_t timeout_nanos, gm_cache **out, 
         gm_cache_close(cache);
         return kind;
     }
-    gm_error ignored; /* the first call will meet it again */
+    gm_error ignored; /* the first call will fail in the same way */
     gm_indexed_file_catch_up(&cache->indexed, &ignored);
     *out = cache;
     return GM_OK;

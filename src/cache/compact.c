@@ -69,8 +69,8 @@ static gm_kind start_over(compaction *self, gm_error *error) {
                                                                       : gm_fail_host_memory(error);
 }
 
-/* Copies the live records that have not been copied yet, and gets them to the disk: a power cut
- * must not leave the name on a file without them. */
+/* Copies the live records that have not been copied yet, and syncs them, so that a power cut cannot
+ * leave the cache's name on a file without them. */
 static gm_kind copy_new_records(compaction *self, gm_error *error) {
     gm_indexed_file *indexed = self->indexed;
     GM_TRY(gm_indexed_file_catch_up(indexed, error));
@@ -152,7 +152,7 @@ static gm_kind take_name(compaction *self, gm_error *error) {
 static gm_kind swap_in(compaction *self, gm_error *error) {
     GM_TRY(give_name(self, error));
     GM_TRY(copy_new_records(self, error));
-    /* A header alone would have no record to vouch for it if a bit of it flipped. */
+    /* Without a record, a header with a flipped bit could not be recognized as ours. */
     if (self->size == GM_CACHE_HEADER.length && ftruncate(self->file, 0) != 0) {
         return fail(self, errno, error);
     }

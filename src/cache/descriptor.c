@@ -7,7 +7,7 @@
 
 #include "base/io.h"
 
-/* Held across each open and close, and across a fork, so that the list is never behind. */
+/* Held across each open, close and fork, so that a child never sees an out-of-date list. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, gm_descriptor) open_descriptors;
 
@@ -32,7 +32,7 @@ static void watch_forks(void) {
     pthread_atfork(take_lock, drop_lock, close_all_in_child);
 }
 
-/* Ends a step that began with take_lock. */
+/* Adds a newly opened descriptor to the list, and releases the lock that the caller took. */
 static int enlist(gm_descriptor *descriptor, int number) {
     int failure = number < 0 ? errno : 0;
     if (number >= 0) {

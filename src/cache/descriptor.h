@@ -1,8 +1,9 @@
-/* File descriptors that a forked child does not keep.
+/* File descriptors that are closed in a forked child.
  *
- * A lock belongs to the open file, which a child shares. If it kept its copy, the lock would
- * outlive a killed parent, and both could hold it at once. So the child's copies are closed as it
- * starts, and read -1 there. A gm_descriptor must not move while it is open. */
+ * A flock belongs to the open file description, which a child shares. If the child kept its
+ * descriptor, the lock would outlive a killed parent, and both processes could hold it at once. So
+ * a fork handler closes the child's copies and sets their numbers to -1. An open gm_descriptor is
+ * in a process-wide list, which has its own mutex, so it must not move. */
 #pragma once
 
 #include <sys/queue.h>
@@ -14,7 +15,7 @@ typedef struct gm_descriptor {
 
 #define GM_NO_DESCRIPTOR ((gm_descriptor){.number = -1})
 
-/* Each gives 0 or an errno. */
+/* Both return 0 or an errno. */
 int gm_descriptor_open(gm_descriptor *descriptor, const char *path, int flags);
 int gm_descriptor_duplicate(gm_descriptor *descriptor, const gm_descriptor *original);
 

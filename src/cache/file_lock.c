@@ -78,7 +78,7 @@ static int start_waiter(gm_file_lock *lock, const gm_descriptor *file, int opera
     return 0;
 }
 
-/* Wants the lock again from a waiter that was given up on, unless that has ended meanwhile. */
+/* Reuses the helper thread of a wait that timed out. Returns false if it has finished meanwhile. */
 static bool resume_waiter(gm_file_lock *lock) {
     waiter *self = lock->waiter;
     pthread_mutex_lock(&self->mutex);

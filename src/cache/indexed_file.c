@@ -48,7 +48,7 @@ uint64_t gm_indexed_file_hash(const gm_indexed_file *indexed, gm_text key) {
     return gm_hash(key, indexed->hash_seed);
 }
 
-/* Empties the buffer, and lets go of what one huge value made it take. */
+/* Empties the buffer, and frees it if a huge value has made it large. */
 static gm_buffer *reuse(gm_buffer *buffer) {
     if (buffer->capacity > LARGEST_KEPT_BUFFER) {
         free(buffer->items);
@@ -85,8 +85,8 @@ static gm_kind confirm_header(gm_indexed_file *indexed, gm_header_kind *verdict,
     return GM_OK;
 }
 
-/* Sets the header_error, and says whether records of ours may follow the header. Under the lock, it
- * mends a damaged header. */
+/* Sets `header_error`, and whether records in our format may follow the header. If the lock is
+ * held, it also repairs a damaged header. */
 static gm_kind read_header(gm_indexed_file *indexed, bool *has_records, gm_error *error) {
     char start[sizeof "gpumemkv" + sizeof(uint32_t) - 1];
     size_t length = gm_min(sizeof start, indexed->file.size);
@@ -125,7 +125,7 @@ static gm_kind index_batch(gm_indexed_file *indexed, gm_cache_reader *reader, bo
         }
         batch[count++] = (gm_map_entry){.key = gm_indexed_file_hash(indexed, record.key),
                                         .number = record.offset};
-        /* Its checksum covers a random nonce, so those few bytes are witness enough. */
+        /* The record's checksum covers a random nonce, so its tail is enough to identify it. */
         size_t skipped = record.whole.length - GM_CACHE_TAIL_BYTES;
         gm_cursor_advance(&cursor, record.offset + skipped,
                           (gm_text){record.whole.data + skipped, GM_CACHE_TAIL_BYTES});
@@ -197,8 +197,8 @@ gm_kind gm_indexed_file_check_writable(const gm_indexed_file *indexed, gm_error 
     return cause ? cause->kind : GM_OK;
 }
 
-/* Under the lock, makes the file end where a record may start. A whole last record is proof enough
- * of that, so a put does not have to read what others have put. */
+/* Makes the file end where a record may start. The caller holds the lock. A complete last record
+ * proves that it does, so a put need not read what others have put. */
 static gm_kind repair(gm_indexed_file *indexed, gm_error *error) {
     bool whole;
     GM_TRY(read_header(indexed, &whole, error));
@@ -232,7 +232,7 @@ static gm_kind append_locked(gm_indexed_file *indexed, gm_text key, gm_text valu
 
 gm_kind gm_indexed_file_append(gm_indexed_file *indexed, gm_text key, gm_text value,
                                gm_error *error) {
-    /* Waiting for the lock of a file that we may not write would be time lost. */
+    /* Do not wait for the lock of a file that cannot be written. */
     if (gm_indexed_file_write_error(indexed)) {
         gm_shared_file_look(&indexed->file, true);
         GM_TRY(gm_indexed_file_catch_up(indexed, error));

@@ -72,7 +72,7 @@ bool gm_cache_encode(gm_buffer *to, uint64_t offset, uint32_t nonce, gm_text key
     return true;
 }
 
-/* Points at the bytes, or at NULL if they pass the end. */
+/* Sets `*data` to those bytes of the file, or to NULL if they extend past its end. */
 static gm_kind view(gm_cache_reader *reader, uint64_t offset, size_t length, const char **data,
                     gm_error *error) {
     gm_buffer *window = &reader->window;
@@ -98,7 +98,7 @@ static gm_kind view(gm_cache_reader *reader, uint64_t offset, size_t length, con
     return GM_OK;
 }
 
-/* Gives the record's length, or 0 if there is no good head at the offset. */
+/* Returns the record's length, or 0 if there is no good head at the offset. */
 static gm_kind read_head(gm_cache_reader *reader, uint64_t offset, size_t *length,
                          gm_error *error) {
     const char *head;
@@ -123,7 +123,7 @@ static gm_kind read_body(gm_cache_reader *reader, uint64_t offset, size_t length
     }
     const char *stored = start + length - sizeof(uint64_t);
     uint64_t sum = checksum(start, (size_t)(stored - start), offset);
-    /* The head may have been read again, and be another by now. */
+    /* The head may have been read again, and may have changed since it was checked. */
     uint64_t key_length = get32(start);
     uint64_t value_length = get32(start + 4);
     if (sum == ((uint64_t)get32(stored + 4) << 32 | get32(stored)) &&
@@ -142,8 +142,8 @@ gm_kind gm_cache_read_at(gm_cache_reader *reader, uint64_t offset, gm_cache_reco
     return read_body(reader, offset, length, record, error);
 }
 
-/* A good head is trusted for its length. After a bad one, every offset is tried, and only a whole
- * record counts: one in four billion heads is good by chance. */
+/* The length in a valid head is trusted. After an invalid head, every offset is tried and only a
+ * complete record counts, because one head in four billion is valid by chance. */
 static gm_kind search(gm_cache_reader *reader, uint64_t offset, gm_cache_record *record,
                       gm_error *error) {
     for (bool in_step = true; offset + FRAME_BYTES <= reader->size;) {

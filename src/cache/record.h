@@ -18,13 +18,13 @@ enum {
 typedef enum {
     GM_HEADER_OURS,
     GM_HEADER_UNFINISHED,   /* the file is empty, or ends inside the header */
-    GM_HEADER_ZEROS,        /* ours only if a whole record ends the file */
-    GM_HEADER_PERHAPS_OURS, /* one bit from our version: ours if its records are */
+    GM_HEADER_ZEROS,        /* ours only if the file ends with a complete record */
+    GM_HEADER_PERHAPS_OURS, /* version is one bit off; ours if its records are valid */
     GM_HEADER_OTHER_VERSION,
     GM_HEADER_FOREIGN
 } gm_header_kind;
 
-/* Judges a file by its first bytes. */
+/* Classifies a file by its first bytes. */
 gm_header_kind gm_cache_classify_header(gm_text start, uint32_t *version);
 
 typedef struct {
@@ -34,11 +34,12 @@ typedef struct {
     gm_text value;
 } gm_cache_record;
 
-/* Appends a record that is valid at `offset` alone. False if the host is out of memory. */
+/* Appends a record whose checksum is valid only at `offset` in the file. Returns false if the host
+ * is out of memory. */
 bool gm_cache_encode(gm_buffer *to, uint64_t offset, uint32_t nonce, gm_text key, gm_text value);
 
-/* Reads records from bytes that may be damaged, and may change meanwhile. Set the first four
- * fields and zero the rest; free(window.items) ends it. */
+/* Reads records from bytes that may be damaged, or may change while they are read. The caller sets
+ * the first four fields, zeroes the rest, and frees window.items at the end. */
 typedef struct {
     gm_kind (*read)(const void *source, uint64_t offset, void *data, size_t *length,
                     gm_error *error);
@@ -50,17 +51,19 @@ typedef struct {
     uint64_t window_offset;
 } gm_cache_reader;
 
-/* A record's texts last until the reader's next call. Where there is none, whole.data is NULL. */
+/* A record's strings are valid until the reader's next call. If there is no record, whole.data is
+ * NULL. */
 
 gm_kind gm_cache_read_at(gm_cache_reader *reader, uint64_t offset, gm_cache_record *record,
                          gm_error *error);
 
-/* The first good record at or after `offset`, past any damage. */
+/* Finds the first valid record at or after `offset`, skipping any damage. */
 gm_kind gm_cache_read_next(gm_cache_reader *reader, uint64_t offset, gm_cache_record *record,
                            gm_error *error);
 
-/* Whether a record's head follows the header. Its checksum holds for this version alone. */
+/* Checks whether a valid record head follows the file's header. A head's checksum is valid only in
+ * this version of the format. */
 gm_kind gm_cache_starts_whole(gm_cache_reader *reader, bool *whole, gm_error *error);
 
-/* Whether the bytes end where a record does. Only its two ends are read. */
+/* Checks whether the file ends where a record ends. It reads only that record's head and tail. */
 gm_kind gm_cache_ends_whole(gm_cache_reader *reader, bool *whole, gm_error *error);

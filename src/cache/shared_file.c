@@ -56,8 +56,8 @@ static void reopen(gm_shared_file *file, bool create) {
         close_descriptor(file);
         status = (struct stat){0};
     }
-    /* The same file again is only a forked child's own descriptor for it. A new file may have the
-     * old one's number by now, but then the cursor's witness tells. */
+    /* The same inode usually means that a forked child has reopened the file. A new file may have
+     * reused the inode's number, but a cursor detects that by its copy of the last bytes. */
     file->identity += status.st_ino != file->inode || status.st_dev != file->device;
     file->device = status.st_dev;
     file->inode = status.st_ino;
@@ -68,8 +68,8 @@ static void reopen(gm_shared_file *file, bool create) {
 
 /* An inode's number is not reused while we have it open. */
 static bool is_current(gm_shared_file *file) {
-    /* Not stat: once its times have been asked for, Linux logs new ones at the file's next write,
-     * which doubles the cost of that. */
+    /* statx can leave out the timestamps. Once they have been read, Linux journals new ones at the
+     * file's next write, which doubles that write's cost. */
     struct statx status;
     if (!gm_shared_file_is_open(file) ||
         statx(AT_FDCWD, file->path, 0, STATX_INO | STATX_SIZE, &status) != 0 ||
@@ -129,12 +129,12 @@ gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
             return gm_fail_system(error, failure, "cannot lock %s", file->path);
         }
         file->locked = true;
-        /* Only now: the last holder may have put another file in its place. */
+        /* Check this with the lock held, because the last holder may have replaced the file. */
         if (is_current(file)) {
             return GM_OK;
         }
         reopen(file, true);
-        /* A file system whose inode numbers wander would keep us here for good. */
+        /* On a file system with unstable inode numbers, this loop would otherwise never end. */
         if (++replaced > 100 && gm_clock_steady() > deadline) {
             return gm_fail(error, GM_TIMEOUT, "%s is replaced as fast as it is locked", file->path);
         }

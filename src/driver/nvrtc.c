@@ -44,7 +44,8 @@ static gm_kind bind_calls(void *library, const char *path, gm_nvrtc *nvrtc, gm_e
     return GM_OK;
 }
 
-/* Through links, since conda's lib/ only points into the toolkit's tree. Empty if unknown. */
+/* Resolves symbolic links, because conda's lib/ only points into the toolkit's tree. `folder` is
+ * empty if it cannot be found. */
 static void find_folder(void *library, char folder[PATH_MAX]) {
     struct link_map *map = NULL;
     if (dlinfo(library, RTLD_DI_LINKMAP, &map) != 0 || realpath(map->l_name, folder) == NULL) {

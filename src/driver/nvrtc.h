@@ -1,6 +1,6 @@
 /* NVRTC, NVIDIA's compiler of CUDA C, which is loaded on first use and stays loaded. The part of
- * its interface that we use is declared here so that the build needs no toolkit;
- * spec/c/nvrtc_declarations.c holds every item to the toolkit's header. */
+ * its interface that we use is declared here, so that the build needs no toolkit.
+ * spec/c/nvrtc_declarations.c checks each declaration against the toolkit's header. */
 #pragma once
 
 #include "base/status.h"
@@ -52,20 +52,20 @@ typedef struct {
     GM_NVRTC_CALLS(GM_NVRTC_FIELD)
     int major;
     int minor;
-    char build[48]; /* its file's size and time, which tell apart the patches of one version */
-    gm_paths header_folders; /* of the toolkit that goes with it; perhaps none */
+    char build[48];          /* the library's size and mtime, which distinguish patch releases */
+    gm_paths header_folders; /* of the matching toolkit; may be empty */
 } gm_nvrtc;
 #undef GM_NVRTC_FIELD
 
-/* The NVRTC that GPUMEM_NVRTC names; else the best that can be found for a driver of that version
- * (12040 for CUDA 12.4) and a GPU of that capability (86 for 8.6). Unsupported, with advice, if
- * there is none. */
+/* Loads the NVRTC that GPUMEM_NVRTC names, or else the best one for that driver version (12040 for
+ * CUDA 12.4) and compute capability (86 for 8.6). Fails with Unsupported, and advice on installing,
+ * if there is none. */
 gm_kind gm_nvrtc_load(int driver_version, int capability, const gm_nvrtc **out, gm_error *error);
 
-/* The newest architecture that it can compile for and such a GPU can run. */
+/* Finds the newest architecture that this NVRTC can compile for and such a GPU can run. */
 gm_kind gm_nvrtc_architecture(const gm_nvrtc *nvrtc, int capability, int *architecture,
                               gm_error *error);
 
-/* Describes a failed call, and gives Compile, OutOfMemory, Unsupported or Driver. */
+/* Fills in `error` for a failed call, and returns Compile, OutOfMemory, Unsupported or Driver. */
 gm_kind gm_nvrtc_fail(const gm_nvrtc *nvrtc, const char *call, gm_nvrtc_result code,
                       gm_error *error);

@@ -8,7 +8,8 @@
 
 #include "base/size.h"
 
-/* The roots of installations: a variable's value, if one is named, and then a pattern. */
+/* The places that docs/kernels.md lists. Each is the value of the variable, if there is one,
+ * followed by a glob pattern. */
 static const struct {
     const char *variable;
     const char *pattern;

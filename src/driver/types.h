@@ -1,5 +1,5 @@
 /* The part of the CUDA Driver API's binary interface that we use, declared here so that the build
- * needs no toolkit. spec/c/cuda_declarations.c holds every item to the toolkit's headers. */
+ * needs no toolkit. spec/c/cuda_declarations.c checks each item against the toolkit's headers. */
 #pragma once
 
 #include <stddef.h>

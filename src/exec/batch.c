@@ -27,7 +27,8 @@ void gm_batch_release(gm_batch *batch) {
     }
 }
 
-/* If recording failed at the submission, a later point of the stream does as well. */
+/* If the event could not be recorded at submission, recording it later on the stream is safe
+ * too. */
 gm_kind gm_batch_event(gm_batch *batch, const gm_event **event, gm_error *error) {
     *event = &batch->event;
     return batch->event.handle ? GM_OK : gm_event_record(&batch->event, batch->stream, error);
@@ -47,7 +48,7 @@ gm_kind gm_batch_submit(gm_batch *batch, const gm_operation *first, gm_error *er
         gm_kind kind = gm_operation_run(operation, batch->stream, result == GM_OK ? error : &later);
         result = result == GM_OK ? kind : result;
         if (operation->ends) {
-            end_here(operation->ends, &later); /* its waiter tries again, and reports */
+            end_here(operation->ends, &later); /* on failure, its waiter tries again */
         }
     }
     gm_kind kind = end_here(batch, result == GM_OK ? error : &later);

@@ -8,10 +8,10 @@ typedef struct gm_batch gm_batch;
 
 void gm_batch_retain(gm_batch *batch);
 
-/* Takes NULL too. */
+/* `batch` may be NULL. */
 void gm_batch_release(gm_batch *batch);
 
-/* These are for a batch that has been submitted. */
+/* The batch must have been submitted. */
 gm_kind gm_batch_event(gm_batch *batch, const gm_event **event, gm_error *error);
 gm_kind gm_batch_query(gm_batch *batch, bool *done, gm_error *error);
 gm_kind gm_batch_wait(gm_batch *batch, gm_error *error);

@@ -1,4 +1,5 @@
-/* The way between the two levels: storage over a script's block, and the block under storage. */
+/* Conversions between blocks and storage: adopting a script's block, and exposing a storage's
+ * block. */
 #include "exec/inside.h"
 
 /* Storage has one state, so the same bytes must never be in two. */
@@ -77,7 +78,7 @@ static gm_kind flush_if_open(const gm_batch *batch, gm_error *error) {
     return batch && batch->open_in ? gm_executor_flush(batch->open_in, NULL, error) : GM_OK;
 }
 
-/* Readers too, or a write to the block would overtake them. */
+/* Readers are flushed too, because a write to the block could otherwise overtake them. */
 static gm_kind flush_users(const gm_storage *storage, gm_error *error) {
     GM_TRY(flush_if_open(storage->writer, error));
     for (size_t i = 0; i < storage->readers.count; i++) {
@@ -96,7 +97,7 @@ gm_kind gm_tensor_block(const gm_tensor *tensor, gm_block **block, gm_error *err
         return gm_storage_refuse(storage, "the storage", error);
     }
     GM_TRY(flush_users(storage, error));
-    /* Whoever is told `ready` may use the memory on any stream. */
+    /* A script that sees the state `ready` may use the memory on any stream. */
     if (storage->writer && storage->counts_as_ready) {
         GM_TRY(gm_batch_wait(storage->writer, error));
     }

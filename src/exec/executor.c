@@ -1,4 +1,4 @@
-/* The executor's life, and its queue. */
+/* Creating and closing an executor, and its queue. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -6,8 +6,8 @@
 #include "exec/inside.h"
 #include "exec/lease.h"
 
-/* Beyond either, the queue is submitted: the device should not idle while the host records, nor
- * dead results pile up. */
+/* The queue is submitted when it reaches either limit, so that the device does not idle while the
+ * host records, and unreferenced results do not pile up. */
 enum {
     LONGEST_QUEUE = 256
 };
@@ -74,7 +74,7 @@ gm_kind gm_executor_close(gm_executor *executor, gm_error *error) {
     gm_error later;
     gm_kind drained = gm_executor_drain(executor, error);
     gm_kind kind = gm_stream_synchronize(executor->stream, drained == GM_OK ? error : &later);
-    /* A wait that failed without poison says nothing against the stream, which keeps its order. */
+    /* Even if the wait failed, a stream that is not poisoned keeps its order and can be reused. */
     gm_lease_return(executor->stream);
     gm_resource_release(executor->resource);
     executor->resource = NULL;
@@ -110,7 +110,7 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error) {
     executor->queued_bytes = 0;
     executor->open = NULL;
     gm_kind kind = gm_batch_submit(batch, operation, error);
-    /* From here on the order of the streams keeps the memory from its next owner. */
+    /* Now that the work is submitted, stream order protects the memory from its next owner. */
     for (gm_operation *next; operation; operation = next) {
         next = operation->next;
         for (size_t i = 0; i < operation->claim_count; i++) {

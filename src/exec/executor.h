@@ -8,12 +8,13 @@
 
 typedef struct gm_executor gm_executor;
 
-/* A NULL resource makes a pool. If the device is poisoned, this tries to recover it. */
+/* If `resource` is NULL, the executor creates its own pool. If the device is poisoned, this tries
+ * to recover it. */
 gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor **out,
                            gm_error *error);
 
-/* Synchronizes and ends it, whatever the result. Its storage and its plans keep working. Poison is
- * no failure here. */
+/* Synchronizes the executor and closes it, even on failure. Its storage and plans keep working. A
+ * poisoned device does not count as a failure here. */
 gm_kind gm_executor_close(gm_executor *executor, gm_error *error);
 
 gm_device *gm_executor_device(const gm_executor *executor);
@@ -21,8 +22,10 @@ gm_resource *gm_executor_resource(const gm_executor *executor);
 gm_stream *gm_executor_stream(const gm_executor *executor);
 size_t gm_executor_recorded(const gm_executor *executor);
 
-/* Each gives a described tensor its storage, for the caller to release: uninitialized, ready with
- * the tensor->bytes of `data`, or ready over the start of the `room` bytes at `ptr` in a block. */
+/* Each of these gives storage to a tensor from gm_tensor_describe, and the caller releases that
+ * storage. `allocate` leaves it uninitialized. `upload` copies tensor->bytes from `data` into it.
+ * `adopt` uses the start of the `room` bytes at `ptr` in an existing block. The last two make it
+ * ready. */
 gm_kind gm_executor_allocate(gm_executor *executor, gm_tensor *tensor, gm_text tag,
                              gm_error *error);
 gm_kind gm_executor_upload(gm_executor *executor, gm_tensor *tensor, const void *data, gm_text tag,
@@ -30,22 +33,25 @@ gm_kind gm_executor_upload(gm_executor *executor, gm_tensor *tensor, const void 
 gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *block, uint64_t ptr,
                           uint64_t room, gm_error *error);
 
-/* Whether storage over the block keeps those bytes from being adopted as ready storage. */
+/* Returns true if existing storage on the block prevents adopting those bytes as ready storage. */
 bool gm_adoption_is_hindered(const gm_block *block, uint64_t ptr, uint64_t bytes);
 
-/* Submits what is recorded. If `batch` is not NULL it gets the end of that work, to release. */
+/* Submits the recorded operations. If `batch` is not NULL, it receives a batch that ends after
+ * them, which the caller releases. */
 gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error);
 gm_kind gm_executor_synchronize(gm_executor *executor, gm_error *error);
 
-/* Submits the queue, even inside a capture. The queue is empty afterwards, whatever the result. */
+/* Submits the queue, even inside a capture. The queue is empty afterwards, even on failure. */
 gm_kind gm_executor_drain(gm_executor *executor, gm_error *error);
 
-/* Flushes if that lets go of storage which only recorded work holds, and says whether it did. */
+/* Submits the queue if it holds the only references to some storage, so that the storage is freed.
+ * `*did` is set to whether it did. */
 gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);
 
-/* From now on `*total`, which must outlive its storage, counts the bytes that it allocates. */
+/* From now on, `*total` counts the bytes of live storage that the executor allocates. It must
+ * outlive that storage. */
 void gm_executor_count_storage(gm_executor *executor, uint64_t *total);
 
-/* Before making an executor: whether the most that were ever open has doubled, so that a collection
- * is worth its cost. */
+/* Call this before creating an executor. It returns true each time that the peak number of open
+ * executors has doubled, which is when a garbage collection is worth its cost. */
 bool gm_executors_want_collection(gm_device *device);

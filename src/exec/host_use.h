@@ -1,13 +1,15 @@
-/* A use of a block or of storage by the host program's own code.
+/* Lets the host program's own code use a block or storage.
  *
- * All of it is ordered on the memory's own stream. A stream of the host's is tied to that one by an
- * event at each end, so that nothing here refers to it afterwards. */
+ * The use is ordered on the memory's own stream. If the host has a stream of its own, an event at
+ * the start and another at the end order it with that one, so nothing here refers to the host's
+ * stream afterwards. */
 #pragma once
 
 #include "exec/storage.h"
 
 typedef struct {
-    /* The caller sets these and zeroes the rest. There is a block, or else a tensor. */
+    /* The caller sets these fields and zeroes the rest. `tensor` is used only if `block` is
+     * NULL. */
     gm_block *block;
     gm_tensor tensor;
     uint64_t ptr;
@@ -19,12 +21,12 @@ typedef struct {
     void *data; /* a device pointer on a GPU, the memory itself on cpu, and a copy on sim */
 } gm_host_use;
 
-/* Holds the memory, unless it fails. */
+/* On success, the use holds a reference to the memory. */
 gm_kind gm_host_use_begin(gm_host_use *use, gm_error *error);
 
-/* Lets go of the memory, whatever the result. Only a use that is `complete` initializes storage. */
+/* Releases the memory, even on failure. Storage becomes initialized only if `complete` is true. */
 gm_kind gm_host_use_end(gm_host_use *use, bool complete, gm_error *error);
 
-/* Lets go of a use that was forgotten. By now the host's stream may be gone, and the copy on sim
- * older than the memory, so it touches neither. */
+/* Releases a use that was never ended. The host's stream may be gone by now, and the copy on sim
+ * may be stale, so it touches neither. */
 void gm_host_use_drop(gm_host_use *use);

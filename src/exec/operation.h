@@ -1,8 +1,9 @@
-/* What an operation tells the executor, which knows none of them.
+/* The interface between an operation and the executor, which knows no particular operation.
  *
  * An operation checks its own shapes and dtypes, and then records itself. The executor checks the
  * rest, orders the work, keeps the memory alive, and chooses between the kernels and the native
- * twin. Scratch memory is one more operand: new storage that is only written. */
+ * twin, which is the same operation in C for the cpu device. For scratch memory, pass new storage
+ * as one more operand that is only written. */
 #pragma once
 
 #include "exec/executor.h"
@@ -29,7 +30,8 @@ int gm_launcher_multiprocessors(const gm_launcher *launcher);
 typedef struct {
     const char *name;
 
-    /* Called once, as it is recorded, with the device address of each operand. */
+    /* Adds the launches. It is called once, when the operation is recorded, with the device address
+     * of each operand. */
     gm_kind (*plan)(gm_launcher *launcher, const void *parameters, const uint64_t *pointers,
                     gm_error *error);
 
@@ -38,18 +40,18 @@ typedef struct {
     gm_kind (*native)(const void *parameters, void *const *addresses, gm_error *error);
 } gm_operation_type;
 
-/* Copies the parameters. A refusal records nothing. */
+/* Copies the parameters. On failure, nothing is recorded. */
 gm_kind gm_executor_record(gm_executor *executor, const gm_operation_type *type,
                            const void *parameters, size_t parameter_bytes,
                            const gm_operand *operands, size_t count, gm_error *error);
 
-/* The refusals of gm_executor_record that concern these operands and the device, for a caller that
- * would rather know before it allocates outputs. */
+/* Makes the checks of gm_executor_record that concern these operands and the device, so that a
+ * caller can fail before it allocates outputs. */
 gm_kind gm_executor_check(gm_executor *executor, const char *operation, const gm_operand *operands,
                           size_t count, gm_error *error);
 
-/* Records a user's kernel. There is an operand for each argument, with no tensor if that is no
- * buffer. */
+/* Records a user's kernel. There is one operand for each argument, and its tensor is NULL if the
+ * argument is not a buffer. */
 gm_kind gm_executor_launch(gm_executor *executor, gm_kernel *kernel, const gm_launch_shape *shape,
                            const gm_argument *arguments, const gm_operand *operands, size_t count,
                            gm_error *error);

@@ -44,7 +44,7 @@ static void commit_read(gm_storage *storage, gm_batch *batch) {
     for (size_t i = 0; i < storage->readers.count; i++) {
         gm_batch **reader = &storage->readers.items[i];
         if ((*reader)->stream->id == batch->stream->id) {
-            /* One that is still open will be the later of the two. */
+            /* A reader that is still being recorded will run after this batch, so it stays. */
             if ((*reader)->open_in == NULL) {
                 gm_batch_retain(batch);
                 gm_batch_release(*reader);

@@ -76,7 +76,7 @@ gm_kind gm_plan_add(gm_plan *plan, gm_operation *operation, gm_error *error) {
     return GM_OK;
 }
 
-/* The plan's own outputs are judged by the state that waits underneath. */
+/* Storage that this plan writes is checked by the state that it had before the capture. */
 static gm_kind check_claims(const gm_plan *plan, gm_error *error) {
     for (size_t i = 0; i < plan->claims.count; i++) {
         gm_claim claim = plan->claims.items[i];

@@ -25,14 +25,14 @@ gm_storage_state gm_storage_peek(const gm_storage *storage) {
         return GM_STORAGE_READY;
     }
     if (atomic_load(&writer->stream->device->poisoned)) {
-        /* A poisoned context answers no query, so what earlier waits have shown must do. */
+        /* A poisoned context answers no query, so rely on what earlier waits have shown. */
         bool finished = !writer->open_in && gm_stream_has_finished(writer->stream, writer->tick);
         return finished ? GM_STORAGE_READY : GM_STORAGE_FAILED;
     }
     return writer->open_in ? GM_STORAGE_RECORDED : GM_STORAGE_SUBMITTED;
 }
 
-/* Poison is an answer, which the state then shows. */
+/* A poisoned device is not an error here, because the storage's state then shows it. */
 static gm_kind ask(gm_storage *storage, gm_error *error) {
     bool done;
     gm_kind kind = gm_storage_peek(storage) == GM_STORAGE_SUBMITTED

@@ -1,4 +1,4 @@
-/* The life of storage, and views of it. */
+/* Creating and releasing storage, and views of it. */
 #include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -78,7 +78,7 @@ void gm_storage_retain(gm_storage *storage) {
     storage->owners++;
 }
 
-/* The block's free will follow the batch's stream, and is kept pending for as long as it cannot. */
+/* Makes the block's free wait for the batch's stream, or else waits here. Releases the batch. */
 static void defer_free_after(gm_block *block, gm_batch *batch) {
     gm_error ignored;
     if (batch && !batch->is_over && gm_block_name(block, batch->stream, &ignored) != GM_OK) {

@@ -1,5 +1,5 @@
-/* A tensor: a dtype and a row-major shape over all or part of a storage. It is a plain value that
- * owns nothing unless its holder says so. */
+/* A tensor is a dtype and a row-major shape over all or part of a storage. It is a plain value:
+ * copying one does not change the storage's reference count. */
 #pragma once
 
 #include "base/status.h"
@@ -22,15 +22,15 @@ typedef struct {
     uint64_t shape[GM_MOST_RANK];
 } gm_tensor;
 
-/* Fills in a tensor that has no storage yet. InvalidArgument if the rank or the size is too large.
- */
+/* Fills in a tensor that has no storage yet. Fails with InvalidArgument if the rank or the size is
+ * too large. */
 gm_kind gm_tensor_describe(gm_tensor *tensor, const gm_dtype *dtype, size_t rank,
                            const uint64_t *shape, gm_error *error);
 
 bool gm_tensor_same_shape(const gm_tensor *left, const gm_tensor *right);
 
-/* Writes "[4, 32]", and gives `text`. */
+/* Writes a shape such as "[4, 32]" to `text`, and returns `text`. */
 const char *gm_tensor_format_shape(const gm_tensor *tensor, char text[GM_SHAPE_TEXT_SIZE]);
 
-/* For a message: good until the end of the enclosing block. */
+/* An argument for a "%s". It is valid until the end of the enclosing block. */
 #define GM_SHAPE(tensor) gm_tensor_format_shape((tensor), (char[GM_SHAPE_TEXT_SIZE]){0})

@@ -19,7 +19,7 @@ gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_e
     if (!gm_claim_is_allowed((gm_claim){storage, .needs_contents = true}, NULL, false)) {
         return gm_storage_refuse(storage, "the storage", error);
     }
-    /* The host does the waiting, so the device's reader is never held up for another thread. */
+    /* The host waits here, so that the device's shared read stream never blocks another thread. */
     if (storage->writer) {
         GM_TRY(gm_batch_wait(storage->writer, error));
     }
@@ -89,7 +89,7 @@ gm_kind gm_tensor_fill(const gm_tensor *tensor, uint64_t element, gm_error *erro
     return transfer(tensor, step, capture_for(tensor), error);
 }
 
-/* Every way to the contents follows the writer, so nobody can tell that they are not there yet. */
+/* Every access to the contents waits for the upload, so the storage can count as ready at once. */
 gm_kind gm_tensor_upload(const gm_tensor *tensor, const void *data, gm_error *error) {
     GM_TRY(transfer(tensor, (gm_step){.data = data}, NULL, error));
     tensor->storage->counts_as_ready = true;

@@ -6,14 +6,14 @@
 #include "base/status.h"
 #include "base/text.h"
 
-/* Set `rest`, `delimiter` and `next_line`, and zero the others. */
+/* The caller sets `rest`, `delimiter` and `next_line`, and zeroes the other fields. */
 typedef struct {
     gm_text rest; /* not yet read */
     char delimiter;
-    bool padded;      /* white space round an unquoted field is layout, and is dropped */
+    bool padded;      /* whether to drop white space around an unquoted field */
     size_t next_line; /* the number of the line that starts `rest` */
 
-    /* The last row read. Its fields last until the next one is. */
+    /* The last row that was read. Its fields are valid until the next row is read. */
     GM_ARRAY(gm_text) fields;
     size_t line;
     bool terminated; /* false if the text ended without ending the line */
@@ -23,7 +23,8 @@ typedef struct {
     gm_buffer unescaped;
 } gm_csv;
 
-/* Reads a row of at least one field. Corrupt, naming the line, if its quotes are wrong. */
+/* Reads a row of at least one field. Fails with Corrupt, naming the line, if its quoting is
+ * wrong. */
 gm_kind gm_csv_read_row(gm_csv *csv, gm_error *error);
 
 void gm_csv_free(gm_csv *csv);

@@ -1,6 +1,6 @@
-/* Whole numbers as programs and spreadsheets write them. A spelling that has two readings, or that
- * may have lost digits, is refused. Each function returns NULL, or the end of a sentence that
- * starts with the text: "is negative". The locale plays no part. */
+/* Parses whole numbers as programs and spreadsheets write them, whatever the locale. It rejects a
+ * spelling that is ambiguous or may have lost digits. Each function returns NULL on success, or
+ * else a reason that can follow the text in a message, such as "is negative". */
 #pragma once
 
 #include <stdint.h>
@@ -12,5 +12,5 @@
 const char *gm_parse_unsigned(gm_text text, bool comma_groups, uint64_t *value);
 const char *gm_parse_signed(gm_text text, bool comma_groups, int64_t *value);
 
-/* Hexadecimal digits with or without "0x", or C's "(nil)". */
+/* Reads hexadecimal digits with or without "0x", or the "(nil)" that printf writes for NULL. */
 const char *gm_parse_hexadecimal(gm_text text, uint64_t *value);

@@ -27,9 +27,9 @@ typedef enum {
     GM_PICKLE_DICT /* its items are keys and values in turn */
 } gm_pickle_type;
 
-/* An index into `values`. References to one Python object have the same id. */
 #define GM_PICKLE_MOST_BYTES (UINT32_MAX - 1)
 
+/* An index into `values`. References to one Python object have the same id. */
 typedef uint32_t gm_pickle_id;
 
 typedef struct {
@@ -54,10 +54,10 @@ typedef struct {
     size_t end; /* the offset after the pickle's last byte */
 } gm_pickle;
 
-/* Whether `start` begins as a pickle of protocol 2 or later does. */
+/* Returns true if `start` begins like a pickle of protocol 2 or later. */
 bool gm_looks_like_pickle(gm_text start);
 
-/* Fails with Corrupt or Unsupported, naming the offset. Free the pickle whatever the result. */
+/* Fails with Corrupt or Unsupported, naming the offset. Free the pickle even on failure. */
 gm_kind gm_pickle_read(gm_pickle *pickle, gm_text input, gm_error *error);
 void gm_pickle_free(gm_pickle *pickle);
 
@@ -91,6 +91,7 @@ static inline gm_text gm_pickle_text(const gm_pickle *pickle, const gm_pickle_va
     return is_text ? (gm_text){pickle->input.data + value->first, value->count} : GM_TEXT("");
 }
 
-/* The value under a string key, by a linear search; None if there is none or this is no dict. */
+/* Looks up a string key by linear search. Returns None if the key is absent or `dict` is not a
+ * dict. */
 const gm_pickle_value *gm_pickle_get(const gm_pickle *pickle, const gm_pickle_value *dict,
                                      gm_text key);

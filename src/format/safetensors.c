@@ -39,7 +39,7 @@ json_t *gm_safetensors_metadata(const gm_safetensors *header) {
     return json_is_object(metadata) ? metadata : NULL;
 }
 
-/* What is often handed over in a safetensors file's place. */
+/* Recognizes the kinds of file that are often mistaken for safetensors. */
 static const char *mistaken_for(gm_text prefix) {
     static const struct {
         const char *start;
@@ -98,7 +98,7 @@ static uint64_t count_at(const json_t *list, size_t index) {
     return (uint64_t)json_integer_value(json_array_get(list, index));
 }
 
-/* Sets the entry's bytes from its dtype and shape, or gives why it has none. */
+/* Computes the entry's bytes from its dtype and shape. Returns NULL, or the reason for failure. */
 static const char *measure(gm_safetensors_entry *entry) {
     uint64_t bits = entry->dtype->bits;
     for (size_t i = 0; i < json_array_size(entry->shape); i++) {
@@ -254,7 +254,7 @@ static bool is_utf8(gm_text text) {
     return true;
 }
 
-/* Takes `value`. `*stored` is the object's own copy of the key. */
+/* Takes ownership of `value`. `*stored` is the object's own copy of the key. */
 static gm_kind set_field(json_t **object, gm_text key, json_t *value, const char **stored,
                          gm_error *error) {
     if (!is_utf8(key) || memchr(key.data, '\0', key.length)) {

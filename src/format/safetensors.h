@@ -19,7 +19,7 @@ typedef struct {
     uint32_t bits;
 } gm_safetensors_dtype;
 
-/* By its name in either case, or NULL. */
+/* Looks up a dtype by its name, in upper or lower case. Returns NULL if there is none. */
 const gm_safetensors_dtype *gm_safetensors_dtype_named(gm_text name);
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
     uint64_t bytes;
 } gm_safetensors_entry;
 
-/* All zeros is an empty header. The entries borrow from the tree. */
+/* A zeroed header is empty. The entries point into the tree. */
 typedef struct {
     json_t *tree;
     GM_ARRAY(gm_safetensors_entry) entries; /* in the order of their data */
@@ -38,14 +38,15 @@ typedef struct {
 
 void gm_safetensors_free(gm_safetensors *header);
 
-/* An object of strings, or NULL. */
+/* Returns a JSON object of strings, which the header owns, or NULL if there is no metadata. */
 json_t *gm_safetensors_metadata(const gm_safetensors *header);
 
-/* How long the JSON is, by the first bytes of a file of `file_bytes`. */
+/* Reads the length of the JSON from `prefix`, the first bytes of a file of `file_bytes` bytes. */
 gm_kind gm_safetensors_header_bytes(gm_text prefix, uint64_t file_bytes, uint64_t *bytes,
                                     gm_error *error);
 
-/* Succeeds only if the tensors tile `data_bytes` exactly. Free the header whatever the result. */
+/* Succeeds only if the tensors cover `data_bytes` with no gap or overlap. Free the header even on
+ * failure. */
 gm_kind gm_safetensors_parse(gm_safetensors *header, gm_text json, uint64_t data_bytes,
                              gm_error *error);
 
@@ -56,5 +57,5 @@ gm_kind gm_safetensors_add(gm_safetensors *header, gm_text name, const gm_safete
 gm_kind gm_safetensors_add_metadata(gm_safetensors *header, gm_text key, gm_text value,
                                     gm_error *error);
 
-/* Orders the entries so that each is aligned, and appends all that precedes the data. */
+/* Reorders the entries so that each tensor is aligned, and appends the length and the JSON. */
 gm_kind gm_safetensors_encode(gm_safetensors *header, gm_buffer *bytes, gm_error *error);

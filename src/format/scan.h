@@ -1,4 +1,4 @@
-/* Looking into borrowed text, and quoting it in messages. */
+/* Searching and splitting borrowed strings, and quoting them in messages. */
 #pragma once
 
 #include <string.h>
@@ -24,10 +24,10 @@ static inline const char *gm_text_find(gm_text text, gm_text part) {
                                      : memmem(text.data, text.length, part.data, part.length);
 }
 
-/* Without ASCII white space or no-break spaces at either end. */
+/* Removes ASCII white space and no-break spaces from both ends. */
 gm_text gm_text_trim(gm_text text);
 
-/* Takes the first line off `rest` and gives it without its LF, CRLF or CR. */
+/* Removes the first line from `rest`, and returns it without its LF, CRLF or CR. */
 gm_text gm_text_take_line(gm_text *rest);
 
 typedef struct {
@@ -37,5 +37,5 @@ typedef struct {
 /* The start of `text`, with a question mark for each byte that a terminal should not be sent. */
 gm_excerpt gm_text_excerpt(gm_text text);
 
-/* For a message's "%s": lasts to the end of the full expression. */
+/* An argument for a "%s". It is valid until the end of the full expression. */
 #define GM_EXCERPT(source) (gm_text_excerpt(source).text)

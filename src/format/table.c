@@ -177,7 +177,7 @@ static gm_kind check_width(const gm_table *table, size_t filled, gm_error *error
                    count == 1 ? "" : "s", table->width, cut ? "; was the file cut short?" : "");
 }
 
-/* A stray quote swallows whole rows, which must not pass for the rest of one that was cut. */
+/* A stray quote can swallow whole rows, and that must not be mistaken for a truncated last row. */
 static bool has_later_row(const gm_table *table, gm_text rest) {
     for (gm_text_take_line(&rest); rest.length > 0;) {
         gm_text line = gm_text_take_line(&rest);
@@ -254,7 +254,7 @@ static gm_kind check_number(const gm_table *table, size_t column, const char *pr
                    GM_EXCERPT(gm_table_text(table, column)), problem);
 }
 
-/* Where the decimal mark is a comma, spreadsheets part fields with something else. */
+/* Where the decimal mark is a comma, spreadsheets use another delimiter between fields. */
 static bool commas_group_digits(const gm_table *table) {
     return table->csv.delimiter == ',';
 }

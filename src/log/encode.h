@@ -1,4 +1,4 @@
-/* A record as one line of a log file. docs/formats.md describes both formats. */
+/* Formats a record as one line of a log file. docs/formats.md describes both formats. */
 #pragma once
 
 #include "log/record.h"

@@ -62,7 +62,8 @@ bool gm_log_file_is_in_use(const char *path) {
 }
 
 static gm_kind open_descriptor(gm_log_file *file, const char *path, gm_error *error) {
-    /* Opened afresh, the process's output would have two positions that overwrite each other. */
+    /* If the process's output were opened again, it would have two positions that overwrite each
+     * other. */
     int output = gm_output_descriptor(path);
     file->descriptor = output >= 0 ? fcntl(output, F_DUPFD_CLOEXEC, GM_FIRST_DESCRIPTOR)
                                    : gm_open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
@@ -76,7 +77,7 @@ static gm_kind open_descriptor(gm_log_file *file, const char *path, gm_error *er
     return GM_OK;
 }
 
-/* Under all_files_lock. */
+/* The caller holds all_files_lock. */
 static gm_kind add_user(gm_log_file *file, const char *path, gm_log_format format,
                         gm_error *error) {
     if (!file->is_stream) {

@@ -15,7 +15,8 @@ struct gm_mailbox {
     bool closed;
 };
 
-/* A sink's last letter is part of it, so ending cannot fail and its memory outlasts its records. */
+/* The last letter is embedded in the sink, so destroying a sink cannot fail, and its memory
+ * outlasts its queued records. */
 typedef struct gm_mail_sink {
     gm_sink base;
     gm_mailbox *mailbox;
@@ -40,7 +41,7 @@ static void release(gm_mailbox *mailbox) {
     }
 }
 
-/* Gives NULL, or why the letter was not posted. */
+/* Returns NULL, or the reason why the letter was not queued. */
 static const char *post(gm_mailbox *mailbox, gm_letter *letter) {
     const char *refusal = NULL;
     pthread_mutex_lock(&mailbox->lock);

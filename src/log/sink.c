@@ -1,4 +1,4 @@
-/* What all sinks share: their account of lost records, and their end. */
+/* What all sinks share: counting lost records, and destruction. */
 #include "log/sink.h"
 
 #include <inttypes.h>
@@ -27,7 +27,7 @@ void gm_sink_settle(gm_sink *sink) {
     }
 }
 
-/* A forked child starts a new account, since its parent answers for the old one. */
+/* A forked child starts counting from zero, because its parent reports the earlier losses. */
 static gm_sink_losses *lock_losses(gm_sink *sink) {
     gm_lock_acquire(&sink->losses_lock);
     if (sink->losses.epoch != gm_process_epoch()) {
@@ -85,7 +85,8 @@ void gm_sink_print_unreported(gm_sink *sink) {
     }
     char line[sizeof error.message + sizeof "gpumem: \n"];
     size_t length = (size_t)snprintf(line, sizeof line, "gpumem: %s\n", gm_error_detail(&error));
-    /* A path or a callback's error must not steer the terminal. C2 80 to C2 9F are controls too. */
+    /* A path or a callback's error must not send control codes to the terminal. C2 80 to C2 9F are
+     * control codes too. */
     for (size_t i = 0, step; i < length - 1; i += step) {
         const unsigned char *at = (const unsigned char *)line + i;
         step = gm_text_character((gm_text){line + i, length - i});

@@ -6,7 +6,7 @@
 #include "exec/tensor.h"
 #include "ops/float_format.h"
 
-/* InvalidArgument unless the operand `name` is f32, f16 or bf16, and is not empty. */
+/* Fails with InvalidArgument unless the operand `name` is f32, f16 or bf16, and is not empty. */
 static inline gm_kind gm_check_floats(const char *operation, const char *name,
                                       const gm_tensor *tensor, gm_float_format *format,
                                       gm_error *error) {

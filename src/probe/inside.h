@@ -1,5 +1,5 @@
-/* What the questions share. Each finds a current context, a stream, the kernels and a word of
- * memory ready. */
+/* What the questions share. When a question starts, the context is current, and a stream, the
+ * kernels and one word of device memory are ready. */
 #pragma once
 
 #include "base/size.h"
@@ -9,7 +9,7 @@ struct gm_probe {
     const gm_driver *driver;
     int ordinal;
     int other_ordinal; /* of a second device, or -1 */
-    uint64_t patience; /* nanoseconds for which a gate holds its stream */
+    uint64_t patience; /* how long a gate (see waits.c) blocks its stream, in nanoseconds */
     gm_answer *answer;
     gm_error *error;
 
@@ -21,7 +21,7 @@ struct gm_probe {
     gm_cu_ptr word;
 };
 
-/* Returns from the question if a call fails that it is not about. */
+/* Makes a driver call that the question is not about, and returns from the question if it fails. */
 #define GM_NEED(probe, name, ...)                                                                  \
     GM_TRY(gm_probe_need((probe), GM_CALL_##name, (probe)->driver->name(__VA_ARGS__)))
 
@@ -30,17 +30,17 @@ struct gm_probe {
 gm_kind gm_probe_need(gm_probe *probe, gm_call call, gm_cu_result code);
 gm_kind gm_probe_open(gm_probe *probe);
 
-/* These add to the answer, and give GM_OK. */
+/* These append to the answer, and return GM_OK. */
 gm_kind gm_probe_say(gm_probe *probe, const char *format, ...) GM_PRINTF(2, 3);
 gm_kind gm_probe_say_code(gm_probe *probe, gm_cu_result code);
 gm_kind gm_probe_say_whether(gm_probe *probe, gm_kind attempt); /* "yes", or what failed */
 
-/* Unsupported unless the device has the attribute. */
+/* Fails with Unsupported unless the device has the attribute. */
 gm_kind gm_probe_require(gm_probe *probe, gm_cu_device_attribute attribute, const char *what);
 
 /* kernels.c */
 
-/* increment, store, halt, fail_assertion and share. Each takes one address. */
+/* The PTX of increment, store, halt, fail_assertion and share. Each kernel takes one address. */
 extern const char gm_probe_kernels[];
 
 gm_kind gm_probe_run(gm_probe *probe, const char *name, gm_cu_ptr argument);
@@ -56,7 +56,7 @@ gm_kind gm_ask_shared_memory(gm_probe *probe);
 
 /* memory.c */
 
-/* Adjacent pages of the least size, mapped and accessible. */
+/* Two adjacent pages of the smallest size, mapped and accessible. */
 typedef struct {
     gm_cu_ptr base;
     size_t page_bytes;
@@ -78,7 +78,7 @@ gm_kind gm_ask_pool_outlives_context(gm_probe *probe);
 
 /* waits.c */
 
-/* Lets a stream go that a question has held up. */
+/* Unblocks a stream that a question has blocked with a gate. */
 void gm_probe_open_gate(void);
 
 gm_kind gm_ask_pageable_write(gm_probe *probe);

@@ -1,4 +1,4 @@
-/* Setting a device up for a question, and taking the answer down. */
+/* Sets up a device for a question, and collects the answer. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -66,7 +66,7 @@ static gm_kind put_to_gpu(const gm_question *question, gm_probe *probe) {
     return put(question, probe);
 }
 
-/* It needs no patience: the work runs on the thread that waits for it. */
+/* A software device needs no timeout, because its work runs on the thread that waits for it. */
 static gm_kind put_to_software(const gm_question *question, bool simulated, gm_probe *probe) {
     gm_sim_options options = gm_simulator_defaults();
     options.simulated = simulated;

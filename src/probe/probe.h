@@ -1,5 +1,5 @@
-/* Questions that cuda.h leaves open, put straight to a driver's table. They bypass src/device,
- * which hides the very answers that they are after.
+/* Experiments that find out how a driver behaves where cuda.h does not say. Each is called a
+ * question. They call the driver's table directly, because src/device hides that behaviour.
  *
  * A question leaves the process unfit for anything else: it may poison the primary context, and it
  * frees nothing on a GPU. Only one thread of a process may ask. */
@@ -13,18 +13,19 @@ typedef struct {
     const char *name;
     const char *text;
     gm_kind (*ask)(gm_probe *probe);
-    bool is_relied_on; /* gpumem goes wrong unless the answer is the simulator's */
+    bool is_relied_on; /* gpumem needs the answer to be the same as the simulator's */
     bool faults;       /* it makes a kernel fault */
 } gm_question;
 
-/* NULL past the last. The first asks whether the device works at all. */
+/* Returns NULL past the last question. The first one checks that the device works at all. */
 const gm_question *gm_question_at(size_t index);
 
 typedef struct {
     char text[768];
 } gm_answer;
 
-/* `ordinal` is a GPU's; a software device is made for the question. Unsupported means that the
- * question has no meaning there, and any other failure that a call which should work did not. */
+/* `ordinal` chooses a GPU; for another backend, a software device is created. Unsupported means
+ * that the question does not apply to the device. Any other failure means that a call that should
+ * work did not. */
 gm_kind gm_question_ask(const gm_question *question, gm_backend backend, int ordinal,
                         gm_answer *answer, gm_error *error);

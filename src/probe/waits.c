@@ -1,6 +1,6 @@
-/* Questions about what waits. A gate, which is a host function, holds the stream up with a kernel
- * behind it, so the GPU itself stays free. The gate opens when the question is over, or gives up:
- * a call that returns only after that has waited. */
+/* Questions about which calls wait for the device. A gate is a host function that blocks a stream,
+ * with a kernel queued behind it, so the GPU itself stays free. The gate opens when the question is
+ * over, or else times out. A call that returns only after the timeout has waited. */
 #include <stdlib.h>
 #include <string.h>
 

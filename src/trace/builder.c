@@ -286,7 +286,8 @@ gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
         return gm_fail_host_memory(error);
     }
     uint64_t found = entry->number;
-    /* Empty requests may share an address, even with a real block; and NULL is freed freely. */
+    /* Empty requests may share an address, even with a real block, and NULL may be freed any number
+     * of times. */
     if (found == ADDRESS_OF_EMPTY_REQUEST || (address == 0 && found < ADDRESS_OF_BLOCK) ||
         (claimed != NULL && claimed->bytes == 0 &&
          builder->anomalies[GM_ANOMALY_EMPTY_REQUEST] > 0)) {

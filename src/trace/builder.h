@@ -1,6 +1,6 @@
-/* Makes a trace out of what a reader finds, and keeps it consistent. What real recordings contain
- * is counted and becomes a note; a contradiction is Corrupt. Failures here name no place: the
- * reader adds its line or offset. */
+/* Builds a consistent trace from what a reader finds. Anomalies that real recordings contain are
+ * counted and become notes, while a contradiction fails with Corrupt. Errors here name no place in
+ * the file; the reader adds its line or offset. A builder belongs to one thread. */
 #pragma once
 
 #include "base/map.h"
@@ -44,18 +44,19 @@ typedef struct {
     gm_map addresses; /* an address, to what is or was there */
 } gm_builder;
 
-/* Free the builder whatever the result. */
+/* Free the builder even on failure. */
 gm_kind gm_builder_init(gm_builder *builder, int64_t wanted_gpu, gm_error *error);
 void gm_builder_free(gm_builder *builder);
 
 /* Gives the caller a reference to the finished trace. */
 gm_kind gm_builder_finish(gm_builder *builder, gm_trace **out, gm_error *error);
 
-/* Sets the trace's GPU to the one wanted, or else the busiest. `activity` maps each GPU of the file
- * to a number that is larger for a busier one. A reader whose format has no GPUs skips this. */
+/* Sets the trace's GPU to the wanted one, or else to the busiest. `activity` maps each GPU in the
+ * file to a number that is larger for a busier one. A reader whose format has no GPUs does not call
+ * this. */
 gm_kind gm_builder_choose_gpu(gm_builder *builder, const gm_map *activity, gm_error *error);
 
-/* The same text gives the same tag. */
+/* Interns a tag's text, so that equal texts get the same number. */
 gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_error *error);
 
 gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format, ...)
@@ -68,12 +69,14 @@ gm_kind gm_builder_note_cut(gm_builder *builder, size_t line, gm_error *error);
 gm_kind gm_builder_note_open_end(gm_builder *builder, const char *column, gm_text value,
                                  gm_error *error);
 
-/* For a reader that pairs frees with allocations itself. The request is not empty. */
+/* These two are for a reader that pairs frees with allocations itself. A request must not be
+ * empty. */
 gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, uint32_t *block,
                             gm_error *error);
 gm_kind gm_builder_deallocate(gm_builder *builder, uint32_t block, gm_error *error);
 
-/* For a reader that has addresses. `claimed` is the size and stream that the free gave, or NULL. */
+/* These two are for a reader that has addresses. `claimed` is the size and stream that the file
+ * gives for the free, or NULL. */
 gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorded_request request,
                                gm_error *error);
 gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
@@ -83,6 +86,7 @@ gm_kind gm_builder_deallocate_at(gm_builder *builder, uint64_t address,
 gm_kind gm_builder_note_failure(gm_builder *builder, gm_recorded_request request, gm_kind kind,
                                 bool is_free, gm_error *error);
 
-/* A request that found no memory. If `replayed`, it also becomes a block that is freed at once. */
+/* Notes a request that ran out of memory. If `replayed` is true, it also becomes a block that is
+ * freed at once. */
 gm_kind gm_builder_refuse(gm_builder *builder, gm_recorded_request request, bool replayed,
                           gm_error *error);

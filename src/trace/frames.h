@@ -1,4 +1,5 @@
-/* Names a PyTorch allocation by the one frame of its stack that tells its author the most. */
+/* Tags a PyTorch allocation with the frame of its call stack that is most useful to the program's
+ * author. */
 #pragma once
 
 #include "format/pickle.h"
@@ -10,8 +11,8 @@ static inline bool gm_is_snapshot_record(const gm_pickle_value *value) {
     return value->type == GM_PICKLE_DICT && value->count <= 2 * 128;
 }
 
-/* A snapshot shares its stacks and frames among events, so each is judged once. Both arrays are
- * indexed by the pickle's ids, and hold zero for what has not been seen. */
+/* A snapshot shares its stacks and frames among events, so the result for each is cached. Both
+ * arrays are indexed by pickle id, and hold zero for a value that has not been seen. */
 typedef struct {
     const gm_pickle *pickle;
     gm_builder *builder;
@@ -19,13 +20,13 @@ typedef struct {
     uint32_t *tags; /* of a frame or a stack, plus one */
 } gm_frames;
 
-/* Free it whatever the result. */
+/* Free `frames` even on failure. */
 gm_kind gm_frames_init(gm_frames *frames, const gm_pickle *pickle, gm_builder *builder,
                        gm_error *error);
 void gm_frames_free(gm_frames *frames);
 
-/* `stack` lists frames, the innermost first. If it is anything else, or no frame says anything,
- * the tag is GM_UNTAGGED. */
+/* `stack` is a list of frames, the innermost first. If it is not a list or has no useful frame, the
+ * tag is GM_UNTAGGED. */
 gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
                       gm_error *error);
 

@@ -1,5 +1,5 @@
-/* What one allocator made of a trace: where it put each block, and how much it had reserved.
- * All zeros is an empty layout. */
+/* A layout is one allocator's handling of a trace: where it put each block, and how much it had
+ * reserved over time. A zeroed layout is empty. */
 #pragma once
 
 #include <stdint.h>
@@ -12,7 +12,7 @@ typedef struct {
     uint64_t bytes;
 } gm_layout_step;
 
-/* A quantity over time. Each step holds until the next; moments rise. */
+/* A step function of time, in ascending order of moments. Each value holds until the next step. */
 typedef GM_ARRAY(gm_layout_step) gm_steps;
 
 typedef struct {
@@ -20,13 +20,13 @@ typedef struct {
     gm_steps reserved;            /* empty if that is unknown */
 } gm_layout;
 
-/* Adds a step unless the value stays. A second value for one moment replaces the first. */
+/* Adds a step if the value has changed. A second value for the same moment replaces the first. */
 gm_kind gm_steps_add(gm_steps *steps, size_t moment, uint64_t bytes, gm_error *error);
 
 /* The value at a moment; 0 before the first step. */
 uint64_t gm_steps_at(const gm_steps *steps, size_t moment);
 
-/* Blocks come in rising order. */
+/* Records a block's address. Call it in ascending order of blocks. */
 gm_kind gm_layout_place(gm_layout *layout, uint32_t block, uint64_t address, gm_error *error);
 
 static inline uint64_t gm_layout_address(const gm_layout *layout, size_t block) {

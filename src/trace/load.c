@@ -109,12 +109,14 @@ static gm_kind refuse_early(gm_text start, uint64_t bytes, gm_error *error) {
     return GM_OK;
 }
 
-/* Not mmap: pipes cannot be mapped, and a file that shrank meanwhile would kill the process. */
+/* This does not use mmap, because pipes cannot be mapped, and a file that shrank meanwhile would
+ * kill the process. */
 static gm_kind read_to_end(int file, gm_buffer *contents, gm_error *error) {
     struct stat status;
     uint64_t size = fstat(file, &status) == 0 ? (uint64_t)status.st_size : 0;
     for (;;) {
-        /* Once its start has passed for a trace's, make room for all of it, to spare the copies. */
+        /* Once the start of the file looks like a trace, reserve room for all of it, to avoid
+         * copies. */
         size_t rest =
             contents->count >= READ_SIZE && size > contents->count ? size - contents->count : 0;
         if (!GM_ARRAY_RESERVE(contents, rest + READ_SIZE)) {

@@ -244,8 +244,8 @@ static bool is_same_request(gm_recorded_request a, gm_recorded_request b) {
     return a.bytes == b.bytes && a.tag == b.tag;
 }
 
-/* A refusal is no out-of-memory event if the stream's next request is the same and succeeds, as
- * when allocate collects garbage and tries again. */
+/* A failed allocation does not count as out of memory if the stream's next request is the same and
+ * succeeds, as when allocate collects garbage and tries again. */
 static gm_kind ignore_retried_refusals(gm_log_reader *log, gm_error *error) {
     gm_map next_request = {0}; /* by stream; NULL if that was refused too */
     gm_kind kind = GM_OK;
@@ -312,7 +312,8 @@ static gm_kind add_entry(gm_log_reader *log, const entry *record, gm_error *erro
     return GM_OK;
 }
 
-/* Refusals have no generation to tell their copies by, so each is taken to have as many. */
+/* A failed allocation has no generation by which to recognize its copies from nested loggers, so
+ * each is assumed to have `depth` copies. */
 static gm_kind discount_copies(gm_builder *builder, uint32_t depth, gm_error *error) {
     uint64_t *counts[] = {
         &builder->trace->refusal.count,

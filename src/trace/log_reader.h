@@ -1,4 +1,5 @@
-/* What gpumem's CSV and JSONL logs mean. log_csv.c and log_jsonl.c only fill in rows. */
+/* Turns the records of gpumem's own logs into a trace. log_csv.c and log_jsonl.c parse their
+ * formats into gm_log_row, and this module interprets the rows. */
 #pragma once
 
 #include "trace/builder.h"
@@ -16,7 +17,7 @@ typedef enum {
 
 extern const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT];
 
-/* One record as the file has it. Its texts need only last for the call to gm_log_reader_add. */
+/* One record as the file has it. Its strings need only be valid during gm_log_reader_add. */
 typedef struct {
     size_t line;
     gm_text action;
@@ -26,7 +27,7 @@ typedef struct {
     bool has[GM_LOG_NUMBER_COUNT];
 } gm_log_row;
 
-/* Set the first two and zero the rest. */
+/* The caller sets the first two fields and zeroes the rest. */
 typedef struct {
     gm_builder *builder;
     bool keeps_orders; /* whether to fill the trace's `orders` */
@@ -36,7 +37,7 @@ typedef struct {
     bool numbered;   /* whether the records have an order_counter */
 } gm_log_reader;
 
-/* The caller adds the line to a failure. */
+/* On failure, the caller adds the line number to the message. */
 gm_kind gm_log_reader_add(gm_log_reader *log, const gm_log_row *row, gm_error *error);
 
 /* Sorts the records and gives them to the builder. */

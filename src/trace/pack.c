@@ -28,7 +28,7 @@ typedef struct {
     size_t count;
     size_t stride; /* moments that share a step */
     gm_buffer bytes;
-    bool failed; /* for want of host memory */
+    bool failed; /* the host ran out of memory */
 } packer;
 
 static void *allocate(packer *self, size_t count, size_t size) {

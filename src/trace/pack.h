@@ -17,11 +17,12 @@
 
 #include "trace/trace.h"
 
-/* Appends the bytes, in base64. Of more than `most_blocks` blocks it keeps those live at the peak,
- * then the largest in bytes times lifetime, and thins the steps while keeping their maxima. */
+/* Appends the packed trace in base64. If there are more than `most_blocks` blocks, it keeps those
+ * that are live at the peak and then the largest by bytes times lifetime, and it thins the steps
+ * while keeping their maxima. */
 gm_kind gm_trace_pack(const gm_trace *trace, const gm_layout *const *layouts, size_t layout_count,
                       size_t most_blocks, gm_buffer *out, gm_error *error);
 
-/* False if there are no addresses, or if they are mere names: too close together for the blocks
- * that were live at the peak. */
+/* Returns false if the layout has no addresses, or if they are only identifiers: too close together
+ * for the blocks that were live at the peak. */
 bool gm_layout_has_addresses(const gm_layout *layout, const gm_trace *trace);

@@ -39,7 +39,7 @@ typedef struct {
     gm_map reserved; /* a stack, to its reserved bytes so far */
 } stacks;
 
-/* Nothing records the end of a stack, so each counts as far as its last record. */
+/* No record marks the end of a resource stack, so its bytes count only until its last record. */
 static gm_kind add_reserved_bytes(gm_trace *trace, stacks *seen, const gm_record *records,
                                   size_t count, gm_error *error) {
     for (size_t i = 0; i < count; i++) {
@@ -55,7 +55,7 @@ static gm_kind add_reserved_bytes(gm_trace *trace, stacks *seen, const gm_record
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         const gm_record *record = &records[i];
-        /* What is no event, such as a trim, shows at the next one. */
+        /* A change that is not an event, such as a trim, appears at the next event. */
         size_t moment = gm_trace_events_until(trace, record->order_counter - 1) + 1;
         if (record->device_ordinal != trace->gpu || moment > trace->events.count) {
             continue;

@@ -1,11 +1,12 @@
-/* A trace from records that never went through a file. */
+/* Builds a trace from log records in memory. */
 #pragma once
 
 #include "log/record.h"
 #include "trace/trace.h"
 
-/* Reads them as a log of the busiest GPU, whose lines are their positions from 1, and fills the
- * trace's `orders`. Records that have a `stack` must be in order; they give the reserved bytes.
- * The caller releases the trace, which keeps nothing of the records. */
+/* Reads the records of the busiest GPU as it would a log, and fills in the trace's `orders`.
+ * Messages give a record's position, from 1, as its line. Records that have a `stack` must be in
+ * order, and supply the reserved bytes. The caller releases the trace, which does not point into
+ * the records. */
 gm_kind gm_trace_from_records(const gm_record *records, size_t count, gm_trace **out,
                               gm_error *error);

@@ -204,9 +204,9 @@ static gm_kind check_reserved_bytes(reader *self, bool skips_allocs, gm_error *e
     return GM_OK;
 }
 
-/* PyTorch keeps what it has reserved, so the bytes reserved before the first event bound any
- * earlier peak. A recording that began late shows the job's peak if it comes close to that bound,
- * and is more than a glimpse. NULL if the peak is known. */
+/* Returns why the job's peak is unknown, or NULL if it is known. PyTorch keeps what it has
+ * reserved, so the bytes reserved before the first event bound any earlier peak. A recording that
+ * began late shows the job's peak if it comes close to that bound and is not very short. */
 static const char *why_incomplete(const reader *self) {
     const gm_trace *trace = self->builder->trace;
     const gm_snapshot_data *data = &self->data;

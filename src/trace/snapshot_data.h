@@ -1,5 +1,5 @@
-/* The parts of a PyTorch memory snapshot that concern one GPU, checked and in one shape whichever
- * version wrote them. snapshot.c turns them into a trace. */
+/* The parts of a PyTorch memory snapshot that concern one GPU, validated and in the same form for
+ * every version of PyTorch. snapshot.c turns them into a trace. */
 #pragma once
 
 #include "trace/frames.h"
@@ -30,7 +30,7 @@ typedef struct {
 /* PyTorch puts smaller blocks in segments of up to this size, and gives a larger one its own. */
 #define GM_LARGEST_SHARED_SEGMENT (UINT64_C(20) << 20)
 
-/* In the request of a segment or its event, where the file has no pool id. */
+/* The `request.pool` of a segment or a segment event for which the file has no pool id. */
 #define GM_POOL_NOT_GIVEN UINT32_MAX
 
 typedef GM_ARRAY(gm_snapshot_event) gm_snapshot_events;
@@ -52,7 +52,7 @@ int gm_compare_snapshot_addresses(const void *left, const void *right);
 
 void gm_snapshot_data_free(gm_snapshot_data *data);
 
-/* Has the builder choose the GPU and hold the tags. `data` starts as all zeros; free it
- * whatever the result. */
+/* Reads the snapshot into `data`, using the builder to choose the GPU and to intern tags. `data`
+ * must start zeroed. Free it even on failure. */
 gm_kind gm_snapshot_extract(gm_builder *builder, const gm_pickle *pickle, gm_snapshot_data *data,
                             gm_error *error);

@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 
-/* False if the host is out of memory. */
+/* Returns false if the host is out of memory. */
 static bool add_final_blocks(gm_map *live, const gm_snapshot_data *data) {
     for (size_t i = 0; i < data->final_blocks.count; i++) {
         if (gm_map_insert(live, data->final_blocks.items[i].address) == NULL) {

@@ -29,7 +29,7 @@ typedef struct {
     size_t last_event;
 } gm_trace_stream;
 
-/* The last request that the recording allocator refused for want of memory. */
+/* The last request for which the recorded allocator ran out of memory. */
 typedef struct {
     uint64_t count; /* of such requests; if 0, the rest means nothing */
     uint64_t bytes;
@@ -84,19 +84,20 @@ typedef struct gm_trace {
     uint64_t peak_live_bytes;
     size_t peak_event; /* how many events lead to the first peak */
 
-    /* If this is not NULL, it says why the events cannot show the job's peak, and the peaks here
-     * are only the most that is known. It is a constant, and completes "because". */
+    /* NULL, or why the events cannot show the job's peak; the peaks here are then only lower
+     * bounds. It is a string constant that can follow "because" in a sentence. */
     const char *incomplete;
 
     GM_ARRAY(gm_private_pool) private_pools;
     gm_steps private_bytes; /* what they reserve in all, from moment 0; empty if there are none */
     GM_ARRAY(uint32_t) block_pools; /* for gm_trace_pool_of */
 
-    /* The recording allocator's side: a peak without replayed refusals, and 0 if unknown. */
+    /* What the recorded allocator did. These peaks exclude replayed refusals, and are 0 if
+     * unknown. */
     uint64_t recorded_peak_live_bytes;
     uint64_t recorded_peak_reserved_bytes;
     gm_trace_refusal refusal;
-    gm_layout recorded;                  /* its addresses may be mere names, such as 1, 2, 3 */
+    gm_layout recorded;                  /* its addresses may be only ids, such as 1, 2, 3 */
     GM_ARRAY(gm_trace_failure) failures; /* the first that are kept, and the last */
     uint64_t failures_omitted;
 
@@ -107,11 +108,11 @@ enum {
     GM_TRACE_BUSIEST_GPU = -1
 };
 
-/* Loads the events of one GPU from a file or pipe, telling the format by its content. Fails with
- * Io, Corrupt, Unsupported or InvalidArgument, naming the file and the line or offset. */
+/* Loads the events of one GPU from a file or pipe, and detects the format from the content. Fails
+ * with Io, Corrupt, Unsupported or InvalidArgument, naming the file and the line or offset. */
 gm_kind gm_trace_load(const char *path, int64_t gpu, gm_trace **out, gm_error *error);
 
-/* The same from bytes, which the trace does not keep. */
+/* Like gm_trace_load, from bytes in memory. The trace does not point into them. */
 gm_kind gm_trace_parse(gm_text bytes, int64_t gpu, gm_trace **out, gm_error *error);
 
 void gm_trace_retain(gm_trace *trace);
@@ -133,7 +134,7 @@ uint64_t gm_trace_peak_needed_bytes(const gm_trace *trace);
 size_t gm_trace_events_until(const gm_trace *trace, uint64_t order);
 
 typedef struct {
-    gm_text tag; /* the trace's */
+    gm_text tag; /* owned by the trace */
     uint64_t bytes;
     uint64_t blocks;
 } gm_trace_holder;
@@ -143,9 +144,9 @@ typedef struct {
     uint64_t live_blocks;
     uint64_t live_private_bytes; /* the part of `live_bytes` that lies in private pools */
     size_t count;
-    gm_trace_holder holders[]; /* one a tag, largest first */
+    gm_trace_holder holders[]; /* one for each tag, largest first */
 } gm_trace_census;
 
-/* Who holds memory after the first `events` events. The caller frees the result; NULL if the host
- * is out of memory. */
+/* Sums the live memory by tag after the first `events` events. The caller frees the result, which
+ * is NULL if the host is out of memory. */
 gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events);

@@ -13,7 +13,8 @@ typedef struct {
     bool causal;
 } gm_attention;
 
-/* Every refusal that does not concern the output, for a caller that has yet to allocate it. */
+/* Makes every check that does not concern the output, so that a caller can fail before allocating
+ * it. */
 gm_kind gm_attention_check(gm_executor *executor, const gm_attention *attention, gm_error *error);
 
 /* `output` is the whole of new storage with the dtype and shape of q. */

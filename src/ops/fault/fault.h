@@ -1,4 +1,4 @@
-/* A real fault, for scripts that study a poisoned context. */
+/* An operation that really faults, for scripts that study a poisoned context. */
 #pragma once
 
 #include "exec/executor.h"

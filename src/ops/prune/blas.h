@@ -8,11 +8,11 @@
 
 typedef struct {
     const char *path;        /* of the file that was loaded */
-    const char *description; /* its own words for its version, options and processor */
+    const char *description; /* OpenBLAS's description of its version, options and processor */
 } gm_blas_info;
 
-/* Loads the file that GPUMEM_OPENBLAS names, or else libopenblas.so.0. Unsupported if that fails.
- * The rest may be called only after this has succeeded. */
+/* Loads the library that GPUMEM_OPENBLAS names, or else libopenblas.so.0, or fails with
+ * Unsupported. The other functions may be called only after this has succeeded. */
 gm_kind gm_blas_load(gm_blas_info *info, gm_error *error);
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* How many of `total` things a sparsity prunes. The product is taken as the decimals meant it:
- * 0.29 of 100 is 29, though the doubles give a little less. */
+/* Computes how many of `total` weights a sparsity prunes. A tolerance makes the result agree with
+ * decimal arithmetic: 0.29 of 100 is 29, although the product of the doubles is slightly less. */
 #pragma once
 
 #include <math.h>
@@ -14,7 +14,7 @@ static inline uint64_t gm_share_floor(double sparsity, uint64_t total) {
     return (uint64_t)(share + gm_share_tolerance(share));
 }
 
-/* Halves go to the even number. */
+/* Rounds to nearest, with ties to even. */
 static inline uint64_t gm_share_round(double sparsity, uint64_t total) {
     double share = sparsity * (double)total;
     uint64_t whole = (uint64_t)share;

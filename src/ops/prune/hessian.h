@@ -4,7 +4,7 @@
 #include "ops/prune/blas.h"
 #include "ops/prune/matrix.h"
 
-/* One allocation, for free(). */
+/* It is one allocation, which the caller releases with free(). */
 typedef struct {
     size_t size;
     double scale;     /* of the activations: a power of two that keeps their squares within f32 */
@@ -12,11 +12,11 @@ typedef struct {
     gm_blas_matrix h; /* the upper triangle of H times scale^2; then of R, where H = R R^T */
 } gm_hessian;
 
-/* All zeros. Unsupported without OpenBLAS. */
+/* Creates a Hessian of zeros. Fails with Unsupported if OpenBLAS cannot be loaded. */
 gm_kind gm_hessian_create(size_t size, double scale, gm_hessian **out, gm_error *error);
 
 /* Adds X^T X. It may overwrite the samples. */
 gm_kind gm_hessian_add_samples(gm_hessian *hessian, const gm_matrix *samples, gm_error *error);
 
-/* Damps it and factors it. InvalidArgument if it is no Gram matrix. */
+/* Damps the Hessian and factors it. Fails with InvalidArgument if it is not a Gram matrix. */
 gm_kind gm_hessian_factor(gm_hessian *hessian, gm_error *error);

@@ -5,9 +5,10 @@
 #include "exec/executor.h"
 #include "ops/prune/sparse_gpt.h"
 
-/* The norm of each input, times the power of two, `scale`, that brings the largest just below 1.
- * `squares` is a Gram matrix, or rows that add up to its diagonal. InvalidArgument, about `name`,
- * if a value is not finite, a square is negative, or all are zero. */
+/* Computes the norm of each input, multiplied by `scale`, the power of two that brings the largest
+ * just below 1. `squares` is a Gram matrix, or rows that add up to its diagonal. Fails with
+ * InvalidArgument, naming `name`, if a value is not finite, a square is negative, or all are
+ * zero. */
 gm_kind gm_prune_norms(const gm_tensor *squares, bool is_gram, const char *name, float *norms,
                        double *scale, gm_error *error);
 
@@ -16,7 +17,7 @@ gm_kind gm_prune_norms(const gm_tensor *squares, bool is_gram, const char *name,
 gm_kind gm_prune_hessian(const gm_tensor *calibration, bool is_gram, double scale, gm_hessian **out,
                          gm_error *error);
 
-/* Writes the weights only if all went well. */
+/* Changes the weights only on success. */
 gm_kind gm_prune_sparse_gpt(const gm_tensor *weights, const gm_hessian *hessian,
                             gm_sparse_gpt_options options, gm_sparse_gpt_outcome *outcome,
                             gm_error *error);

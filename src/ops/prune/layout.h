@@ -11,7 +11,7 @@ enum {
     GM_KEY_INFINITY = 0x7F800000,
     GM_KEY_END = 0x7FFFFFFF, /* above every key, and still positive as a signed number */
 
-    /* The columns of a group are dealt to this many sums in turn, and those are added in order. */
+    /* The columns of a group go round-robin into this many sums, which are then added in order. */
     GM_GROUP_LANES = 32,
 
     GM_PRUNE_THREADS = 256,  /* in a block of any of the kernels */
@@ -29,7 +29,7 @@ typedef struct {
     unsigned index;
 } gm_prune_cut;
 
-/* Operations add to it, so it starts as zeros. */
+/* Counts that the operations add to. It must start zeroed. */
 typedef struct {
     unsigned non_finite; /* the distance from the first such weight to the end; 0 if none */
     unsigned zeros;      /* before pruning */

@@ -24,7 +24,8 @@ static inline void *gm_matrix_at(const gm_matrix *matrix, size_t index) {
     return (char *)matrix->data + index * GM_FORMAT_BYTES(matrix->format);
 }
 
-/* For walks across rows, which the processor does not foresee. Any address will do. */
+/* For strided access, which the hardware prefetcher does not predict. The address need not be
+ * valid. */
 static inline void gm_prefetch(uintptr_t address, size_t bytes) {
     for (size_t offset = 0; offset < bytes; offset += 64) {
         __builtin_prefetch((const void *)(address + offset));

@@ -1,5 +1,5 @@
 /* The native twins of the kernels in prune.cu. Each spreads its work over the host's threads. One
- * that can fail does so for want of host memory, before it has written anything. */
+ * can fail only if the host is out of memory, and then it has written nothing. */
 #pragma once
 
 #include "base/status.h"

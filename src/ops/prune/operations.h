@@ -26,7 +26,8 @@ typedef struct {
     uint64_t width;
 } gm_prune_request;
 
-/* InvalidArgument unless it is a matrix of f32, f16 or bf16, and not empty. */
+/* Fails with InvalidArgument unless the tensor is a matrix of f32, f16 or bf16, and is not
+ * empty. */
 gm_kind gm_prune_check_matrix(const gm_tensor *tensor, gm_float_format *format, gm_error *error);
 
 /* Checks the request, and describes the storage that its result needs. */

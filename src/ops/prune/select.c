@@ -1,8 +1,8 @@
 #include "ops/prune/select.h"
 
-/* A radix selection with one bit to a digit: a vector unit counts the keys below a pivot several
- * times faster than it could fill a histogram. Keys that are out of the running are dropped once
- * they are most of those left. */
+/* A radix selection with one bit for each digit, because a vector unit counts the keys below a
+ * pivot several times faster than it could fill a histogram. Keys that can no longer be the
+ * threshold are dropped once they are the majority. */
 gm_threshold gm_select(const gm_prune_vectors *vectors, const uint32_t *keys, size_t count,
                        size_t wanted, uint32_t *scratch) {
     uint32_t low = 0;

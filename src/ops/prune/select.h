@@ -10,7 +10,7 @@ typedef struct {
     size_t ties;
 } gm_threshold;
 
-/* Of the `wanted` lowest among keys in memory. `scratch` has room for count / 8 keys. */
+/* Finds the threshold of the `wanted` lowest keys. `scratch` has room for count / 8 keys. */
 gm_threshold gm_select(const gm_prune_vectors *vectors, const uint32_t *keys, size_t count,
                        size_t wanted, uint32_t *scratch);
 

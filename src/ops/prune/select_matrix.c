@@ -79,7 +79,7 @@ static void probe_spans(void *context, uint64_t first, uint64_t end, uint32_t wo
     }
 }
 
-/* Gives the number of keys below the range. */
+/* Returns the number of keys below the range. */
 static size_t run_probe(search *self, key_range probe) {
     self->probe = probe;
     atomic_store(&self->inside, 0);
@@ -110,7 +110,7 @@ static key_range guess_range(search *self, size_t wanted) {
     size_t sample = SAMPLE * scale * scale;
     size_t margin = SAMPLE_MARGIN * scale;
     for (size_t i = 0; i < sample; i++) {
-        /* Steps of the golden ratio fall in step with no row length. */
+        /* A stride of the golden ratio avoids aliasing with any row length. */
         size_t index = (uint32_t)(i * UINT32_C(0x9E3779B9)) * count >> 32;
         self->candidates[i] = gm_key_of(gm_format_load(matrix->format, matrix->data, index));
     }

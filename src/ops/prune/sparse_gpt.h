@@ -12,11 +12,12 @@ typedef struct {
 
 typedef struct {
     size_t pruned;
-    size_t zeros; /* those and any others */
+    size_t zeros; /* the pruned weights and any other zeros */
     bool changed;
 } gm_sparse_gpt_outcome;
 
-/* Prunes finite weights in place with a factored Hessian. After a failure they are of no use. */
+/* Prunes finite weights in place with a factored Hessian. After a failure their values are
+ * undefined. */
 gm_kind gm_sparse_gpt(const gm_matrix *weights, const gm_hessian *hessian,
                       gm_sparse_gpt_options options, gm_sparse_gpt_outcome *outcome,
                       gm_error *error);

@@ -1,5 +1,5 @@
-/* The inner loops of the native twins, once in plain C and once for AVX2. The two give the same
- * bits. Callers feed them spans that fit the processor's first cache. */
+/* The inner loops of the native twins, in plain C and for AVX2. Both versions give bit-identical
+ * results. Callers pass spans that fit in the L1 cache. */
 #pragma once
 
 #include "ops/prune/matrix.h"
@@ -46,5 +46,5 @@ typedef struct {
 
 extern const gm_prune_vectors gm_prune_portable;
 
-/* The fastest that this processor runs. */
+/* Returns the fastest version that this processor can run. */
 const gm_prune_vectors *gm_prune_best_vectors(void);

@@ -3,7 +3,8 @@
 
 #include "exec/executor.h"
 
-/* Every refusal that does not concern the output, for a caller that has yet to allocate it. */
+/* Makes every check that does not concern the output, so that a caller can fail before allocating
+ * it. */
 gm_kind gm_silu_check(gm_executor *executor, const gm_tensor *x, gm_error *error);
 
 /* `y` is the whole of new storage with the dtype and shape of `x`. */
