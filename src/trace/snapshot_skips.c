@@ -60,8 +60,9 @@ static gm_kind lacks_frees(const gm_snapshot_data *data, bool *lacks, gm_error *
 /* With no allocations among the events, the freed and the final blocks should all have been live at
  * the start, side by side, and no segment should have been needed. */
 static gm_kind lacks_allocations(const gm_snapshot_data *data, bool *lacks, gm_error *error) {
-    gm_snapshot_events blocks = {0};
-    if (!GM_ARRAY_RESERVE(&blocks, data->counts[GM_SNAPSHOT_FREE] + data->final_blocks.count + 1)) {
+    size_t most = data->counts[GM_SNAPSHOT_FREE] + data->final_blocks.count + 1;
+    gm_snapshot_events blocks = {.items = calloc(most, sizeof *blocks.items), .capacity = most};
+    if (blocks.items == NULL) {
         return gm_fail_host_memory(error);
     }
     for (size_t i = 0; i < data->final_blocks.count; i++) {
