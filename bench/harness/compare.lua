@@ -9,6 +9,7 @@ local support = require "bench_support"
 ---@field peer? bench.SideSpec
 ---@field faster? number the target: the peer's time over ours is at least this
 ---@field within? number the target: our time over the peer's is at most this
+---@field overhead? boolean give our time over the peer's, even without `within`
 ---@field agree? { error: number, zeros: number? } how far the two results may differ
 ---@field larger? bench.SideSpec ours, with ten times the work
 ---@field grown? string what there is ten times as much of
@@ -89,9 +90,9 @@ local function check_agreement(case, ours, peer, options)
 end
 
 local function judge(result, case, ours, peer)
-  if case.within then
+  if case.within or case.overhead then
     result.ratio = ratios(ours, peer)
-    result.met = result.ratio.median <= case.within
+    result.met = case.within and result.ratio.median <= case.within
   else
     result.ratio = ratios(peer, ours)
     result.met = case.faster and result.ratio.median >= case.faster
@@ -117,7 +118,7 @@ end
 ---@param options bench.Options
 function M.run(case, result, options)
   result.unit, result.grown = case.unit, case.grown
-  result.faster, result.within = case.faster, case.within
+  result.faster, result.within, result.overhead = case.faster, case.within, case.overhead
   result.peer_name = case.peer and case.peer.name
   local ours <close>, why = side.start(case.ours, options)
   if not ours then

@@ -47,6 +47,7 @@ local function speed_line(case, results)
     return nil
   end
   local work = case.work .. (case.unit and ", per " .. case.unit or "")
+  local unit = (case.within or case.overhead) and "x as long" or "x as fast"
   local result = verdict(case.met, results)
   if case.table == "gpu" and results.machine.gpu_is_simulated then
     result = "ran; no GPU figure"
@@ -56,7 +57,7 @@ local function speed_line(case, results)
     time_of(case.ours),
     case.peer_name,
     case.peer and time_of(case.peer) or "missing",
-    case.ratio and with_spread(case.ratio, case.within and "x as long" or "x as fast") or "",
+    case.ratio and with_spread(case.ratio, unit) or "",
     target_of(case),
     case.peer and result or "not judged",
   }

@@ -75,7 +75,8 @@ end
 local function logging(title, sink, within)
   return function(options)
     return on_each_trace(options, title, sink, "software", function(work)
-      return { peer = allocator("pool", "software", work, "The bare pool"), within = within }
+      local peer = allocator("pool", "software", work, "The bare pool")
+      return { peer = peer, overhead = true, within = within }
     end)
   end
 end
