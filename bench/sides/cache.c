@@ -33,7 +33,7 @@ static gm_text make_key(char key[48], size_t process, size_t index) {
 static gm_cache *open_cache(void) {
     gm_cache *cache = NULL;
     must_succeed(gm_cache_open(path, 60 * GM_SECOND, &cache, &error), &error);
-    must(!gm_cache_trouble(cache), "opening the cache");
+    must(!gm_cache_write_error(cache), "opening the cache");
     return cache;
 }
 

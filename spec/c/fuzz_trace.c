@@ -42,7 +42,7 @@ static void check_events(const gm_trace *trace) {
 }
 
 static void check_summary(const gm_trace *trace) {
-    gm_trace_census *census = gm_trace_take_census(trace, trace->peak_event);
+    gm_trace_tag_sums *census = gm_trace_sum_by_tag(trace, trace->peak_event);
     require(census != NULL && census->live_bytes == trace->peak_live_bytes);
     require(census->live_private_bytes <= census->live_bytes);
     free(census);

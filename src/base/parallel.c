@@ -130,7 +130,7 @@ static void ask_for_help(loop *self) {
     pthread_mutex_lock(&pool.mutex);
     self->next = pool.loops;
     pool.loops = self;
-    while (pool.threads < room && gm_thread_start_deaf(help, NULL) == 0) {
+    while (pool.threads < room && gm_thread_start_without_signals(help, NULL) == 0) {
         pool.threads++;
     }
     pthread_mutex_unlock(&pool.mutex);

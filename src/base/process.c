@@ -34,7 +34,7 @@ uint32_t gm_thread_id(void) {
     return thread_id;
 }
 
-int gm_thread_start_deaf(void *(*run)(void *), void *argument) {
+int gm_thread_start_without_signals(void *(*run)(void *), void *argument) {
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);

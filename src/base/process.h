@@ -15,4 +15,4 @@ uint32_t gm_thread_id(void);
 
 /* Starts a detached thread with every signal blocked, so that it receives none of the host's
  * signals and is never interrupted. Returns 0 or an errno. */
-int gm_thread_start_deaf(void *(*run)(void *), void *argument);
+int gm_thread_start_without_signals(void *(*run)(void *), void *argument);

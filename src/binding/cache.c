@@ -30,7 +30,8 @@ static gm_cache *self(lua_State *L) {
 
 void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle) {
     if (handle->object) {
-        gm_lua_warn_once(L, &((cache_handle *)handle)->warned, gm_cache_trouble(handle->object));
+        gm_lua_warn_once(L, &((cache_handle *)handle)->warned,
+                         gm_cache_write_error(handle->object));
     }
 }
 
@@ -117,7 +118,7 @@ static int valid(lua_State *L) {
     gm_error error;
     gm_cache *cache = self(L);
     bool readable = gm_cache_refresh(cache, &error) == GM_OK;
-    return gm_lua_push_validity(L, readable ? gm_cache_trouble(cache) : &error);
+    return gm_lua_push_validity(L, readable ? gm_cache_write_error(cache) : &error);
 }
 
 /* `#` and `pairs` have no way to return a failure. */
@@ -157,7 +158,7 @@ static int next_entry(lua_State *L) {
     while (tickets && !entry.key.data && position < lua_tointeger(L, lua_upvalueindex(COUNT))) {
         gm_cache *cache = gm_lua_object(L, lua_upvalueindex(CACHE), GM_LUA_CACHE);
         gm_error error;
-        must(L, gm_cache_redeem(cache, tickets[position++], &entry, &error), &error);
+        must(L, gm_cache_get_by_hash(cache, tickets[position++], &entry, &error), &error);
     }
     lua_pushinteger(L, position);
     lua_replace(L, lua_upvalueindex(POSITION));
@@ -181,7 +182,7 @@ static int iterate(lua_State *L) {
 
 static void describe(const gm_handle *handle, char *text, size_t size) {
     snprintf(text, size, "%s%s", gm_cache_path(handle->object),
-             gm_cache_trouble(handle->object) ? ", not saving" : "");
+             gm_cache_write_error(handle->object) ? ", not saving" : "");
 }
 
 static void release(void *cache) {

@@ -16,6 +16,6 @@ void gm_lua_push_default_cache_path(lua_State *L);
 /* Gives the handle's one warning, if it is due. */
 void gm_lua_warn_of_cache(lua_State *L, gm_handle *handle);
 
-/* In both, `trouble` is NULL or GM_OK if there is none. */
-void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *trouble);
-int gm_lua_push_validity(lua_State *L, const gm_error *trouble);
+/* In both, `write_error` is NULL or GM_OK if there is none. */
+void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *write_error);
+int gm_lua_push_validity(lua_State *L, const gm_error *write_error);

@@ -20,22 +20,23 @@ uint64_t gm_lua_lock_timeout(lua_State *L, int index) {
     return gm_clock_nanos(seconds);
 }
 
-void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *trouble) {
-    if (trouble && trouble->kind != GM_OK && !*warned) {
+void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *write_error) {
+    if (write_error && write_error->kind != GM_OK && !*warned) {
         *warned = true;
         char text[GM_MESSAGE_CAPACITY + 64];
-        snprintf(text, sizeof text, "gpumem: nothing will be saved: %s", gm_error_detail(trouble));
+        snprintf(text, sizeof text, "gpumem: nothing will be saved: %s",
+                 gm_error_detail(write_error));
         lua_warning(L, text, false);
     }
 }
 
-int gm_lua_push_validity(lua_State *L, const gm_error *trouble) {
-    if (trouble == NULL || trouble->kind == GM_OK) {
+int gm_lua_push_validity(lua_State *L, const gm_error *write_error) {
+    if (write_error == NULL || write_error->kind == GM_OK) {
         lua_pushboolean(L, true);
         lua_pushnil(L);
         return 2;
     }
-    gm_error copy = *trouble;
+    gm_error copy = *write_error;
     lua_pushboolean(L, false);
     lua_pushstring(L, copy.message);
     return 2;
@@ -64,7 +65,7 @@ static int open_file(lua_State *L) {
         return gm_lua_failure(L, &error);
     }
     handle->handle.object = file;
-    gm_lua_warn_once(L, &handle->warned, &file->file.trouble);
+    gm_lua_warn_once(L, &handle->warned, &file->file.write_error);
     return 1;
 }
 
@@ -77,7 +78,7 @@ static int lock(lua_State *L) {
     gm_kind kind = gm_append_file_lock(file, &news, &afresh, &handle->failed_lock);
     handle->failed_lock.kind = kind;
     owner->object = news.items;
-    gm_lua_warn_once(L, &handle->warned, &file->file.trouble);
+    gm_lua_warn_once(L, &handle->warned, &file->file.write_error);
     if (kind != GM_OK) {
         return gm_lua_failure(L, &handle->failed_lock);
     }
@@ -97,7 +98,7 @@ static int write_bytes(lua_State *L) {
     if (gm_shared_file_is_locked(&file->file)) {
         return gm_lua_result(L, gm_append_file_write(file, data, &error), &error);
     }
-    error = handle->failed_lock.kind != GM_OK ? handle->failed_lock : file->file.trouble;
+    error = handle->failed_lock.kind != GM_OK ? handle->failed_lock : file->file.write_error;
     if (error.kind == GM_OK) {
         return luaL_error(L, "attempt to write to a cache file without its lock; call lock first");
     }
@@ -115,9 +116,9 @@ static int unlock(lua_State *L) {
 static int valid(lua_State *L) {
     gm_shared_file *file = &self(L)->file;
     if (!gm_shared_file_is_locked(file)) {
-        gm_shared_file_look(file, file->trouble.kind != GM_OK);
+        gm_shared_file_refresh(file, file->write_error.kind != GM_OK);
     }
-    return gm_lua_push_validity(L, &file->trouble);
+    return gm_lua_push_validity(L, &file->write_error);
 }
 
 static void describe(const gm_handle *handle, char *text, size_t size) {

@@ -86,7 +86,7 @@ gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *descriptio
                                               tensor->bytes, error);
     bool shed = false;
     gm_error failure;
-    if (gm_executor_shed(gm_lua_executor(L, index), &shed, &failure) != GM_OK) {
+    if (gm_executor_flush_to_free(gm_lua_executor(L, index), &shed, &failure) != GM_OK) {
         *error = failure;
         return error->kind;
     }
@@ -146,7 +146,7 @@ static gm_kind push_adopted(lua_State *L, gm_error *error) {
     GM_TRY(gm_lua_range(L, 2, NULL, &range, error));
     /* The answer must not depend on whether dropped storage has been collected yet. */
     if (tensor->bytes <= range.bytes &&
-        gm_adoption_is_hindered(range.block, range.ptr, tensor->bytes)) {
+        gm_adoption_is_blocked(range.block, range.ptr, tensor->bytes)) {
         lua_gc(L, LUA_GCCOLLECT);
         GM_TRY(gm_lua_range(L, 2, NULL, &range, error));
     }

@@ -90,7 +90,7 @@ static gm_kind close_with(lua_State *L, gm_kind (*check)(gm_sink *, gm_error *),
     if (sink == NULL) {
         return GM_OK;
     }
-    gm_sink_settle(sink);
+    gm_sink_write_out(sink);
     gm_kind kind = check ? check(sink, error) : GM_OK;
     if (gm_is_file_sink(sink)) {
         gm_file_sink_finish(sink);

@@ -21,7 +21,7 @@ struct gm_cache {
 };
 
 gm_kind gm_cache_refresh(gm_cache *cache, gm_error *error) {
-    gm_shared_file_look(&cache->indexed.file, false);
+    gm_shared_file_refresh(&cache->indexed.file, false);
     return gm_indexed_file_catch_up(&cache->indexed, error);
 }
 
@@ -54,11 +54,12 @@ const char *gm_cache_path(const gm_cache *cache) {
     return cache->indexed.file.path;
 }
 
-const gm_error *gm_cache_trouble(const gm_cache *cache) {
+const gm_error *gm_cache_write_error(const gm_cache *cache) {
     return gm_indexed_file_write_error(&cache->indexed);
 }
 
-gm_kind gm_cache_redeem(gm_cache *cache, uint64_t hash, gm_cache_entry *entry, gm_error *error) {
+gm_kind gm_cache_get_by_hash(gm_cache *cache, uint64_t hash, gm_cache_entry *entry,
+                             gm_error *error) {
     gm_cache_record record;
     GM_TRY(gm_cache_refresh(cache, error));
     GM_TRY(gm_indexed_file_find(&cache->indexed, hash, &record, error));
@@ -75,7 +76,7 @@ gm_kind gm_cache_redeem(gm_cache *cache, uint64_t hash, gm_cache_entry *entry, g
 }
 
 gm_kind gm_cache_get(gm_cache *cache, gm_text key, gm_cache_entry *entry, gm_error *error) {
-    GM_TRY(gm_cache_redeem(cache, gm_indexed_file_hash(&cache->indexed, key), entry, error));
+    GM_TRY(gm_cache_get_by_hash(cache, gm_indexed_file_hash(&cache->indexed, key), entry, error));
     if (entry->key.data &&
         (entry->key.length != key.length || memcmp(entry->key.data, key.data, key.length) != 0)) {
         *entry = (gm_cache_entry){0};

@@ -16,7 +16,7 @@ const char *gm_cache_path(const gm_cache *cache);
 
 /* Returns why the file could not be written when it was last checked, or NULL if it could.
  * gm_cache_refresh checks again. */
-const gm_error *gm_cache_trouble(const gm_cache *cache);
+const gm_error *gm_cache_write_error(const gm_cache *cache);
 gm_kind gm_cache_refresh(gm_cache *cache, gm_error *error);
 
 /* The strings are valid until the next call on the cache. Their data is NULL if there is no such
@@ -36,6 +36,7 @@ gm_kind gm_cache_count(gm_cache *cache, size_t *count, gm_error *error);
 gm_kind gm_cache_compact(gm_cache *cache, gm_error *error);
 
 /* Lists the hash of each key, from the oldest put to the newest, in an array that the caller frees.
- * gm_cache_redeem finds an entry by such a hash, even after later puts and compactions. */
+ * gm_cache_get_by_hash finds an entry by such a hash, even after later puts and compactions. */
 gm_kind gm_cache_list(gm_cache *cache, uint64_t **hashes, size_t *count, gm_error *error);
-gm_kind gm_cache_redeem(gm_cache *cache, uint64_t hash, gm_cache_entry *entry, gm_error *error);
+gm_kind gm_cache_get_by_hash(gm_cache *cache, uint64_t hash, gm_cache_entry *entry,
+                             gm_error *error);

@@ -169,7 +169,7 @@ static gm_kind swap_in(compaction *self, gm_error *error) {
 
 static gm_kind compact(compaction *self, gm_error *error) {
     gm_indexed_file *indexed = self->indexed;
-    gm_shared_file_look(&indexed->file, true);
+    gm_shared_file_refresh(&indexed->file, true);
     GM_TRY(gm_indexed_file_catch_up(indexed, error));
     GM_TRY(gm_indexed_file_check_writable(indexed, error));
     GM_TRY(find_names(self, error));
@@ -198,6 +198,6 @@ gm_kind gm_indexed_file_compact(gm_indexed_file *indexed, gm_error *error) {
     free(self.batch.items);
     free(self.staging);
     free(self.target);
-    gm_shared_file_look(&indexed->file, false);
+    gm_shared_file_refresh(&indexed->file, false);
     return self.is_obsolete ? GM_OK : kind;
 }

@@ -68,7 +68,7 @@ static int start_waiter(gm_file_lock *lock, const gm_descriptor *file, int opera
     pthread_mutex_init(&self->mutex, NULL);
     gm_clock_init_condition(&self->finished);
     int failure = gm_descriptor_duplicate(&self->file, file);
-    failure = failure ? failure : gm_thread_start_deaf(block_for_lock, self);
+    failure = failure ? failure : gm_thread_start_without_signals(block_for_lock, self);
     if (failure) {
         gm_descriptor_close(&self->file);
         free(self);

@@ -41,7 +41,7 @@ const gm_error *gm_indexed_file_write_error(const gm_indexed_file *indexed) {
     if (indexed->header_error.kind != GM_OK) {
         return &indexed->header_error;
     }
-    return indexed->file.trouble.kind != GM_OK ? &indexed->file.trouble : NULL;
+    return indexed->file.write_error.kind != GM_OK ? &indexed->file.write_error : NULL;
 }
 
 uint64_t gm_indexed_file_hash(const gm_indexed_file *indexed, gm_text key) {
@@ -96,7 +96,7 @@ static gm_kind read_header(gm_indexed_file *indexed, bool *has_records, gm_error
     GM_TRY(confirm_header(indexed, &verdict, error));
     *has_records = verdict == GM_HEADER_OURS || verdict == GM_HEADER_PERHAPS_OURS;
     if (verdict == GM_HEADER_OURS && memcmp(start, GM_CACHE_HEADER.data, sizeof start) != 0 &&
-        gm_shared_file_is_locked(&indexed->file) && indexed->file.trouble.kind == GM_OK) {
+        gm_shared_file_is_locked(&indexed->file) && indexed->file.write_error.kind == GM_OK) {
         GM_TRY(gm_shared_file_patch(&indexed->file, 0, GM_CACHE_HEADER, error));
     }
     indexed->header_error.kind = GM_OK;
@@ -183,7 +183,7 @@ gm_kind gm_indexed_file_find(gm_indexed_file *indexed, uint64_t hash, gm_cache_r
         return GM_OK;
     }
     /* The file has changed under the index, which is then not to be trusted for any key. */
-    gm_shared_file_look(&indexed->file, false);
+    gm_shared_file_refresh(&indexed->file, false);
     restart(indexed);
     GM_TRY(gm_indexed_file_catch_up(indexed, error));
     return read_indexed(indexed, hash, record, &stale, error);
@@ -234,7 +234,7 @@ gm_kind gm_indexed_file_append(gm_indexed_file *indexed, gm_text key, gm_text va
                                gm_error *error) {
     /* Do not wait for the lock of a file that cannot be written. */
     if (gm_indexed_file_write_error(indexed)) {
-        gm_shared_file_look(&indexed->file, true);
+        gm_shared_file_refresh(&indexed->file, true);
         GM_TRY(gm_indexed_file_catch_up(indexed, error));
         GM_TRY(gm_indexed_file_check_writable(indexed, error));
     }

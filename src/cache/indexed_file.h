@@ -33,7 +33,7 @@ gm_kind gm_indexed_file_check_writable(const gm_indexed_file *indexed, gm_error 
 
 uint64_t gm_indexed_file_hash(const gm_indexed_file *indexed, gm_text key);
 
-/* Indexes the records up to the size that the last gm_shared_file_look or lock found. */
+/* Indexes the records up to the size that the last gm_shared_file_refresh or lock found. */
 gm_kind gm_indexed_file_catch_up(gm_indexed_file *indexed, gm_error *error);
 
 /* Finds the latest record whose key has this hash. It is valid until the next call, and its

@@ -37,11 +37,11 @@ static void open_descriptor(gm_shared_file *file, bool create) {
         failure = gm_descriptor_open(&file->descriptor, file->path, flags);
     }
     if (failure == 0) {
-        file->trouble.kind = GM_OK;
+        file->write_error.kind = GM_OK;
     } else if (failure != ENOENT || create) {
         bool readable = gm_descriptor_open(&file->descriptor, file->path, O_RDONLY) == 0;
-        gm_error_set_system(&file->trouble, failure, "cannot %s %s", readable ? "write" : "open",
-                            file->path);
+        gm_error_set_system(&file->write_error, failure, "cannot %s %s",
+                            readable ? "write" : "open", file->path);
     }
 }
 
@@ -51,7 +51,7 @@ static void reopen(gm_shared_file *file, bool create) {
     struct stat status = {0};
     if (gm_shared_file_is_open(file) &&
         (fstat(file->descriptor.number, &status) != 0 || !S_ISREG(status.st_mode))) {
-        gm_error_set(&file->trouble, GM_IO, "%s is %s", file->path,
+        gm_error_set(&file->write_error, GM_IO, "%s is %s", file->path,
                      S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
         close_descriptor(file);
         status = (struct stat){0};
@@ -81,9 +81,9 @@ static bool is_current(gm_shared_file *file) {
     return true;
 }
 
-void gm_shared_file_look(gm_shared_file *file, bool create) {
+void gm_shared_file_refresh(gm_shared_file *file, bool create) {
     assert(!gm_shared_file_is_locked(file));
-    if (!is_current(file) || (create && file->trouble.kind != GM_OK)) {
+    if (!is_current(file) || (create && file->write_error.kind != GM_OK)) {
         reopen(file, create);
     }
 }
@@ -108,18 +108,18 @@ void gm_shared_file_close(gm_shared_file *file) {
 }
 
 static gm_kind fail_unwritable(const gm_shared_file *file, gm_error *error) {
-    *error = file->trouble;
+    *error = file->write_error;
     return GM_IO;
 }
 
 gm_kind gm_shared_file_lock(gm_shared_file *file, gm_error *error) {
     assert(!gm_shared_file_is_locked(file));
     uint64_t deadline = gm_clock_steady() + file->timeout_nanos;
-    if (!gm_shared_file_is_open(file) || file->trouble.kind != GM_OK) {
+    if (!gm_shared_file_is_open(file) || file->write_error.kind != GM_OK) {
         reopen(file, true);
     }
     for (int replaced = 0; gm_shared_file_is_open(file);) {
-        bool is_read_only = file->trouble.kind != GM_OK;
+        bool is_read_only = file->write_error.kind != GM_OK;
         int failure = gm_file_lock_acquire(&file->lock, &file->descriptor, is_read_only, deadline);
         if (failure == ETIMEDOUT) {
             return gm_fail(error, GM_TIMEOUT, "another handle held the lock on %s for %g s",
@@ -172,7 +172,7 @@ gm_kind gm_shared_file_patch(gm_shared_file *file, uint64_t offset, gm_text data
 }
 
 gm_kind gm_shared_file_append(gm_shared_file *file, gm_text data, gm_error *error) {
-    if (file->trouble.kind != GM_OK) {
+    if (file->write_error.kind != GM_OK) {
         return fail_unwritable(file, error);
     }
     if (gm_shared_file_patch(file, file->size, data, error) != GM_OK) {

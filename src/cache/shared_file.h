@@ -22,7 +22,7 @@ typedef struct {
     uint64_t identity; /* changes when the path comes to name another file, or none */
 
     /* Why the file cannot be appended to, or GM_OK. An open file can be read even then. */
-    gm_error trouble;
+    gm_error write_error;
 } gm_shared_file;
 
 /* Creates the file and its folders if it can. Fails only if the host is out of memory. The struct
@@ -42,7 +42,7 @@ static inline bool gm_shared_file_is_locked(const gm_shared_file *file) {
 
 /* Reopens the path if it now names another file, and updates `size`. With `create`, it also tries
  * again to create the file or to open it for writing. The caller must not hold the lock. */
-void gm_shared_file_look(gm_shared_file *file, bool create);
+void gm_shared_file_refresh(gm_shared_file *file, bool create);
 
 /* Updates `size`. The caller must hold the lock. */
 void gm_shared_file_measure(gm_shared_file *file);

@@ -20,7 +20,7 @@ static gm_kind find_holder(const gm_block *block, uint64_t ptr, uint64_t bytes, 
     return GM_OK;
 }
 
-bool gm_adoption_is_hindered(const gm_block *block, uint64_t ptr, uint64_t bytes) {
+bool gm_adoption_is_blocked(const gm_block *block, uint64_t ptr, uint64_t bytes) {
     gm_storage *holder = NULL;
     gm_error overlap;
     if (find_holder(block, ptr, bytes, &holder, &overlap) != GM_OK) {

@@ -226,7 +226,7 @@ static bool holds_unreferenced_storage(const gm_executor *executor) {
     return false;
 }
 
-gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error) {
+gm_kind gm_executor_flush_to_free(gm_executor *executor, bool *did, gm_error *error) {
     *did = holds_unreferenced_storage(executor);
     return *did ? gm_executor_drain(executor, error) : GM_OK;
 }

@@ -34,7 +34,7 @@ gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *bl
                           uint64_t room, gm_error *error);
 
 /* Returns true if existing storage on the block prevents adopting those bytes as ready storage. */
-bool gm_adoption_is_hindered(const gm_block *block, uint64_t ptr, uint64_t bytes);
+bool gm_adoption_is_blocked(const gm_block *block, uint64_t ptr, uint64_t bytes);
 
 /* Submits the recorded operations. If `batch` is not NULL, it receives a batch that ends after
  * them, which the caller releases. */
@@ -46,7 +46,7 @@ gm_kind gm_executor_drain(gm_executor *executor, gm_error *error);
 
 /* Submits the queue if it holds the only references to some storage, so that the storage is freed.
  * `*did` is set to whether it did. */
-gm_kind gm_executor_shed(gm_executor *executor, bool *did, gm_error *error);
+gm_kind gm_executor_flush_to_free(gm_executor *executor, bool *did, gm_error *error);
 
 /* From now on, `*total` counts the bytes of live storage that the executor allocates. It must
  * outlive that storage. */

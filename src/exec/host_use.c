@@ -97,7 +97,7 @@ static gm_kind commit_claim(const gm_host_use *use, bool complete, gm_error *err
     GM_TRY(check_claim(use, error));
     GM_TRY(gm_batch_begin(storage->home, &claim, 1, &batch, error));
     if (claim.writes) {
-        gm_storage_heal(storage);
+        gm_storage_clear_failure(storage);
     }
     return gm_batch_finish(batch, NULL, NULL, error);
 }

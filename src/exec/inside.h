@@ -198,12 +198,13 @@ gm_kind gm_tensor_check_place(const gm_tensor *tensor, uint64_t ptr, uint64_t of
 gm_kind gm_storage_refuse(const gm_storage *storage, const char *subject, gm_error *error);
 
 /* Returns true if the storage's state allows the claim. `plan` is the plan that the work joins, or
- * NULL. If `may_heal` is true, the work may overwrite failed storage, which clears the failure. */
-bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_heal);
+ * NULL. If `may_clear_failure` is true, the work may overwrite failed storage, which clears the
+ * failure. */
+bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_clear_failure);
 gm_kind gm_operand_refuse(const gm_operand *operand, const char *subject, gm_error *error);
 
 void gm_storage_fail(gm_storage *storage, const char *cause);
-void gm_storage_heal(gm_storage *storage);
+void gm_storage_clear_failure(gm_storage *storage);
 const char *gm_storage_cause(const gm_storage *storage);
 
 /* transfer.c */

@@ -154,7 +154,7 @@ gm_kind gm_operation_run(const gm_operation *operation, gm_stream *stream, gm_er
         if (claim->writes && kind != GM_OK) {
             gm_storage_fail(claim->storage, cause);
         } else if (claim->writes && is_spoiled(claim->storage)) {
-            gm_storage_heal(claim->storage);
+            gm_storage_clear_failure(claim->storage);
         }
     }
     return kind;

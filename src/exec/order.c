@@ -66,7 +66,7 @@ static void commit_write(gm_storage *storage, gm_batch *batch) {
         gm_batch_release(storage->readers.items[--storage->readers.count]);
     }
     if (storage->is_abandoned) {
-        gm_storage_heal(storage);
+        gm_storage_clear_failure(storage);
     }
     storage->plan = NULL;
     storage->is_initialized = true;

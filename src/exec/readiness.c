@@ -61,7 +61,7 @@ void gm_storage_fail(gm_storage *storage, const char *cause) {
     }
 }
 
-void gm_storage_heal(gm_storage *storage) {
+void gm_storage_clear_failure(gm_storage *storage) {
     free(storage->cause);
     storage->cause = NULL;
     storage->has_failed = false;
@@ -108,13 +108,13 @@ gm_kind gm_storage_wait_ready(gm_storage *storage, gm_error *error) {
     return state == GM_STORAGE_READY ? GM_OK : gm_storage_refuse(storage, "the storage", error);
 }
 
-bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_heal) {
+bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_clear_failure) {
     const gm_storage *storage = claim.storage;
     if (storage->plan) {
         return storage->plan == plan;
     }
     if (storage->has_failed) {
-        return may_heal && !claim.needs_contents;
+        return may_clear_failure && !claim.needs_contents;
     }
     return storage->is_initialized || !claim.needs_contents;
 }

@@ -97,7 +97,7 @@ static void write_record(gm_sink *base, const gm_record *record, gm_drops *drops
     gm_lock_release(&sink->lock);
 }
 
-static void settle(gm_sink *base) {
+static void write_out(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
     if (is_inherited(sink)) {
         return;
@@ -120,8 +120,14 @@ static void destroy(gm_sink *base) {
 }
 
 static const gm_sink_type types[] = {
-    [GM_LOG_CSV] = {.name = "csv", .write = write_record, .settle = settle, .destroy = destroy},
-    [GM_LOG_JSONL] = {.name = "jsonl", .write = write_record, .settle = settle, .destroy = destroy},
+    [GM_LOG_CSV] = {.name = "csv",
+                    .write = write_record,
+                    .write_out = write_out,
+                    .destroy = destroy},
+    [GM_LOG_JSONL] = {.name = "jsonl",
+                      .write = write_record,
+                      .write_out = write_out,
+                      .destroy = destroy},
 };
 
 gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **out,

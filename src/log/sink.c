@@ -21,9 +21,9 @@ void gm_sink_init(gm_sink *sink, const gm_sink_type *type) {
     pthread_mutex_unlock(&all_sinks_lock);
 }
 
-void gm_sink_settle(gm_sink *sink) {
-    if (sink->type->settle) {
-        sink->type->settle(sink);
+void gm_sink_write_out(gm_sink *sink) {
+    if (sink->type->write_out) {
+        sink->type->write_out(sink);
     }
 }
 
@@ -70,7 +70,7 @@ static gm_kind take_losses(gm_sink *sink, bool only_unreported, gm_error *error)
 }
 
 gm_kind gm_sink_flush(gm_sink *sink, gm_error *error) {
-    gm_sink_settle(sink);
+    gm_sink_write_out(sink);
     return take_losses(sink, false, error);
 }
 
@@ -102,7 +102,7 @@ void gm_sink_release(gm_sink *sink) {
     if (!gm_refcount_release(&sink->refs)) {
         return;
     }
-    gm_sink_settle(sink);
+    gm_sink_write_out(sink);
     gm_sink_print_unreported(sink);
     pthread_mutex_lock(&all_sinks_lock);
     LIST_REMOVE(sink, link);
@@ -111,14 +111,14 @@ void gm_sink_release(gm_sink *sink) {
 }
 
 /* os.exit runs no finalizer. In a forked child, a thread that no longer exists may hold a lock. */
-__attribute__((destructor)) static void settle_at_exit(void) {
+__attribute__((destructor)) static void write_out_at_exit(void) {
     if (gm_process_epoch() == 0) {
         pthread_mutex_lock(&all_sinks_lock);
     } else if (pthread_mutex_trylock(&all_sinks_lock) != 0) {
         return;
     }
     for (gm_sink *sink = LIST_FIRST(&all_sinks); sink; sink = LIST_NEXT(sink, link)) {
-        gm_sink_settle(sink);
+        gm_sink_write_out(sink);
         gm_sink_print_unreported(sink);
     }
     pthread_mutex_unlock(&all_sinks_lock);

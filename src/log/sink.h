@@ -23,7 +23,7 @@ typedef struct {
     void (*write)(gm_sink *sink, const gm_record *record, gm_drops *drops);
 
     /* Writes out what is buffered, so that the counts of drops are exact. May be NULL. */
-    void (*settle)(gm_sink *sink);
+    void (*write_out)(gm_sink *sink);
 
     void (*destroy)(gm_sink *sink);
 } gm_sink_type;
@@ -47,7 +47,7 @@ struct gm_sink {
 /* sink.c */
 
 /* Call this once the rest of the sink is initialized, because from then on a thread that exits the
- * process may call its `settle`. */
+ * process may call its `write_out`. */
 void gm_sink_init(gm_sink *sink, const gm_sink_type *type);
 
 static inline void gm_sink_retain(gm_sink *sink) {
@@ -55,7 +55,7 @@ static inline void gm_sink_retain(gm_sink *sink) {
 }
 
 void gm_sink_release(gm_sink *sink);
-void gm_sink_settle(gm_sink *sink);
+void gm_sink_write_out(gm_sink *sink);
 
 /* Writes out what is buffered. Fails if a write has failed or a record was lost since the last
  * flush. */
@@ -97,7 +97,7 @@ gm_kind gm_memory_sink_snapshot(gm_sink *sink, gm_record **records, size_t *coun
 /* file_sink.c */
 
 /* Opens the file as gm_log_file_open does. The record of a failed operation is written at once.
- * Others are written when the buffer is full, or by gm_sink_settle. */
+ * Others are written when the buffer is full, or by gm_sink_write_out. */
 gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **out, gm_error *error);
 bool gm_is_file_sink(const gm_sink *sink);
 const char *gm_file_sink_path(const gm_sink *sink);

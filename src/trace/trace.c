@@ -76,9 +76,9 @@ static int compare_holders(const void *left, const void *right) {
     return order != 0 ? order : (a->tag.length > b->tag.length) - (a->tag.length < b->tag.length);
 }
 
-gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events) {
+gm_trace_tag_sums *gm_trace_sum_by_tag(const gm_trace *trace, size_t events) {
     size_t tags = trace->tag_ends.count;
-    gm_trace_census *census = calloc(1, sizeof *census + tags * sizeof census->holders[0]);
+    gm_trace_tag_sums *census = calloc(1, sizeof *census + tags * sizeof census->holders[0]);
     if (census == NULL) {
         return NULL;
     }

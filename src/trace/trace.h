@@ -145,8 +145,8 @@ typedef struct {
     uint64_t live_private_bytes; /* the part of `live_bytes` that lies in private pools */
     size_t count;
     gm_trace_holder holders[]; /* one for each tag, largest first */
-} gm_trace_census;
+} gm_trace_tag_sums;
 
 /* Sums the live memory by tag after the first `events` events. The caller frees the result, which
  * is NULL if the host is out of memory. */
-gm_trace_census *gm_trace_take_census(const gm_trace *trace, size_t events);
+gm_trace_tag_sums *gm_trace_sum_by_tag(const gm_trace *trace, size_t events);

@@ -33,7 +33,7 @@ typedef struct {
 static live_memory set_holders(lua_State *L, const char *key, const gm_trace *trace,
                                size_t events) {
     gm_handle *owner = gm_lua_own(L);
-    gm_trace_census *census = owner->object = gm_trace_take_census(trace, events);
+    gm_trace_tag_sums *census = owner->object = gm_trace_sum_by_tag(trace, events);
     if (census == NULL) {
         gm_lua_raise_no_memory(L);
     }

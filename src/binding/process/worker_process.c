@@ -67,7 +67,7 @@ static int may_be_interrupted(lua_State *L) {
 
 static bool start_watching(void) {
     bool has_descriptor = fcntl(GM_CHILD_PARENT, F_SETFD, FD_CLOEXEC) == 0;
-    return gm_thread_start_deaf(watch_parent, has_descriptor ? &parent : NULL) == 0;
+    return gm_thread_start_without_signals(watch_parent, has_descriptor ? &parent : NULL) == 0;
 }
 
 static bool receive_job(gm_job *job) {

@@ -74,7 +74,7 @@ static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
 
 static uint64_t dropped_records(gm_resource *base, gm_drop_reason *reason) {
     logging_resource *self = (logging_resource *)base;
-    gm_sink_settle(self->sink);
+    gm_sink_write_out(self->sink);
     uint64_t count = gm_drops_read(self->drops, reason);
     if (count > 0) {
         gm_sink_mark_reported(self->sink);
