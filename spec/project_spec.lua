@@ -95,7 +95,8 @@ describe("the code in src/", function()
       local starts = line:find("^src/device/device%.c") or line:find("^src/probe/probe%.c")
       local call = line:match("gm_sim_([%l_]+)%(")
       assert(line:find("^src/sim/") or line:find("^src/device/observer%.h")
-        or starts and (not call or call == "create" or call == "destroy" or call == "ordinal"), line)
+        or starts and (not call or call == "create" or call == "destroy" or call == "ordinal"),
+        line)
     end
     assert.matches("observer.h", uses)
   end)

@@ -15,7 +15,8 @@ describe("compiling", function()
     options.cache = options.cache == nil and cache or options.cache
     local before = require("gpumem_spec_hooks").compilations()
     local module <close> = assert(device:compile(source, options))
-    return require("gpumem_spec_hooks").compilations() > before, tonumber(module.ptx:match(", (%d+);"))
+    return require("gpumem_spec_hooks").compilations() > before,
+      tonumber(module.ptx:match(", (%d+);"))
   end
 
   local function header(name, text)

@@ -1,4 +1,3 @@
-local gpumem = require "gpumem"
 local layers = require "spec.prune.support"
 local prune = require "gpumem.prune"
 local reference = require "spec.prune.reference"

@@ -179,7 +179,8 @@ describe("a report of a replay", function()
 
   it("names private pools, and a refusal that the job survived", function()
     local path = reports.write(helpers.replay(pickle.snapshot(
-      { pickle.event("oom", nil, 1 << 30), pickle.event("alloc", 4096, MiB) },
+      { pickle.event("segment_alloc", 1 << 30, 4 * MiB), pickle.event("oom", nil, 1 << 30),
+        pickle.event("alloc", 4096, MiB) },
       { pickle.segment(1 << 30, 4 * MiB, {}, { segment_pool_id = { 0, 1 } }) })))
     local facts = reports.facts(path)
     assert.equal("4 MiB", reports.tiles(path)["In private pools"])

@@ -40,6 +40,17 @@ describe("dropped memory", function()
     assert.is_true(count < 1000 and #scene > 0, count)
   end)
 
+  it("cures a refusal at a line that has been refused many times before", function()
+    local scene, kept, answers = ("x"):rep(4 << 20), {}, ""
+    local memory <close> = R.budget(R.pool(gpumem.simulator()), 1000)
+    for i = 1, 40 do
+      kept = i == 25 and {} or kept
+      local block = memory:allocate(100)
+      kept[#kept + 1], answers = block, answers .. (block and "y" or "-")
+    end
+    assert.equal("yyyyyyyyyy--------------yyyyyyyyyy------", answers, #scene)
+  end)
+
   it("costs few collections where there is none", function()
     local scene, kept = ("x"):rep(64 << 20), {}
     local memory <close> = R.budget(R.pool(gpumem.simulator()), "8GiB")
@@ -48,7 +59,7 @@ describe("dropped memory", function()
         kept[i] = memory:allocate "4MiB"
       end
     end) < 50 and #scene > 0)
-    assert.equal(2048, memory:stats().live_blocks)
+    assert.same({ 2048, 2048 }, { #kept, memory:stats().live_blocks })
   end)
 end)
 

@@ -52,7 +52,7 @@ describe("failing each driver call", function()
 
   for problem, handler in pairs {
     Crashed = "os.exit(1)",
-    ["wrong counter"] = "first:close() error('wrong counter')",
+    ["a later check"] = "first:close() run:phase 'check' error('a later check')",
     UninitializedRead = "first:read()",
   } do
     it("fails on " .. problem, function()
@@ -79,12 +79,33 @@ describe("failing each driver call", function()
       lost.failures[1].message)
   end)
 
-  it("fails on an error that does not stem from the failed call, whatever its words", function()
+  it("excuses a function that stops as soon as it gets the failure, in any words", function()
+    for _, stop in ipairs { "error('lost')", "return false", "return nil, why:sub(1, 20)" } do
+      assert.same({}, sweep(two_blocks("first:close() run:log 'giving up' " .. stop)).failures)
+    end
+  end)
+
+  it("fails on an error that comes after other calls, whatever its words", function()
     for _, words in ipairs { "lost", "cuMemAlloc failed: OutOfMemory" } do
-      local result = sweep(two_blocks(("first:close() error(%q)"):format(words)))
+      local result = sweep(two_blocks(("first:close() memory:stats() error(%q)"):format(words)))
       assert.same({ 2 }, faults_of(result.failures, "cuMemAlloc"))
       assert.matches(words, result.fail_each.other_errors[1].message, 1, true)
     end
+  end)
+
+  it("fails a check of the code that handled the failure", function()
+    local result = sweep [[
+      return function(run)
+        local memory, count = R.direct(run.device), 0
+        local function add()
+          count = count + 1
+          local block <close> = memory:allocate(4)
+          return block and 1 or 0
+        end
+        assert(add() == count, "the count is off")
+      end
+    ]]
+    assert.same({ 1 }, faults_of(result.failures, "cuMemAlloc"))
   end)
 
   it("fails a check that trips because a failed call's result was dropped", function()
@@ -111,7 +132,7 @@ describe("failing each driver call", function()
           run:phase(phase[1])
           for _ = 1, stream and phase[2] or 0 do
             local _, why = stream:query()
-            assert(not (why and why:find("cuStreamQuery")), "wrong counter")
+            assert(not (why and why:find("cuStreamQuery") and run.device:info()), "reached")
           end
         end
       end

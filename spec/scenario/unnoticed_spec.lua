@@ -50,6 +50,22 @@ describe("a run", function()
   end
   fails("a fault whose result was dropped", "never saw",
     "run.device:stream():launch(trap(run.device), {}) run.device:synchronize()")
+  for name, drop in pairs {
+    ["a tail call"] = "local function finish() return run.device:synchronize() end finish()",
+    ["a variadic tail call"] = "local function f(...) return run.device:synchronize() end f(1, 2)",
+    pcall = "pcall(run.device.synchronize, run.device)",
+  } do
+    fails("a fault whose result was dropped behind " .. name, "never saw",
+      "run.device:stream():launch(trap(run.device), {}) " .. drop)
+  end
+  passes("a fault that it took from a variadic tail call", [[
+    local function finish(...) return run.device:synchronize() end
+    assert(run.device:stream():launch(trap(run.device), {}))
+    local done = finish(1, 2)]])
+  fails("a fault besides the overrun that it expects", "never saw", [[
+    run:expect "OutOfBounds"
+    local block <close>, exec = pool:allocate(1), gpumem.executor(run.device)
+    assert(not block:write "too long" and exec:fault())]])
   passes("a fault that it looked at", [[
     assert(run.device:stream():launch(trap(run.device), {}))
     assert(not run.device:synchronize())]])
@@ -64,12 +80,18 @@ describe("a run", function()
       _G.R = require("gpumem").resource
       load(code)(require("gpumem").simulator())
     end, string.dump(load "local d = ... local a, b = d:stream(), d:stream() \z
-      local x <close> = R.pool(d):allocate(8, a) a:fill(x, 1) b:fill(x, 2) d:synchronize()")):join())]])
+      local x <close> = R.pool(d):allocate(8, a) a:fill(x, 1) b:fill(x, 2) \z
+      d:synchronize()")):join())]])
   fails("a finding in a worker", "^UninitializedRead: in a worker", [[
     assert(gpumem.worker():call(function()
       local module = require "gpumem"
       module.resource.pool(module.simulator()):allocate(4):read()
     end))]])
+  passes("a simulator for a worker's default device", [[
+    local _, backend = gpumem.worker():call(function()
+      return require("gpumem").device():info().backend
+    end)
+    assert(backend == "sim")]])
   fails("a race that it cleared", "^Race", "race(run.device) run.device:clear_findings()")
   fails("a race after more expected findings than a list keeps", "^Race", [[
     run:expect "UninitializedRead"
@@ -86,7 +108,8 @@ describe("a run", function()
     local block = KEPT:allocate(4)
     assert(block:free() and run.device:wrap(block.ptr, 4):write "late")]], { device = "cpu" })
 
-  fails("a double free", "^UseAfterFree.*scenario.lua:13", "local b = pool:allocate(4) b:free() b:free()")
+  fails("a double free", "^UseAfterFree.*scenario.lua:13",
+    "local b = pool:allocate(4) b:free() b:free()")
   fails("a use after free", "^UseAfterFree", "local b = pool:allocate(4) b:free() b:write 'late'")
   fails("an overrun", "^OutOfBounds", "local b <close> = pool:allocate(4) b:write 'too long'")
   passes("an overrun that it expects",
@@ -95,6 +118,18 @@ describe("a run", function()
     "local b <close> = pool:allocate(4) gpumem.simulator():stream():fill(b, 0)")
   passes("a misuse whose result it looked at",
     "local b <close> = pool:allocate(4) assert(not gpumem.simulator():stream():fill(b, 0))")
+  fails("a misuse that stream:use passed on, and it dropped", "dropped: StreamMisuse", [[
+    local b <close>, other = pool:allocate(4), gpumem.simulator():stream()
+    run.device:stream():use({ write = { b } }, function() return other:fill(b, 1) end)]])
+  fails("a Lua module's failure that it dropped", "dropped: ", [[
+    local exec <close> = gpumem.executor(run.device)
+    require("gpumem.prune").layer(exec, exec:upload { 1, 2 }, { method = "wanda" })]])
+  for _, sink in ipairs { "callback(error)", "jsonl '/dev/full'" } do
+    local log = ("local logged = R.logging(pool, gpumem.sink.%s) logged:allocate(4):free()")
+      :format(sink)
+    fails("records that " .. sink .. " lost", "lost .*never asked", log)
+    passes("records that " .. sink .. " lost, if it asked", log .. " logged:dropped_records()")
+  end
   passes("a refusal that it ignores", "R.budget(pool, 1):allocate(2)")
 
   fails("an error in a thread that nobody joined", "nobody joined .*boom",

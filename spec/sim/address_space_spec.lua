@@ -4,7 +4,7 @@ local support = require "spec.support"
 
 local function passes_under(limit, source)
   if os.getenv "GPUMEM_SPEC_SANITIZED" then
-    pending("a sanitizer needs terabytes of address space")
+    support.skip(pending, "sanitizer", "a sanitizer needs terabytes of address space")
   end
   local run = support.lua('local gpumem = require "gpumem" local R = gpumem.resource ' .. source,
     ("ulimit %s;"):format(limit))

@@ -178,9 +178,9 @@ describe("the records of a log", function()
     local header = "action,ptr,bytes,tag\n"
     helpers.refuses(header .. 'allocate,1,10,"a\nallocate,2,10,b', "Corrupt", "never closed")
     helpers.refuses(header .. "allocate,1\nallocate,2,10,b", "Corrupt", "line 2", "2 fields")
-    local record = '{"action":"allocate","ptr":1,"bytes":1}\n'
-    helpers.refuses(record .. '{"action":"all\n' .. record, "Corrupt", "line 2")
-    helpers.refuses(record .. '{"action":,}', "Corrupt", "line 2")
+    local whole = '{"action":"allocate","ptr":1,"bytes":1}\n'
+    helpers.refuses(whole .. '{"action":"all\n' .. whole, "Corrupt", "line 2")
+    helpers.refuses(whole .. '{"action":,}', "Corrupt", "line 2")
   end)
 
   it("may have a data frame's nulls and floats in JSONL", function()

@@ -91,3 +91,15 @@ size_t gm_text_character(gm_text text) {
     bool surrogate = point >= 0xD800 && point <= 0xDFFF;
     return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
 }
+
+void gm_text_disarm(char *text, size_t length) {
+    for (size_t i = 0, step; i < length; i += step) {
+        const unsigned char *at = (const unsigned char *)text + i;
+        step = gm_text_character((gm_text){text + i, length - i});
+        /* C2 80 to C2 9F are controls too. */
+        if (step == 0 || at[0] < ' ' || at[0] == 0x7F || (at[0] == 0xC2 && at[1] < 0xA0)) {
+            text[i] = '?';
+            step = 1;
+        }
+    }
+}

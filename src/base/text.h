@@ -37,3 +37,7 @@ size_t gm_text_shorten(char *data, size_t length, size_t limit);
 
 /* The length of the valid UTF-8 character that starts `text`, or 0 if none does. */
 size_t gm_text_character(gm_text text);
+
+/* Replaces control characters and bytes that are not UTF-8 with '?', so that the text cannot steer
+ * a terminal. */
+void gm_text_disarm(char *text, size_t length);

@@ -303,6 +303,7 @@ static int describe_block(lua_State *L) {
     snprintf(text, sizeof text, "gpumem.block: %s'%.*s', %s at 0x%" PRIx64 ", %s",
              handle->kind == GM_LUA_SLICE ? "slice of " : "", GM_TEXT_ARGS(tag),
              GM_SIZE(handle->bytes), handle->ptr, block_of(L, 1, handle) ? "live" : "freed");
+    gm_text_disarm(text, strlen(text));
     lua_pushstring(L, text);
     return 1;
 }

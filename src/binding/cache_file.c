@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "binding/cache.h"
@@ -26,6 +27,7 @@ void gm_lua_warn_once(lua_State *L, bool *warned, const gm_error *write_error) {
         char text[GM_MESSAGE_CAPACITY + 64];
         snprintf(text, sizeof text, "gpumem: nothing will be saved: %s",
                  gm_error_detail(write_error));
+        gm_text_disarm(text, strlen(text));
         lua_warning(L, text, false);
     }
 }

@@ -28,6 +28,7 @@ static int find_device(lua_State *L) {
     gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
     gm_audit *audit = gm_lua_state_of(L)->audit;
     handle->object = audit && name == NULL ? gm_audit_own_device(audit) : NULL;
+    name = audit && name == NULL ? gm_audit_device_name(audit) : name;
     gm_error error;
     return handle->object ? 1 : gm_lua_top_or_failure(L, open_named(handle, name, &error), &error);
 }

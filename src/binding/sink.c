@@ -92,9 +92,6 @@ static gm_kind close_with(lua_State *L, gm_kind (*check)(gm_sink *, gm_error *),
     }
     gm_sink_write_out(sink);
     gm_kind kind = check ? check(sink, error) : GM_OK;
-    if (gm_is_file_sink(sink)) {
-        gm_file_sink_finish(sink);
-    }
     gm_lua_close(L, handle, GM_LUA_SINK);
     return kind;
 }

@@ -151,7 +151,8 @@ static inline gm_kind gm_device_check_poison(gm_device *device, gm_error *error)
 
 /* For a simulator whose `use`th use of the call will be made to fail: that failure's message, and
  * so each message that is made from it, gets the mark. */
-#define GM_FAILURE_MARK "(made to fail: %s:%" PRIu64 ")"
+#define GM_FAILURE_MARK_START "(made to fail: "
+#define GM_FAILURE_MARK GM_FAILURE_MARK_START "%s:%" PRIu64 ")"
 void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use);
 
 /* Whether these two are lives of one device. If so, `error` gets the poison that ended the older.

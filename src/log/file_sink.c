@@ -20,7 +20,6 @@ typedef struct {
     uint32_t epoch;
     gm_log_file *file;
     size_t batch_bytes;
-    atomic_bool is_finished;
 
     gm_lock lock; /* guards the rest */
     gm_buffer buffer;
@@ -112,7 +111,6 @@ static void write_out(gm_sink *base) {
 static void destroy(gm_sink *base) {
     file_sink *sink = (file_sink *)base;
     forget_buffer(sink);
-    gm_file_sink_finish(base);
     gm_log_file_release(sink->file);
     free(sink->buffer.items);
     free(sink->shares.items);
@@ -158,11 +156,4 @@ bool gm_is_file_sink(const gm_sink *sink) {
 
 const char *gm_file_sink_path(const gm_sink *sink) {
     return ((const file_sink *)sink)->path;
-}
-
-void gm_file_sink_finish(gm_sink *base) {
-    file_sink *sink = (file_sink *)base;
-    if (!atomic_exchange(&sink->is_finished, true)) {
-        gm_log_file_finish(sink->file);
-    }
 }

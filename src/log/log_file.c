@@ -29,9 +29,8 @@ struct gm_log_file {
     bool is_stream;
     FILE *shared_with; /* stdout or stderr, if it is that */
 
-    LIST_ENTRY(gm_log_file) link; /* all_files_lock guards these three */
+    LIST_ENTRY(gm_log_file) link; /* all_files_lock guards these two */
     size_t users;
-    size_t unfinished_users;
 
     gm_lock lock; /* guards the contents, and the rest */
     bool has_header;
@@ -94,18 +93,12 @@ static gm_kind add_user(gm_log_file *file, const char *path, gm_log_format forma
                            path);
         }
     }
-    if (!file->is_stream && file->unfinished_users == 0) {
-        gm_lock_acquire(&file->lock);
-        int failure = ftruncate(file->descriptor, 0) == 0 ? 0 : errno;
-        gm_lock_release(&file->lock);
-        if (failure) {
-            return gm_fail_system(error, failure, "cannot create %s", path);
-        }
+    if (!file->is_stream && file->users == 0 && ftruncate(file->descriptor, 0) != 0) {
+        return gm_fail_system(error, errno, "cannot create %s", path);
     }
     if (file->users++ == 0) {
         LIST_INSERT_HEAD(&all_files, file, link);
     }
-    file->unfinished_users++;
     return GM_OK;
 }
 
@@ -144,16 +137,9 @@ gm_kind gm_log_file_open(const char *path, gm_log_format format, gm_log_file **o
     return kind;
 }
 
-void gm_log_file_finish(gm_log_file *file) {
-    pthread_mutex_lock(&all_files_lock);
-    assert(file->unfinished_users > 0);
-    file->unfinished_users--;
-    pthread_mutex_unlock(&all_files_lock);
-}
-
 void gm_log_file_release(gm_log_file *file) {
     pthread_mutex_lock(&all_files_lock);
-    assert(file->users > file->unfinished_users);
+    assert(file->users > 0);
     if (--file->users == 0) {
         LIST_REMOVE(file, link);
         /* Closing would leave the lock with a forked child's copy of the descriptor. */

@@ -17,19 +17,15 @@ typedef enum {
 
 typedef struct gm_log_file gm_log_file;
 
-/* Opens the file and adds a user. A regular file is truncated, unless it has a user that has not
- * finished. Fails if another process is writing the file, or if this process is writing it in
- * another format. */
+/* Opens the file and adds a user. A regular file is truncated, unless it has a user already.
+ * Fails if another process is writing the file, or this one is writing it in another format. */
 gm_kind gm_log_file_open(const char *path, gm_log_format format, gm_log_file **out,
                          gm_error *error);
 
 /* Whether the file at `path` has a user in this process. */
 bool gm_log_file_is_in_use(const char *path);
 
-/* Each user calls this once, to let a later open truncate the file. The user may still append. */
-void gm_log_file_finish(gm_log_file *file);
-
-/* Removes a user that has finished. */
+/* Removes a user. */
 void gm_log_file_release(gm_log_file *file);
 
 /* The number of bytes that a sink should buffer for one append. */

@@ -12,6 +12,8 @@
 /* This lock is taken before a sink's. */
 static pthread_mutex_t all_sinks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, gm_sink) all_sinks;
+static uint64_t printed_losses; /* it guards these two as well */
+static gm_error last_printed;
 
 void gm_sink_init(gm_sink *sink, const gm_sink_type *type) {
     *sink = (gm_sink){.type = type};
@@ -78,24 +80,43 @@ gm_kind gm_sink_take_unreported(gm_sink *sink, gm_error *error) {
     return take_losses(sink, true, error);
 }
 
-void gm_sink_print_unreported(gm_sink *sink) {
-    gm_error error;
-    if (gm_sink_take_unreported(sink, &error) == GM_OK) {
+/* The caller holds all_sinks_lock. */
+static void print_unreported(gm_sink *sink) {
+    uint64_t count = lock_losses(sink)->count;
+    gm_lock_release(&sink->losses_lock);
+    if (gm_sink_take_unreported(sink, &last_printed) == GM_OK) {
         return;
     }
-    char line[sizeof error.message + sizeof "gpumem: \n"];
-    size_t length = (size_t)snprintf(line, sizeof line, "gpumem: %s\n", gm_error_detail(&error));
-    /* A path or a callback's error must not send control codes to the terminal. C2 80 to C2 9F are
-     * control codes too. */
-    for (size_t i = 0, step; i < length - 1; i += step) {
-        const unsigned char *at = (const unsigned char *)line + i;
-        step = gm_text_character((gm_text){line + i, length - i});
-        if (step == 0 || at[0] < ' ' || at[0] == 0x7F || (at[0] == 0xC2 && at[1] < 0xA0)) {
-            line[i] = '?';
-            step = 1;
-        }
-    }
+    printed_losses += count;
+    char line[sizeof last_printed.message + sizeof "gpumem: \n"];
+    size_t length =
+        (size_t)snprintf(line, sizeof line, "gpumem: %s\n", gm_error_detail(&last_printed));
+    gm_text_disarm(line, length - 1);
     gm_write_all_without_signals(STDERR_FILENO, GM_CURRENT_OFFSET, line, length);
+}
+
+void gm_sink_print_unreported(gm_sink *sink) {
+    pthread_mutex_lock(&all_sinks_lock);
+    print_unreported(sink);
+    pthread_mutex_unlock(&all_sinks_lock);
+}
+
+uint64_t gm_sinks_count_unreported(gm_error *latest) {
+    pthread_mutex_lock(&all_sinks_lock);
+    uint64_t count = printed_losses;
+    *latest = last_printed;
+    for (gm_sink *sink = LIST_FIRST(&all_sinks); sink; sink = LIST_NEXT(sink, link)) {
+        gm_sink_write_out(sink);
+        const gm_sink_losses *losses = lock_losses(sink);
+        if (losses->is_unreported) {
+            count += losses->count;
+            *latest = losses->cause;
+            gm_error_append(latest, "; a %s sink lost records", sink->type->name);
+        }
+        gm_lock_release(&sink->losses_lock);
+    }
+    pthread_mutex_unlock(&all_sinks_lock);
+    return count;
 }
 
 void gm_sink_release(gm_sink *sink) {
@@ -103,8 +124,8 @@ void gm_sink_release(gm_sink *sink) {
         return;
     }
     gm_sink_write_out(sink);
-    gm_sink_print_unreported(sink);
     pthread_mutex_lock(&all_sinks_lock);
+    print_unreported(sink);
     LIST_REMOVE(sink, link);
     pthread_mutex_unlock(&all_sinks_lock);
     sink->type->destroy(sink);
@@ -119,7 +140,7 @@ __attribute__((destructor)) static void write_out_at_exit(void) {
     }
     for (gm_sink *sink = LIST_FIRST(&all_sinks); sink; sink = LIST_NEXT(sink, link)) {
         gm_sink_write_out(sink);
-        gm_sink_print_unreported(sink);
+        print_unreported(sink);
     }
     pthread_mutex_unlock(&all_sinks_lock);
 }

@@ -74,6 +74,10 @@ void gm_sink_mark_reported(gm_sink *sink);
 gm_kind gm_sink_take_unreported(gm_sink *sink, gm_error *error);
 void gm_sink_print_unreported(gm_sink *sink);
 
+/* Counts the records that the process's sinks have lost without any call reporting it, and gives
+ * the cause of one such loss. */
+uint64_t gm_sinks_count_unreported(gm_error *latest);
+
 /* null_sink.c */
 
 gm_kind gm_null_sink_create(gm_sink **out, gm_error *error);
@@ -101,6 +105,3 @@ gm_kind gm_memory_sink_snapshot(gm_sink *sink, gm_record **records, size_t *coun
 gm_kind gm_file_sink_create(const char *path, gm_log_format format, gm_sink **out, gm_error *error);
 bool gm_is_file_sink(const gm_sink *sink);
 const char *gm_file_sink_path(const gm_sink *sink);
-
-/* Lets a later sink replace the file. Resources that hold this one may go on writing to it. */
-void gm_file_sink_finish(gm_sink *sink);

@@ -1,5 +1,6 @@
 #include "memory/audit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,12 +12,14 @@
 struct gm_audit {
     gm_refcount refs;
     gm_findings findings;
+    uint64_t earlier_losses; /* of all sinks, as the run began */
+    char device_name[32];
 
     pthread_mutex_t lock; /* guards the rest */
     bool is_closed;
     bool has_own_device; /* as the first of `devices` */
     gm_map entries;
-    uint64_t counts[GM_AUDIT_ILLEGAL_ADDRESS + 1];
+    uint64_t counts[GM_AUDIT_LOST_RECORDS + 1];
     GM_ARRAY(gm_device *) devices; /* each with a reference */
     gm_map device_keys;
     size_t devices_kept; /* by the last search for those that the program has let go */
@@ -32,10 +35,13 @@ gm_audit *gm_audit_create(const char *library, gm_device *device) {
         gm_refcount_init(&audit->refs);
         gm_findings_init(&audit->findings);
         audit->findings.caps_each_kind = true;
+        audit->earlier_losses = gm_sinks_count_unreported(&(gm_error){0});
         pthread_mutex_init(&audit->lock, NULL);
     }
     if (audit && device) {
         audit->has_own_device = true;
+        snprintf(audit->device_name, sizeof audit->device_name, device->is_gpu ? "%s:%d" : "%s",
+                 gm_backend_name(device->backend), device->ordinal);
         gm_audit_add_device(audit, device);
     }
     return audit;
@@ -43,6 +49,14 @@ gm_audit *gm_audit_create(const char *library, gm_device *device) {
 
 const char *gm_audit_library(const gm_audit *audit) {
     return audit->library;
+}
+
+void gm_audit_set_device_name(gm_audit *audit, const char *name) {
+    snprintf(audit->device_name, sizeof audit->device_name, "%s", name);
+}
+
+const char *gm_audit_device_name(const gm_audit *audit) {
+    return audit->device_name;
 }
 
 void gm_audit_retain(gm_audit *audit) {
@@ -186,10 +200,7 @@ static void look_for_fault(gm_audit *audit, gm_device *device) {
     gm_observer_settle(device);
     const gm_error *fault = gm_faults_find_unseen(device);
     if (fault) {
-        bool is_address =
-            gm_observer_is_checking(device) && fault->driver_code == GM_CU_ILLEGAL_ADDRESS;
-        count_in(audit, is_address ? GM_AUDIT_ILLEGAL_ADDRESS : GM_AUDIT_FAULT, GM_TEXT(""),
-                 gm_text_of(fault->message), 0);
+        count_in(audit, GM_AUDIT_FAULT, GM_TEXT(""), gm_text_of(fault->message), 0);
     }
 }
 
@@ -272,7 +283,12 @@ void gm_audit_settle(gm_audit *audit) {
 }
 
 void gm_audit_look_for_faults(gm_audit *audit) {
+    gm_error loss;
+    bool has_loss = gm_sinks_count_unreported(&loss) > audit->earlier_losses;
     pthread_mutex_lock(&audit->lock);
+    if (has_loss) {
+        count_in(audit, GM_AUDIT_LOST_RECORDS, GM_TEXT(""), gm_text_of(loss.message), 0);
+    }
     for (size_t i = 0; i < audit->devices.count; i++) {
         look_for_fault(audit, audit->devices.items[i]);
     }

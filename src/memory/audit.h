@@ -16,7 +16,7 @@ typedef enum {
     GM_AUDIT_FAILED_THREAD,   /* from here on, `detail` is a message */
     GM_AUDIT_DROPPED_FAILURE, /* only the first message of each origin is kept */
     GM_AUDIT_FAULT,
-    GM_AUDIT_ILLEGAL_ADDRESS /* a fault that a simulator also has a finding for */
+    GM_AUDIT_LOST_RECORDS
 } gm_audit_subject;
 
 /* All that are alike in subject, origin and detail. */
@@ -45,6 +45,11 @@ bool gm_audit_has_device(gm_audit *audit, const gm_device *device);
 /* The run's own device, for the caller to release. NULL if there is none. */
 gm_device *gm_audit_own_device(gm_audit *audit);
 
+/* The name of a device like the run's, which serves a worker in its place. Set it before
+ * another thread has the audit. */
+void gm_audit_set_device_name(gm_audit *audit, const char *name);
+const char *gm_audit_device_name(const gm_audit *audit);
+
 /* For a block that has just been allocated. */
 void gm_audit_add_block(gm_audit *audit, gm_block *block, gm_text origin);
 void gm_audit_end_block(gm_block *block, bool is_leak);
@@ -62,7 +67,8 @@ uint64_t gm_audit_count(gm_audit *audit, gm_audit_subject subject);
 /* Runs the simulators' queued work, so that the findings are up to date. */
 void gm_audit_settle(gm_audit *audit);
 
-/* Waits for each device, and adds an entry for a fault that the program has not seen. */
+/* Waits for each device, and adds an entry for a fault that the program has not seen. It
+ * adds one too if sinks have lost records during the run, and nothing has reported that. */
 void gm_audit_look_for_faults(gm_audit *audit);
 
 /* They also count, as omitted, what the audit had no host memory for. */

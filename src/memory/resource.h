@@ -117,6 +117,9 @@ bool gm_resource_tracks_use(const gm_resource *resource);
 /* Whether the block was allocated from this resource or from one stacked on it. */
 bool gm_resource_served(const gm_resource *resource, const gm_block *block);
 
+/* Whether this resource, or one below it, writes records to the sink. */
+bool gm_resource_logs_to(const gm_resource *resource, const gm_sink *sink);
+
 /* Adds up what the stack's logging resources lost, after flushing their sinks. False if it has
  * none. `reason` is the last cause, or empty. */
 bool gm_resource_dropped_records(gm_resource *resource, uint64_t *count, gm_drop_reason *reason);

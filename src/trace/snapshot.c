@@ -18,6 +18,7 @@ typedef struct {
     bool knows_reserved_bytes;
     uint64_t early_reserved_bytes; /* by work from before the first event */
     uint64_t private_bytes;
+    bool misses_capture; /* the events do not show how the private pools came to be */
     const gm_snapshot_event *fatal_refusal; /* NULL if there is none */
 } reader;
 
@@ -223,7 +224,9 @@ static const char *why_incomplete(const reader *self) {
                     trace->recorded_peak_live_bytes <= early;
     bool is_glimpse = self->early_blocks.count > 0 && (is_short || data->recorded_events == 1);
     if (!is_far_below && !is_glimpse) {
-        return NULL;
+        /* A capture empties PyTorch's cache, after which the reserved bytes bound nothing. */
+        return self->misses_capture ? "the events do not show the capture of its CUDA graphs"
+                                    : NULL;
     }
     if (data->recorded_events == 1) {
         return "it has a single event, which is all that _record_memory_history(True) keeps";
@@ -247,6 +250,7 @@ static gm_kind build(reader *self, gm_error *error) {
     self->early_reserved_bytes = skips_allocs ? 0 : self->reserved_bytes;
     GM_TRY(gm_snapshot_find_private(trace, &self->data, &self->early_blocks, &self->private_bytes,
                                     error));
+    self->misses_capture = self->private_bytes > 0;
     GM_TRY(add_events(self, error));
     trace->incomplete = trace->incomplete ? trace->incomplete : why_incomplete(self);
     return check_reserved_bytes(self, skips_allocs, error);

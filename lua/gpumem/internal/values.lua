@@ -1,5 +1,8 @@
 -- Failures, and plain values as messages show them. For gpumem's own modules.
 
+-- In a tail call, this lets a scenario's runner see whether the failure is dropped.
+local fail = require("gpumem")._internal.audit.fail
+
 local values = {}
 
 ---@param kind gpumem.Kind
@@ -7,7 +10,7 @@ local values = {}
 ---@param ... any
 ---@return nil, string, gpumem.Kind
 function values.fail(kind, format, ...)
-  return nil, kind .. ": " .. format:format(...), kind
+  return fail(kind .. ": " .. format:format(...), kind)
 end
 
 ---A failure passed on, with the name of what it concerns after its kind.
@@ -63,7 +66,7 @@ function values.attempt(steps, ...)
   elseif getmetatable(result) ~= Failure then
     error(result, 0)
   end
-  return nil, result.message, result.kind
+  return fail(result.message, result.kind)
 end
 
 ---Lua's type, or for one of gpumem's handles its own, such as "storage".

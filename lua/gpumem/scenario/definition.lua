@@ -97,13 +97,14 @@ end
 function definition.call(code, ...)
   local errors = {}
   local finished, result, why = xpcall(code, function(failure)
-    errors[#errors + 1] = debug.traceback(describe(failure), 2)
+    errors[#errors + 1] = debug.traceback(internal.audit.add_mark(describe(failure)), 2)
       :gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/definition%.lua.*$", "")
     return errors[#errors]
   end, ...)
   if finished then
     errors[1] = not result and why ~= nil and describe(why)
       or result == false and "the scenario returned false" or nil
+    errors[1] = errors[1] and internal.audit.add_mark(errors[1], code)
     return result, errors
   end
   -- No handler runs when the host is out of memory.

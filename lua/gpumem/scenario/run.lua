@@ -45,7 +45,6 @@ Run.__index = Run
 ---@field tell gpumem.scenario.Listener
 ---@field phases integer How many have begun.
 ---@field refusal? string
----@field watched gpumem.Resource[] Handles that the scenario cannot close.
 
 ---Kept apart, so that a run has no fields but the documented ones.
 ---@type table<gpumem.Run, gpumem.scenario.Progress>
@@ -124,19 +123,6 @@ function Run:refuse(message, ...)
   error(message, 0)
 end
 
----Whether the resource's blocks reach the run's sink already.
----@param state gpumem.scenario.Progress
----@param resource gpumem.Resource
----@return boolean
-local function is_recorded(state, resource)
-  for _, earlier in ipairs(state.watched) do
-    if internal.stands_on(resource, earlier) then
-      return true
-    end
-  end
-  return false
-end
-
 ---Has a report chart the resource.
 ---@param resource gpumem.Resource?
 ---@param why? string A failed constructor's message, which is then raised.
@@ -150,11 +136,10 @@ function Run:watch(resource, why, ...)
   misuse.no_more(1, why, ...)
   ---@cast resource gpumem.Resource
   internal.pause_pacer(true)
-  local is_charted = state.sink and not is_recorded(state, resource)
+  local is_charted = state.sink and not internal.logs_to(resource, state.sink)
   local nowhere <close> = assert(gpumem.sink.null())
   local logged = assert(gpumem.resource.logging(resource, is_charted and state.sink or nowhere))
   internal.pause_pacer(false)
-  table.insert(state.watched, internal.duplicate(logged))
   return logged
 end
 
@@ -194,19 +179,15 @@ return function(order, device, sink, tell)
 
   local own <close> = internal.duplicate(device)
   local run = setmetatable({ device = own, seed = order.seed, params = scenario.params }, Run)
-  local state = {
-    account = account, device = device, sink = sink, tell = tell, phases = 0, watched = {},
-  }
+  local state = { account = account, device = device, sink = sink, tell = tell, phases = 0 }
   progress_of[run] = state
   internal.collect()
   account.errors = select(2, definition.call(scenario.run, run))
-  if state.refusal then
+  local ending = account.errors[1]
+  if state.refusal and (not ending or ending:sub(1, #state.refusal) == state.refusal) then
     return values.fail("InvalidArgument", "%s", state.refusal)
   end
   end_phase(state)
-  for _, resource in ipairs(state.watched) do
-    resource:close()
-  end
   account.problems = clean_up(device, order.mark)
   return account
 end

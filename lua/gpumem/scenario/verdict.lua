@@ -10,14 +10,14 @@ local SHOWN = 10
 -- In the order in which they are listed. Each takes an entry's origin and its detail.
 local ENTRY_WORDING = {
   { "fault", "%s%s; the scenario never saw this fault" },
-  { "illegal address", "%s%s; the scenario never saw this fault" },
+  { "lost records", "%s%s, and the scenario never asked" },
   { "dropped failure", "%s: a call failed, and its result was dropped: %s" },
   { "failed thread", "%s: nobody joined the thread that was started here, and it failed: %s" },
   { "running thread", "%s: the thread that was started here did not end; join or close it%s" },
 }
 
-local UNRELATED = "That error lacks the message of the call that was made to fail. Check each "
-  .. "result, and stop with its message, as assert does."
+local UNRELATED = "The scenario went on after the call that was made to fail, and that error came "
+  .. "later. Check each result, and pass a failure's message on."
 
 ---@class gpumem.scenario.Verdict
 ---@field problems string[] Empty if it passed.
@@ -73,15 +73,13 @@ local function judge_findings(verdict, findings, counts, expected)
 end
 
 ---@param problems string[]
----@param expected table<string, boolean>
 ---@param is_excused fun(text: string): boolean
-local function judge_entries(problems, expected, is_excused)
+local function judge_entries(problems, is_excused)
   local entries = audit.entries()
   for _, wording in ipairs(ENTRY_WORDING) do
     local subject, lines = wording[1], {}
     for _, entry in ipairs(entries) do
-      if entry.subject == subject and not is_excused(entry.detail)
-        and not (subject == "illegal address" and expected.OutOfBounds) then
+      if entry.subject == subject and not is_excused(entry.detail) then
         table.insert(lines, wording[2]:format(entry.origin, entry.detail))
       end
     end
@@ -114,7 +112,7 @@ return function(account, mark)
   end
   local findings, counts = findings_of(account)
   judge_findings(verdict, findings, counts, account.expected)
-  judge_entries(problems, account.expected, is_excused)
+  judge_entries(problems, is_excused)
   table.move(account.problems, 1, #account.problems, #problems + 1, problems)
   for _, kind in ipairs(values.sorted_keys(account.expected)) do
     if counts[kind] == 0 and #account.errors == 0 and not mark then

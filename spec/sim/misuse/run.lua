@@ -171,7 +171,8 @@ end
 -- gpumem.golden are data, which may hold more than it reads.
 local function check_strictness(name, fn)
   local kind = name:match("(.*):")
-  if name:find("__") or name:find("_internal") or kind == "staged_file" or kind == "safetensors" then
+  if name:find("__") or name:find("_internal") or kind == "staged_file"
+    or kind == "safetensors" then
     return
   end
   local arguments = good_arguments(name, worlds.new())
@@ -180,7 +181,8 @@ local function check_strictness(name, fn)
   arguments[extra] = "extra"
   local _, message = pcall(fn, table.unpack(arguments, 1, extra))
   message = tostring(message)
-  if not (VARIADIC[name] or message:find("too many arguments") or message:find("unexpected arg")) then
+  local is_refused = message:find("too many arguments") or message:find("unexpected argument")
+  if not is_refused and not VARIADIC[name] then
     print(("%s takes an extra argument: %s"):format(name, message))
   end
   for position = 1, name:find("^golden") and 0 or count do

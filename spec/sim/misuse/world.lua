@@ -60,7 +60,7 @@ local makers = {
   -- Objects of the Lua modules.
   config = function() return prune.config() end,
   schedule = function() return prune.schedule.cubic { end_step = 4, final_sparsity = 0.5 } end,
-  pruner = function(world)
+  pruner = function()
     return prune.pruner(on_cpu, { layer = matrix { executor = on_cpu } }, {})
   end,
   tensor_file = function(world)

@@ -10,7 +10,11 @@ local function check(storage, expected)
 end
 
 -- A refused flush fails its outputs for good, so the steps that are tried again are long ones.
-return { device = function() return gpumem._internal.test_device "cpu" end, run = function(try, device)
+local function new_cpu()
+  return gpumem._internal.test_device "cpu"
+end
+
+return { device = new_cpu, run = function(try, device)
   local one <close> = try(gpumem.executor, device)
   local two <close> = try(gpumem.executor, device, { resource = one.resource })
   try(function()

@@ -15,4 +15,8 @@ local function run(try, device)
   assert(try(host.releases, receipt) == 1)
 end
 
-return { device = function() return gpumem._internal.test_device "cpu" end, run = run }
+local function new_cpu()
+  return gpumem._internal.test_device "cpu"
+end
+
+return { device = new_cpu, run = run }

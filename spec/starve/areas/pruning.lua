@@ -34,4 +34,8 @@ end
 
 local internal = gpumem._internal
 
-return { set_up = internal.prune.openblas, device = function() return internal.test_device "cpu" end, run = run }
+local function new_cpu()
+  return internal.test_device "cpu"
+end
+
+return { set_up = internal.prune.openblas, device = new_cpu, run = run }

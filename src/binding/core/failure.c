@@ -2,11 +2,16 @@
  * the script has seen it, and a call that was refused is a bug if nobody looks.
  *
  * Lua does not tell a C function whether its results are wanted. But results overwrite the function
- * in its caller's frame. So a hook looks at that slot before the caller's next instruction: if the
- * function is still there, the call was a statement and its results are gone. In any doubt, as
- * under pcall or in a tail call, they count as taken. */
-#include <lauxlib.h>
+ * in its caller's frame. So a hook looks at that slot before the script's next instruction: if the
+ * function is still there, the call was a statement and its results are gone. That instruction may
+ * be a few frames further out, past tail calls and C functions such as pcall. In any doubt, the
+ * results count as taken. */
+#include <string.h>
 
+#include <lauxlib.h>
+#include <stdio.h>
+
+#include "base/size.h"
 #include "binding/core/failure.h"
 #include "binding/core/origin.h"
 #include "binding/core/values.h"
@@ -20,13 +25,29 @@ static const void *function_of(lua_State *L, lua_Debug *frame) {
 }
 
 static bool was_dropped(lua_State *L, lua_Debug *frame, const gm_lua_last_failure *last) {
-    if (last->thread != L || function_of(L, frame) != last->caller ||
-        lua_getlocal(L, frame, last->slot) == NULL) {
+    const void *function = function_of(L, frame);
+    const gm_lua_receiver *receiver = last->receivers;
+    const gm_lua_receiver *end = receiver + last->receiver_count;
+    while (receiver < end && receiver->function != function) {
+        receiver++;
+    }
+    if (last->thread != L || receiver == end || !lua_getlocal(L, frame, receiver->slot)) {
         return false;
     }
-    bool is_still_there = lua_topointer(L, -1) == last->callee;
+    bool is_still_there = lua_topointer(L, -1) == receiver->callee;
     lua_pop(L, 1);
     return is_still_there;
+}
+
+/* The other kinds can befall a correct program, which may go on without looking. */
+static bool is_a_bug(gm_kind kind) {
+    return kind == GM_STREAM_MISUSE || kind == GM_INVALID_ARGUMENT ||
+           kind == GM_FAILED_PRECONDITION || kind == GM_COMPILE || kind == GM_SCRIPT ||
+           kind == GM_CRASHED || kind == GM_POISONED;
+}
+
+static const char *mark_in(const gm_error *error) {
+    return strstr(error->message, GM_FAILURE_MARK_START);
 }
 
 static void on_next_instruction(lua_State *L, lua_Debug *frame) {
@@ -37,10 +58,14 @@ static void on_next_instruction(lua_State *L, lua_Debug *frame) {
     }
     lua_sethook(L, last->hook, last->hook_mask, last->hook_count);
     if (!was_dropped(L, frame, last)) {
-        /* The script has it. */
+        const char *mark = mark_in(&last->error);
+        gm_lua_injected *injected = &state->injected;
+        injected->receiver = mark ? function_of(L, frame) : NULL;
+        snprintf(injected->mark, sizeof injected->mark, "%.*s",
+                 mark ? (int)strcspn(mark, ")") + 1 : 0, mark ? mark : "");
     } else if (last->error.fault != 0) {
         gm_faults_count_sighting(last->error.fault, -1);
-    } else if (state->audit) {
+    } else if (state->audit && is_a_bug(last->error.kind)) {
         gm_audit_leave(gm_audit_add(state->audit, GM_AUDIT_DROPPED_FAILURE,
                                     gm_text_of(last->origin.text), gm_text_of(last->error.message),
                                     0));
@@ -52,20 +77,48 @@ static void on_next_instruction(lua_State *L, lua_Debug *frame) {
     }
 }
 
-static void see_if_dropped(lua_State *L, gm_lua_state *state, const gm_error *error) {
-    lua_Debug own;
-    lua_Debug caller;
-    if (gm_lua_is_in_finalizer(L) || !lua_getstack(L, 0, &own) || !lua_getstack(L, 1, &caller) ||
-        !lua_getinfo(L, "S", &caller) || caller.what[0] == 'C') {
-        return;
-    }
-    gm_lua_last_failure *last = &state->last_failure;
-    last->thread = L;
-    last->caller = function_of(L, &caller);
-    last->callee = function_of(L, &own);
-    for (last->slot = 1; lua_getlocal(L, &caller, last->slot); last->slot++) {
+/* A callee lies just past its caller's locals and temporaries. A variadic one is a copy, and its
+ * results go to the original, which is among the temporaries. */
+static int slot_of(lua_State *L, lua_Debug *caller, const void *callee, bool is_variadic) {
+    int slot = 1;
+    int original = 0;
+    int matches = 0;
+    for (const char *name; (name = lua_getlocal(L, caller, slot)); slot++) {
+        if (name[0] == '(' && lua_topointer(L, -1) == callee) {
+            original = slot;
+            matches++;
+        }
         lua_pop(L, 1);
     }
+    return !is_variadic ? slot : matches == 1 ? original : 0;
+}
+
+static void find_receivers(lua_State *L, gm_lua_last_failure *last) {
+    last->receiver_count = 0;
+    const void *callee = NULL;
+    bool is_variadic = false;
+    lua_Debug frame;
+    for (int level = 0;
+         last->receiver_count < GM_COUNT(last->receivers) && lua_getstack(L, level, &frame);
+         level++) {
+        const void *function = function_of(L, &frame);
+        bool is_lua = lua_getinfo(L, "Su", &frame) && frame.what[0] != 'C';
+        if (is_lua) {
+            last->receivers[last->receiver_count++] =
+                (gm_lua_receiver){function, callee, slot_of(L, &frame, callee, is_variadic)};
+        }
+        callee = function;
+        is_variadic = is_lua && frame.isvararg;
+    }
+}
+
+static void see_if_dropped(lua_State *L, gm_lua_state *state, const gm_error *error) {
+    gm_lua_last_failure *last = &state->last_failure;
+    if (gm_lua_is_in_finalizer(L)) {
+        return;
+    }
+    last->thread = L;
+    find_receivers(L, last);
     last->is_in_callback = state->delivering;
     last->origin = state->audit ? gm_lua_audit_origin(L, state->audit) : (gm_lua_origin){""};
     last->error = *error;
@@ -75,13 +128,6 @@ static void see_if_dropped(lua_State *L, gm_lua_state *state, const gm_error *er
         last->hook_count = lua_gethookcount(L);
         lua_sethook(L, on_next_instruction, LUA_MASKCOUNT, 1);
     }
-}
-
-/* The other kinds can befall a correct program, which may go on without looking. */
-static bool is_a_bug(gm_kind kind) {
-    return kind == GM_STREAM_MISUSE || kind == GM_INVALID_ARGUMENT ||
-           kind == GM_FAILED_PRECONDITION || kind == GM_COMPILE || kind == GM_SCRIPT ||
-           kind == GM_CRASHED || kind == GM_POISONED;
 }
 
 static void add_finding(lua_State *L, gm_audit *audit, const gm_error *error) {
@@ -103,19 +149,44 @@ void gm_lua_note_failure(lua_State *L, const gm_error *error) {
     } else if (error->fault != 0) {
         gm_faults_count_sighting(error->fault, 1);
         see_if_dropped(L, state, error);
-    } else if (state->audit && is_a_bug(error->kind)) {
+    } else if (state->audit && (is_a_bug(error->kind) || mark_in(error))) {
         see_if_dropped(L, state, error);
     }
 }
 
 void gm_lua_note_failure_on_top(lua_State *L) {
-    gm_error error = {0};
+    gm_error error = {.is_finding = true}; /* if it is of such a kind, it was noted at its source */
     gm_text name = gm_lua_text(L, -1);
     while (error.kind + 1 < GM_KIND_COUNT && !gm_text_equals(name, gm_kind_name(error.kind))) {
         error.kind++;
     }
     gm_error_append(&error, "%s", lua_tostring(L, -2));
     gm_lua_note_failure(L, &error);
+}
+
+void gm_lua_forget_injected(gm_lua_state *state, const char *function) {
+    static const char *const harmless[] = {"close",      "__close", "__tostring", "free",
+                                           "deallocate", "notify",  "add_mark"};
+    for (size_t i = 0; i < GM_COUNT(harmless); i++) {
+        if (strcmp(function, harmless[i]) == 0) {
+            return;
+        }
+    }
+    state->injected.receiver = NULL;
+}
+
+void gm_lua_add_mark(lua_State *L, int level, const void *function) {
+    lua_Debug frame;
+    for (; function == NULL && lua_getstack(L, level, &frame); level++) {
+        bool is_lua = lua_getinfo(L, "S", &frame) && frame.what[0] != 'C';
+        function = is_lua ? function_of(L, &frame) : NULL;
+    }
+    const gm_lua_state *state = gm_lua_find_state(L);
+    if (state && function && function == state->injected.receiver &&
+        !strstr(lua_tostring(L, -1), state->injected.mark)) {
+        lua_pushfstring(L, " %s", state->injected.mark);
+        lua_concat(L, 2);
+    }
 }
 
 int gm_lua_failure(lua_State *L, const gm_error *error) {

@@ -11,7 +11,10 @@ enum {
     FRAMES_IN_A_PLACE = 3
 };
 
-#define HEAP_FOR_A_REQUEST (64 * GM_KIB) /* what a request may cost in futile collecting */
+/* Futile collecting, in bytes of Lua's heap: how much may be done at once, and what each request
+ * adds to that. */
+#define FUTILE_ALLOWANCE (256 * GM_MIB)
+#define FUTILE_FOR_A_REQUEST GM_KIB
 
 /* The heap is rounded down to a power of two, which a few bytes more or less do not change. */
 static void collect(lua_State *L, gm_lua_garbage *garbage) {
@@ -48,27 +51,19 @@ void gm_lua_collect_if_due(lua_State *L, gm_lua_garbage *garbage, uint64_t card_
     garbage->last_collection = garbage->requests;
 }
 
-static gm_lua_refusals *refusals_here(lua_State *L, gm_lua_garbage *garbage) {
+/* Places that share a counter only use up their free collections sooner. */
+static uint8_t *futile_collections_here(lua_State *L, gm_lua_garbage *garbage) {
     uint64_t place = 0;
     lua_Debug frame;
     for (int level = 1; level <= FRAMES_IN_A_PLACE && lua_getstack(L, level, &frame); level++) {
         lua_getinfo(L, "Sl", &frame);
         place = gm_hash(gm_text_of(frame.short_src), place + (uint64_t)frame.currentline);
     }
-    gm_lua_refusals *stalest = garbage->refusals;
-    for (size_t i = 0; i < GM_COUNT(garbage->refusals); i++) {
-        gm_lua_refusals *known = &garbage->refusals[i];
-        if (known->place == place) {
-            return known;
-        }
-        stalest = known->next_request < stalest->next_request ? known : stalest;
-    }
-    *stalest = (gm_lua_refusals){.place = place};
-    return stalest;
+    return &garbage->futile_collections[place % GM_COUNT(garbage->futile_collections)];
 }
 
 void gm_lua_count_cure(lua_State *L) {
-    refusals_here(L, &gm_lua_state_of(L)->garbage)->futile_collections = 0;
+    *futile_collections_here(L, &gm_lua_state_of(L)->garbage) = 0;
 }
 
 /* A count that moves when a collector releases memory that could cure this failure: any on the
@@ -87,9 +82,10 @@ bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, uint64_t byte
         return false;
     }
     gm_lua_garbage *garbage = &gm_lua_state_of(L)->garbage;
-    gm_lua_refusals *here = refusals_here(L, garbage);
-    if (here->futile_collections >= FREE_FUTILE_COLLECTIONS &&
-        garbage->requests < here->next_request) {
+    uint8_t *futile = futile_collections_here(L, garbage);
+    uint64_t earned = garbage->requests * FUTILE_FOR_A_REQUEST;
+    bool is_free = *futile < FREE_FUTILE_COLLECTIONS;
+    if (!is_free && garbage->futile_bytes > earned + FUTILE_ALLOWANCE) {
         return false;
     }
     /* A finalizer may close the caller's handle. A collection does not raise. */
@@ -98,7 +94,9 @@ bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, uint64_t byte
     collect(L, garbage);
     bool helped = collections(resource, failure) != before;
     gm_resource_release(resource);
-    here->futile_collections = helped ? 0 : here->futile_collections + 1;
-    here->next_request = garbage->requests + garbage->heap_bytes / HEAP_FOR_A_REQUEST;
+    *futile = helped ? 0 : (uint8_t)(*futile + is_free);
+    if (!helped && !is_free) {
+        garbage->futile_bytes = gm_max(garbage->futile_bytes, earned) + garbage->heap_bytes;
+    }
     return helped;
 }

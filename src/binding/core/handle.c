@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/process.h"
+#include "binding/core/failure.h"
 #include "binding/core/handle.h"
 #include "binding/core/parts.h"
 #include "binding/core/values.h"
@@ -46,6 +47,9 @@ static int call_entry(lua_State *L) {
     const gm_lua_function *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
     if (lua_gettop(L) > entry->most_arguments) {
         refuse_extra_arguments(L, entry->most_arguments);
+    }
+    if (state->injected.receiver) {
+        gm_lua_forget_injected(state, entry->name);
     }
     int results = entry->func(L);
     if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {
@@ -190,6 +194,7 @@ static int describe_handle(lua_State *L) {
     if (handle->object && type->describe) {
         type->describe(handle, text, sizeof text);
     }
+    gm_text_disarm(text, strlen(text));
     lua_pushfstring(L, "%s: %s", type->name, text);
     return 1;
 }

@@ -48,13 +48,6 @@ typedef struct {
     const void *blocks[GM_LUA_KEEPER_SLOTS]; /* only compared; they may be gone */
 } gm_lua_keepers;
 
-/* A place in the script where collecting has not cured refusals. */
-typedef struct {
-    uint64_t place;
-    uint64_t futile_collections; /* in a row */
-    uint64_t next_request;       /* before this one, a refusal there does not collect */
-} gm_lua_refusals;
-
 /* garbage.c keeps this. It starts as zeros. */
 typedef struct {
     uint64_t live_bytes;      /* of its blocks and storage */
@@ -67,7 +60,10 @@ typedef struct {
     uint64_t heap_bytes;      /* Lua's own, after the last collection */
     uint64_t last_collection; /* as a count of requests */
     uint64_t patience;        /* requests between collections, below the settled level */
-    gm_lua_refusals refusals[16];
+
+    /* Collections after refusals that did not cure them. */
+    uint64_t futile_bytes;           /* their cost so far, against what requests have earned */
+    uint8_t futile_collections[512]; /* in a row, by a hash of the place in the script */
 } gm_lua_garbage;
 
 /* A place in a script, as in "test.lua:12". */
@@ -75,12 +71,18 @@ typedef struct {
     char text[LUA_IDSIZE + sizeof ":2147483647"];
 } gm_lua_origin;
 
+/* A Lua function that may be the one to receive a failure. The pointers are only compared. */
+typedef struct {
+    const void *function;
+    const void *callee;
+    int slot; /* where it has the callee, or 0 if that is not known */
+} gm_lua_receiver;
+
 /* From a failed call's return until the script's next instruction. failure.c explains it. */
 typedef struct {
-    const lua_State *thread; /* NULL if there is none. These three are only compared. */
-    const void *caller;
-    const void *callee;
-    int slot;
+    const lua_State *thread; /* NULL if there is none */
+    gm_lua_receiver receivers[4];
+    size_t receiver_count;
     bool is_in_callback;
     lua_Hook hook; /* the one that ours stands in for */
     int hook_mask;
@@ -88,6 +90,12 @@ typedef struct {
     gm_lua_origin origin;
     gm_error error;
 } gm_lua_last_failure;
+
+/* An injected failure, for as long as it is the last thing that gpumem has told the script. */
+typedef struct {
+    const void *receiver; /* the Lua function that got it, or NULL; only compared */
+    char mark[96];
+} gm_lua_injected;
 
 typedef struct gm_lua_state {
     struct {
@@ -107,6 +115,7 @@ typedef struct gm_lua_state {
     bool closed;
     gm_lua_garbage garbage;
     gm_lua_last_failure last_failure;
+    gm_lua_injected injected;
 } gm_lua_state;
 
 static inline gm_lua_state *gm_lua_state_of(lua_State *L) {

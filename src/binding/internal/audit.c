@@ -78,6 +78,26 @@ static int mark_failure(lua_State *L) {
     return 1;
 }
 
+/* (message, [function]): see gm_lua_add_mark. Without the function, an error handler is calling. */
+static int add_mark(lua_State *L) {
+    luaL_checkstring(L, 1);
+    lua_pushvalue(L, 1);
+    gm_lua_add_mark(L, 2, lua_isfunction(L, 2) ? lua_topointer(L, 2) : NULL);
+    return 1;
+}
+
+/* (message, kind): gives nil and those two, as a failure of a Lua module that must not be dropped.
+ */
+static int fail(lua_State *L) {
+    lua_settop(L, 2);
+    lua_pushnil(L);
+    lua_insert(L, 1);
+    if (lua_type(L, 2) == LUA_TSTRING && lua_type(L, 3) == LUA_TSTRING) {
+        gm_lua_note_failure_on_top(L);
+    }
+    return 3;
+}
+
 /* Runs the simulators' queued work. Gives how many findings are listed, and an order_counter that
  * lies between those of the records so far and of all later ones. */
 static int end_phase(lua_State *L) {
@@ -187,7 +207,7 @@ static int entries(lua_State *L) {
         [GM_AUDIT_FAILED_THREAD] = "failed thread",
         [GM_AUDIT_DROPPED_FAILURE] = "dropped failure",
         [GM_AUDIT_FAULT] = "fault",
-        [GM_AUDIT_ILLEGAL_ADDRESS] = "illegal address",
+        [GM_AUDIT_LOST_RECORDS] = "lost records",
     };
     gm_handle *copy = gm_lua_own(L);
     size_t count;
@@ -219,7 +239,8 @@ void gm_lua_open_audit(lua_State *L) {
         {"vacate", vacate, GM_LUA_ANY},       {"unseen_fault", unseen_fault, GM_LUA_ANY},
         {"end_phase", end_phase, GM_LUA_ANY}, {"begin_judging", begin_judging, GM_LUA_ANY},
         {"in_use", in_use, GM_LUA_ANY},       {"findings", findings, GM_LUA_ANY},
-        {"entries", entries, GM_LUA_ANY},     {0},
+        {"entries", entries, GM_LUA_ANY},     {"add_mark", add_mark, GM_LUA_ANY},
+        {"fail", fail, GM_LUA_ANY},           {0},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "audit", functions);

@@ -31,14 +31,10 @@ static int read_clock(lua_State *L) {
     return 1;
 }
 
-/* Whether the first resource is the second, or is stacked on it. */
-static int stands_on(lua_State *L) {
-    const gm_resource *layer = gm_lua_object(L, 1, GM_LUA_RESOURCE);
-    const gm_resource *base = gm_lua_object(L, 2, GM_LUA_RESOURCE);
-    while (layer && layer != base) {
-        layer = gm_resource_inner(layer);
-    }
-    lua_pushboolean(L, layer != NULL);
+/* (resource, sink) */
+static int logs_to(lua_State *L) {
+    lua_pushboolean(L, gm_resource_logs_to(gm_lua_object(L, 1, GM_LUA_RESOURCE),
+                                           gm_lua_object(L, 2, GM_LUA_SINK)));
     return 1;
 }
 
@@ -69,7 +65,7 @@ void gm_lua_open_utilities(lua_State *L) {
         {"parse_size", parse_size, GM_LUA_ANY},
         {"format_size", format_size, GM_LUA_ANY},
         {"clock", read_clock, GM_LUA_ANY},
-        {"stands_on", stands_on, GM_LUA_ANY},
+        {"logs_to", logs_to, GM_LUA_ANY},
         {"stderr_is_terminal", stderr_is_terminal, GM_LUA_ANY},
         {"divert_stdout", divert_stdout, GM_LUA_ANY},
         {0},

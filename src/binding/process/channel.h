@@ -1,5 +1,5 @@
 /* Messages between a worker and its parent, over a stream socket. Each is a parcel of plain values,
- * or bare bytes. A call is CODE, PATHS and ARGUMENTS; its answer is any number of NOTICEs and
+ * or bare bytes. A call is CODE, RUN, PATHS and ARGUMENTS; its answer is any number of NOTICEs and
  * FINDINGs, then RESULTS or FAILURE, then READY or POISONED. A channel borrows its socket, and has
  * no lock. */
 #pragma once
@@ -8,7 +8,8 @@
 
 typedef enum {
     GM_MESSAGE_NONE, /* the other side has gone, or makes no sense */
-    GM_MESSAGE_CODE, /* its count is 1 if a scenario is calling, and wants the findings */
+    GM_MESSAGE_CODE,
+    GM_MESSAGE_RUN, /* the name of a scenario's device, with its NUL; or nothing outside a run */
     GM_MESSAGE_PATHS,
     GM_MESSAGE_ARGUMENTS,
     GM_MESSAGE_NOTICE,

@@ -131,7 +131,9 @@ static int start_state(lua_State *L) {
 static int add_traceback(lua_State *L) {
     static const char heading[] = "\nstack traceback:";
     static const char ours[] = "\n\t[C]: in ?\n\t[C]: in ?";
-    luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+    luaL_tolstring(L, 1, NULL);
+    gm_lua_add_mark(L, 1, NULL);
+    luaL_traceback(L, L, lua_tostring(L, -1), 1);
     const char *text = lua_tostring(L, -1);
     const char *end = text + strlen(text);
     for (const char *found = strstr(text, ours); found; found = strstr(found + 1, ours)) {

@@ -118,8 +118,10 @@ static gm_kind explain_silence(gm_worker *worker, gm_error *error) {
 
 static bool send_job(gm_worker *worker) {
     gm_job *job = &worker->job;
-    gm_parcel code = {.bytes = job->code, .count = job->audit != NULL};
-    return gm_channel_send(&worker->channel, GM_MESSAGE_CODE, &code) &&
+    char *name = job->audit ? (char *)gm_audit_device_name(job->audit) : NULL;
+    gm_parcel run = {.bytes = {name, name ? strlen(name) + 1 : 0, 0}};
+    return gm_channel_send(&worker->channel, GM_MESSAGE_CODE, &(gm_parcel){.bytes = job->code}) &&
+           gm_channel_send(&worker->channel, GM_MESSAGE_RUN, &run) &&
            gm_channel_send(&worker->channel, GM_MESSAGE_PATHS, &job->paths) &&
            gm_channel_send(&worker->channel, GM_MESSAGE_ARGUMENTS, &job->arguments);
 }

@@ -70,14 +70,27 @@ static bool start_watching(void) {
     return gm_thread_start_without_signals(watch_parent, has_descriptor ? &parent : NULL) == 0;
 }
 
+/* A call from a scenario gets an audit, whose findings go back with the answer. */
+static bool receive_run(gm_job *job) {
+    gm_parcel run = {0};
+    bool received = gm_channel_receive(&parent, &run) == GM_MESSAGE_RUN;
+    if (received && run.bytes.count > 0) {
+        job->audit = gm_audit_create("", NULL);
+        received = job->audit != NULL;
+    }
+    if (job->audit) {
+        gm_audit_set_device_name(job->audit, run.bytes.items);
+    }
+    gm_parcel_clear(&run);
+    return received;
+}
+
 static bool receive_job(gm_job *job) {
     gm_parcel code = {0};
     bool has_code = gm_channel_receive(&parent, &code) == GM_MESSAGE_CODE;
     job->code = code.bytes;
-    if (has_code && code.count > 0 && (job->audit = gm_audit_create("", NULL)) == NULL) {
-        return false;
-    }
-    return has_code && gm_channel_receive(&parent, &job->paths) == GM_MESSAGE_PATHS &&
+    return has_code && receive_run(job) &&
+           gm_channel_receive(&parent, &job->paths) == GM_MESSAGE_PATHS &&
            gm_channel_receive(&parent, &job->arguments) == GM_MESSAGE_ARGUMENTS;
 }
 

@@ -112,3 +112,12 @@ gm_kind gm_logging_create(gm_resource *inner, gm_sink *sink, gm_resource **out, 
     *out = &self->base;
     return GM_OK;
 }
+
+bool gm_resource_logs_to(const gm_resource *resource, const gm_sink *sink) {
+    for (const gm_resource *layer = resource; layer; layer = layer->inner) {
+        if (layer->type == &logging_type && ((const logging_resource *)layer)->sink == sink) {
+            return true;
+        }
+    }
+    return false;
+}
