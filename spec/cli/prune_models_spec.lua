@@ -37,7 +37,7 @@ describe("gpumem prune", function()
 
   it("finds heads and routers by the sizes in config.json", function()
     local input = one_file {
-      tensor("a.weight", { 4, 4 }), tensor("b.weight", { 2, 4 }), tensor("c.weight", { 3, 4 }),
+      tensor("a.weight", { 6, 4 }), tensor("b.weight", { 2, 4 }), tensor("c.weight", { 3, 4 }),
       tensor("d.weight", { 5, 4 }),
     }
     beside(input, "config.json", [[{ "id2label": { "0": "no", "1": "yes" }, "limit": Infinity,
@@ -60,6 +60,7 @@ describe("gpumem prune", function()
       { packed("a.weight", "F8_E4M3") }, { packed("a.weight", "I8") }, { packed("a.W_q", "U8") },
       { packed("a.qweight", "I32") }, { packed("a.weight._data._data", "U8") },
       { packed("experts.down_proj_blocks", "U8") }, { packed("a.codes", "I8") },
+      { packed("mlp.w1", "I8"), tensor("mlp.w1_s", { 2 }) }, { packed("mlp.w1", "I8") },
       { packed("a.B", "I32"), tensor("a.scales", { 2 }) },
       { tensor("a.weight", { 4, 1 }), tensor("a.weight.absmax", { 1 }) },
     } do
@@ -76,9 +77,25 @@ describe("gpumem prune", function()
     end
   end)
 
+  it("reads any value of a quantization key in config.json, unless it switches that off", function()
+    local input = one_file { tensor(LAYER, { 4, 4 }), packed("attn.position_index", "I32") }
+    for _, text in ipairs { '"quantization": "int8"', '"quantization": 4', '"quantized": true' } do
+      beside(input, "config.json", "{" .. text .. "}")
+      assert_refused("the model is quantized", input)
+    end
+    for _, value in ipairs { "null", "false", "{}", '"none"', '""' } do
+      beside(input, "config.json", '{ "quantization": ' .. value .. ', "a": 1 }')
+      assert.equal(1, #pruned(input).tensors)
+    end
+  end)
+
   describe("under 2:4", function()
     local NAME, BY_ROWS, BY_COLUMNS = "h.0.attn.c_proj.weight", ("0011"):rep(4), "0000000011111111"
     local SQUARE = tensor(NAME, { 4, 4 }, rising)
+
+    local function layout_of(...)
+      return pruned(...).tensors[1].layout
+    end
 
     local function mask_of(input, ...)
       return mask(tensor_files.read(select(2, pruned(input, "--pattern", "2:4", ...)))[NAME])
@@ -103,6 +120,25 @@ describe("gpumem prune", function()
         beside(input, "config.json", '{ "model_type": "novel", "n_embd": 4 }')
         assert.equal(expected, mask_of(input))
       end
+    end)
+
+    it("takes PyTorch's layout only if config.json and the shapes leave no doubt", function()
+      local function model(model_type, name, shape)
+        local input = one_file { tensor(LAYER, { 4, 4 }), tensor("layers.0." .. name, shape) }
+        beside(input, "config.json", ('{"model_type": "%s", "hidden_size": 4}'):format(model_type))
+        return input, "--pattern", "2:4"
+      end
+      assert_refused("give --layout", model("mystery", "attn.qkv.weight", { 4, 12 }))
+      assert_refused("give --layout", model("mystery", "attn.other.weight", { 4, 12 }))
+      assert_refused("give --layout", model("llama", "mlp.up_proj.weight", { 4, 16 }))
+      assert.equal("out-in", layout_of(model("mystery", "attn.qkv.weight", { 12, 4 })))
+      assert.equal("out-in", layout_of(model("llama", "attn.o_proj.weight", { 4, 4 })))
+    end)
+
+    it("tells Haiku's layout from its bias, and refuses it without one", function()
+      local weight, bias = tensor("linear/w", { 4, 8 }), tensor("linear/b", { 8 })
+      assert.equal("in-out", layout_of(one_file { weight, bias }, "--pattern", "2:4"))
+      assert_refused("give --layout", one_file { weight }, "--pattern", "2:4")
     end)
 
     it("refuses an unknown layout, which unstructured magnitude pruning does not need", function()
@@ -134,6 +170,17 @@ describe("gpumem prune", function()
     assert.equal("{}\n", support.read_file(input .. "/out/1_Pooling/config.json"))
     assert.matches("1_Pooling/back, onnx/model.onnx, pipe, same/back, up.", run.stdout, 1, true)
     assert.matches("dense: 2_Dense/deep/pytorch_model.bin.", run.stdout, 1, true)
+  end)
+
+  it("copies other files of tensors, and names them", function()
+    local input = sharded()
+    shell(input, [[mkdir original && touch voices.npz spk_emb.pt training_args.bin tf_model.h5 \
+      pytorch_model-00001-of-00002.bin model.fp16.safetensors original/model.safetensors]])
+    local result, output = pruned(input)
+    assert.equal("model.safetensors.index.json one.safetensors original original/model.safetensors "
+      .. "spk_emb.pt training_args.bin two.safetensors voices.npz\n", tree(output))
+    assert.matches("dense: original/model.safetensors, spk_emb.pt, training_args.bin, voices.npz",
+      result.notes[2], 1, true)
   end)
 
   it("takes an index that names a tied tensor which no shard holds", function()

@@ -67,14 +67,14 @@ describe("gpumem prune", function()
 
   it("prunes a convolution as [out, the rest], and only when a pattern asks for it", function()
     local input = one_file {
-      tensor("block.conv.weight", { 2, 2, 2, 2 }, rising), tensor("block.fc.weight", { 2, 4 }),
+      tensor("block.conv.weight", { 2, 2, 2, 2 }, rising), tensor("block.attn.weight", { 2, 4 }),
       tensor("patch_embed.conv.weight", { 1, 1, 4 }), tensor("block.A_log", { 2, 4 }),
     }
     local result = pruned(input, "--include", "block")
-    assert.same({ "block.fc.weight" }, names(result.tensors))
+    assert.same({ "block.attn.weight" }, names(result.tensors))
     assert.matches("1 tensor of more than two dimensions stayed dense", result.notes[1])
     local asked, output = pruned(input, "--include", "*", "--include", "conv", "--pattern", "2:8",
-      "--layout", "in-out", "--exclude", "fc")
+      "--layout", "in-out", "--exclude", "attn")
     assert.same({ "block.conv.weight" }, names(asked.tensors))
     assert.same({ 2, 2, 2, 2 }, asked.tensors[1].shape)
     assert.equal(("00000011"):rep(2), mask(tensor_files.read(output)["block.conv.weight"]))

@@ -138,7 +138,8 @@ local function choose_companions(model, output, notes)
   end
   note_names(notes, "these were not copied, being other copies of the weights or no files",
     companions.left_out)
-  note_names(notes, "the weights in subfolders were copied as they are, dense", companions.dense)
+  note_names(notes, "these were copied as they are, so any weights in them are dense",
+    companions.dense)
   return companions
 end
 

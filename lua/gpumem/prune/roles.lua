@@ -1,6 +1,8 @@
 -- What each of a model's tensors is for. A checkpoint holds no module types, so this goes by names,
 -- by where a tensor sits among the others, and by its shape. A doubt keeps a tensor dense.
 
+local chain = require "gpumem.prune.chain"
+
 ---@class gpumem.prune.Tensor
 ---@field name string
 ---@field shape integer[]
@@ -33,83 +35,112 @@ local is_embedding = any_part [[@embed@ @%f[%a]embs?%f[%A]@ wte wpe @codebook@
   @relative_attention_bias @position_bias@]]
 local is_head = any_part [[heads? @_heads? lm_head@ lm_loss @classifier@ cls qa_outputs
   vocab_projector @hypernetworks@]]
-local is_router = any_part [[@router@ gate gating@ wg @expert_gate moe_gate gate_network]]
+local is_router = any_part [[@router@ route route_@ routing@ gate gating@ wg @expert_gate moe_gate
+  gate_network @gate_inp@]]
 
 -- Inner layers have these names too, as in "encoder.layer.0.output.dense".
 local is_outer_head = any_part [[output_layer output_projection proj_out]]
 local LAST_OUTER_PARTS = { shared = true, output = true, score = true, decoder = true }
 
--- Where a size that equals the vocabulary's, or the number of experts, is a coincidence.
+-- The parts of a block, the layers that have such a name only in a block, and lists of blocks.
 local is_attention = any_part [[@attn@ @attention@ mixer]]
-local is_feed_forward = any_part [[@mlp@ @ffn@ @feed_?forward@ ff @experts?@ fc%d intermediate
-  dense@ @_proj]]
+local is_feed_forward = any_part [[@mlp@ @ffn@ @feed_?forward@ ff densereludense moe @_moe
+  @experts?@]]
+local is_block_layer = any_part [[@_proj fc%d linear%d w[%dqkvo] dense_@ intermediate
+  output%.dense]]
+local is_block_list = any_part [[@layer@ @block@ blks? h @stage@ @coders]]
+
+local is_in_an_expert = any_part [[@experts?[._]%d+ @experts%.expert_%d+ shared_experts?%.@]]
 
 ---@param name string
----@return string module In lower case, between dots, and without a last "weight" or "bias".
+---@return string module In lower case, between dots, and without a last "weight" or its like.
 local function module_of(name)
-  return (("." .. name:lower() .. "."):gsub("%.weight%.$", "."):gsub("%.bias%.$", "."))
+  local module = "." .. name:lower():gsub("/", ".") .. "."
+  local rest, last = module:match("^(.+%.)([^.]*)%.$")
+  return (last == "weight" or last == "kernel" or last == "bias") and rest or module
 end
 
----A number that is the last part, as in "classifier.1", counts single layers and not blocks.
 ---@param module string
----@return boolean
-local function is_in_a_block(module)
-  return (module:find("[._]%d+%..") or module:find("layer%d+%..") or module:find("block%d+%.."))
-    ~= nil
+---@return fun(): string?, string? parts Its name up to each number, and what follows if anything.
+local function numbered_parts(module)
+  local ends = module:gmatch("%d%.()[^.]")
+  return function()
+    local at = ends()
+    return at and module:sub(1, at - 1), at and module:sub(at - 1)
+  end
 end
 
 ---@param name string Such as "model.embed_tokens.weight".
 ---@return boolean
 function roles.is_embedding_or_head(name)
   local module = module_of(name)
-  return is_embedding(module) or is_head(module) or not is_in_a_block(module)
+  return is_embedding(module) or is_head(module) or not numbered_parts(module)()
     and (is_outer_head(module) or LAST_OUTER_PARTS[module:match("([^.]*)%.$")]
       or module == ".transformer.w.") -- CTRL's tokens
 end
 
 ---@class gpumem.prune.Survey
----@field has_blocks? boolean
+---@field in_blocks table<string, true> By name.
+---@field block_shapes table<string, true> Such as "8x4".
 ---@field names_weights? boolean Its layers' matrices end in ".weight", as in PyTorch.
----@field experts table<string, integer> By the module that holds them.
----@field has_convolutions? boolean
----@field inputs table<integer, true> The second dimension of each weight.
----@field names table<string, true>
+---@field experts table<integer, true> How many its mixtures have.
+---@field chained? table<string, true> The inner layers, if it is a network without blocks.
 
----@param tensors gpumem.prune.Tensor[]
----@return gpumem.prune.Survey
-local function survey(tensors)
-  local found = { experts = {}, inputs = {}, names = {} }
-  for _, tensor in ipairs(tensors) do
-    local module = module_of(tensor.name)
-    found.has_convolutions = found.has_convolutions or #tensor.shape == 4
-    found.inputs[tensor.shape[2] or 0], found.names[tensor.name] = true, true
-    if #tensor.shape >= 2 and is_in_a_block(module) then
-      found.has_blocks = true
-      found.names_weights = found.names_weights or tensor.name:find("%.weight$") ~= nil
-    end
-    local holder, rest = module:match("^(.-%.)[%a_]*experts%.(.*)")
-    local number = holder and math.tointeger(tonumber(rest:match("^[%a_]*(%d+)%..") or ""))
-    local count = number and number + 1 or holder and #tensor.shape == 3 and tensor.shape[1]
-    if count then
-      found.experts[holder] = math.max(found.experts[holder] or 0, count)
+---A number alone makes no block, since nn.Sequential numbers its embedding and its head too.
+---@param module string
+---@param weights_in table<string, integer> How many each numbered module holds.
+---@return boolean
+local function is_in_a_block(module, weights_in)
+  for block, rest in numbered_parts(module) do
+    if is_attention(rest) or is_feed_forward(rest) or is_in_an_expert(block)
+      or is_block_list(block) and (weights_in[block] > 1 or is_block_layer(rest)) then
+      return true
     end
   end
-  return found
+  return module:find("%.weight_[ih]h_l%d") ~= nil -- a recurrent layer
 end
 
----A router has a score for each expert, and lies beside them.
----@param module string
----@param shape integer[]
----@param model gpumem.prune.Survey
----@param sizes gpumem.prune.Sizes
----@return boolean
-local function scores_experts(module, shape, model, sizes)
-  if is_attention(module) or module:find("expert") or module:find("_proj%.$") then
-    return false
+---@param weights gpumem.prune.Tensor[]
+---@return table<integer, true>
+local function count_experts(weights)
+  local by_holder, counts = {}, {}
+  for _, tensor in ipairs(weights) do
+    local module = module_of(tensor.name)
+    local holder, number = module:match("^(.-experts?)[._][%a_]*(%d+)%.")
+    if holder then
+      by_holder[holder] = math.max(by_holder[holder] or 0, tonumber(number) + 1)
+    elseif #tensor.shape == 3 and (module:find("experts%.") or module:find("_exps%.")) then
+      counts[tensor.shape[1]] = true
+    end
   end
-  local holder = module:match("^(.*%.)[^.]*%.$") or ""
-  local count = model.experts[holder] or model.experts[holder:match("^(.*%.)[^.]*%.$")]
-  return shape[1] == count or shape[2] == count or sizes.experts[shape[1]] == true
+  for _, count in pairs(by_holder) do
+    counts[count] = true
+  end
+  return counts
+end
+
+---@param tensors gpumem.prune.Tensor[]
+---@param is_whole boolean
+---@return gpumem.prune.Survey
+local function survey(tensors, is_whole)
+  local weights, weights_in = {}, {}
+  for _, tensor in ipairs(tensors) do
+    if #tensor.shape >= 2 then
+      weights[#weights + 1] = tensor
+      for block in numbered_parts(module_of(tensor.name)) do
+        weights_in[block] = (weights_in[block] or 0) + 1
+      end
+    end
+  end
+  local found = { in_blocks = {}, block_shapes = {}, experts = count_experts(weights) }
+  for _, tensor in ipairs(weights) do
+    if is_in_a_block(module_of(tensor.name), weights_in) then
+      found.in_blocks[tensor.name], found.block_shapes[table.concat(tensor.shape, "x")] = true, true
+      found.names_weights = found.names_weights or tensor.name:find("%.weight$") ~= nil
+    end
+  end
+  found.chained = is_whole and not next(found.in_blocks) and chain.inner_layers(tensors) or nil
+  return found
 end
 
 -- Such a matrix gives a few scores or gates, or is a small table. Pruning it saves nothing.
@@ -123,17 +154,18 @@ local NARROW, TIMES_AS_LONG = 16, 32
 local function doubt_about(tensor, module, model)
   local name, rows, columns = tensor.name, table.unpack(tensor.shape)
   local short, long = math.min(rows, columns), math.max(rows, columns)
-  if not model.has_blocks then
-    local is_last = model.names[name:gsub("weight$", "") .. "bias"] and not model.inputs[rows]
-    return model.has_convolutions and is_last and roles.EMBEDDING_OR_HEAD or nil
-  elseif not is_in_a_block(module) then
+  if not next(model.in_blocks) then
+    return model.chained and not model.chained[name] and not is_attention(module)
+      and "not known to feed another layer" or nil
+  elseif not model.in_blocks[name] then
     return "outside the numbered blocks"
   elseif model.names_weights and not name:find("[._]weight$")
     and not name:find("%.weight_[ih]h[^.]*$") then -- a recurrent layer's
     return "not named as a layer's weight"
-  elseif short <= NARROW and long >= TIMES_AS_LONG * short and not is_feed_forward(module) then
-    return "very narrow"
   end
+  local is_up_or_down = not is_attention(module) and model.block_shapes[columns .. "x" .. rows]
+  return short <= NARROW and long >= TIMES_AS_LONG * short and not is_up_or_down and "very narrow"
+    or nil
 end
 
 ---@param tensor gpumem.prune.Tensor
@@ -141,26 +173,31 @@ end
 ---@param sizes gpumem.prune.Sizes
 ---@return string?
 local function role_of(tensor, model, sizes)
-  local module, shape = module_of(tensor.name), tensor.shape
+  local module, rows, columns = module_of(tensor.name), table.unpack(tensor.shape)
   if is_router(module) then
     return roles.ROUTER
   elseif roles.is_embedding_or_head(tensor.name) then
     return roles.EMBEDDING_OR_HEAD
-  elseif #shape ~= 2 then
+  elseif #tensor.shape ~= 2 then
     return nil
-  elseif scores_experts(module, shape, model, sizes) then
+  end
+  -- In attention or within an expert, a size that equals one of the model's counts is chance.
+  local short = math.min(rows, columns)
+  if (model.experts[rows] or sizes.experts[rows] or model.experts[short] or sizes.experts[short])
+    and not is_attention(module) and not is_in_an_expert(module) then
     return roles.ROUTER
   end
-  local is_plain_layer = is_in_a_block(module) and (is_attention(module) or is_feed_forward(module))
-  return sizes.outputs[shape[1]] and not is_plain_layer and roles.EMBEDDING_OR_HEAD
+  local is_plain_layer = model.in_blocks[tensor.name]
+    and (is_attention(module) or is_feed_forward(module) or is_block_layer(module))
+  return sizes.outputs[rows] and not is_plain_layer and roles.EMBEDDING_OR_HEAD
     or doubt_about(tensor, module, model)
 end
 
----@param tensors gpumem.prune.Tensor[] All of the model's.
----@param sizes? gpumem.prune.Sizes
+---@param tensors gpumem.prune.Tensor[]
+---@param sizes? gpumem.prune.Sizes Given for a whole checkpoint, and not for a choice of weights.
 ---@return table<string, string> roles By name, of those that are not known to be inner layers.
 function roles.of(tensors, sizes)
-  local model, found = survey(tensors), {}
+  local model, found = survey(tensors, sizes ~= nil), {}
   for _, tensor in ipairs(tensors) do
     found[tensor.name] = role_of(tensor, model, sizes or { experts = {}, outputs = {} })
   end

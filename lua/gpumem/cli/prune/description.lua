@@ -10,9 +10,13 @@ local values = require "gpumem.internal.values"
 ---@field widths table<integer, true> Hidden sizes.
 ---@field quantization? string The key that describes one.
 
-local QUANTIZATION_KEYS = { "quantization_config", "quantization", "compression_config" }
+local QUANTIZATION_KEYS = {
+  "quantization_config", "quantization", "compression_config", "quant_config", "quant_method",
+  "quantization_method", "quantization_bit", "quantized", "load_in_8bit", "load_in_4bit",
+}
+local SWITCHED_OFF = { [""] = true, null = true, none = true, ["false"] = true, ["0"] = true }
 
-local WIDTH_KEYS = { hidden_size = true, n_embd = true }
+local WIDTH_KEYS = { hidden_size = true, n_embd = true, d_model = true }
 
 ---@param key string
 ---@return boolean
@@ -51,7 +55,9 @@ return function(path)
     self.outputs[select(2, labels:gsub('"%d+"%s*:', ""))] = true
   end
   for _, key in ipairs(QUANTIZATION_KEYS) do
-    self.quantization = self.quantization or text:match('"(' .. key .. ')"%s*:%s*{%s*"')
+    for value in text:gmatch('"' .. key .. '"%s*:[%s{["]*(%w*)') do
+      self.quantization = self.quantization or not SWITCHED_OFF[value:lower()] and key or nil
+    end
   end
   return self
 end

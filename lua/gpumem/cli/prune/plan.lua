@@ -70,7 +70,7 @@ end
 ---@param entry gpumem.safetensors.Entry
 ---@return string?
 local function unfit(entry)
-  local name = entry.name:lower()
+  local name = entry.name:lower():gsub("/", ".")
   if name:find("bias[^.]*$") then
     return "bias"
   elseif name:find("norm[^.]*%.[^.]*$") or name:find("%f[%w]ln%f[%W][^.]*%.[^.]*$") then
@@ -180,15 +180,17 @@ end
 ---@param role string?
 ---@param found gpumem.cli.Layout What the model's files tell.
 ---@param given? gpumem.cli.Layout
+---@param widths table<integer, true> Hidden sizes.
 ---@return gpumem.cli.Layout
-local function settle_layout(entry, role, found, given)
+local function settle_layout(entry, role, found, given, widths)
   if #entry.shape > 2 then
     return found
-  elseif role == roles.EMBEDDING_OR_HEAD then
-    return found == "in-out" and found or "out-in" -- even in GPT-2
+  elseif role == roles.EMBEDDING_OR_HEAD and found ~= "in-out" then
+    local is_by_token = entry.name:find("weight$")
+      and (widths[entry.shape[2]] or not widths[entry.shape[1]])
+    return (found == "out-in" or is_by_token) and "out-in" or given or found -- even in GPT-2
   end
-  local is_bare = role and entry.name:find("%.") and not entry.name:find("weight$")
-  return given or is_bare and "unknown" or found
+  return role ~= roles.EMBEDDING_OR_HEAD and given or found
 end
 
 ---@param task gpumem.cli.Task
@@ -258,13 +260,17 @@ return function(model, options)
     end
     local why = first and ("every tensor is left alone, such as '%s' (%s)"):format(first.name,
       first.reason) or "there are no tensors"
+    if first and first.reason == role_of[first.name] then
+      why = why .. ", which --include can ask for"
+    end
     stop("InvalidArgument", "there is nothing to prune: %s",
       table.concat({ why, table.unpack(plan.notes) }, "; "))
   end
   local layout_of = find_layouts(entries, description)
   for _, entry in ipairs(chosen) do
     local shape = as_matrix(entry.shape)
-    local layout = settle_layout(entry, role_of[entry.name], layout_of(entry), options.layout)
+    local layout = settle_layout(entry, role_of[entry.name], layout_of(entry), options.layout,
+      description.widths)
     local task = {
       entry = entry, shape = shape, layout = layout, inputs = shape[layout == "in-out" and 1 or 2],
     }
