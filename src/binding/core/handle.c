@@ -31,9 +31,9 @@ static bool is_failure_at(lua_State *L, int index) {
     return strncmp(lua_tostring(L, index + 1), kind, strlen(kind)) == 0;
 }
 
-static void refuse_extra_arguments(lua_State *L, int most) {
+void gm_lua_limit_arguments(lua_State *L, int most) {
     int last = lua_gettop(L);
-    if (is_failure_at(L, last - 2)) {
+    if (last > most && is_failure_at(L, last - 2)) {
         luaL_argerror(L, last - 2, lua_tostring(L, last - 1));
     }
     for (int index = most + 1; index <= last; index++) {
@@ -46,7 +46,7 @@ static int call_entry(lua_State *L) {
     gm_lua_state *state = gm_lua_state_of(L);
     const gm_lua_function *entry = lua_touserdata(L, lua_upvalueindex(ENTRY));
     if (lua_gettop(L) > entry->most_arguments) {
-        refuse_extra_arguments(L, entry->most_arguments);
+        gm_lua_limit_arguments(L, entry->most_arguments);
     }
     if (state->injected.receiver) {
         gm_lua_forget_injected(state, entry->name);

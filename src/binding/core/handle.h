@@ -45,6 +45,9 @@ typedef struct gm_lua_type {
     bool (*field)(lua_State *L, gm_handle *handle, const char *key);
 } gm_lua_type;
 
+/* Raises if an argument past the first `most` is not nil, and sets the top of the stack there. */
+void gm_lua_limit_arguments(lua_State *L, int most);
+
 void gm_lua_define(lua_State *L, const gm_lua_type *type);
 
 /* Adds methods to a type that is defined. */

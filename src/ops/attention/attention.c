@@ -1,3 +1,5 @@
+/* Flash attention: softmax(scale * Q K^T) V for each head, without ever holding all the scores.
+ * The tensors are [seq_len, head_dim] or [heads, seq_len, head_dim], all alike. */
 #include "ops/attention/attention.h"
 
 #include <inttypes.h>
@@ -6,9 +8,8 @@
 
 #include "base/parallel.h"
 #include "base/size.h"
-#include "exec/operation.h"
 #include "ops/float_tensor.h"
-#include "ops/native/twins.h"
+#include "ops/op.h"
 
 #define NAME "flash_attention"
 
@@ -89,7 +90,7 @@ static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_
 typedef struct {
     const problem *problem;
     void *const *addresses;
-    const gm_twins *twins;
+    const gm_attention_twin *twins;
     uint64_t tasks_per_head;
     gm_attention_scratch *scratch; /* one for each worker */
 } native_run;
@@ -119,7 +120,8 @@ static void run_tasks(void *context, uint64_t first, uint64_t end, uint32_t work
 
 static gm_kind native(const void *parameters, void *const *addresses, gm_error *error) {
     const problem *self = parameters;
-    native_run run = {.problem = self, .addresses = addresses, .twins = gm_best_twins()};
+    native_run run = {
+        .problem = self, .addresses = addresses, .twins = GM_BEST_TWIN(gm_attention_twin)};
     run.tasks_per_head = gm_divide_up(self->seq_len, run.twins->queries);
     uint64_t tasks = self->heads * run.tasks_per_head;
     uint64_t grain =
@@ -134,8 +136,6 @@ static gm_kind native(const void *parameters, void *const *addresses, gm_error *
     return GM_OK;
 }
 
-static const gm_operation_type type = {NAME, plan, native};
-
 static gm_kind check_like_q(const gm_tensor *q, const gm_tensor *other, const char *name,
                             gm_error *error) {
     if (other->dtype != q->dtype || !gm_tensor_same_shape(q, other)) {
@@ -146,17 +146,25 @@ static gm_kind check_like_q(const gm_tensor *q, const gm_tensor *other, const ch
     return GM_OK;
 }
 
-static gm_kind describe(const gm_attention *attention, problem *self, gm_error *error) {
-    const gm_tensor *q = attention->q;
-    *self = (problem){.causal = attention->causal};
+enum {
+    SCALE,
+    CAUSAL
+};
+
+static gm_kind describe(const gm_op_call *call, void *parameters, gm_tensor *output,
+                        gm_error *error) {
+    (void)output;
+    const gm_tensor *q = call->inputs[0];
+    problem *self = parameters;
+    *self = (problem){.causal = call->options[CAUSAL].value != 0};
     GM_TRY(gm_check_floats(NAME, "q", q, &self->format, error));
     if (q->rank != 2 && q->rank != 3) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
                        NAME " takes [seq_len, head_dim] or [heads, seq_len, head_dim], but q is %s",
                        GM_SHAPE(q));
     }
-    GM_TRY(check_like_q(q, attention->k, "k", error));
-    GM_TRY(check_like_q(q, attention->v, "v", error));
+    GM_TRY(check_like_q(q, call->inputs[1], "k", error));
+    GM_TRY(check_like_q(q, call->inputs[2], "v", error));
     self->heads = q->rank == 3 ? q->shape[0] : 1;
     self->seq_len = q->shape[q->rank - 2];
     self->head_dim = q->shape[q->rank - 1];
@@ -165,7 +173,8 @@ static gm_kind describe(const gm_attention *attention, problem *self, gm_error *
                        NAME " takes a head_dim from 1 to %d, not %" PRIu64,
                        GM_ATTENTION_MOST_HEAD_DIM, self->head_dim);
     }
-    self->scale = attention->has_scale ? attention->scale : 1 / sqrt((double)self->head_dim);
+    self->scale =
+        call->options[SCALE].is_set ? call->options[SCALE].value : 1 / sqrt((double)self->head_dim);
     if (!(fabs(self->scale) <= MOST_SCALE)) {
         return gm_fail(error, GM_INVALID_ARGUMENT, NAME " takes a scale from %g to %g, not %g",
                        -MOST_SCALE, MOST_SCALE, self->scale);
@@ -173,30 +182,8 @@ static gm_kind describe(const gm_attention *attention, problem *self, gm_error *
     return GM_OK;
 }
 
-enum {
-    INPUTS = 3
-};
-
-static void list_inputs(const gm_attention *attention, gm_operand *operands) {
-    operands[0] = (gm_operand){attention->q, GM_ACCESS_READ, "q"};
-    operands[1] = (gm_operand){attention->k, GM_ACCESS_READ, "k"};
-    operands[2] = (gm_operand){attention->v, GM_ACCESS_READ, "v"};
-}
-
-gm_kind gm_attention_check(gm_executor *executor, const gm_attention *attention, gm_error *error) {
-    problem self;
-    GM_TRY(describe(attention, &self, error));
-    gm_operand operands[INPUTS];
-    list_inputs(attention, operands);
-    return gm_executor_check(executor, NAME, operands, INPUTS, error);
-}
-
-gm_kind gm_attention_record(gm_executor *executor, const gm_attention *attention,
-                            const gm_tensor *output, gm_error *error) {
-    problem self;
-    GM_TRY(describe(attention, &self, error));
-    gm_operand operands[] = {[INPUTS] = {output, GM_ACCESS_WRITE, "the output"}};
-    list_inputs(attention, operands);
-    return gm_executor_record(executor, &type, &self, sizeof self, operands, GM_COUNT(operands),
-                              error);
-}
+const gm_op gm_op_flash_attention = {{NAME, plan, native},
+                                     .inputs = {"q", "k", "v"},
+                                     .options = {[SCALE] = "scale", [CAUSAL] = "causal"},
+                                     .is_boolean = {[CAUSAL] = true},
+                                     .describe = describe};

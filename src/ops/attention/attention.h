@@ -1,22 +1,46 @@
-/* Flash attention: softmax(scale * Q K^T) V for each head, without ever holding all the scores. */
+/* What attention.c shares with the loops in twin.h. */
 #pragma once
 
-#include "exec/executor.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-/* The tensors are [seq_len, head_dim] or [heads, seq_len, head_dim], all alike. */
+#include "ops/attention/shape.h"
+#include "ops/float_format.h"
+#include "ops/native/twins.h"
+
+enum {
+    GM_TWIN_KEYS = 64, /* in a tile */
+    GM_TWIN_MOST_QUERIES = 72
+};
+
+/* Each matrix is seq_len x head_dim. */
 typedef struct {
-    const gm_tensor *q;
-    const gm_tensor *k;
-    const gm_tensor *v;
-    double scale;
-    bool has_scale; /* else it is head_dim^-0.5 */
+    const char *q;
+    const char *k;
+    const char *v;
+    char *output;
+    uint64_t seq_len;
+    size_t head_dim;
+    gm_float_format format;
+    float scale;
     bool causal;
-} gm_attention;
+} gm_attention_head;
 
-/* Makes every check that does not concern the output, so that a caller can fail before allocating
- * it. */
-gm_kind gm_attention_check(gm_executor *executor, const gm_attention *attention, gm_error *error);
+/* A thread's own. Only the part that the head_dim needs is touched. */
+typedef struct {
+    _Alignas(64) float q[GM_TWIN_MOST_QUERIES * GM_ATTENTION_MOST_HEAD_DIM];
+    float output[GM_TWIN_MOST_QUERIES * GM_ATTENTION_MOST_HEAD_DIM];
+    float weights[GM_TWIN_MOST_QUERIES * GM_TWIN_KEYS];
+    float k[GM_TWIN_KEYS * GM_ATTENTION_MOST_HEAD_DIM];
+    float v[GM_TWIN_KEYS * GM_ATTENTION_MOST_HEAD_DIM];
+} gm_attention_scratch;
 
-/* `output` is the whole of new storage with the dtype and shape of q. */
-gm_kind gm_attention_record(gm_executor *executor, const gm_attention *attention,
-                            const gm_tensor *output, gm_error *error);
+typedef struct {
+    /* Writes `queries` rows of the output from `first_query` on, or as many as there are. */
+    void (*attend)(const gm_attention_head *head, uint64_t first_query,
+                   gm_attention_scratch *scratch);
+    uint64_t queries;
+} gm_attention_twin;
+
+GM_DECLARE_TWINS(gm_attention_twin);

@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "ops/attention/attention.h"
 #include "ops/native/vector.h"
 
 enum {
@@ -217,3 +218,5 @@ static TARGET void attend(const gm_attention_head *head, uint64_t first_query,
         finish_panel(&panels[i], head, scratch->k);
     }
 }
+
+const gm_attention_twin GM_TWIN(gm_attention_twin) = {attend, QUERIES};

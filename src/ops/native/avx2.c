@@ -6,9 +6,9 @@
 #define LANES 8
 #define PANEL_VECTORS 3
 #define TARGET GM_TARGET_AVX2
+#define GM_TWIN(type) type##_avx2
 
-#include "ops/attention/twin.h"
-#include "ops/silu/twin.h"
+#include "ops/list.h"
 
 VECTOR_INLINE floats multiply_add(floats a, floats b, floats addend) {
     return _mm256_fmadd_ps(a, b, addend);
@@ -38,6 +38,4 @@ VECTOR_INLINE void store_bypassing_cache(void *to, floats values) {
 VECTOR_INLINE void end_bypass(void) {
     _mm_sfence();
 }
-
-const gm_twins gm_twins_avx2 = {silu, attend, QUERIES};
 #endif

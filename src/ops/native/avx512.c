@@ -6,9 +6,9 @@
 #define LANES 16
 #define PANEL_VECTORS 4
 #define TARGET GM_TARGET_AVX512
+#define GM_TWIN(type) type##_avx512
 
-#include "ops/attention/twin.h"
-#include "ops/silu/twin.h"
+#include "ops/list.h"
 
 VECTOR_INLINE floats multiply_add(floats a, floats b, floats addend) {
     return _mm512_fmadd_ps(a, b, addend);
@@ -37,6 +37,4 @@ VECTOR_INLINE void store_bypassing_cache(void *to, floats values) {
 VECTOR_INLINE void end_bypass(void) {
     _mm_sfence();
 }
-
-const gm_twins gm_twins_avx512 = {silu, attend, QUERIES};
 #endif

@@ -2,9 +2,9 @@
 #define LANES 4
 #define PANEL_VECTORS 2
 #define TARGET
+#define GM_TWIN(type) type##_portable
 
-#include "ops/attention/twin.h"
-#include "ops/silu/twin.h"
+#include "ops/list.h"
 
 /* How much larger the exponent's bias is in f32 than in f16, in the place of an f32's exponent. */
 #define REBIAS ((127U - 15) << 23)
@@ -48,5 +48,3 @@ VECTOR_INLINE void store_bypassing_cache(void *to, floats values) {
 
 VECTOR_INLINE void end_bypass(void) {
 }
-
-const gm_twins gm_twins_portable = {silu, attend, QUERIES};

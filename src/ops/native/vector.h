@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "ops/native/twins.h"
+#include "ops/float_format.h"
 
 #define VECTOR_INLINE static inline __attribute__((always_inline)) TARGET
 

@@ -1,10 +1,10 @@
+/* SiLU: x / (1 + e^-x) of each element. */
 #include "ops/silu/silu.h"
 
 #include "base/parallel.h"
 #include "base/size.h"
-#include "exec/operation.h"
 #include "ops/float_tensor.h"
-#include "ops/native/twins.h"
+#include "ops/op.h"
 #include "ops/silu/shape.h"
 
 /* An output this large would leave the cache before its reader came. */
@@ -40,7 +40,7 @@ static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_
 
 typedef struct {
     const problem *problem;
-    const gm_twins *twins;
+    const gm_silu_twin *twins;
     const char *x;
     char *y;
 } native_run;
@@ -55,29 +55,16 @@ static void run_piece(void *context, uint64_t first, uint64_t end, uint32_t work
 
 static gm_kind native(const void *parameters, void *const *addresses, gm_error *error) {
     (void)error;
-    native_run run = {parameters, gm_best_twins(), addresses[0], addresses[1]};
+    native_run run = {parameters, GM_BEST_TWIN(gm_silu_twin), addresses[0], addresses[1]};
     gm_parallel_for(run.problem->count, PIECE_ELEMENTS, run_piece, &run);
     return GM_OK;
 }
 
-static const gm_operation_type type = {"silu", plan, native};
-
-static gm_kind describe(const gm_tensor *x, problem *self, gm_error *error) {
-    self->count = x->count;
-    return gm_check_floats(type.name, "x", x, &self->format, error);
+static gm_kind describe(const gm_op_call *call, void *parameters, gm_tensor *output,
+                        gm_error *error) {
+    problem *self = parameters;
+    self->count = output->count;
+    return gm_check_floats("silu", "x", call->inputs[0], &self->format, error);
 }
 
-gm_kind gm_silu_check(gm_executor *executor, const gm_tensor *x, gm_error *error) {
-    problem self;
-    GM_TRY(describe(x, &self, error));
-    return gm_executor_check(executor, type.name, &(gm_operand){x, GM_ACCESS_READ, "x"}, 1, error);
-}
-
-gm_kind gm_silu_record(gm_executor *executor, const gm_tensor *x, const gm_tensor *y,
-                       gm_error *error) {
-    problem self;
-    GM_TRY(describe(x, &self, error));
-    gm_operand operands[] = {{x, GM_ACCESS_READ, "x"}, {y, GM_ACCESS_WRITE, "the output"}};
-    return gm_executor_record(executor, &type, &self, sizeof self, operands, GM_COUNT(operands),
-                              error);
-}
+const gm_op gm_op_silu = {{"silu", plan, native}, .inputs = {"x"}, .describe = describe};

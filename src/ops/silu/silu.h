@@ -1,12 +1,16 @@
-/* SiLU: x / (1 + e^-x) of each element. */
+/* What silu.c shares with the loop in twin.h. */
 #pragma once
 
-#include "exec/executor.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-/* Makes every check that does not concern the output, so that a caller can fail before allocating
- * it. */
-gm_kind gm_silu_check(gm_executor *executor, const gm_tensor *x, gm_error *error);
+#include "ops/float_format.h"
+#include "ops/native/twins.h"
 
-/* `y` is the whole of new storage with the dtype and shape of `x`. */
-gm_kind gm_silu_record(gm_executor *executor, const gm_tensor *x, const gm_tensor *y,
-                       gm_error *error);
+typedef struct {
+    /* With `bypass_cache`, `y` may be written straight to memory. */
+    void (*silu)(const char *x, char *y, size_t count, gm_float_format format, bool bypass_cache);
+} gm_silu_twin;
+
+GM_DECLARE_TWINS(gm_silu_twin);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/native/vector.h"
+#include "ops/silu/silu.h"
 
 /* x / (1 + e^-x), arranged so that the exponential cannot overflow. */
 static inline TARGET floats silu_of(floats x) {
@@ -24,3 +25,5 @@ static TARGET void silu(const char *x, char *y, size_t count, gm_float_format fo
         map_elements(x, GM_FORMAT_F32, y, GM_FORMAT_F32, count, silu_of);
     }
 }
+
+const gm_silu_twin GM_TWIN(gm_silu_twin) = {silu};
