@@ -1,9 +1,9 @@
 -- What churn makes of a failure. The faults are planted from Lua, in a process of their own.
 
-local shrink = require "gpumem.scenarios.support.shrink"
+local shrink = require "gpumem.builtin.support.shrink"
 local support = require "spec.support"
 
-local CHURN = 'return require "gpumem.scenarios.churn"'
+local CHURN = 'return require "gpumem.builtin.churn"'
 
 -- Lua that replaces a method of all streams. `real` is the method as it was.
 local function sabotage(method, replacement)

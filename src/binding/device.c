@@ -221,13 +221,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              device->name, GM_SIZE(device->total_bytes));
 }
 
-static void retain(void *device) {
-    gm_device_retain(device);
-}
-
-static void release(void *device) {
-    gm_device_release(device);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_device)
 
 void gm_lua_open_device(lua_State *L) {
     static const gm_lua_function methods[] = {

@@ -64,13 +64,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              device->ordinal);
 }
 
-static void retain(void *kernel) {
-    gm_kernel_retain(kernel);
-}
-
-static void release(void *kernel) {
-    gm_kernel_release(kernel);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_kernel)
 
 void gm_lua_open_kernel(lua_State *L) {
     static const gm_lua_function module_methods[] = {{"kernel", new_kernel, 3}, {0}};

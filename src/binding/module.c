@@ -197,13 +197,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              module->device->ordinal);
 }
 
-static void retain(void *module) {
-    gm_module_retain(module);
-}
-
-static void release(void *module) {
-    gm_module_release(module);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_module)
 
 void gm_lua_open_module(lua_State *L) {
     static const gm_lua_function device_methods[] = {

@@ -182,13 +182,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              figures.live_blocks == 1 ? "" : "s");
 }
 
-static void retain(void *resource) {
-    gm_resource_retain(resource);
-}
-
-static void release(void *resource) {
-    gm_resource_release(resource);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_resource)
 
 void gm_lua_open_resource(lua_State *L) {
     static const gm_lua_function methods[] = {

@@ -178,13 +178,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
     }
 }
 
-static void retain(void *sink) {
-    gm_sink_retain(sink);
-}
-
-static void release(void *sink) {
-    gm_sink_release(sink);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_sink)
 
 void gm_lua_open_sink(lua_State *L) {
     static const gm_lua_function methods[] = {

@@ -125,13 +125,7 @@ static void describe(const gm_handle *handle, char *text, size_t size) {
              gm_backend_name(stream->device->backend), stream->device->ordinal);
 }
 
-static void retain(void *stream) {
-    gm_stream_retain(stream);
-}
-
-static void release(void *stream) {
-    gm_stream_release(stream);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_stream)
 
 void gm_lua_open_stream(lua_State *L) {
     static const gm_lua_function methods[] = {

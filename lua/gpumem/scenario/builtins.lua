@@ -1,11 +1,11 @@
--- The built-in scenarios. Each is a file in gpumem/scenarios, whose first line is its summary.
+-- The built-in scenarios. Each is a file in gpumem/builtin, whose first line is its summary.
 
 local definition = require "gpumem.scenario.definition"
 local gpumem = require "gpumem"
 local values = require "gpumem.internal.values"
 
 local FOLDER = debug.getinfo(1, "S").source:gsub("^@", ""):gsub("scenario/builtins%.lua$",
-  "scenarios/")
+  "builtin/")
 
 local builtins = {}
 

@@ -1,7 +1,7 @@
 -- For ./run sweep: the built-in scenarios stop at a failure. This one goes on, so that it also
 -- meets whatever the failure left behind in the resource.
 
-local stack = require "gpumem.scenarios.support.stack"
+local stack = require "gpumem.builtin.support.stack"
 
 local MIB = 1 << 20
 

@@ -1,7 +1,7 @@
 -- For ./run sweep: an executor that tries again after a failure must still get right answers.
 
 local gpumem = require "gpumem"
-local stack = require "gpumem.scenarios.support.stack"
+local stack = require "gpumem.builtin.support.stack"
 
 local function silu(x)
   return x / (1 + math.exp(-x))

@@ -45,6 +45,15 @@ typedef struct gm_lua_type {
     bool (*field)(lua_State *L, gm_handle *handle, const char *key);
 } gm_lua_type;
 
+/* Defines `retain` and `release` for a gm_lua_type, from TYPE_retain and TYPE_release. */
+#define GM_LUA_DEFINE_RETAIN_AND_RELEASE(type)                                                     \
+    static void retain(void *object) {                                                             \
+        type##_retain(object);                                                                     \
+    }                                                                                              \
+    static void release(void *object) {                                                            \
+        type##_release(object);                                                                    \
+    }
+
 /* Raises if an argument past the first `most` is not nil, and sets the top of the stack there. */
 void gm_lua_limit_arguments(lua_State *L, int most);
 

@@ -60,13 +60,7 @@ static int trace_events(lua_State *L) {
     return 1;
 }
 
-static void retain(void *trace) {
-    gm_trace_retain(trace);
-}
-
-static void release(void *trace) {
-    gm_trace_release(trace);
-}
+GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_trace)
 
 static void describe(const gm_handle *handle, char *text, size_t size) {
     const gm_trace *trace = handle->object;

@@ -3,16 +3,16 @@
 -- The resource's counters and its log must then add up to what the threads did.
 
 local gpumem = require "gpumem"
-local params = require "gpumem.scenarios.support.params"
-local together = require "gpumem.scenarios.support.together"
-local workbench = require "gpumem.scenarios.support.workbench"
+local params = require "gpumem.builtin.support.params"
+local together = require "gpumem.builtin.support.together"
+local workbench = require "gpumem.builtin.support.workbench"
 
 ---Runs on each thread, and gives how many blocks it got.
 ---@param index integer
 ---@param job table
 ---@return integer
 local function work(index, job)
-  local own_workbench = require "gpumem.scenarios.support.workbench"
+  local own_workbench = require "gpumem.builtin.support.workbench"
   local bench <close> = own_workbench.on(job.device, job.memory, 2)
   math.randomseed(job.seed, index)
   local blocks, allocations = {}, 0

@@ -2,7 +2,7 @@
 --
 -- It fills `limit` and not the card, which may be shared. A limit above the card's size fills that.
 
-local workbench = require "gpumem.scenarios.support.workbench"
+local workbench = require "gpumem.builtin.support.workbench"
 
 local size = workbench.format_size
 

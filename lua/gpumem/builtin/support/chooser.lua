@@ -3,8 +3,8 @@
 -- With fixed odds every stream soon waits for every other, and a missing wait goes unseen. So the
 -- odds are drawn anew every so often, and some spells have no waits or no sharing at all.
 
-local params = require "gpumem.scenarios.support.params"
-local workbench = require "gpumem.scenarios.support.workbench"
+local params = require "gpumem.builtin.support.params"
+local workbench = require "gpumem.builtin.support.workbench"
 
 local SPELL = 100 -- operations
 

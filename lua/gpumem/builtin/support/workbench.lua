@@ -2,8 +2,8 @@
 -- Closing a workbench frees whatever it still holds, so a scenario may stop at any error.
 
 local gpumem = require "gpumem"
-local params = require "gpumem.scenarios.support.params"
-local stack = require "gpumem.scenarios.support.stack"
+local params = require "gpumem.builtin.support.params"
+local stack = require "gpumem.builtin.support.stack"
 
 -- A block up to four times this size is checked whole; of a larger one, four parts are.
 local SAMPLE_BYTES = 4096

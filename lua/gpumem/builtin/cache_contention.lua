@@ -3,9 +3,9 @@
 -- It uses no device. Set `folder` to try a file system, such as a cluster's shared one.
 
 local gpumem = require "gpumem"
-local params = require "gpumem.scenarios.support.params"
-local scratch_folder = require "gpumem.scenarios.support.scratch_folder"
-local together = require "gpumem.scenarios.support.together"
+local params = require "gpumem.builtin.support.params"
+local scratch_folder = require "gpumem.builtin.support.scratch_folder"
+local together = require "gpumem.builtin.support.together"
 
 ---Counts the lines so far and appends the next number: two holders of the lock would repeat one.
 ---@param _ integer

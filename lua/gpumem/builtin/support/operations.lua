@@ -3,7 +3,7 @@
 -- An operation names blocks by slot and does nothing where it does not apply, such as a free of an
 -- empty slot. So any part of a sequence is a sequence too, which is what shrinking needs.
 
-local workbench = require "gpumem.scenarios.support.workbench"
+local workbench = require "gpumem.builtin.support.workbench"
 
 ---@class gpumem.churn.Operation
 ---@field name string The player's method.

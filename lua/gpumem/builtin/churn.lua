@@ -2,10 +2,10 @@
 --
 -- A failure is shrunk to the fewest operations that repeat it, and shown as a Lua script.
 
-local new_chooser = require "gpumem.scenarios.support.chooser"
-local new_player = require "gpumem.scenarios.support.operations"
-local reproduce = require "gpumem.scenarios.support.reproduce"
-local workbench = require "gpumem.scenarios.support.workbench"
+local new_chooser = require "gpumem.builtin.support.chooser"
+local new_player = require "gpumem.builtin.support.operations"
+local reproduce = require "gpumem.builtin.support.reproduce"
+local workbench = require "gpumem.builtin.support.workbench"
 
 local BATCH = 500 -- operations between looks at the findings
 local REMEMBERED = 16384 -- operations kept for shrinking, so that any length takes the same memory

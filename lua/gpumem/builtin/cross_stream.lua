@@ -4,8 +4,8 @@
 -- the host. The next round takes its memory on another stream. If any wait is missing, a reader
 -- sees a later round's bytes; `delay` makes that likely on hardware.
 
-local params = require "gpumem.scenarios.support.params"
-local workbench = require "gpumem.scenarios.support.workbench"
+local params = require "gpumem.builtin.support.params"
+local workbench = require "gpumem.builtin.support.workbench"
 
 local ROUNDS_BETWEEN_CHECKS = 8
 

@@ -3,7 +3,7 @@
 -- No hole is larger than a piece, so a pool must move the pages of the holes under the new block,
 -- while work on them is still queued. Every third round trims first, so that it needs new ones.
 
-local workbench = require "gpumem.scenarios.support.workbench"
+local workbench = require "gpumem.builtin.support.workbench"
 
 local size = workbench.format_size
 

@@ -1,12 +1,12 @@
 -- Turns a failure of `churn` into the shortest script that repeats it.
 
 local gpumem = require "gpumem"
-local new_player = require "gpumem.scenarios.support.operations"
-local params = require "gpumem.scenarios.support.params"
+local new_player = require "gpumem.builtin.support.operations"
+local params = require "gpumem.builtin.support.params"
 local scope = require "gpumem.internal.scope"
-local shrink = require "gpumem.scenarios.support.shrink"
-local stack = require "gpumem.scenarios.support.stack"
-local workbench = require "gpumem.scenarios.support.workbench"
+local shrink = require "gpumem.builtin.support.shrink"
+local stack = require "gpumem.builtin.support.stack"
+local workbench = require "gpumem.builtin.support.workbench"
 
 -- Shrinking stops where it is after playing this many operations.
 local EFFORT = 5000000

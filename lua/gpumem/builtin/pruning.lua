@@ -5,9 +5,9 @@
 
 local golden = require "gpumem.golden"
 local gpumem = require "gpumem"
-local params = require "gpumem.scenarios.support.params"
+local params = require "gpumem.builtin.support.params"
 local prune = require "gpumem.prune"
-local stack = require "gpumem.scenarios.support.stack"
+local stack = require "gpumem.builtin.support.stack"
 
 -- By the names of their golden traces.
 local SCHEDULES = {
