@@ -5,15 +5,15 @@
 
 typedef struct {
     uint64_t holes;
-    uint64_t laned_spans;
-    uint64_t taken_bytes;
+    uint64_t fenced_spans;
+    uint64_t block_bytes;
     uint64_t reserved_bytes;
 } tally;
 
 static void check_hole(const gm_pool *pool, const gm_span *first) {
     const gm_span *last = first;
     for (; last->after && last->after->free; last = last->after) {
-        CHECK(last->lane != last->after->lane);
+        CHECK(last->fence != last->after->fence);
     }
     CHECK(first->other_end == last && last->other_end == first);
     CHECK(first->hole_bytes == last->ptr + last->bytes - first->ptr);
@@ -31,11 +31,11 @@ static void check_arena(const gm_pool *pool, const gm_arena *arena, tally *seen)
         CHECK(span->ptr == at && span->before == before && span->arena == arena);
         CHECK(span->bytes > 0 && span->bytes % GM_BLOCK_ALIGNMENT == 0);
         at += span->bytes;
-        seen->laned_spans += span->lane != NULL;
+        seen->fenced_spans += span->fence != NULL;
         if (!span->free) {
-            CHECK(span->lane == NULL);
+            CHECK(span->fence == NULL);
             CHECK(gm_pool_is_usable(pool, (gm_place){span, span->ptr, span->bytes}));
-            seen->taken_bytes += span->bytes;
+            seen->block_bytes += span->bytes;
         } else if (before == NULL || !before->free) {
             check_hole(pool, span);
             seen->holes++;
@@ -66,12 +66,12 @@ static uint64_t count_binned(const gm_bins *bins) {
     return holes;
 }
 
-static uint64_t count_laned(const gm_pool *pool) {
+static uint64_t count_fenced(const gm_pool *pool) {
     uint64_t spans = 0;
-    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&pool->lanes, entry));) {
-        const gm_lane *lane = entry->pointer;
-        CHECK(lane->span_count > 0 || lane == pool->recent);
-        spans += lane->span_count;
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&pool->fences, entry));) {
+        const gm_fence *fence = entry->pointer;
+        CHECK(fence->span_count > 0 || fence == pool->recent);
+        spans += fence->span_count;
     }
     return spans;
 }
@@ -82,8 +82,8 @@ void check_pool_invariants(const gm_pool *pool) {
         check_arena(pool, arena, &seen);
     }
     CHECK(seen.holes == count_binned(&pool->bins));
-    CHECK(seen.laned_spans == count_laned(pool));
-    CHECK(seen.taken_bytes == pool->taken_bytes);
+    CHECK(seen.fenced_spans == count_fenced(pool));
+    CHECK(seen.block_bytes == pool->block_bytes);
     CHECK(seen.reserved_bytes == pool->base.stack->reserved_bytes);
     CHECK(seen.reserved_bytes <= pool->limit);
 }

@@ -175,7 +175,7 @@ static int close_block(lua_State *L) {
 static int leave_scope(lua_State *L) {
     gm_block *block = detach(L, 1);
     if (block) {
-        gm_block_free_unheard(block);
+        gm_block_free_deferring_errors(block);
     }
     return 0;
 }

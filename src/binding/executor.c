@@ -91,7 +91,7 @@ gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *descriptio
         return error->kind;
     }
     if (shed) {
-        gm_lua_count_cure(L); /* the queue was holding what the collector had let go */
+        gm_lua_note_collection_helped(L); /* the queue was holding what the collector had let go */
     }
     return collected || shed ? attempt(L, index, tensor, data, tag, error) : kind;
 }

@@ -83,7 +83,7 @@ static gpumem_use describe_use(const gm_host_use *use) {
     gpumem_use shown = {use->data, use->bytes, GPUMEM_ON_HOST, device->ordinal, NULL, NULL};
     if (device->is_gpu) {
         shown.place = GPUMEM_ON_GPU;
-        shown.stream = use->guest ? use->guest : use->stream->handle;
+        shown.stream = use->host_stream ? use->host_stream : use->stream->handle;
         shown.context = device->context;
     }
     return shown;
@@ -102,7 +102,7 @@ static int begin_use(lua_State *L) {
     lua_pushvalue(L, SUBJECT);
     lua_setiuservalue(L, -2, 1);
     use->inner.access = accesses[request->access];
-    use->inner.guest = request->stream;
+    use->inner.host_stream = request->stream;
     gm_error error;
     if (find_memory(L, &use->inner, &error) != GM_OK ||
         gm_host_use_begin(&use->inner, &error) != GM_OK) {

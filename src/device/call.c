@@ -105,7 +105,7 @@ gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_e
     return gm_device_outcome(device, call, code, error);
 }
 
-bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error) {
+bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_error *error) {
     if (left->findings != right->findings) {
         return false;
     }

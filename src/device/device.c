@@ -13,7 +13,8 @@
 #define ASK(device, error, name, ...)                                                              \
     gm_device_outcome((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error))
 
-static gm_device *new_life(gm_backend backend, const gm_driver *driver, gm_findings *findings) {
+static gm_device *allocate_device(gm_backend backend, const gm_driver *driver,
+                                  gm_findings *findings) {
     gm_device *device = calloc(1, sizeof *device);
     if (device) {
         gm_refcount_init(&device->refs);
@@ -33,7 +34,7 @@ static gm_device *new_life(gm_backend backend, const gm_driver *driver, gm_findi
 
 static gm_device *new_device(gm_backend backend, const gm_driver *driver) {
     gm_findings *findings = calloc(1, sizeof *findings);
-    gm_device *device = findings ? new_life(backend, driver, findings) : NULL;
+    gm_device *device = findings ? allocate_device(backend, driver, findings) : NULL;
     if (device == NULL) {
         free(findings);
         return NULL;
@@ -42,20 +43,20 @@ static gm_device *new_device(gm_backend backend, const gm_driver *driver) {
     return device;
 }
 
-gm_kind gm_device_hold(gm_device *device, gm_error *error) {
+gm_kind gm_device_retain_context(gm_device *device, gm_error *error) {
     gm_cu_context context = NULL;
     GM_TRY(ASK(device, error, cuDevicePrimaryCtxRetain, &context, device->handle));
-    if (device->holds++ == 0) {
+    if (device->context_refs++ == 0) {
         device->context = context;
     }
     return GM_OK;
 }
 
-void gm_device_drop_holds(gm_device *device) {
-    for (; device->holds > 0; device->holds--) {
+void gm_device_release_context(gm_device *device) {
+    for (; device->context_refs > 0; device->context_refs--) {
         device->driver->cuDevicePrimaryCtxRelease(device->handle);
     }
-    device->idle_holds = 0;
+    device->idle_context_refs = 0;
     device->has_sentinel = false;
 }
 
@@ -86,7 +87,7 @@ void gm_device_discard(gm_device *candidate) {
     }
     destroy_stream(candidate, candidate->reader.handle);
     destroy_stream(candidate, candidate->stream.handle);
-    gm_device_drop_holds(candidate);
+    gm_device_release_context(candidate);
     if (atomic_load(&candidate->poisoned)) {
         gm_faults_remove(candidate);
     }
@@ -99,7 +100,7 @@ void gm_device_discard(gm_device *candidate) {
     free(candidate);
 }
 
-gm_sim_handles gm_device_vacate(gm_device *device) {
+gm_sim_handles gm_device_count_leaked_handles(gm_device *device) {
     drop_caches(device);
     gm_sim_handles left = gm_observer_count_handles(device);
     left.streams -= device->pooled_streams.count + (device->reader.handle ? 2 : 1);
@@ -109,18 +110,18 @@ gm_sim_handles gm_device_vacate(gm_device *device) {
 
 void gm_device_release(gm_device *device) {
     while (device && gm_refcount_release(&device->refs)) {
-        gm_device *heir = atomic_load(&device->heir);
+        gm_device *successor = atomic_load(&device->successor);
         gm_sim *sim = device->sim;
         gm_findings *findings = device->findings;
         gm_device_discard(device);
-        if (heir == NULL) {
+        if (successor == NULL) {
             if (sim) {
                 gm_sim_destroy(sim);
             }
             gm_findings_destroy(findings);
             free(findings);
         }
-        device = heir;
+        device = successor;
     }
 }
 
@@ -145,7 +146,7 @@ static gm_kind start(gm_device *device, int driver_ordinal, gm_error *error) {
     device->has_memory_pools &= !device->driver->lacks[GM_FEATURE_MEMORY_POOLS];
     GM_TRY(ASK(device, error, cuDeviceGetAttribute, &device->multiprocessors,
                GM_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device->handle));
-    GM_TRY(gm_device_hold(device, error));
+    GM_TRY(gm_device_retain_context(device, error));
     gm_cu_stream stream = NULL;
     GM_TRY(GM_CALL(device, error, cuStreamCreate, &stream, GM_CU_STREAM_NON_BLOCKING));
     device->stream.handle = stream;
@@ -185,7 +186,7 @@ gm_kind gm_device_open_software(const gm_sim_options *options, gm_device **out, 
 }
 
 gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error) {
-    gm_device *device = new_life(retired->backend, retired->driver, retired->findings);
+    gm_device *device = allocate_device(retired->backend, retired->driver, retired->findings);
     if (device == NULL) {
         return gm_fail_host_memory(error);
     }

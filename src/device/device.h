@@ -2,8 +2,8 @@
  * It is reference counted and any thread may use it.
  *
  * A gm_device stands for one life of the context. Recovery from poison retires it and makes an
- * heir, so all that points to the old one stays dead, though the driver hands out the same handles
- * again. Only a script's device handle moves on, through gm_device_latest. */
+ * successor, so all that points to the old one stays dead, though the driver hands out the same
+ * handles again. Only a script's device handle moves on, through gm_device_latest. */
 #pragma once
 
 #include <inttypes.h>
@@ -65,8 +65,9 @@ struct gm_device {
     bool has_memory_pools;
     int multiprocessors;
 
-    gm_findings *findings; /* like `sim`, shared with the heirs, and ended by the last of them */
-    _Atomic(gm_device *) heir;
+    gm_findings
+        *findings; /* like `sim`, shared with the successors, and ended by the last of them */
+    _Atomic(gm_device *) successor;
     atomic_bool retired; /* the context is let go or gone, so no call may reach the driver */
     atomic_uint pins;
     atomic_uint_fast64_t ticks;    /* one for each launch and each batch of an executor */
@@ -75,7 +76,7 @@ struct gm_device {
     atomic_uint_fast64_t collections; /* times that a collector gave memory back */
     atomic_bool poisoned;             /* once set, `poison` and `poison_call` are fixed */
     atomic_bool has_deferred;
-    atomic_int sightings; /* of its fault, by the program; faults.c keeps these two */
+    atomic_int fault_reports; /* of its fault, by the program; faults.c keeps these two */
     gm_device *next_poisoned;
     atomic_uint_fast64_t marked_use; /* see gm_device_mark_failure; 0 for none */
     uint64_t uses_before_mark;
@@ -85,8 +86,8 @@ struct gm_device {
     struct gm_stack *stacks;     /* of resources; memory/sharing.c keeps it */
 
     pthread_mutex_t setup_lock; /* guards the next group; driver calls are made under it */
-    unsigned holds;             /* our retains of the primary context */
-    unsigned idle_holds;        /* of those, the ones waiting for an executor */
+    unsigned context_refs;      /* our retains of the primary context */
+    unsigned idle_context_refs; /* of those, the ones waiting for an executor */
     bool has_sentinel;
     gm_stream reader; /* for copies to the host that must not queue behind anything */
     GM_ARRAY(gm_pooled_stream) pooled_streams;
@@ -117,15 +118,16 @@ void gm_device_release(gm_device *device);
 
 /* The device as it is now: itself, unless it has been recovered. `device` keeps it alive. */
 static inline gm_device *gm_device_latest(gm_device *device) {
-    for (gm_device *heir; (heir = atomic_load_explicit(&device->heir, memory_order_acquire));) {
-        device = heir;
+    for (gm_device *successor;
+         (successor = atomic_load_explicit(&device->successor, memory_order_acquire));) {
+        device = successor;
     }
     return device;
 }
 
 /* For a software device that nothing else uses any more: drops what it keeps for later, and counts
  * the driver's handles that are not its own. */
-gm_sim_handles gm_device_vacate(gm_device *device);
+gm_sim_handles gm_device_count_leaked_handles(gm_device *device);
 
 /* A new tick, for work that has just been queued. */
 static inline uint64_t gm_device_tick(gm_device *device) {
@@ -157,13 +159,14 @@ void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use);
 
 /* Whether these two are lives of one device. If so, `error` gets the poison that ended the older.
  */
-bool gm_device_are_kin(gm_device *left, gm_device *right, gm_error *error);
+bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_error *error);
 
 /* For two things that must be on one device. One from before a recovery is Poisoned. */
 #define gm_device_check_same(left, right, error, kind, ...)                                        \
-    ((left) == (right)                             ? GM_OK                                         \
-     : gm_device_are_kin((left), (right), (error)) ? GM_POISONED                                   \
-                                                   : gm_fail((error), (kind), __VA_ARGS__))
+    ((left) == (right) ? GM_OK                                                                     \
+     : gm_device_is_same_after_recovery((left), (right), (error))                                  \
+         ? GM_POISONED                                                                             \
+         : gm_fail((error), (kind), __VA_ARGS__))
 
 /* Keeps a failure that had no caller to go to, such as a finalizer's. The first one wins. */
 void gm_device_defer(gm_device *device, const gm_error *error);

@@ -26,14 +26,14 @@ bool gm_faults_any(void) {
     return atomic_load(&count) > 0;
 }
 
-void gm_faults_count_sighting(unsigned fault, int change) {
+void gm_faults_count_report(unsigned fault, int change) {
     pthread_mutex_lock(&lock);
     gm_device *device = poisoned;
     while (device && device->poison.fault != fault) {
         device = device->next_poisoned;
     }
     if (device) {
-        atomic_fetch_add(&device->sightings, change);
+        atomic_fetch_add(&device->fault_reports, change);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -45,8 +45,8 @@ const gm_error *gm_faults_find_unseen(gm_device *device) {
     if (gm_device_synchronize_hidden(latest, &error) != GM_OK && error.kind != GM_POISONED) {
         gm_device_synchronize_hidden(latest, &error);
     }
-    for (; device; device = atomic_load(&device->heir)) {
-        if (atomic_load(&device->poisoned) && atomic_load(&device->sightings) <= 0) {
+    for (; device; device = atomic_load(&device->successor)) {
+        if (atomic_load(&device->poisoned) && atomic_load(&device->fault_reports) <= 0) {
             return &device->poison;
         }
     }

@@ -15,7 +15,7 @@ void gm_faults_remove(gm_device *device);
 bool gm_faults_any(void);
 
 /* 1 as the program is given a failure that tells of the fault, and -1 if it throws that away. */
-void gm_faults_count_sighting(unsigned fault, int change);
+void gm_faults_count_report(unsigned fault, int change);
 
 /* The first that the program has not seen, of `device` and those that replaced it, or NULL. It
  * waits for queued work, unknown to a simulator's checks. `device` keeps the result alive. */

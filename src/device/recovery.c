@@ -8,34 +8,35 @@
 #include "device/context.h"
 
 /* A failure leaves the memory taken, which no caller could mend. */
-static void release_leftover(gm_device *heir, gm_leftover leftover) {
+static void release_leftover(gm_device *successor, gm_leftover leftover) {
     gm_error ignored;
     gm_observer_hide();
     if (leftover.call == GM_CALL_cuMemUnmap) {
-        (void)GM_CALL(heir, &ignored, cuMemUnmap, leftover.handle, leftover.bytes);
+        (void)GM_CALL(successor, &ignored, cuMemUnmap, leftover.handle, leftover.bytes);
     } else if (leftover.call == GM_CALL_cuMemRelease) {
-        (void)GM_CALL(heir, &ignored, cuMemRelease, leftover.handle);
+        (void)GM_CALL(successor, &ignored, cuMemRelease, leftover.handle);
     } else if (leftover.call == GM_CALL_cuMemAddressFree) {
-        (void)GM_CALL(heir, &ignored, cuMemAddressFree, leftover.handle, leftover.bytes);
+        (void)GM_CALL(successor, &ignored, cuMemAddressFree, leftover.handle, leftover.bytes);
     } else if (leftover.call == GM_CALL_cuMemFree) {
-        (void)GM_CALL(heir, &ignored, cuMemFree, leftover.handle);
+        (void)GM_CALL(successor, &ignored, cuMemFree, leftover.handle);
     } else {
-        (void)GM_CALL(heir, &ignored, cuMemPoolDestroy, (gm_cu_pool)(uintptr_t)leftover.handle);
+        (void)GM_CALL(successor, &ignored, cuMemPoolDestroy,
+                      (gm_cu_pool)(uintptr_t)leftover.handle);
     }
     gm_observer_unhide();
 }
 
-void gm_device_leave_over(gm_device *device, gm_leftover leftover) {
+void gm_device_release_after_recovery(gm_device *device, gm_leftover leftover) {
     while (device) {
         pthread_mutex_lock(&device->setup_lock);
-        gm_device *heir = atomic_load(&device->heir);
+        gm_device *successor = atomic_load(&device->successor);
         if (!atomic_load(&device->poisoned)) {
             release_leftover(device, leftover);
-        } else if (heir == NULL) {
+        } else if (successor == NULL) {
             (void)GM_ARRAY_PUSH(&device->leftovers, leftover);
         }
         pthread_mutex_unlock(&device->setup_lock);
-        device = heir;
+        device = successor;
     }
 }
 
@@ -44,30 +45,31 @@ static void retire(gm_device *device) {
     while (atomic_load(&device->pins) > 0) {
         gm_clock_sleep(100000);
     }
-    gm_device_drop_holds(device);
+    gm_device_release_context(device);
 }
 
-static gm_kind make_heir(gm_device *device, gm_context_trial *try_out, gm_error *error) {
+static gm_kind make_successor(gm_device *device, gm_context_trial *try_out, gm_error *error) {
     retire(device);
-    gm_device *heir = NULL;
-    GM_TRY(gm_device_open_again(device, &heir, error));
-    gm_kind kind = try_out(heir, error);
+    gm_device *successor = NULL;
+    GM_TRY(gm_device_open_again(device, &successor, error));
+    gm_kind kind = try_out(successor, error);
     if (kind != GM_OK) {
-        gm_device_discard(heir);
+        gm_device_discard(successor);
         return kind;
     }
     for (size_t i = 0; i < device->leftovers.count; i++) {
-        release_leftover(heir, device->leftovers.items[i]);
+        release_leftover(successor, device->leftovers.items[i]);
     }
     device->leftovers.count = 0;
-    atomic_store(&device->heir, heir);
+    atomic_store(&device->successor, successor);
     return GM_OK;
 }
 
 gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error *error) {
     gm_error cause;
     pthread_mutex_lock(&device->setup_lock);
-    gm_kind kind = atomic_load(&device->heir) ? GM_OK : make_heir(device, try_out, &cause);
+    gm_kind kind =
+        atomic_load(&device->successor) ? GM_OK : make_successor(device, try_out, &cause);
     pthread_mutex_unlock(&device->setup_lock);
     if (kind == GM_OK) {
         return GM_OK;

@@ -11,4 +11,4 @@ typedef gm_kind gm_context_trial(gm_device *device, gm_error *error);
 gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error *error);
 
 /* Makes a release that the poison prevented, as soon as the device has been recovered. */
-void gm_device_leave_over(gm_device *device, gm_leftover leftover);
+void gm_device_release_after_recovery(gm_device *device, gm_leftover leftover);

@@ -64,13 +64,14 @@ static gm_kind expose(gm_host_use *use, gm_error *error) {
         return gm_observer_host_address(device, use->ptr, use->bytes, &use->data, error);
     }
     use->data = (void *)(uintptr_t)use->ptr;
-    return use->guest ? gm_device_order(device, use->stream->handle, use->guest, error) : GM_OK;
+    return use->host_stream ? gm_device_order(device, use->stream->handle, use->host_stream, error)
+                            : GM_OK;
 }
 
 gm_kind gm_host_use_begin(gm_host_use *use, gm_error *error) {
     use->stream = use->block ? use->block->stream : use->tensor.storage->home->stream;
     gm_device *device = use->stream->device;
-    use->guest = device->is_gpu ? use->guest : NULL;
+    use->host_stream = device->is_gpu ? use->host_stream : NULL;
     GM_TRY(gm_check_no_capture("used by the host program", error));
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(gm_device_check_deferred(device, error));
@@ -104,8 +105,8 @@ static gm_kind commit_claim(const gm_host_use *use, bool complete, gm_error *err
 
 static gm_kind precede_later_work(const gm_host_use *use, bool complete, gm_error *error) {
     gm_device *device = use->stream->device;
-    if (use->guest) {
-        GM_TRY(gm_device_order(device, use->guest, use->stream->handle, error));
+    if (use->host_stream) {
+        GM_TRY(gm_device_order(device, use->host_stream, use->stream->handle, error));
     }
     if (gm_observer_is_checking(device) && (use->access & GM_ACCESS_WRITE)) {
         GM_TRY(gm_stream_write(use->stream, use->ptr, use->data, use->bytes, error));
@@ -120,8 +121,8 @@ static gm_kind precede_later_work(const gm_host_use *use, bool complete, gm_erro
 /* Nothing on the device may be left to order, so the host waits. */
 static void make_up_for(const gm_host_use *use, const gm_error *failure) {
     gm_error ignored;
-    if (use->guest) {
-        (void)GM_CALL(use->stream->device, &ignored, cuStreamSynchronize, use->guest);
+    if (use->host_stream) {
+        (void)GM_CALL(use->stream->device, &ignored, cuStreamSynchronize, use->host_stream);
     }
     gm_stream_synchronize(use->stream, &ignored);
     if (use->tensor.storage && (use->access & GM_ACCESS_WRITE)) {
@@ -136,7 +137,7 @@ static void let_go(gm_host_use *use) {
     if (use->block == NULL) {
         gm_storage_release(use->tensor.storage);
     } else if (use->block->owner) {
-        gm_block_free_unheard(use->block);
+        gm_block_free_deferring_errors(use->block);
     } else {
         gm_block_unwrap(use->block);
     }

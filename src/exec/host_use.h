@@ -15,7 +15,7 @@ typedef struct {
     uint64_t ptr;
     uint64_t bytes;
     gm_access access;
-    gm_cu_stream guest; /* the host's stream, or NULL */
+    gm_cu_stream host_stream; /* the host's stream, or NULL */
 
     gm_stream *stream;
     void *data; /* a device pointer on a GPU, the memory itself on cpu, and a copy on sim */

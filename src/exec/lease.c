@@ -47,12 +47,12 @@ static gm_kind try_out(gm_device *device, gm_error *error) {
     return word == 42 ? GM_OK : gm_fail(error, GM_POISONED, "a trial kernel gave a wrong result");
 }
 
-static gm_kind post_sentinel(gm_device *device, gm_error *error) {
+static gm_kind take_sentinel(gm_device *device, gm_error *error) {
     if (device->reader.handle == NULL) {
         GM_TRY(gm_stream_create_handle(device, &device->reader.handle, &device->reader.id, error));
     }
     if (!device->has_sentinel) {
-        GM_TRY(gm_device_hold(device, error));
+        GM_TRY(gm_device_retain_context(device, error));
         device->has_sentinel = true;
     }
     return GM_OK;
@@ -78,14 +78,14 @@ static gm_kind find_idle_stream(gm_device *device, gm_pooled_stream **out, gm_er
 static gm_kind lend(gm_device *device, gm_stream *stream, gm_error *error) {
     /* Another thread may have retired it since the sentinel was checked. */
     GM_TRY(gm_device_check_poison(device, error));
-    GM_TRY(post_sentinel(device, error));
-    if (device->idle_holds == 0) {
-        GM_TRY(gm_device_hold(device, error));
-        device->idle_holds++;
+    GM_TRY(take_sentinel(device, error));
+    if (device->idle_context_refs == 0) {
+        GM_TRY(gm_device_retain_context(device, error));
+        device->idle_context_refs++;
     }
     gm_pooled_stream *pooled = NULL;
     GM_TRY(find_idle_stream(device, &pooled, error));
-    device->idle_holds--;
+    device->idle_context_refs--;
     pooled->is_idle = false;
     gm_stream_init(stream, device, pooled->handle, pooled->id);
     stream->is_borrowed = true;
@@ -119,7 +119,7 @@ void gm_lease_return(const gm_stream *stream) {
     gm_device *device = stream->device;
     pthread_mutex_lock(&device->setup_lock);
     if (!atomic_load(&device->poisoned)) {
-        device->idle_holds++;
+        device->idle_context_refs++;
         for (size_t i = 0; i < device->pooled_streams.count; i++) {
             device->pooled_streams.items[i].is_idle |=
                 device->pooled_streams.items[i].id == stream->id;
@@ -133,7 +133,7 @@ gm_lease_counts gm_lease_count(gm_device *device) {
     pthread_mutex_lock(&device->setup_lock);
     gm_lease_counts counts = {.has_sentinel = device->has_sentinel};
     if (!atomic_load(&device->poisoned)) {
-        counts.contexts = device->idle_holds;
+        counts.contexts = device->idle_context_refs;
         for (size_t i = 0; i < device->pooled_streams.count; i++) {
             counts.streams += device->pooled_streams.items[i].is_idle;
         }
@@ -144,7 +144,7 @@ gm_lease_counts gm_lease_count(gm_device *device) {
 
 size_t gm_leases_out_if_none_idle(gm_device *device) {
     pthread_mutex_lock(&device->setup_lock);
-    size_t lent = device->idle_holds == 0 ? device->pooled_streams.count : 0;
+    size_t lent = device->idle_context_refs == 0 ? device->pooled_streams.count : 0;
     pthread_mutex_unlock(&device->setup_lock);
     return lent;
 }

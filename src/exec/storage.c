@@ -54,7 +54,7 @@ gm_kind gm_executor_allocate(gm_executor *executor, gm_tensor *tensor, gm_text t
     gm_kind kind =
         gm_storage_create(executor, block, block->ptr, block->bytes, &tensor->storage, error);
     if (kind != GM_OK) {
-        gm_block_free_unheard(block);
+        gm_block_free_deferring_errors(block);
     } else if (executor->storage_bytes) {
         tensor->storage->counted_in = executor->storage_bytes;
         *executor->storage_bytes += block->bytes;
@@ -103,7 +103,7 @@ static void end_block(gm_storage *storage) {
     } else if (storage->collected) {
         gm_block_collect(block);
     } else {
-        gm_block_free_unheard(block);
+        gm_block_free_deferring_errors(block);
     }
 }
 

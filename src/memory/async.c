@@ -202,12 +202,13 @@ static void finish(gm_resource *base) {
      */
     if (atomic_load(&device->poisoned)) {
         for (const gm_block *block = base->stack->stranded; block; block = block->next) {
-            gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemFree, block->ptr, 0});
+            gm_device_release_after_recovery(device,
+                                             (gm_leftover){GM_CALL_cuMemFree, block->ptr, 0});
         }
     }
     if (kind == GM_POISONED) {
-        gm_device_leave_over(device,
-                             (gm_leftover){GM_CALL_cuMemPoolDestroy, (uintptr_t)self->pool, 0});
+        gm_device_release_after_recovery(
+            device, (gm_leftover){GM_CALL_cuMemPoolDestroy, (uintptr_t)self->pool, 0});
     }
 }
 

@@ -126,7 +126,7 @@ gm_audit_entry *gm_audit_add(gm_audit *audit, gm_audit_subject subject, gm_text 
     return entry;
 }
 
-void gm_audit_take_back(gm_audit_entry *entry, uint64_t bytes) {
+void gm_audit_retract(gm_audit_entry *entry, uint64_t bytes) {
     if (entry == NULL) {
         return;
     }
@@ -142,7 +142,7 @@ void gm_audit_take_back(gm_audit_entry *entry, uint64_t bytes) {
     gm_audit_release(audit);
 }
 
-void gm_audit_leave(gm_audit_entry *entry) {
+void gm_audit_keep(gm_audit_entry *entry) {
     if (entry) {
         gm_audit_release(entry->audit);
     }
@@ -185,10 +185,10 @@ void gm_audit_end_block(gm_block *block, bool is_leak) {
     gm_audit_entry *entry = block->audited;
     block->audited = NULL;
     if (entry && is_leak) {
-        gm_audit_leave(gm_audit_add(entry->audit, GM_AUDIT_COLLECTED_BLOCK, entry->origin,
-                                    entry->detail, block->bytes));
+        gm_audit_keep(gm_audit_add(entry->audit, GM_AUDIT_COLLECTED_BLOCK, entry->origin,
+                                   entry->detail, block->bytes));
     }
-    gm_audit_take_back(entry, block->bytes);
+    gm_audit_retract(entry, block->bytes);
 }
 
 /* The same for a device and those that replace it after a recovery. */
@@ -212,7 +212,7 @@ static void remove_device(gm_audit *audit, gm_device *device) {
 
 static bool is_only_ours(gm_device *device) {
     while (device && atomic_load(&device->refs.owners) == 1) {
-        device = atomic_load(&device->heir);
+        device = atomic_load(&device->successor);
     }
     return device == NULL;
 }

@@ -58,8 +58,8 @@ void gm_audit_end_block(gm_block *block, bool is_leak);
  * it back, or leave it on record. Those two accept NULL. */
 gm_audit_entry *gm_audit_add(gm_audit *audit, gm_audit_subject subject, gm_text origin,
                              gm_text detail, uint64_t bytes);
-void gm_audit_take_back(gm_audit_entry *entry, uint64_t bytes);
-void gm_audit_leave(gm_audit_entry *entry);
+void gm_audit_retract(gm_audit_entry *entry, uint64_t bytes);
+void gm_audit_keep(gm_audit_entry *entry);
 
 /* How many have been counted under the subject, and not taken back. */
 uint64_t gm_audit_count(gm_audit *audit, gm_audit_subject subject);

@@ -32,7 +32,7 @@ void gm_block_unwrap(gm_block *block) {
         return;
     }
     if (block->detail) {
-        gm_block_give_back(block);
+        gm_block_return_to_lender(block);
     }
     gm_block_forget_uses(block);
     gm_stream_release(block->stream);

@@ -104,7 +104,7 @@ typedef struct {
 /* Like gm_block_wrap, but the last unwrap waits for the work that names the block, and releases. */
 gm_kind gm_block_wrap_lent(gm_device *device, const gm_lender *lender, gm_text tag, gm_block **out,
                            gm_error *error);
-void gm_block_give_back(gm_block *block);
+void gm_block_return_to_lender(gm_block *block);
 
 /* uses.c */
 

@@ -14,7 +14,7 @@ gm_stats gm_resource_stats(gm_resource *resource) {
     gm_stats stats = resource->stats;
     stats.reserved_bytes = stack->reserved_bytes;
     stats.peak_reserved_bytes = gm_max(stack->peak_reserved_bytes, stack->reserved_bytes);
-    stats.taken_bytes =
+    stats.total_reserved_bytes =
         gm_max(stack->reserved_bytes + stack->returned_bytes, stats.peak_reserved_bytes);
     gm_layer_unlock(resource);
     return stats;

@@ -76,7 +76,7 @@ static void wait_for_work(gm_block *block) {
     gm_observer_unhide();
 }
 
-void gm_block_give_back(gm_block *block) {
+void gm_block_return_to_lender(gm_block *block) {
     loan *ended = block->detail;
     wait_for_work(block);
     if (!ended->lender.on_gpu) {

@@ -272,7 +272,7 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
     return kind;
 }
 
-static gm_kind end_block(gm_block *block, bool heard, bool collected, gm_error *error) {
+static gm_kind end_block(gm_block *block, bool returns_errors, bool collected, gm_error *error) {
     if (block->sharers > 0) {
         block->sharers--;
         return GM_OK;
@@ -290,7 +290,7 @@ static gm_kind end_block(gm_block *block, bool heard, bool collected, gm_error *
         atomic_fetch_add(&stack->device->collections, 1);
     }
     /* A damaged canary is on record as a finding already. */
-    if (!heard && kind != GM_OK && kind != GM_OUT_OF_BOUNDS) {
+    if (!returns_errors && kind != GM_OK && kind != GM_OUT_OF_BOUNDS) {
         gm_device_defer(stack->device, error);
     }
     bool was_last = --owner->held_blocks == 0 && owner->left_to_blocks;
@@ -305,7 +305,7 @@ gm_kind gm_block_free(gm_block *block, gm_error *error) {
     return end_block(block, true, false, error);
 }
 
-void gm_block_free_unheard(gm_block *block) {
+void gm_block_free_deferring_errors(gm_block *block) {
     gm_error error;
     end_block(block, false, false, &error);
 }

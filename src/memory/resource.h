@@ -30,7 +30,7 @@ typedef struct {
     uint64_t reserved_bytes;
     uint64_t peak_live_bytes;
     uint64_t peak_reserved_bytes;
-    uint64_t taken_bytes; /* all that were ever reserved */
+    uint64_t total_reserved_bytes; /* all that were ever reserved */
     uint64_t allocations;
     uint64_t failures;
     uint64_t collected_blocks;
@@ -77,7 +77,7 @@ gm_kind gm_block_free(gm_block *block, gm_error *error);
 
 /* gm_block_free for a caller who cannot report: a driver's error is kept for the device's next
  * call. */
-void gm_block_free_unheard(gm_block *block);
+void gm_block_free_deferring_errors(gm_block *block);
 
 /* The same for a garbage collector: it also comes after all queued work that names the block. */
 void gm_block_collect(gm_block *block);

@@ -61,23 +61,23 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
 }
 
 /* Takes the caller's reference. */
-static void bury(gm_sim *gpu, gm_sim_block *block) {
+static void remember_freed(gm_sim *gpu, gm_sim_block *block) {
     gm_checks *checks = &gpu->checks;
-    if (checks->graves.count < GM_GRAVES) {
-        checks->graves.items[checks->graves.count++] = (gm_grave){0};
+    if (checks->freed.count < GM_FREED_BLOCKS) {
+        checks->freed.items[checks->freed.count++] = (gm_freed_block){0};
     }
-    gm_grave *grave = &checks->graves.items[checks->burials++ % GM_GRAVES];
-    gm_sim_block_release(grave->block);
-    *grave = (gm_grave){gm_block_extent(block), block};
+    gm_freed_block *entry = &checks->freed.items[checks->free_count++ % GM_FREED_BLOCKS];
+    gm_sim_block_release(entry->block);
+    *entry = (gm_freed_block){gm_block_extent(block), block};
 }
 
-/* The oldest grave is about to be reused, so work that may name its block has to run first. */
-static bool prepare_grave(gm_sim *gpu) {
+/* The oldest entry is about to be reused, so work that may name its block has to run first. */
+static bool make_room_in_ring(gm_sim *gpu) {
     gm_checks *checks = &gpu->checks;
-    if (checks->graves.count < GM_GRAVES) {
-        return GM_ARRAY_RESERVE(&checks->graves, 1);
+    if (checks->freed.count < GM_FREED_BLOCKS) {
+        return GM_ARRAY_RESERVE(&checks->freed, 1);
     }
-    const gm_sim_block *oldest = checks->graves.items[checks->burials % GM_GRAVES].block;
+    const gm_sim_block *oldest = checks->freed.items[checks->free_count % GM_FREED_BLOCKS].block;
     if (gpu->schedule.queued > 0) {
         gm_sim_run_before(gpu, oldest->freer.serial);
     }
@@ -89,7 +89,7 @@ void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collec
     if (!gpu->checks.active || block == NULL || block->node.key != ptr) {
         return;
     }
-    if (!prepare_grave(gpu) || (stream && !gm_sim_catch_up(gpu, stream))) {
+    if (!make_room_in_ring(gpu) || (stream && !gm_sim_catch_up(gpu, stream))) {
         gm_checks_give_up(gpu);
         return;
     }
@@ -102,15 +102,16 @@ void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collec
     }
     forget_last_uses(block);
     gm_tree_remove(&gpu->checks.blocks, &block->node);
-    bury(gpu, block);
+    remember_freed(gpu, block);
 }
 
 void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream) {
     const gm_checks *checks = &gpu->checks;
-    if (!checks->active || checks->burials == 0) {
+    if (!checks->active || checks->free_count == 0) {
         return;
     }
-    const gm_sim_block *block = checks->graves.items[(checks->burials - 1) % GM_GRAVES].block;
+    const gm_sim_block *block =
+        checks->freed.items[(checks->free_count - 1) % GM_FREED_BLOCKS].block;
     if (block->node.key == ptr && gm_sim_catch_up(gpu, stream) &&
         !gm_moment_follows(stream->now, block->freed_at, GM_REAL)) {
         gm_sim_misuse(gpu,
@@ -121,16 +122,17 @@ void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *strea
 }
 
 /* Counting from the oldest. */
-static const gm_grave *grave_at(const gm_checks *checks, uint64_t index) {
-    return &checks->graves.items[(checks->burials - checks->graves.count + index) % GM_GRAVES];
+static const gm_freed_block *freed_at_index(const gm_checks *checks, uint64_t index) {
+    return &checks->freed
+                .items[(checks->free_count - checks->freed.count + index) % GM_FREED_BLOCKS];
 }
 
 /* How many of them were freed before the serial. */
-static uint64_t graves_before(const gm_checks *checks, uint64_t serial) {
+static uint64_t freed_before(const gm_checks *checks, uint64_t serial) {
     uint64_t low = 0;
-    for (uint64_t high = checks->graves.count; low < high;) {
+    for (uint64_t high = checks->freed.count; low < high;) {
         uint64_t middle = (low + high) / 2;
-        if (grave_at(checks, middle)->block->freer.serial < serial) {
+        if (freed_at_index(checks, middle)->block->freer.serial < serial) {
             low = middle + 1;
         } else {
             high = middle;
@@ -142,22 +144,22 @@ static uint64_t graves_before(const gm_checks *checks, uint64_t serial) {
 gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) {
     const gm_checks *checks = &gpu->checks;
     gm_sim_block *live = gm_tree_floor(&checks->blocks, ptr);
-    live = live && gm_extent_holds(gm_block_extent(live), ptr) ? live : NULL;
+    live = live && gm_extent_contains(gm_block_extent(live), ptr) ? live : NULL;
     if (live && live->allocator.serial < work->actor.serial) {
         return live;
     }
     /* Work mostly comes shortly before the free of its block, so the search starts there. */
-    uint64_t first_later = graves_before(checks, work->actor.serial);
-    for (uint64_t i = first_later; i < checks->graves.count; i++) {
-        const gm_grave *grave = grave_at(checks, i);
-        if (gm_extent_holds(grave->extent, ptr) &&
-            grave->block->allocator.serial < work->actor.serial) {
-            return grave->block;
+    uint64_t first_later = freed_before(checks, work->actor.serial);
+    for (uint64_t i = first_later; i < checks->freed.count; i++) {
+        const gm_freed_block *entry = freed_at_index(checks, i);
+        if (gm_extent_contains(entry->extent, ptr) &&
+            entry->block->allocator.serial < work->actor.serial) {
+            return entry->block;
         }
     }
     for (uint64_t i = first_later; i-- > 0;) {
-        if (gm_extent_holds(grave_at(checks, i)->extent, ptr)) {
-            return grave_at(checks, i)->block;
+        if (gm_extent_contains(freed_at_index(checks, i)->extent, ptr)) {
+            return freed_at_index(checks, i)->block;
         }
     }
     return live;
@@ -191,10 +193,10 @@ void gm_checks_free(gm_sim *gpu) {
         gm_tree_remove(&checks->blocks, &block->node);
         gm_sim_block_release(block);
     }
-    for (uint64_t i = 0; i < checks->graves.count; i++) {
-        gm_sim_block_release(checks->graves.items[i].block);
+    for (uint64_t i = 0; i < checks->freed.count; i++) {
+        gm_sim_block_release(checks->freed.items[i].block);
     }
-    free(checks->graves.items);
+    free(checks->freed.items);
 }
 
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream) {

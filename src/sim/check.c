@@ -93,7 +93,7 @@ gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, 
     }
     gm_touch touch = {work, block_meant_by(gpu, extent.first, work), kind};
     gm_extent bounds = touch.block ? gm_block_extent(touch.block) : (gm_extent){0};
-    bool starts_inside = gm_extent_holds(bounds, extent.first);
+    bool starts_inside = gm_extent_contains(bounds, extent.first);
     if (starts_inside && !gm_check_lifetime(gpu, touch, extent.first, "")) {
         return NULL;
     }

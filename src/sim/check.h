@@ -74,17 +74,17 @@ typedef struct {
 typedef struct {
     gm_extent extent; /* a copy, so that a search reads no block */
     gm_sim_block *block;
-} gm_grave;
+} gm_freed_block;
 
 enum {
-    GM_GRAVES = 1024
+    GM_FREED_BLOCKS = 1024
 };
 
 typedef struct {
     bool active;
     gm_tree blocks;
-    GM_ARRAY(gm_grave) graves; /* the latest blocks to be freed, in a ring */
-    uint64_t burials;
+    GM_ARRAY(gm_freed_block) freed; /* the latest blocks to be freed, in a ring */
+    uint64_t free_count;
     struct gm_record *shadow[GM_TOUCH_KINDS];
     uint64_t records_made;
     uint64_t shadow_count;
@@ -96,7 +96,7 @@ static inline gm_extent gm_block_extent(const gm_sim_block *block) {
     return (gm_extent){block->node.key, block->node.key + block->bytes};
 }
 
-static inline bool gm_extent_holds(gm_extent extent, uint64_t ptr) {
+static inline bool gm_extent_contains(gm_extent extent, uint64_t ptr) {
     return ptr >= extent.first && ptr < extent.end;
 }
 

@@ -158,7 +158,7 @@ void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure);
 void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region);
 
 /* Ends the dying regions that no queued work is older than. */
-void gm_sim_bury_regions(gm_sim *gpu);
+void gm_sim_destroy_freed_regions(gm_sim *gpu);
 
 /* virtual_memory.c */
 

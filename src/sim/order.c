@@ -104,7 +104,7 @@ bool gm_moment_covers(const gm_slots *slots, const gm_moment *waiter, const gm_m
     return follows_wait(slots, waiter, awaited->slot, awaited->tick, view);
 }
 
-static bool is_old_news(const merger *self, const gm_vector *node, const gm_moment *moment) {
+static bool is_known_to(const merger *self, const gm_vector *node, const gm_moment *moment) {
     return node == NULL ||
            follows_wait(self->slots, moment, node->maker, node->made_at, self->view);
 }
@@ -136,10 +136,10 @@ static bool is_alike(const gm_vector *one, const gm_vector *other) {
 }
 
 static gm_vector *merge(merger *self, gm_vector *ours, gm_vector *theirs) {
-    if (ours == theirs || is_old_news(self, theirs, self->waiter)) {
+    if (ours == theirs || is_known_to(self, theirs, self->waiter)) {
         return retain(ours);
     }
-    if (is_old_news(self, ours, self->awaited)) {
+    if (is_known_to(self, ours, self->awaited)) {
         return retain(theirs);
     }
     gm_vector draft = {.height = (uint32_t)gm_max(ours->height, theirs->height)};

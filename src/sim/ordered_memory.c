@@ -158,7 +158,7 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
     return GM_CU_SUCCESS;
 }
 
-void gm_sim_bury_regions(gm_sim *gpu) {
+void gm_sim_destroy_freed_regions(gm_sim *gpu) {
     uint64_t oldest = gpu->first_dying ? gm_sim_oldest_queued(gpu) : 0;
     while (gpu->first_dying && gpu->first_dying->freed_at < oldest) {
         gm_region *region = gpu->first_dying;

@@ -115,7 +115,7 @@ static void tidy(gm_sim *gpu) {
         gm_moment_clear(&schedule->settled);
         schedule->settled = gm_moment_copy(schedule->host);
     }
-    gm_sim_bury_regions(gpu);
+    gm_sim_destroy_freed_regions(gpu);
 }
 
 static void run_excess(gm_sim *gpu) {
@@ -182,21 +182,21 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work) {
 }
 
 /* The cpu device has no order to keep. */
-static bool is_news(const gm_sim *gpu, const gm_moment *waiter, const gm_moment *awaited,
-                    bool hidden) {
+static bool needs_wait(const gm_sim *gpu, const gm_moment *waiter, const gm_moment *awaited,
+                       bool hidden) {
     return gpu->options.simulated &&
            !gm_moment_covers(&gpu->schedule.slots, waiter, awaited, hidden ? GM_REAL : GM_VISIBLE);
 }
 
 bool gm_sim_has_awaited(const gm_sim *gpu, const gm_moment *moment) {
     gm_moment unseen = {.slot = moment->slot, .tick = moment->news};
-    return !is_news(gpu, &gpu->schedule.host, &unseen, false);
+    return !needs_wait(gpu, &gpu->schedule.host, &unseen, false);
 }
 
 bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden) {
     gm_schedule *schedule = &gpu->schedule;
     gm_moment *now = &stream->now;
-    if (!is_news(gpu, now, awaited, hidden)) {
+    if (!needs_wait(gpu, now, awaited, hidden)) {
         return true;
     }
     gm_step *theirs = awaited->step ? queued_step(schedule, awaited->step) : NULL;
@@ -234,7 +234,7 @@ gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
     }
     gm_schedule *schedule = &gpu->schedule;
     bool hidden = gm_sim_is_hidden();
-    if (is_news(gpu, &schedule->host, &moment, hidden) &&
+    if (needs_wait(gpu, &schedule->host, &moment, hidden) &&
         !gm_moment_wait(&schedule->slots, &schedule->host, &moment, hidden, ++schedule->serial)) {
         /* The work is over all the same, and later work would seem to race with it. */
         gm_checks_give_up(gpu);

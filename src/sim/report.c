@@ -33,7 +33,7 @@ static gm_text tag_of(const gm_sim_block *block) {
 }
 
 /* "writes block 'weights' (4096 bytes) at offset 16" */
-static phrase name_deed(gm_touch touch, uint64_t ptr) {
+static phrase describe_access(gm_touch touch, uint64_t ptr) {
     static const char *const verbs[] = {"reads", "writes", "atomically updates"};
     phrase words;
     if (touch.block == NULL) {
@@ -82,8 +82,8 @@ void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
     gm_touch second = in_order ? other : one;
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, second, ptr, &first.work->actor),
                     "%s %s, and %s %s%s, with nothing to order them; %s", name_work(first, "").text,
-                    name_deed(first, ptr).text, name_work(second, "").text,
-                    name_deed(second, ptr).text,
+                    describe_access(first, ptr).text, name_work(second, "").text,
+                    describe_access(second, ptr).text,
                     first.block == second.block ? "" : ", which reuses that memory",
                     cure_for_race(first.block, second.block));
 }
@@ -92,7 +92,7 @@ void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, touch, ptr, &touch.block->allocator),
                     "%s %s without waiting for %s, which is ordered on that stream alone; "
                     "put it in stream:use",
-                    name_work(touch, place).text, name_deed(touch, ptr).text,
+                    name_work(touch, place).text, describe_access(touch, ptr).text,
                     name_allocation(touch.block).text);
 }
 
@@ -102,20 +102,20 @@ void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const c
     phrase freer = name_actor(block->collected ? "collector's free" : "free", &block->freer, "");
     if (block->freer.serial < touch.work->actor.serial) {
         gm_findings_add(gpu->findings, finding, "%s %s after %s; free it after its last use",
-                        name_work(touch, place).text, name_deed(touch, ptr).text, freer.text);
+                        name_work(touch, place).text, describe_access(touch, ptr).text, freer.text);
         return;
     }
     /* No place: that is known only on the seeds where the free came first. */
     gm_findings_add(gpu->findings, finding,
                     "%s %s, and %s does not wait for it; put it in stream:use, or synchronize its "
                     "stream before the free",
-                    name_work(touch, "").text, name_deed(touch, ptr).text, freer.text);
+                    name_work(touch, "").text, describe_access(touch, ptr).text, freer.text);
 }
 
 void gm_report_early_release(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *call) {
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_USE_AFTER_FREE, touch, ptr, NULL),
                     "%s %s, and %s gave that memory back before the host had waited for it",
-                    name_work(touch, "").text, name_deed(touch, ptr).text, call);
+                    name_work(touch, "").text, describe_access(touch, ptr).text, call);
 }
 
 void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
@@ -125,7 +125,8 @@ void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
         gpu->findings, finding_of(GM_FOUND_UNINITIALIZED_READ, touch, ptr, &touch.block->allocator),
         "%s %s, which nothing has written since %s%s%.*s%s; new memory is not cleared, so fill "
         "or write it first",
-        name_work(touch, place).text, name_deed(touch, ptr).text, name_allocation(touch.block).text,
+        name_work(touch, place).text, describe_access(touch, ptr).text,
+        name_allocation(touch.block).text,
         source ? ", except perhaps a copy of unwritten bytes from block '" : "",
         GM_TEXT_ARGS(source_tag), source ? "'" : "");
 }
@@ -136,12 +137,12 @@ void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
         finding_of(GM_FOUND_OUT_OF_BOUNDS, touch, ptr, block ? &block->allocator : NULL);
     if (block == NULL) {
         gm_findings_add(gpu->findings, finding, "%s %s, which is in no block",
-                        name_work(touch, place).text, name_deed(touch, ptr).text);
+                        name_work(touch, place).text, describe_access(touch, ptr).text);
         return;
     }
     gm_findings_add(gpu->findings, finding,
                     "%s %s, %s %s; check the index against the block's size",
-                    name_work(touch, place).text, name_deed(touch, ptr).text,
+                    name_work(touch, place).text, describe_access(touch, ptr).text,
                     ptr < block->node.key ? "before the start of" : "past the end of",
                     name_allocation(block).text);
 }

@@ -37,7 +37,7 @@ local function has_passed(result)
     end
   end
   for _, entry in ipairs(result.probe or {}) do
-    if probe.is_trouble(entry) then
+    if probe.is_problem(entry) then
       return false
     end
   end

@@ -76,7 +76,7 @@ end
 
 ---@param entry gpumem.doctor.Answer
 ---@return boolean
-function probe.is_trouble(entry)
+function probe.is_problem(entry)
   return entry.status == "failed" or entry.status == "differs" and entry.relied_on
 end
 

@@ -38,35 +38,35 @@ end
 
 ---@param link gpumem.prune.Link
 ---@param next_link gpumem.prune.Link It takes as many inputs as the first has outputs.
----@param takers table<integer, gpumem.prune.Link[]> By their count of inputs.
+---@param consumers table<integer, gpumem.prune.Link[]> By their count of inputs.
 ---@return boolean
-local function surely_feeds(link, next_link, takers)
+local function surely_feeds(link, next_link, consumers)
   if link.series == next_link.series then
     return link.place < next_link.place
   end
   -- Only shapes give the order here, and a square matrix or a cycle could have either.
-  return link.inputs ~= link.outputs and not takers[next_link.outputs]
+  return link.inputs ~= link.outputs and not consumers[next_link.outputs]
 end
 
 ---@param tensors gpumem.prune.Tensor[] All of the model's.
 ---@return table<string, true>? inner By name. Nil for loose matrices, which form no network.
 function chain.inner_layers(tensors)
-  local shapes, links, takers, inner, is_network = {}, {}, {}, {}, false
+  local shapes, links, consumers, inner, is_network = {}, {}, {}, {}, false
   for _, tensor in ipairs(tensors) do
     shapes[tensor.name], is_network = tensor.shape, is_network or #tensor.shape > 2
   end
   for _, tensor in ipairs(tensors) do
     if #tensor.shape == 2 then
       local link = link_of(tensor, shapes)
-      links[#links + 1], takers[link.inputs] = link, takers[link.inputs] or {}
-      table.insert(takers[link.inputs], link)
+      links[#links + 1], consumers[link.inputs] = link, consumers[link.inputs] or {}
+      table.insert(consumers[link.inputs], link)
     end
   end
   for _, link in ipairs(links) do
-    for _, taker in ipairs(takers[link.outputs] or {}) do
-      is_network = is_network or taker ~= link
-        and (link.has_bias or link.inputs ~= taker.inputs or link.outputs ~= taker.outputs)
-      inner[link.name] = inner[link.name] or surely_feeds(link, taker, takers) or nil
+    for _, consumer in ipairs(consumers[link.outputs] or {}) do
+      is_network = is_network or consumer ~= link
+        and (link.has_bias or link.inputs ~= consumer.inputs or link.outputs ~= consumer.outputs)
+      inner[link.name] = inner[link.name] or surely_feeds(link, consumer, consumers) or nil
       if is_network and inner[link.name] then
         break
       end

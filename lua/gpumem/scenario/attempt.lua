@@ -72,7 +72,7 @@ end
 ---@param problems string[]
 ---@param device gpumem.Device
 local function check_card_is_empty(problems, device)
-  local lost = internal.audit.vacate(device)
+  local lost = internal.audit.leaked_handles(device)
   local info = device:info() or device:info()
   if not info then
     return

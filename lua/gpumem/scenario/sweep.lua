@@ -4,7 +4,7 @@ local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local history = require "gpumem.report.history"
 local values = require "gpumem.internal.values"
-local venue = require "gpumem.scenario.venue"
+local launcher = require "gpumem.scenario.launcher"
 local words = require "gpumem.internal.words"
 
 local clock = gpumem._internal.clock
@@ -22,7 +22,7 @@ local DEFAULT_RECORDS = 50000
 ---@field source any
 ---@field options gpumem.scenario.Options
 ---@field hooks gpumem.scenario.Hooks
----@field venue gpumem.scenario.Venue
+---@field launcher gpumem.scenario.Launcher
 ---@field result gpumem.scenario.Result
 ---@field observed? gpumem.report.Observation Of the first run that failed, or else of the first.
 local Sweep = {}
@@ -49,7 +49,7 @@ function Sweep:command(seed, fault, timeout)
     return nil
   end
   local path = self.source:gsub("^%-", "./-")
-  local device = venue.device_name(self.venue.device)
+  local device = launcher.device_name(self.launcher.device)
   local parts = { "gpumem run", words.for_shell(path), "--device", device, "--seed", seed }
   parts[#parts + 1] = fault and "--fail " .. faults.format(fault)
   parts[#parts + 1] = timeout and "--timeout " .. as_argument(timeout)
@@ -72,7 +72,7 @@ end
 ---@return gpumem.Kind? kind
 function Sweep:run(seed, fault, timeout)
   local result, records = self.result, self.options.records or DEFAULT_RECORDS
-  local verdict, message, kind = self.venue:run({
+  local verdict, message, kind = self.launcher:run({
     seed = seed,
     settings = self.options.params or {},
     fault = fault,
@@ -184,8 +184,9 @@ return function(source, options, hooks)
   if contradiction(options) then
     return values.fail("InvalidArgument", "%s", contradiction(options))
   end
-  local place <close>, message, kind = venue.open(source, options.device or "sim", options.log)
-  if not place then
+  local opened <close>, message, kind =
+    launcher.open(source, options.device or "sim", options.log)
+  if not opened then
     return nil, message, kind
   end
   local result = { passed = true, runs = 0, failures = {} }
@@ -193,7 +194,7 @@ return function(source, options, hooks)
     result.fail_each = { injected = 0, unreached = 0, skipped = {}, other_errors = {} }
   end
   local sweep = setmetatable(
-    { source = source, options = options, hooks = hooks or {}, venue = place, result = result },
+    { source = source, options = options, hooks = hooks or {}, launcher = opened, result = result },
     Sweep)
   local seeds = options.seeds or 1
   for index = 0, seeds - 1 do
@@ -206,7 +207,7 @@ return function(source, options, hooks)
   end
   history.keep_run(result, {
     name = type(source) == "string" and source:match("[^/]*$") or nil,
-    device = venue.device_name(place.device),
+    device = launcher.device_name(opened.device),
     observed = sweep.observed,
   })
   return result

@@ -64,11 +64,11 @@ static void on_next_instruction(lua_State *L, lua_Debug *frame) {
         snprintf(injected->mark, sizeof injected->mark, "%.*s",
                  mark ? (int)strcspn(mark, ")") + 1 : 0, mark ? mark : "");
     } else if (last->error.fault != 0) {
-        gm_faults_count_sighting(last->error.fault, -1);
+        gm_faults_count_report(last->error.fault, -1);
     } else if (state->audit && is_a_bug(last->error.kind)) {
-        gm_audit_leave(gm_audit_add(state->audit, GM_AUDIT_DROPPED_FAILURE,
-                                    gm_text_of(last->origin.text), gm_text_of(last->error.message),
-                                    0));
+        gm_audit_keep(gm_audit_add(state->audit, GM_AUDIT_DROPPED_FAILURE,
+                                   gm_text_of(last->origin.text), gm_text_of(last->error.message),
+                                   0));
     }
     last->thread = NULL;
     /* Its count has started again, so a loop of failures would keep it from ever running. */
@@ -147,7 +147,7 @@ void gm_lua_note_failure(lua_State *L, const gm_error *error) {
     } else if (state->is_judging) {
         return;
     } else if (error->fault != 0) {
-        gm_faults_count_sighting(error->fault, 1);
+        gm_faults_count_report(error->fault, 1);
         see_if_dropped(L, state, error);
     } else if (state->audit && (is_a_bug(error->kind) || mark_in(error))) {
         see_if_dropped(L, state, error);

@@ -62,7 +62,7 @@ static uint8_t *futile_collections_here(lua_State *L, gm_lua_garbage *garbage) {
     return &garbage->futile_collections[place % GM_COUNT(garbage->futile_collections)];
 }
 
-void gm_lua_count_cure(lua_State *L) {
+void gm_lua_note_collection_helped(lua_State *L) {
     *futile_collections_here(L, &gm_lua_state_of(L)->garbage) = 0;
 }
 

@@ -34,4 +34,4 @@ bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, uint64_t byte
                               const gm_error *failure);
 
 /* Says that the last such collection helped after all. */
-void gm_lua_count_cure(lua_State *L);
+void gm_lua_note_collection_helped(lua_State *L);

@@ -170,10 +170,10 @@ static int unseen_fault(lua_State *L) {
 }
 
 /* Counts a simulator's leaked handles by their nouns. */
-static int vacate(lua_State *L) {
+static int leaked_handles(lua_State *L) {
     gm_device *device = gm_lua_device(L, 1);
     luaL_argexpected(L, gm_observer_is_checking(device), 1, "simulator");
-    gm_sim_handles made = gm_device_vacate(device);
+    gm_sim_handles made = gm_device_count_leaked_handles(device);
     lua_newtable(L);
     gm_lua_set_integer(L, "stream", made.streams);
     gm_lua_set_integer(L, "event", made.events);
@@ -235,12 +235,18 @@ void gm_lua_open_audit(lua_State *L) {
     static const gm_lua_type type = {
         .id = GM_LUA_AUDIT, .name = "gpumem.audit", .methods = methods};
     static const gm_lua_function functions[] = {
-        {"begin", begin, GM_LUA_ANY},         {"mark_failure", mark_failure, GM_LUA_ANY},
-        {"vacate", vacate, GM_LUA_ANY},       {"unseen_fault", unseen_fault, GM_LUA_ANY},
-        {"end_phase", end_phase, GM_LUA_ANY}, {"begin_judging", begin_judging, GM_LUA_ANY},
-        {"in_use", in_use, GM_LUA_ANY},       {"findings", findings, GM_LUA_ANY},
-        {"entries", entries, GM_LUA_ANY},     {"add_mark", add_mark, GM_LUA_ANY},
-        {"fail", fail, GM_LUA_ANY},           {0},
+        {"begin", begin, GM_LUA_ANY},
+        {"mark_failure", mark_failure, GM_LUA_ANY},
+        {"leaked_handles", leaked_handles, GM_LUA_ANY},
+        {"unseen_fault", unseen_fault, GM_LUA_ANY},
+        {"end_phase", end_phase, GM_LUA_ANY},
+        {"begin_judging", begin_judging, GM_LUA_ANY},
+        {"in_use", in_use, GM_LUA_ANY},
+        {"findings", findings, GM_LUA_ANY},
+        {"entries", entries, GM_LUA_ANY},
+        {"add_mark", add_mark, GM_LUA_ANY},
+        {"fail", fail, GM_LUA_ANY},
+        {0},
     };
     gm_lua_define(L, &type);
     gm_lua_export(L, GM_LUA_INTERNAL, "audit", functions);

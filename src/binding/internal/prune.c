@@ -149,7 +149,7 @@ static int counters(lua_State *L) {
     gm_stats stats = gm_resource_stats(gm_executor_resource(gm_lua_executor(L, 1)));
     lua_pushinteger(L, (lua_Integer)gm_device_calls_made());
     lua_pushinteger(L, (lua_Integer)stats.peak_reserved_bytes);
-    lua_pushinteger(L, (lua_Integer)stats.taken_bytes);
+    lua_pushinteger(L, (lua_Integer)stats.total_reserved_bytes);
     return 3;
 }
 

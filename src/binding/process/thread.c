@@ -34,7 +34,7 @@ typedef struct {
 static void release(void *object) {
     gm_thread *thread = object;
     if (gm_refcount_release(&thread->refs)) {
-        gm_audit_leave(thread->entry);
+        gm_audit_keep(thread->entry);
         gm_job_clear(&thread->job);
         pthread_cond_destroy(&thread->finished);
         pthread_mutex_destroy(&thread->lock);
@@ -53,7 +53,7 @@ static gm_thread *new_thread(void) {
 }
 
 static void replace_entry(gm_thread *thread, gm_audit_entry *entry) {
-    gm_audit_take_back(thread->entry, 0);
+    gm_audit_retract(thread->entry, 0);
     thread->entry = entry;
 }
 

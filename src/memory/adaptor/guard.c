@@ -1,6 +1,6 @@
 /* Finds overruns and writes after a free on any device, by patterns in memory.
  *
- * Each block lies inside a larger one from the inner resource, its casing, between two canaries.
+ * Each block lies inside a larger one from the inner resource, its padded, between two canaries.
  * A freed block is overwritten and held in quarantine, and checked when it leaves. The guard waits
  * for its own fills, so that they cannot race with what the program queues on other streams. */
 #include <inttypes.h>
@@ -19,7 +19,7 @@ enum {
 #define SCAN_BYTES GM_MIB
 #define LARGEST_REDZONE GM_GIB
 
-/* A block's detail is its casing. */
+/* A block's detail is its padded. */
 typedef struct {
     gm_resource base;
     gm_guard_options options;
@@ -50,8 +50,8 @@ static gm_kind fill(const gm_block *block, uint64_t ptr, uint8_t byte, uint64_t 
     return gm_stream_fill(block->stream, ptr, byte, bytes, error);
 }
 
-static gm_kind paint(const gm_block *block, const gm_block *casing, gm_error *error) {
-    GM_TRY(fill(block, casing->ptr, CANARY, casing->bytes, error));
+static gm_kind paint(const gm_block *block, const gm_block *padded, gm_error *error) {
+    GM_TRY(fill(block, padded->ptr, CANARY, padded->bytes, error));
     GM_TRY(fill(block, block->ptr, FRESH, block->bytes, error));
     return gm_stream_synchronize(block->stream, error);
 }
@@ -112,9 +112,9 @@ static gm_kind check_canaries(const gm_block *block, uint64_t redzone, gm_error 
 }
 
 static gm_kind check_quarantined(const gm_block *block, gm_error *error) {
-    const gm_block *casing = block->detail;
+    const gm_block *padded = block->detail;
     damage found = {0};
-    GM_TRY(scan(block, casing->ptr, casing->bytes, FREED, &found, error));
+    GM_TRY(scan(block, padded->ptr, padded->bytes, FREED, &found, error));
     if (found.bytes > 0) {
         gm_error words;
         report(block, GM_FOUND_USE_AFTER_FREE, found, &words);
@@ -124,16 +124,16 @@ static gm_kind check_quarantined(const gm_block *block, gm_error *error) {
 
 /* Gives `earlier` if that is a failure already, and then leaves `error` alone. */
 static gm_kind release(gm_block *block, gm_kind earlier, gm_error *error) {
-    gm_block *casing = block->detail;
-    /* Uses that could not be ordered yet become the casing's, whose free must follow them. */
-    __typeof__(block->uses) uses = casing->uses;
-    casing->uses = block->uses;
+    gm_block *padded = block->detail;
+    /* Uses that could not be ordered yet become the padded's, whose free must follow them. */
+    __typeof__(block->uses) uses = padded->uses;
+    padded->uses = block->uses;
     block->uses = uses;
-    casing->noted_ptr = block->noted_ptr;
+    padded->noted_ptr = block->noted_ptr;
     block->noted_ptr = 0;
     gm_block_retire(block);
     gm_error later;
-    gm_kind kind = gm_layer_free(casing, earlier == GM_OK ? error : &later);
+    gm_kind kind = gm_layer_free(padded, earlier == GM_OK ? error : &later);
     return earlier == GM_OK ? kind : earlier;
 }
 
@@ -153,15 +153,15 @@ static gm_kind shrink_quarantine(guard_resource *self, uint64_t limit, gm_kind k
     return kind;
 }
 
-static gm_kind allocate_casing(guard_resource *self, const gm_request *request, gm_block **casing,
+static gm_kind allocate_padded(guard_resource *self, const gm_request *request, gm_block **padded,
                                gm_error *error) {
-    gm_request padded = *request;
-    padded.bytes = gm_min(request->bytes + 2 * self->options.redzone, GM_SIZE_MAX);
-    gm_kind kind = gm_layer_allocate(self->base.inner, &padded, casing, error);
+    gm_request larger = *request;
+    larger.bytes = gm_min(request->bytes + 2 * self->options.redzone, GM_SIZE_MAX);
+    gm_kind kind = gm_layer_allocate(self->base.inner, &larger, padded, error);
     if ((kind == GM_OUT_OF_MEMORY || kind == GM_OUT_OF_BUDGET) &&
         error->driver_code != GM_ON_PURPOSE && self->oldest) {
         GM_TRY(shrink_quarantine(self, 0, GM_OK, error));
-        kind = gm_layer_allocate(self->base.inner, &padded, casing, error);
+        kind = gm_layer_allocate(self->base.inner, &larger, padded, error);
     }
     return kind;
 }
@@ -169,15 +169,15 @@ static gm_kind allocate_casing(guard_resource *self, const gm_request *request, 
 static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block **out,
                         gm_error *error) {
     guard_resource *self = (guard_resource *)base;
-    gm_block *casing;
-    GM_TRY(allocate_casing(self, request, &casing, error));
+    gm_block *padded;
+    GM_TRY(allocate_padded(self, request, &padded, error));
     gm_block *block = gm_block_new(base, request);
     gm_kind kind = block ? GM_OK : gm_fail_host_memory(error);
     if (block) {
-        block->ptr = casing->ptr + self->options.redzone;
-        block->detail = casing;
+        block->ptr = padded->ptr + self->options.redzone;
+        block->detail = padded;
         step_out(base);
-        kind = paint(block, casing, error);
+        kind = paint(block, padded, error);
         step_in(base);
         if (kind != GM_OK) {
             gm_block_recycle(block);
@@ -185,31 +185,31 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     }
     if (kind != GM_OK) {
         gm_error later;
-        gm_layer_free(casing, &later);
+        gm_layer_free(padded, &later);
         return kind;
     }
     *out = block;
     return GM_OK;
 }
 
-static bool overwrite(const gm_block *block, const gm_block *casing) {
+static bool overwrite(const gm_block *block, const gm_block *padded) {
     gm_error ignored; /* the block just skips the quarantine */
-    return fill(block, casing->ptr, FREED, casing->bytes, &ignored) == GM_OK &&
+    return fill(block, padded->ptr, FREED, padded->bytes, &ignored) == GM_OK &&
            gm_stream_synchronize(block->stream, &ignored) == GM_OK;
 }
 
 static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     guard_resource *self = (guard_resource *)base;
-    gm_block *casing = block->detail;
-    casing->collected = block->collected;
-    casing->backs_storage = block->backs_storage;
-    gm_block_park(casing);
+    gm_block *padded = block->detail;
+    padded->collected = block->collected;
+    padded->backs_storage = block->backs_storage;
+    gm_block_park(padded);
 
     gm_kind kind = gm_block_order_free(block, error);
     step_out(base);
     kind = kind == GM_OK ? check_canaries(block, self->options.redzone, error) : kind;
     bool held = (kind == GM_OK || kind == GM_OUT_OF_BOUNDS) &&
-                casing->bytes <= self->options.quarantine && overwrite(block, casing);
+                padded->bytes <= self->options.quarantine && overwrite(block, padded);
     step_in(base);
     if (!held) {
         return release(block, kind, error);
@@ -217,7 +217,7 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     block->next = NULL;
     *self->end = block;
     self->end = &block->next;
-    self->quarantined_bytes += casing->bytes;
+    self->quarantined_bytes += padded->bytes;
     return shrink_quarantine(self, self->options.quarantine, kind, error);
 }
 

@@ -251,7 +251,7 @@ gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error) {
     return GM_OK;
 }
 
-void gm_pool_leave_pages_over(gm_pool *pool) {
+void gm_pool_abandon_pages(gm_pool *pool) {
     for (const gm_arena *arena = pool->arenas; arena; arena = arena->next) {
         for (uint64_t page = 0; page < arena->bytes >> pool->page_shift; page++) {
             if (gm_bit(arena->mapped, page)) {

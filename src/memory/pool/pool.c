@@ -26,12 +26,12 @@ static gm_span *hole_of(gm_span *span) {
  * nearly empty can afford: at an eighth full it costs about 0.1% of the card on traces with ten
  * streams, at half full over 1%. */
 static void prefer_own_memory(gm_pool *pool, const gm_stream *stream, gm_place *place) {
-    const gm_lane *lane = gm_map_pointer(&pool->lanes, stream->id);
-    bool roomy = pool->taken_bytes + place->bytes <= pool->base.capacity / 8;
+    const gm_fence *fence = gm_map_pointer(&pool->fences, stream->id);
+    bool roomy = pool->block_bytes + place->bytes <= pool->base.capacity / 8;
     gm_span *best = NULL;
-    for (size_t i = 0; lane && i < GM_LANE_HINTS; i++) {
-        gm_span *span = lane->hints[i];
-        if (span && span->lane == lane && span->bytes >= place->bytes &&
+    for (size_t i = 0; fence && i < GM_FENCE_HINTS; i++) {
+        gm_span *span = fence->hints[i];
+        if (span && span->fence == fence && span->bytes >= place->bytes &&
             (best == NULL || span->bytes < best->bytes)) {
             best = span;
         }
@@ -44,7 +44,7 @@ static void prefer_own_memory(gm_pool *pool, const gm_stream *stream, gm_place *
 }
 
 /* Moves the place to the end of any hole where it shares more of its pages with its neighbours. */
-static bool find_thriftier_place(const gm_pool *pool, gm_place *place) {
+static bool find_place_on_fewer_pages(const gm_pool *pool, gm_place *place) {
     uint64_t was = gm_pool_pages_pinned_by(pool, *place);
     uint64_t least = was;
     for (gm_span *hole = NULL; (hole = gm_pool_next_hole(pool, hole, place->bytes));) {
@@ -69,7 +69,7 @@ static gm_kind grow(gm_pool *pool, gm_place *place, gm_error *error) {
     }
     if (pool->paging) {
         gm_kind kind = gm_pool_map(pool, *place, error);
-        if (kind == GM_OUT_OF_MEMORY && find_thriftier_place(pool, place)) {
+        if (kind == GM_OUT_OF_MEMORY && find_place_on_fewer_pages(pool, place)) {
             kind = gm_pool_map(pool, *place, error);
         }
         GM_TRY(kind);
@@ -133,7 +133,7 @@ __attribute__((noinline)) static gm_kind take_anywhere(gm_pool *pool, const gm_r
 static gm_kind take_span(gm_pool *pool, const gm_request *request, gm_block *block,
                          gm_error *error) {
     uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
-    if (bytes > pool->base.capacity - pool->taken_bytes) {
+    if (bytes > pool->base.capacity - pool->block_bytes) {
         return refuse(pool, request->bytes, pool->device->total_bytes < pool->limit, error);
     }
     gm_span *hole = gm_pool_best_hole(pool, bytes);
@@ -152,7 +152,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
         gm_error ignored; /* they stay pending, and reap reports why */
         gm_layer_reclaim(base, GM_RECLAIM_PENDING, &ignored);
     }
-    gm_block *block = gm_pool_stock_spans(pool) ? gm_block_new(base, request) : NULL;
+    gm_block *block = gm_pool_reserve_spans(pool) ? gm_block_new(base, request) : NULL;
     if (block == NULL) {
         return gm_fail_host_memory(error);
     }
@@ -162,7 +162,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
         return kind;
     }
     const gm_span *span = block->detail;
-    pool->taken_bytes += span->bytes;
+    pool->block_bytes += span->bytes;
     block->ptr = span->ptr;
     *out = block;
     return GM_OK;
@@ -178,16 +178,16 @@ static gm_kind wait_instead(gm_stream *stream, gm_error *error) {
 
 static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
     gm_pool *pool = (gm_pool *)base;
-    gm_lane *lane = pool->recent;
-    if (lane == NULL || lane->stream != block->stream) {
-        lane = gm_pool_switch_lane(pool, block->stream);
-        if (lane == NULL) {
+    gm_fence *fence = pool->recent;
+    if (fence == NULL || fence->stream != block->stream) {
+        fence = gm_pool_switch_fence(pool, block->stream);
+        if (fence == NULL) {
             GM_TRY(wait_instead(block->stream, error));
         }
     }
     gm_span *span = block->detail;
-    pool->taken_bytes -= span->bytes;
-    gm_pool_give(pool, span, lane);
+    pool->block_bytes -= span->bytes;
+    gm_pool_give(pool, span, fence);
     gm_block_retire(block);
     return GM_OK;
 }
@@ -207,9 +207,9 @@ static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
 /* The core has trimmed the pool, so an arena is left only if the driver would not take it. */
 static void finish(gm_resource *base) {
     gm_pool *pool = (gm_pool *)base;
-    gm_pool_free_lanes(pool);
+    gm_pool_free_fences(pool);
     if (pool->paging && atomic_load(&pool->device->poisoned)) {
-        gm_pool_leave_pages_over(pool);
+        gm_pool_abandon_pages(pool);
     }
     while (pool->arenas) {
         gm_arena *arena = pool->arenas;

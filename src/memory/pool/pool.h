@@ -5,7 +5,7 @@
  * pressure, so a gap between blocks costs addresses but not memory. Without virtual memory, each
  * arena is one ordinary allocation (segments.c).
  *
- * The stream rules (lanes.c):
+ * The stream rules (fences.c):
  * - A free span remembers the stream that freed it, whose queued work may still touch it.
  * - That stream may reuse it at once.
  * - Another stream first waits for an event on it. The event is recorded only then.
@@ -31,24 +31,24 @@ typedef struct gm_arena {
 } gm_arena;
 
 enum {
-    GM_LANE_HINTS = 8
+    GM_FENCE_HINTS = 8
 };
 
 /* A stream that freed memory. Ticks count the pool's frees. */
-typedef struct gm_lane {
+typedef struct gm_fence {
     gm_stream *stream;
     uint64_t span_count;
     uint64_t frees;
-    struct gm_span *hints[GM_LANE_HINTS]; /* its latest spans; they may be anything by now */
+    struct gm_span *hints[GM_FENCE_HINTS]; /* its latest spans; they may be anything by now */
     gm_event event;
     uint64_t recorded_tick; /* the event follows the frees up to this one */
     uint64_t settled_tick;  /* and the host has waited for those up to this one */
     uint64_t last_waiter;   /* 1 + the id of a stream that waits for the event as it stands */
-    struct gm_lane *next_spare;
-} gm_lane;
+    struct gm_fence *next_spare;
+} gm_fence;
 
 /* Spans tile an arena. Each is one block, or free. A hole is a whole run of free spans; they stay
- * apart only where their lanes differ, so that merging never makes a stream wait.
+ * apart only where their fences differ, so that merging never makes a stream wait.
  *
  * With many blocks the time goes to cache misses. So what a neighbour reads lies in one half of a
  * cache line, and what a bin's list reads in another. */
@@ -67,8 +67,8 @@ typedef struct gm_span {
     struct gm_span *other_end; /* of a hole's first span and its last */
     gm_arena *arena;
 
-    /* Of a free span. Without a lane, no queued work can touch it. */
-    gm_lane *lane;
+    /* Of a free span. Without a fence, no queued work can touch it. */
+    gm_fence *fence;
     uint64_t tick;
 } gm_span;
 
@@ -94,7 +94,7 @@ typedef struct {
     uint64_t granularity;    /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;
-    uint64_t taken_bytes; /* in blocks, after rounding */
+    uint64_t block_bytes; /* in blocks, after rounding */
     uint64_t tick;
 
     gm_arena *arenas;
@@ -102,9 +102,9 @@ typedef struct {
     size_t spare_span_count;
     struct gm_span_slab *span_slabs;
 
-    gm_map lanes;    /* by stream id */
-    gm_lane *recent; /* the last to free; kept even with no spans, to keep the warm path short */
-    gm_lane *spare_lanes;
+    gm_map fences;    /* by stream id */
+    gm_fence *recent; /* the last to free; kept even with no spans, to keep the warm path short */
+    gm_fence *spare_fences;
 
     GM_ARRAY(gm_page) loose_pages; /* reserved but mapped nowhere */
     gm_bins bins;
@@ -120,7 +120,7 @@ typedef struct {
 /* spans.c */
 
 /* Makes sure of the spans that one allocation can need. False if the host is out of memory. */
-bool gm_pool_stock_spans(gm_pool *pool);
+bool gm_pool_reserve_spans(gm_pool *pool);
 
 /* Links a new arena in as one hole, which it gives; and the reverse, for an arena with no block. */
 gm_span *gm_pool_add_arena(gm_pool *pool, gm_arena *arena);
@@ -137,34 +137,34 @@ gm_span *gm_pool_take(gm_pool *pool, gm_place place);
 /* The same for the usual place: at the start of a hole, and within its first span. */
 gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes);
 
-/* `lane` is NULL if no work can still touch the span. */
-void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane);
+/* `fence` is NULL if no work can still touch the span. */
+void gm_pool_give(gm_pool *pool, gm_span *span, gm_fence *fence);
 
-/* Takes every span out of its lane, once the host has waited for them all. */
-void gm_pool_clear_lanes(gm_pool *pool);
+/* Takes every span out of its fence, once the host has waited for them all. */
+void gm_pool_clear_fences(gm_pool *pool);
 
 void gm_pool_free_spans(gm_pool *pool);
 
-/* lanes.c */
+/* fences.c */
 
-/* Makes the stream's lane the recent one. NULL if the host is out of memory. */
-gm_lane *gm_pool_switch_lane(gm_pool *pool, gm_stream *stream);
+/* Makes the stream's fence the recent one. NULL if the host is out of memory. */
+gm_fence *gm_pool_switch_fence(gm_pool *pool, gm_stream *stream);
 
-/* Lets go of the stream of a lane that has no spans. */
-void gm_pool_end_lane(gm_pool *pool, gm_lane *lane);
+/* Lets go of the stream of a fence that has no spans. */
+void gm_pool_end_fence(gm_pool *pool, gm_fence *fence);
 
 static inline bool gm_span_is_ready_for(const gm_span *span, const gm_stream *stream) {
-    const gm_lane *lane = span->lane;
-    return lane == NULL || lane->stream == stream || span->tick <= lane->settled_tick;
+    const gm_fence *fence = span->fence;
+    return fence == NULL || fence->stream == stream || span->tick <= fence->settled_tick;
 }
 
 /* Makes `stream`, or the host if that is NULL, wait for the work that may touch the place. */
 gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_error *error);
 
-/* Waits for every lane, and ends them all. */
+/* Waits for every fence, and ends them all. */
 gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
 
-void gm_pool_free_lanes(gm_pool *pool);
+void gm_pool_free_fences(gm_pool *pool);
 
 /* When there is no room, gm_pool_map and gm_pool_add_segment give OutOfMemory with a driver_code:
  * GM_CARD_IS_FULL, or this one at the limit. Reserved bytes have then not grown.
@@ -186,7 +186,7 @@ uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place);
 gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error);
 
 /* At the end of a poisoned pool: its pages outlive the context, so a recovery must release them. */
-void gm_pool_leave_pages_over(gm_pool *pool);
+void gm_pool_abandon_pages(gm_pool *pool);
 
 /* segments.c */
 

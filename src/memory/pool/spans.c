@@ -20,7 +20,7 @@ static void spare(gm_pool *pool, gm_span *span) {
     pool->spare_span_count++;
 }
 
-bool gm_pool_stock_spans(gm_pool *pool) {
+bool gm_pool_reserve_spans(gm_pool *pool) {
     if (pool->spare_span_count >= SPANS_PER_ALLOCATION) {
         return true;
     }
@@ -126,28 +126,28 @@ gm_span *gm_pool_next_hole(const gm_pool *pool, const gm_span *previous, uint64_
     return hole ? hole : head_above(&pool->bins, bin);
 }
 
-static inline void join_lane(gm_span *span, gm_lane *lane) {
-    span->lane = lane;
-    if (lane) {
-        lane->span_count++;
+static inline void attach_fence(gm_span *span, gm_fence *fence) {
+    span->fence = fence;
+    if (fence) {
+        fence->span_count++;
     }
 }
 
-static inline void leave_lane(gm_pool *pool, gm_span *span) {
-    gm_lane *lane = span->lane;
-    span->lane = NULL;
-    if (lane && --lane->span_count == 0 && lane != pool->recent) {
-        gm_pool_end_lane(pool, lane);
+static inline void detach_fence(gm_pool *pool, gm_span *span) {
+    gm_fence *fence = span->fence;
+    span->fence = NULL;
+    if (fence && --fence->span_count == 0 && fence != pool->recent) {
+        gm_pool_end_fence(pool, fence);
     }
 }
 
-/* Cuts the first `bytes` off a free span, as a new span in no lane, which it gives. */
+/* Cuts the first `bytes` off a free span, as a new span in no fence, which it gives. */
 static inline gm_span *cut_front(gm_pool *pool, gm_span *span, uint64_t bytes) {
     gm_span *front = new_span(pool);
     front->ptr = span->ptr;
     front->bytes = bytes;
     front->arena = span->arena;
-    front->lane = NULL;
+    front->fence = NULL;
     front->before = span->before;
     front->after = span;
     *(span->before ? &span->before->after : &span->arena->first) = front;
@@ -158,9 +158,9 @@ static inline gm_span *cut_front(gm_pool *pool, gm_span *span, uint64_t bytes) {
 }
 
 /* Makes a span take in the one after it. */
-static inline void swallow_next(gm_pool *pool, gm_span *span) {
+static inline void merge_next(gm_pool *pool, gm_span *span) {
     gm_span *next = span->after;
-    leave_lane(pool, next);
+    detach_fence(pool, next);
     span->bytes += next->bytes;
     span->after = next->after;
     if (next->after) {
@@ -180,7 +180,7 @@ static gm_span *leave_front(gm_pool *pool, gm_place place) {
         gm_span *front = cut_front(pool, span, place.ptr - span->ptr);
         front->free = true;
         front->tick = span->tick;
-        join_lane(front, span->lane);
+        attach_fence(front, span->fence);
         first = span == first ? front : first;
     }
     add_hole(&pool->bins, first, span->before);
@@ -192,7 +192,7 @@ gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes) {
     gm_span *last = hole->other_end;
     gm_span *span = hole;
     if (hole->bytes == bytes) {
-        leave_lane(pool, hole);
+        detach_fence(pool, hole);
     } else {
         span = cut_front(pool, hole, bytes);
     }
@@ -210,13 +210,13 @@ gm_span *gm_pool_take(gm_pool *pool, gm_place place) {
     if (span->bytes > place.bytes) {
         span = cut_front(pool, span, place.bytes);
     }
-    leave_lane(pool, span);
+    detach_fence(pool, span);
     span->free = false;
     while (span->bytes < place.bytes) {
         if (span->after->bytes > place.bytes - span->bytes) {
             cut_front(pool, span->after, place.bytes - span->bytes);
         }
-        swallow_next(pool, span);
+        merge_next(pool, span);
     }
     if (span->after && span->after->free) {
         add_hole(&pool->bins, span->after, last);
@@ -230,7 +230,7 @@ static inline void prefetch_span(const gm_span *span) {
     __builtin_prefetch((const void *)((uintptr_t)span + sizeof *span - 1), 1);
 }
 
-void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane) {
+void gm_pool_give(gm_pool *pool, gm_span *span, gm_fence *fence) {
     gm_span *before = span->before;
     gm_span *after = span->after;
     prefetch_span(before);
@@ -240,40 +240,40 @@ void gm_pool_give(gm_pool *pool, gm_span *span, gm_lane *lane) {
     if (after && after->free) {
         remove_hole(&pool->bins, after);
         last = after->other_end;
-        if (after->lane == lane) {
+        if (after->fence == fence) {
             last = last == after ? NULL : last;
-            swallow_next(pool, span);
+            merge_next(pool, span);
         }
     }
     if (before && before->free) {
         first = before->other_end;
         remove_hole(&pool->bins, first);
-        if (before->lane == lane) {
-            leave_lane(pool, before);
-            swallow_next(pool, before);
+        if (before->fence == fence) {
+            detach_fence(pool, before);
+            merge_next(pool, before);
             span = before;
         }
     }
     span->free = true;
     span->tick = ++pool->tick;
-    join_lane(span, lane);
-    if (lane) {
-        lane->hints[lane->frees++ % GM_LANE_HINTS] = span;
+    attach_fence(span, fence);
+    if (fence) {
+        fence->hints[fence->frees++ % GM_FENCE_HINTS] = span;
     }
     add_hole(&pool->bins, first ? first : span, last ? last : span);
 }
 
 static void make_one_span(gm_pool *pool, gm_span *hole) {
     while (hole->bytes < hole->hole_bytes) {
-        swallow_next(pool, hole);
+        merge_next(pool, hole);
     }
-    leave_lane(pool, hole);
+    detach_fence(pool, hole);
     hole->other_end = hole;
 }
 
-void gm_pool_clear_lanes(gm_pool *pool) {
+void gm_pool_clear_fences(gm_pool *pool) {
     for (gm_span *hole = NULL;
-         pool->lanes.count > 0 && (hole = gm_pool_next_hole(pool, hole, 0));) {
+         pool->fences.count > 0 && (hole = gm_pool_next_hole(pool, hole, 0));) {
         make_one_span(pool, hole);
     }
 }

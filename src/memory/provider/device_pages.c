@@ -53,13 +53,13 @@ static gm_kind unmap(gm_device *device, uint64_t ptr, uint64_t bytes, gm_error *
 
 static void abandon_page(gm_device *device, gm_page page, uint64_t ptr, uint64_t bytes) {
     if (ptr != 0) {
-        gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemUnmap, ptr, bytes});
+        gm_device_release_after_recovery(device, (gm_leftover){GM_CALL_cuMemUnmap, ptr, bytes});
     }
-    gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemRelease, page, 0});
+    gm_device_release_after_recovery(device, (gm_leftover){GM_CALL_cuMemRelease, page, 0});
 }
 
 static void abandon_addresses(gm_device *device, uint64_t ptr, uint64_t bytes) {
-    gm_device_leave_over(device, (gm_leftover){GM_CALL_cuMemAddressFree, ptr, bytes});
+    gm_device_release_after_recovery(device, (gm_leftover){GM_CALL_cuMemAddressFree, ptr, bytes});
 }
 
 const gm_paging gm_device_paging = {

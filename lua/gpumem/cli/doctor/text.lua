@@ -28,7 +28,7 @@ local function add_answers(lines, answers, device)
   local indent = (" "):rep(9)
   for _, entry in ipairs(answers) do
     counts[entry.status] = counts[entry.status] + 1
-    local label = ("%-9s"):format(probe.is_trouble(entry) and entry.status:upper() or entry.status)
+    local label = ("%-9s"):format(probe.is_problem(entry) and entry.status:upper() or entry.status)
     if entry.status == "same" or entry.status == "skipped" then
       add_folded(lines, label, entry.question .. " " .. entry.answer)
     else

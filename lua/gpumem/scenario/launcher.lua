@@ -6,7 +6,7 @@ local definition = require "gpumem.scenario.definition"
 local gpumem = require "gpumem"
 local words = require "gpumem.internal.words"
 
----@class gpumem.scenario.Venue
+---@class gpumem.scenario.Launcher
 ---@field device string|gpumem.Device
 ---@field package source? string|gpumem.Scenario
 ---@field package packed? table
@@ -14,10 +14,10 @@ local words = require "gpumem.internal.words"
 ---@field package is_remote boolean
 ---@field private worker? gpumem.Worker
 ---@field private timeout? number The worker's.
-local Venue = {}
-Venue.__index = Venue
+local Launcher = {}
+Launcher.__index = Launcher
 
-function Venue:__close()
+function Launcher:__close()
   if self.worker then
     self.worker:close()
     self.worker = nil
@@ -33,7 +33,7 @@ end
 ---@param timeout? number
 ---@param tell gpumem.scenario.Listener
 ---@return boolean? answered, any ... As worker:call gives.
-function Venue:call_worker(order, timeout, tell)
+function Launcher:call_worker(order, timeout, tell)
   if not self.worker or self.timeout ~= timeout then
     self:__close()
     local worker, message, kind = gpumem.worker { timeout = timeout }
@@ -50,7 +50,7 @@ end
 ---@return gpumem.scenario.Verdict? verdict Nil if it could not be started.
 ---@return string? message
 ---@return gpumem.Kind? kind Beside a verdict, why the worker gave none.
-function Venue:run(order, timeout)
+function Launcher:run(order, timeout)
   order.source, order.packed, order.device = self.source, self.packed, self.device
   local phase
   local function tell(what, text)
@@ -74,11 +74,11 @@ function Venue:run(order, timeout)
   return verdict, message, kind
 end
 
-local venue = {}
+local launcher = {}
 
 ---@param device string|gpumem.Device
 ---@return string
-function venue.device_name(device)
+function launcher.device_name(device)
   local text = tostring(device)
   return type(device) == "string" and text or text:match(": (cuda:%d+)") or text:match(": (%a+)")
 end
@@ -86,11 +86,11 @@ end
 ---@param source string|function|gpumem.Scenario
 ---@param device string|gpumem.Device
 ---@param log? fun(line: string)
----@return gpumem.scenario.Venue? venue
+---@return gpumem.scenario.Launcher? launcher
 ---@return string? message
 ---@return gpumem.Kind? kind
-function venue.open(source, device, log)
-  local self = setmetatable({ source = source, device = device, log = log }, Venue)
+function launcher.open(source, device, log)
+  local self = setmetatable({ source = source, device = device, log = log }, Launcher)
   if type(source) == "string" then
     local path, message, kind = builtins.resolve(source)
     if not path then
@@ -104,7 +104,7 @@ function venue.open(source, device, log)
   local _ <close> = definition.search_beside(self.source)
   local loaded, message, kind = definition.load(self.source)
   if loaded and loaded.isolate then
-    self.is_remote, self.device = true, venue.device_name(device)
+    self.is_remote, self.device = true, launcher.device_name(device)
     if type(source) ~= "string" then
       self.source, self.packed = nil, definition.pack(loaded)
     end
@@ -112,4 +112,4 @@ function venue.open(source, device, log)
   return loaded and self, message, kind
 end
 
-return venue
+return launcher
