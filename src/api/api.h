@@ -1,8 +1,8 @@
-/* The inside of gpumem_alloc.h.
+/* The implementation of gpumem_alloc.h.
  *
  * The rest of gpumem keeps a block's stream and uses it later, but a caller may destroy its stream
- * at any time. So each stream of the caller's has a proxy, a stream of our own, and only proxies go
- * below this folder. Events carry the order between the two while the caller is in a call. */
+ * at any time. So each caller's stream has a proxy, a stream that we own, and the lower layers see
+ * only proxies. Events order the two streams during each call. */
 #pragma once
 
 #include <gpumem_alloc.h>
@@ -20,7 +20,7 @@ struct gpumem_resource {
     gm_lock lock;        /* guards the rest, and the uses of the blocks */
     gm_map blocks;       /* by the pointer that the caller has */
     gm_map proxies;      /* by the id of the caller's stream, each with a reference */
-    size_t proxies_kept; /* by the last search for unused ones */
+    size_t proxies_kept; /* how many the last search for unused ones left */
 };
 
 /* Remembers a failure for gpumem_last_error, and gives the status for its kind. */
@@ -44,7 +44,7 @@ typedef struct {
 /* The proxy of the caller's stream, with a reference for the caller. */
 gm_kind gm_proxy_for(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error);
 
-/* Make the proxy wait for the stream's work so far, and the other way round. */
+/* `follow` makes the proxy wait for the stream's queued work, and `lead` does the reverse. */
 gm_kind gm_proxy_follow(gm_proxy *proxy, gm_cu_stream stream, gm_error *error);
 gm_kind gm_proxy_lead(gm_proxy *proxy, gm_cu_stream stream, gm_error *error);
 

@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "base/size.h"
 #include "device/call.h"
+#include <assert.h>
 
 /* Frees a block that the table no longer has. */
 static gm_kind free_block(gm_block *block, gm_error *error) {
@@ -45,6 +46,7 @@ static gm_kind hand_out(gpumem_resource *self, gm_block *block, void **out, gm_e
     gm_lock_acquire(&self->lock);
     gm_map_entry *entry = gm_map_insert(&self->blocks, (uintptr_t)pointer);
     if (entry) {
+        assert(entry->pointer == NULL);
         entry->pointer = block;
         *out = pointer;
     }
@@ -79,6 +81,7 @@ static gm_kind allocate(gpumem_resource *self, size_t bytes, gm_cu_stream stream
  * block out of the table and puts it there. The caller holds the lock. */
 static gm_kind follow_use(gpumem_resource *self, void *pointer, gm_proxy *proxy, gm_block **freed,
                           gm_error *error) {
+    assert(gm_lock_is_held(&self->lock));
     gm_block *block = gm_map_pointer(&self->blocks, (uintptr_t)pointer);
     if (block == NULL) {
         return gm_fail(error, GM_USE_AFTER_FREE,

@@ -1,4 +1,5 @@
-/* Our stand-ins for the caller's streams; api.h says why. */
+/* Proxies for the caller's streams, which api.h explains. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "api/api.h"
@@ -19,8 +20,8 @@ gm_kind gm_proxy_lead(gm_proxy *proxy, gm_cu_stream stream, gm_error *error) {
     return device->is_gpu ? gm_device_order(device, proxy->stream.handle, stream, error) : GM_OK;
 }
 
-/* Nobody says when a stream is destroyed. A proxy that only the table holds has no block, use or
- * freed memory that refers to it, so a new one serves as well. */
+/* We are not told when a stream is destroyed. A proxy that only the table references has no block,
+ * use or freed memory, so it can be dropped and created again later. */
 static void drop_unused(gpumem_resource *self) {
     gm_map kept = {0};
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&self->proxies, entry));) {
@@ -40,6 +41,7 @@ static void drop_unused(gpumem_resource *self) {
 
 static gm_kind add(gpumem_resource *self, uint64_t key, gm_cu_stream stream, gm_proxy **out,
                    gm_error *error) {
+    assert(gm_lock_is_held(&self->lock));
     if (self->proxies.count >= 2 * self->proxies_kept + FEW_PROXIES) {
         drop_unused(self);
     }
@@ -67,7 +69,7 @@ static gm_kind add(gpumem_resource *self, uint64_t key, gm_cu_stream stream, gm_
 
 gm_kind gm_proxy_for(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error) {
     gm_device *device = gm_resource_device(self->resource);
-    /* A handle would not do: the driver reuses it, and one stands for each thread's own stream. */
+    /* The key is the id, because handles are reused and CU_STREAM_PER_THREAD names many streams. */
     unsigned long long key = (uintptr_t)stream;
     if (device->is_gpu) {
         GM_TRY(GM_CALL(device, error, cuStreamGetId, stream, &key));

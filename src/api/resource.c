@@ -1,4 +1,5 @@
-/* Devices, and making, asking and closing resources. */
+/* Opens devices, and creates, queries and closes resources. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "api/api.h"
@@ -91,6 +92,7 @@ static gm_kind close_resource(gpumem_resource *self, gm_error *error) {
     GM_TRY(gm_api_require(self, "the resource", error));
     pthread_mutex_lock(&table_lock);
     gm_lock_acquire(&self->lock);
+    assert(self->openers > 0);
     size_t live = self->openers == 1 ? self->blocks.count : 0;
     gm_lock_release(&self->lock);
     gm_kind kind = live == 0 && self->sink ? gm_sink_flush(self->sink, error) : GM_OK;

@@ -1,4 +1,4 @@
-/* Failures as a C caller gets them. */
+/* Converts errors to status codes, and keeps each thread's last message. */
 #include <string.h>
 
 #include "api/api.h"

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 typedef struct {
     atomic_int state;
@@ -20,6 +21,11 @@ enum {
 
 void gm_lock_wait(gm_lock *lock);
 void gm_lock_wake(gm_lock *lock);
+
+/* For assertions. It cannot tell which thread holds the lock. */
+static inline bool gm_lock_is_held(const gm_lock *lock) {
+    return atomic_load_explicit(&lock->state, memory_order_relaxed) != GM_LOCK_FREE;
+}
 
 static inline void gm_lock_acquire(gm_lock *lock) {
     int expected = GM_LOCK_FREE;

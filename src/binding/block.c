@@ -1,4 +1,3 @@
-/* gpumem.block */
 #include "binding/block.h"
 
 #include <inttypes.h>
@@ -237,7 +236,8 @@ static int read_block(lua_State *L) {
     uint64_t length = optional_size(L, 2, "length", handle->bytes - gm_min(offset, handle->bytes));
     gm_error error;
     gm_range part;
-    /* Once so as not to make room for a bad length, and again since making room runs finalizers. */
+    /* Check the range twice: before allocating the buffer, and again because that runs
+     * finalizers. */
     if (part_of(L, offset, length, &part, &error) != GM_OK) {
         return gm_lua_failure(L, &error);
     }

@@ -1,8 +1,8 @@
-/* Blocks as scripts hold them.
+/* The userdata of a block.
  *
- * The handle's object is the gm_block while it is live. The fields that a script may still read
- * afterwards are copies, so that a freed block keeps no C object alive. Its first user value is
- * the resource's handle or, in a slice, the whole block's; then come its keeper and the tag. */
+ * The handle's object is the gm_block while it is live. The fields that a script may read after the
+ * free are copies, so that a freed block keeps no C object alive. The user values are the
+ * resource's handle (in a slice, the whole block's), the keeper and the tag. */
 #pragma once
 
 #include "binding/core/core.h"
@@ -49,8 +49,8 @@ void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
                      gm_error *error);
 
-/* The same, but a failure that the device has kept is left for another call: for a step that must
- * not be skipped. */
+/* The same, but it leaves the device's deferred failure for a later call. Use it for a step that
+ * must not be skipped. */
 gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream, gm_range *range,
                                 gm_error *error);
 
@@ -70,8 +70,8 @@ static inline gm_stream *gm_lua_optional_stream(lua_State *L, int index) {
 
 /* keeper.c */
 
-/* For the new block on top; and for the one at the absolute `index` as it closes, which allocates
- * nothing. */
+/* Assign a keeper to the new block on top of the stack, and dismiss that of the block at the
+ * absolute `index` when it closes. Dismissing allocates nothing. */
 void gm_lua_assign_keeper(lua_State *L, gm_lua_keepers *keepers, gm_lua_block *handle);
 void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
                            const gm_lua_block *handle);

@@ -1,4 +1,3 @@
-/* gpumem.cache */
 #include "binding/cache.h"
 
 #include <stdio.h>
@@ -8,7 +7,7 @@
 #include "base/clock.h"
 #include "cache/cache.h"
 
-/* Not worth a longer wait than compiling again would be. */
+/* Waiting longer for the lock would cost more than compiling again. */
 #define COMPILE_LOCK_TIMEOUT GM_SECOND
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* What the two kinds of cache handle have in common, and the one that device:compile uses. */
+/* The code that gpumem.cache and gpumem.cache_file share, and the cache of device:compile. */
 #pragma once
 
 #include "binding/core/core.h"

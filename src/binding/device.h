@@ -1,9 +1,9 @@
-/* Devices as scripts hold them. */
+/* The userdata of a device. */
 #pragma once
 
 #include "binding/core/core.h"
 
-/* The device at `index` as it is now, after any recovery. It joins the audit. Raises as
+/* The latest successor of the device at `index`, which is also added to the audit. It raises as
  * gm_lua_object does. */
 gm_device *gm_lua_device(lua_State *L, int index);
 

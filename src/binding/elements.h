@@ -1,4 +1,4 @@
-/* Between a script's numbers, shapes and dtypes and a tensor's. A wrong type raises, and a wrong
+/* Converts numbers, shapes and dtypes between Lua and tensors. A wrong type raises, and a wrong
  * value is InvalidArgument. Indices are absolute. */
 #pragma once
 

@@ -1,4 +1,3 @@
-/* gpumem.event */
 #include "binding/event.h"
 
 #include <inttypes.h>

@@ -91,7 +91,7 @@ gm_kind gm_lua_make_storage(lua_State *L, int index, const gm_tensor *descriptio
         return error->kind;
     }
     if (shed) {
-        gm_lua_note_collection_helped(L); /* the queue was holding what the collector had let go */
+        gm_lua_note_collection_helped(L); /* the queue still held the collected storage */
     }
     return collected || shed ? attempt(L, index, tensor, data, tag, error) : kind;
 }
@@ -206,7 +206,7 @@ static int close_executor(lua_State *L) {
     return gm_lua_result(L, executor ? gm_executor_close(executor, &error) : GM_OK, &error);
 }
 
-/* For __close and __gc, which have nobody to tell. */
+/* For __close and __gc, which cannot return a failure. */
 static void release(void *executor) {
     gm_device *device = gm_executor_device(executor);
     gm_device_retain(device);

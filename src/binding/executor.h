@@ -1,4 +1,4 @@
-/* Executors as scripts hold them. */
+/* The userdata of an executor. */
 #pragma once
 
 #include "binding/storage.h"

@@ -98,7 +98,7 @@ static int begin_use(lua_State *L) {
         return 0;
     }
     use_handle *use = gm_lua_new(L, GM_LUA_HOST_USE, sizeof *use, 1);
-    /* A collector's free follows more work than the one that would be left to this use. */
+    /* A free by the collector waits for more work than the free at the end of this use would. */
     lua_pushvalue(L, SUBJECT);
     lua_setiuservalue(L, -2, 1);
     use->inner.access = accesses[request->access];

@@ -1,12 +1,11 @@
-/* Finalizers for blocks, which pass from a freed block to the next.
+/* A keeper is a reusable userdata that carries the finalizer for a block.
  *
- * Lua frees a userdata that has a finalizer a whole cycle late, and its incremental collector falls
- * ever further behind a loop that makes them. So a block has none. It and its keeper, which has
- * one, hold each other until the block is freed, and become garbage together if it is dropped
- * instead.
+ * Lua frees a userdata with a finalizer one cycle late, so its incremental collector falls ever
+ * further behind a loop that creates them. A block therefore has no finalizer. It and its keeper
+ * reference each other until the block is freed, and become garbage together if it is dropped.
  *
- * The latest keepers are also in a weak table, to be used again. Lua takes an object out of such a
- * table before it queues the finalizer, so a keeper that is found there has none on its way. */
+ * Recent keepers are also in a weak table, for reuse. Lua removes an object from such a table
+ * before it queues the finalizer, so a keeper that is found there has no finalizer pending. */
 #include "binding/block.h"
 
 enum {
@@ -38,7 +37,7 @@ void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
     if (keepers->blocks[handle->keeper_slot] == handle) {
         keepers->blocks[handle->keeper_slot] = NULL;
         keepers->idle |= UINT64_C(1) << handle->keeper_slot;
-        /* Or a freed block that the script still holds would keep the next one from collection. */
+        /* Otherwise a freed block that the script still holds would keep the next one alive. */
         lua_pushnil(L);
         lua_setiuservalue(L, index, GM_LUA_BLOCK_KEEPER);
     }

@@ -1,4 +1,3 @@
-/* gpumem.kernel */
 #include <stdio.h>
 #include <string.h>
 

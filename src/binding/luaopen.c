@@ -1,4 +1,4 @@
-/* The module's entry point, and the life of the state that its functions share. */
+/* The module's entry point, which creates and finalizes the gm_lua_state. */
 #include "base/process.h"
 #include "binding/core/core.h"
 #include "binding/process/thread.h"

@@ -1,4 +1,3 @@
-/* The methods of gpumem.resource. */
 #include <stdio.h>
 
 #include "base/size.h"

@@ -1,4 +1,3 @@
-/* gpumem.sink */
 #include <stdio.h>
 
 #include "base/size.h"

@@ -1,4 +1,4 @@
-/* Records as scripts get them. */
+/* Converts log records to Lua tables. */
 #pragma once
 
 #include "binding/core/core.h"

@@ -1,4 +1,3 @@
-/* gpumem.storage */
 #include "binding/storage.h"
 
 #include <inttypes.h>

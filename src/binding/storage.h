@@ -1,6 +1,6 @@
-/* Storage as scripts hold them. A storage's handle has its own gm_tensor, with one
- * reference. As everywhere, a Lua call that allocates may close any handle: copy what you need to
- * describe an output, make it, and only then fetch the executor and the inputs again. */
+/* The userdata of storage. Each handle has its own gm_tensor, with one reference. Any Lua call that
+ * allocates may close any handle. So copy what you need to describe an output, create the output,
+ * and only then fetch the executor and the inputs again. */
 #pragma once
 
 #include "binding/core/core.h"

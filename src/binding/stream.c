@@ -1,4 +1,3 @@
-/* gpumem.stream */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,7 @@
-/* What surrounds every driver call: the current context, and the memory of failures. */
+/* Sets the current context around each driver call, and records the calls that fail. */
 #include "device/call.h"
 #include "device/faults.h"
+#include <assert.h>
 
 /* What was current before the call in progress. Calls do not nest. */
 static _Thread_local gm_cu_context host_context;
@@ -50,7 +51,8 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         atomic_store(&device->poisoned, true);
     }
     pthread_mutex_unlock(&device->lock);
-    /* Whoever reset the context may start it again, and our handles would then be taken for its. */
+    /* Whoever reset the context may create it again, and the driver would then reuse our
+     * handles. */
     if (code == GM_CU_CONTEXT_IS_DESTROYED) {
         atomic_store(&device->retired, true);
     }
@@ -81,6 +83,7 @@ gm_kind gm_device_pin(gm_device *device, gm_error *error) {
 }
 
 void gm_device_unpin(gm_device *device) {
+    assert(atomic_load(&device->pins) > 0);
     atomic_fetch_sub(&device->pins, 1);
 }
 
@@ -116,7 +119,7 @@ bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_erro
 }
 
 void gm_device_defer(gm_device *device, const gm_error *error) {
-    /* Poison reports itself, and a driver that has shut down at exit is no news. */
+    /* Later calls report poison anyway, and a driver that shut down at exit is not an error. */
     if (error->kind == GM_POISONED || error->driver_code == GM_CU_DEINITIALIZED) {
         return;
     }

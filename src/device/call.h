@@ -11,7 +11,7 @@
          ? gm_device_leave((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error)) \
          : (error)->kind)
 
-/* Between these two the context is not let go. Poisoned if it has been. */
+/* A pin keeps a recovery from releasing the context. Gives Poisoned if it is already released. */
 gm_kind gm_device_pin(gm_device *device, gm_error *error);
 void gm_device_unpin(gm_device *device);
 
@@ -22,10 +22,11 @@ gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_e
 /* How many driver calls this thread has made with a context current, on any device. */
 uint64_t gm_device_calls_made(void);
 
-/* Turns a driver's answer into a status, and remembers the first sticky one. */
+/* Converts a driver's result to a gm_kind. The first sticky error poisons the device. */
 gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
 
-/* Destroys a handle for which there will be no other chance, so a failure is also tried again. */
+/* Destroys a driver handle. No caller can retry later, so this defers a failure and retries
+ * once. */
 #define GM_DESTROY(device, name, handle)                                                           \
     do {                                                                                           \
         gm_error failure;                                                                          \

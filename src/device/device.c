@@ -1,6 +1,7 @@
-/* Opening, asking and closing a device. */
+/* Opens, queries and closes a device. */
 #include "device/device.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -53,6 +54,7 @@ gm_kind gm_device_retain_context(gm_device *device, gm_error *error) {
 }
 
 void gm_device_release_context(gm_device *device) {
+    assert(device->idle_context_refs + device->has_sentinel <= device->context_refs);
     for (; device->context_refs > 0; device->context_refs--) {
         device->driver->cuDevicePrimaryCtxRelease(device->handle);
     }
@@ -61,7 +63,7 @@ void gm_device_release_context(gm_device *device) {
 }
 
 static void destroy_stream(gm_device *device, gm_cu_stream handle) {
-    gm_error ignored; /* nobody is left to tell */
+    gm_error ignored; /* there is no caller to report to */
     if (handle) {
         (void)GM_CALL(device, &ignored, cuStreamDestroy, handle);
     }
@@ -76,7 +78,7 @@ static void drop_caches(gm_device *device) {
 }
 
 void gm_device_discard(gm_device *candidate) {
-    gm_device_retain(candidate); /* so that no module's release is the last once more */
+    gm_device_retain(candidate); /* so that unloading a module cannot destroy it again */
     drop_caches(candidate);
     gm_error ignored;
     for (size_t i = 0; i < candidate->spare_events.count; i++) {
@@ -91,6 +93,7 @@ void gm_device_discard(gm_device *candidate) {
     if (atomic_load(&candidate->poisoned)) {
         gm_faults_remove(candidate);
     }
+    assert(atomic_load(&candidate->pins) == 0 && candidate->stacks == NULL);
     free(candidate->spare_events.items);
     free(candidate->pooled_streams.items);
     free(candidate->leftovers.items);

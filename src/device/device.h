@@ -1,9 +1,9 @@
-/* A device: a driver, the primary context on one of its GPUs, and a stream of its own.
- * It is reference counted and any thread may use it.
+/* A device is a driver, the primary context on one of its GPUs, and a default stream. It is
+ * reference counted, and any thread may use it.
  *
- * A gm_device stands for one life of the context. Recovery from poison retires it and makes an
- * successor, so all that points to the old one stays dead, though the driver hands out the same
- * handles again. Only a script's device handle moves on, through gm_device_latest. */
+ * A recovery retires a poisoned gm_device and opens a new one, its successor. Objects of the old
+ * device stay poisoned, even though the driver reuses their handles. Only a script's device handle
+ * follows the successor, through gm_device_latest. */
 #pragma once
 
 #include <inttypes.h>
@@ -29,17 +29,17 @@ typedef struct {
     gm_cu_stream handle;
     uint64_t id;                   /* 0 for the device's own, then rising; one for each handle */
     bool is_borrowed;              /* the handle is the device's, lent to an executor */
-    atomic_uint_fast64_t finished; /* its work up to this tick is known to be over */
+    atomic_uint_fast64_t finished; /* its work up to this tick has finished */
 } gm_stream;
 
-/* A stream that is waiting for the next executor, or that one has now. */
+/* A stream that the device keeps for executors. */
 typedef struct {
     gm_cu_stream handle;
     uint64_t id;
     bool is_idle;
 } gm_pooled_stream;
 
-/* A release that poison prevented, of something that outlives its context. */
+/* A release that failed on a poisoned context, and that the successor must repeat. */
 typedef struct {
     gm_call call; /* cuMemUnmap, cuMemRelease, cuMemAddressFree, cuMemFree or cuMemPoolDestroy */
     uint64_t handle;
@@ -65,18 +65,17 @@ struct gm_device {
     bool has_memory_pools;
     int multiprocessors;
 
-    gm_findings
-        *findings; /* like `sim`, shared with the successors, and ended by the last of them */
+    gm_findings *findings; /* shared with the successors, like `sim`; the last frees both */
     _Atomic(gm_device *) successor;
-    atomic_bool retired; /* the context is let go or gone, so no call may reach the driver */
+    atomic_bool retired; /* the context is released or destroyed; no call may use it */
     atomic_uint pins;
     atomic_uint_fast64_t ticks;    /* one for each launch and each batch of an executor */
     atomic_uint_fast64_t finished; /* all work up to this tick is known to be over */
     atomic_uint_fast64_t streams_made;
-    atomic_uint_fast64_t collections; /* times that a collector gave memory back */
+    atomic_uint_fast64_t collections; /* how often garbage collection released memory */
     atomic_bool poisoned;             /* once set, `poison` and `poison_call` are fixed */
     atomic_bool has_deferred;
-    atomic_int fault_reports; /* of its fault, by the program; faults.c keeps these two */
+    atomic_int fault_reports; /* how often the program was told of the fault; see faults.c */
     gm_device *next_poisoned;
     atomic_uint_fast64_t marked_use; /* see gm_device_mark_failure; 0 for none */
     uint64_t uses_before_mark;
@@ -86,8 +85,8 @@ struct gm_device {
     struct gm_stack *stacks;     /* of resources; memory/sharing.c keeps it */
 
     pthread_mutex_t setup_lock; /* guards the next group; driver calls are made under it */
-    unsigned context_refs;      /* our retains of the primary context */
-    unsigned idle_context_refs; /* of those, the ones waiting for an executor */
+    unsigned context_refs;      /* our references to the primary context */
+    unsigned idle_context_refs; /* those that the next executors can reuse */
     bool has_sentinel;
     gm_stream reader; /* for copies to the host that must not queue behind anything */
     GM_ARRAY(gm_pooled_stream) pooled_streams;
@@ -125,11 +124,11 @@ static inline gm_device *gm_device_latest(gm_device *device) {
     return device;
 }
 
-/* For a software device that nothing else uses any more: drops what it keeps for later, and counts
- * the driver's handles that are not its own. */
+/* Frees the caches of a software device that is no longer in use, and counts the driver handles
+ * that remain and are not the device's own. */
 gm_sim_handles gm_device_count_leaked_handles(gm_device *device);
 
-/* A new tick, for work that has just been queued. */
+/* Numbers the work that has just been queued. */
 static inline uint64_t gm_device_tick(gm_device *device) {
     return atomic_fetch_add(&device->ticks, 1) + 1;
 }
@@ -138,7 +137,7 @@ const char *gm_backend_name(gm_backend backend);
 gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error);
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error);
 
-/* A wait that no script asked for, and so may not count on. */
+/* Synchronizes for gpumem's own purposes. The simulator's race checks ignore this wait. */
 gm_kind gm_device_synchronize_hidden(gm_device *device, gm_error *error);
 
 /* call.c: what a device remembers of failures */
@@ -151,28 +150,28 @@ static inline gm_kind gm_device_check_poison(gm_device *device, gm_error *error)
     return GM_OK;
 }
 
-/* For a simulator whose `use`th use of the call will be made to fail: that failure's message, and
- * so each message that is made from it, gets the mark. */
+/* Appends GM_FAILURE_MARK to the error that is injected into the `use`th next use of `call`, so
+ * that any message derived from that error can be recognized. */
 #define GM_FAILURE_MARK_START "(made to fail: "
 #define GM_FAILURE_MARK GM_FAILURE_MARK_START "%s:%" PRIu64 ")"
 void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use);
 
-/* Whether these two are lives of one device. If so, `error` gets the poison that ended the older.
- */
+/* True if one device replaced the other after a recovery. `error` then gets the older's poison. */
 bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_error *error);
 
-/* For two things that must be on one device. One from before a recovery is Poisoned. */
+/* Checks that two objects are on one device. Gives Poisoned if one predates a recovery. */
 #define gm_device_check_same(left, right, error, kind, ...)                                        \
     ((left) == (right) ? GM_OK                                                                     \
      : gm_device_is_same_after_recovery((left), (right), (error))                                  \
          ? GM_POISONED                                                                             \
          : gm_fail((error), (kind), __VA_ARGS__))
 
-/* Keeps a failure that had no caller to go to, such as a finalizer's. The first one wins. */
+/* Stores a failure that has no caller to return to, such as a finalizer's. Only the first is
+ * kept. */
 void gm_device_defer(gm_device *device, const gm_error *error);
 gm_kind gm_device_take_deferred(gm_device *device, gm_error *error);
 
-/* Gives a kept failure, once. */
+/* Returns the deferred failure, if any, and clears it. */
 static inline gm_kind gm_device_check_deferred(gm_device *device, gm_error *error) {
     if (atomic_load_explicit(&device->has_deferred, memory_order_relaxed)) {
         return gm_device_take_deferred(device, error);

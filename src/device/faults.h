@@ -1,8 +1,8 @@
-/* Whether the program has seen the fault that poisoned a device. gpumem's own calls notice most
- * faults first, often where there is nobody to tell, as in a finalizer.
+/* Tracks whether the program has been told of the fault that poisoned a device. gpumem often
+ * detects a fault where it cannot report it, as in a finalizer.
  *
- * Each fault has a number, which travels in the gm_error. Any thread may call these. Their lock is
- * taken after any other. */
+ * Each fault has a number, which gm_error carries. Any thread may call these functions. Their lock
+ * is taken after any other. */
 #pragma once
 
 #include "device/device.h"
@@ -14,9 +14,9 @@ void gm_faults_remove(gm_device *device);
 /* Whether any device of this process was ever poisoned. */
 bool gm_faults_any(void);
 
-/* 1 as the program is given a failure that tells of the fault, and -1 if it throws that away. */
+/* `change` is 1 when the program receives an error for the fault, and -1 if it discards that. */
 void gm_faults_count_report(unsigned fault, int change);
 
-/* The first that the program has not seen, of `device` and those that replaced it, or NULL. It
- * waits for queued work, unknown to a simulator's checks. `device` keeps the result alive. */
+/* The first unreported fault of `device` or its successors, or NULL. It makes a hidden wait for
+ * queued work. The result lasts as long as `device`. */
 const gm_error *gm_faults_find_unseen(gm_device *device);

@@ -7,13 +7,13 @@
 
 #include "device/device.h"
 
-/* Whether anything listens, for a caller that can save work if not. */
+/* True if the device checks the program. If not, callers can skip preparing notes. */
 static inline bool gm_observer_is_checking(const gm_device *device) {
     return device->backend == GM_BACKEND_SIM;
 }
 
-/* Between these two, which nest, this thread's work and waits are gpumem's own. The work is not
- * checked, and the waits excuse none of the program's races. */
+/* Between these calls, which nest, this thread's work and waits are hidden: the work is not
+ * checked, and the waits do not count as synchronization when the program's races are checked. */
 static inline void gm_observer_hide(void) {
     gm_sim_hide();
 }

@@ -1,5 +1,6 @@
 #include "device/recovery.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -7,7 +8,7 @@
 #include "device/call.h"
 #include "device/context.h"
 
-/* A failure leaves the memory taken, which no caller could mend. */
+/* A failure leaks the memory. It is ignored, because no caller could do better. */
 static void release_leftover(gm_device *successor, gm_leftover leftover) {
     gm_error ignored;
     gm_observer_hide();
@@ -41,6 +42,7 @@ void gm_device_release_after_recovery(gm_device *device, gm_leftover leftover) {
 }
 
 static void retire(gm_device *device) {
+    assert(atomic_load(&device->poisoned) && atomic_load(&device->successor) == NULL);
     atomic_store(&device->retired, true);
     while (atomic_load(&device->pins) > 0) {
         gm_clock_sleep(100000);
@@ -74,7 +76,7 @@ gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error
     if (kind == GM_OK) {
         return GM_OK;
     }
-    /* A shortage says nothing of the context, and a later try may pass. */
+    /* Running out of memory says nothing about the context, so a later attempt may succeed. */
     if (kind == GM_OUT_OF_MEMORY) {
         *error = cause;
         return kind;

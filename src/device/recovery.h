@@ -10,5 +10,5 @@ typedef gm_kind gm_context_trial(gm_device *device, gm_error *error);
  * device becomes this one's successor. */
 gm_kind gm_device_recover(gm_device *device, gm_context_trial *try_out, gm_error *error);
 
-/* Makes a release that the poison prevented, as soon as the device has been recovered. */
+/* Repeats a release that failed on a poisoned context, once the device has a successor. */
 void gm_device_release_after_recovery(gm_device *device, gm_leftover leftover);

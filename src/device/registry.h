@@ -1,6 +1,7 @@
-/* Devices by name. Each is opened once and kept as long as the process: making a context takes
- * hundreds of milliseconds, and what a device has found must not vanish with a garbage collection.
- * Any thread may call these. The registry's lock is taken before any of a device's. */
+/* The registry of named devices. Each is opened once and kept until the process ends, because a
+ * context takes hundreds of milliseconds to create and its findings must survive garbage
+ * collection. Any thread may call these functions. The registry's lock is taken before any of a
+ * device's. */
 #pragma once
 
 #include "device/device.h"
@@ -15,6 +16,6 @@ gm_kind gm_device_count_gpus(int *count, gm_error *error);
  * that a fault in their queued work counts. */
 bool gm_device_any_poisoned(void);
 
-/* What `sim` is, and what a private simulator starts from. */
+/* The options of the `sim` device, which are also the defaults of a private simulator. */
 gm_sim_options gm_simulator_defaults(void);
 gm_sim_options gm_cpu_defaults(void);

@@ -44,7 +44,7 @@ static staging_buffer *new_buffer(gm_device *device) {
     return buffer;
 }
 
-/* NULL if there is none to be had. The list has the one that was taken longest ago first. */
+/* Returns NULL if no buffer is available. The list is in least recently used order. */
 static staging_buffer *take_buffer(gm_device *device) {
     pthread_mutex_lock(&device->setup_lock);
     staging_buffer *found = NULL;
@@ -93,7 +93,7 @@ gm_kind gm_stream_write_staged(gm_stream *stream, uint64_t ptr, const void *data
     staging_buffer *buffer;
     while (!device->is_host && bytes > LARGEST_DIRECT_WRITE && (buffer = take_buffer(device))) {
         uint64_t part = gm_min(bytes, BUFFER_BYTES);
-        /* The buffer goes with the context, which a recovery on another thread may be ending. */
+        /* The buffer is freed with the context, which a recovery on another thread may release. */
         GM_TRY(gm_device_pin(device, error));
         memcpy(buffer->host, rest, part);
         gm_device_unpin(device);

@@ -5,10 +5,9 @@
 
 #include "device/stream.h"
 
-/* `data` has been taken when this returns. It may wait only when 256 MiB are on their way already,
- * or the host cannot lock more memory. */
+/* The caller may reuse `data` on return. This blocks only if 256 MiB are already in flight, or if
+ * the host cannot lock more memory. */
 gm_kind gm_stream_write_staged(gm_stream *stream, uint64_t ptr, const void *data, uint64_t bytes,
                                gm_error *error);
 
-/* For the device's end. */
 void gm_staging_free(gm_device *device);

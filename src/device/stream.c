@@ -114,7 +114,7 @@ gm_kind gm_stream_read(gm_stream *stream, void *data, uint64_t ptr, uint64_t byt
     return gm_stream_synchronize(stream, error);
 }
 
-/* The time travels in the pointer, since a callback that never runs could free nothing. */
+/* The duration is stored in the pointer itself: an allocation would leak if this never ran. */
 static void sleep_on_stream(void *nanos) {
     gm_clock_sleep((uintptr_t)nanos);
 }

@@ -12,7 +12,7 @@ gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_
                                 gm_error *error);
 void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, uint64_t id);
 
-/* The device's own stream lives in the device, so its owners are the device's. */
+/* The device's own stream is embedded in the device, and shares its reference count. */
 static inline void gm_stream_retain(gm_stream *stream) {
     gm_refcount_retain(stream->id == 0 ? &stream->device->refs : &stream->refs);
 }
@@ -25,7 +25,7 @@ static inline void gm_stream_release(gm_stream *stream) {
     }
 }
 
-/* Notes that the stream's work up to that tick is over, so that a later fault is not laid to it. */
+/* Records that the work up to `tick` has finished, so that a later fault is not blamed on it. */
 void gm_stream_note_finished(gm_stream *stream, uint64_t tick);
 bool gm_stream_has_finished(const gm_stream *stream, uint64_t tick);
 
@@ -37,7 +37,7 @@ gm_kind gm_stream_fill(gm_stream *stream, uint64_t ptr, uint8_t byte, uint64_t b
 gm_kind gm_stream_copy(gm_stream *stream, uint64_t to, uint64_t from, uint64_t bytes,
                        gm_error *error);
 
-/* `data` has been taken when this returns. */
+/* The caller may reuse `data` on return. */
 gm_kind gm_stream_write(gm_stream *stream, uint64_t ptr, const void *data, uint64_t bytes,
                         gm_error *error);
 
@@ -65,8 +65,6 @@ gm_kind gm_event_elapsed(gm_device *device, const gm_event *start, const gm_even
 /* Hands the event back to the device for reuse, and leaves it unrecorded. */
 void gm_event_clear(gm_device *device, gm_event *event);
 
-/* Makes later work on `later` wait for the work so far on `earlier`. Either may be a host
- * program's.
- */
+/* Makes new work on `later` wait for the work now on `earlier`. Either may be a host's stream. */
 gm_kind gm_device_order(gm_device *device, gm_cu_stream earlier, gm_cu_stream later,
                         gm_error *error);

@@ -22,13 +22,13 @@ typedef struct {
 typedef struct {
     gm_suspect items[GM_MOST_SUSPECTS];
     size_t count;
-    gm_suspect unlisted; /* stands for all that there was no room for, if its tick is not 0 */
+    gm_suspect unlisted; /* summarizes those that did not fit; unused if its tick is 0 */
 } gm_suspects;
 
 void gm_suspects_add(gm_suspects *suspects, const char *name, uint64_t stream_id, uint64_t tick);
 
-/* The stream's work up to that tick is over. */
+/* Removes the stream's launches up to `tick`, which have finished. */
 void gm_suspects_clear(gm_suspects *suspects, uint64_t stream_id, uint64_t tick);
 
-/* Adds them to the message. */
+/* Appends the suspects' names to the error's message. */
 void gm_suspects_blame(const gm_suspects *suspects, gm_error *error);

@@ -8,7 +8,7 @@
 #include "kernel/builtin.h"
 #include "kernel/launch.h"
 
-/* For any GPU that a supported driver serves. */
+/* This PTX runs on every GPU that a supported driver does. */
 static const char trial_ptx[] = ".version 8.0\n.target sm_50\n.address_size 64\n"
                                 ".visible .entry gpumem_trial(.param .u64 word) {\n"
                                 "  .reg .u64 %address;\n"
@@ -40,7 +40,7 @@ static gm_kind try_out(gm_device *device, gm_error *error) {
     GM_TRY(GM_CALL(device, error, cuMemAlloc, &ptr, sizeof word));
     gm_observer_hide();
     gm_kind kind = increment_on_device(device, ptr, &word, error);
-    gm_error ignored; /* the context takes the word with it */
+    gm_error ignored; /* releasing the context frees it anyway */
     (void)GM_CALL(device, &ignored, cuMemFree, ptr);
     gm_observer_unhide();
     GM_TRY(kind);
@@ -128,7 +128,7 @@ void gm_lease_return(const gm_stream *stream) {
     pthread_mutex_unlock(&device->setup_lock);
 }
 
-/* What waited in the pools when the device was poisoned will never be reused. */
+/* A poisoned device never reuses its idle streams and context references, so they count as 0. */
 gm_lease_counts gm_lease_count(gm_device *device) {
     pthread_mutex_lock(&device->setup_lock);
     gm_lease_counts counts = {.has_sentinel = device->has_sentinel};

@@ -1,5 +1,6 @@
-/* What a device lends to each executor: a hold on the primary context, and a stream. The first
- * executor also posts the sentinel, a hold that is never lent. Any thread may call these. */
+/* A device lends each executor a stream and a reference to the primary context. The first executor
+ * also takes one extra context reference, the sentinel, which the device keeps. Any thread may call
+ * these functions. */
 #pragma once
 
 #include "device/stream.h"
@@ -10,15 +11,15 @@ typedef struct {
     size_t streams;
 } gm_lease_counts;
 
-/* Gives a stream that stands for both. It is on gm_device_latest, after a recovery if the sentinel
- * was poisoned. The check waits for the device's work. */
+/* Waits for the device's work, and recovers the device if it is poisoned. The resulting stream
+ * belongs to gm_device_latest, and represents the context reference too. */
 gm_kind gm_lease_take(gm_device *device, gm_stream **out, gm_error *error);
 
-/* Offers them to the next executor, unless the device is poisoned. The caller's reference to the
- * stream stays good. */
+/* Makes the lease available to the next executor, unless the device is poisoned. The caller keeps
+ * its reference to the stream. */
 void gm_lease_return(const gm_stream *stream);
 
 gm_lease_counts gm_lease_count(gm_device *device);
 
-/* How many streams executors have, if the next executor would need a new one; else 0. */
+/* The number of leases in use, or 0 if one is idle. */
 size_t gm_leases_out_if_none_idle(gm_device *device);

@@ -1,5 +1,6 @@
-/* A module holds its device, so one that the device holds in turn would keep both forever. A loaded
- * module therefore gives its reference back, and takes it again just before it ends. */
+/* A module references its device, so a device that owns a module would form a cycle. A built-in
+ * module therefore drops its device reference once loaded, and retakes it just before its
+ * release. */
 #include "kernel/builtin.h"
 
 #include <stdlib.h>

@@ -127,7 +127,7 @@ static void end_at_nul(gm_buffer *text) {
 static gm_kind build(const gm_nvrtc *nvrtc, gm_nvrtc_program program, const option_list *options,
                      gm_image *image, gm_error *error) {
     gm_nvrtc_result code = run_compiler(nvrtc, program, options);
-    /* A log that cannot be had must not hide the outcome. */
+    /* Failing to fetch the log must not hide the compiler's result. */
     (void)fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &image->log);
     end_at_nul(&image->log);
     if (code != GM_NVRTC_SUCCESS) {

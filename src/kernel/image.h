@@ -16,7 +16,7 @@ typedef struct {
     size_t count;
 } gm_words;
 
-/* All of it is borrowed. */
+/* The caller owns everything that this points to. */
 typedef struct {
     gm_text text;
     gm_words defines; /* NAME or NAME=VALUE */

@@ -1,4 +1,4 @@
-/* Keeps what the compiler made in a key-value cache. */
+/* Caches the compiler's output in a key-value cache. */
 #pragma once
 
 #include "cache/cache.h"

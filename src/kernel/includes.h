@@ -1,7 +1,7 @@
-/* What a source may include, found without the compiler so that a cache hit costs no compiling.
+/* Finds the headers that a source may include, without running the compiler, for a cache key.
  *
- * It errs towards too much: every #include counts whatever #if surrounds it, and so does every file
- * of that name on the search path, so that a new file which shadows another is a change too. */
+ * It overestimates. Every #include counts, whatever #if surrounds it, and so does every file of
+ * that name on the search path, so that a new file which shadows another changes the key too. */
 #pragma once
 
 #include "base/array.h"

@@ -1,12 +1,12 @@
-/* A launch that has been checked whole, with a frozen copy of its arguments. It never changes, so
- * any thread may submit it any number of times. It keeps its kernel alive, but not the memory that
- * its arguments point to. */
+/* A validated kernel launch, with a copy of its arguments. It is immutable, so any thread may
+ * submit it any number of times. It keeps its kernel alive, but not the memory that its arguments
+ * point to. */
 #pragma once
 
 #include "device/stream.h"
 #include "kernel/kernel.h"
 
-/* As a caller asked for it: any values, until they are checked. */
+/* The shape as the caller gave it, not yet validated. */
 typedef struct {
     int64_t grid[3];
     int64_t block[3];
@@ -45,7 +45,7 @@ gm_kind gm_launch_create(gm_kernel *kernel, const gm_launch_shape *shape,
 /* Queues it, with no ordering added. StreamMisuse if the stream is another device's. */
 gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *error);
 
-/* What has been submitted is not affected. */
+/* Launches that are already queued are not affected. */
 void gm_launch_free(gm_launch *launch);
 
 /* Creates, submits and frees one. */

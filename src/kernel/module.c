@@ -185,7 +185,7 @@ void gm_module_release(gm_module *module) {
     /* A call that reports a fault may have done its work too, and the handle would then be dead. */
     if (kind != GM_OK && kind != GM_POISONED) {
         gm_device_defer(module->device, &error);
-        (void)unload(module, &error); /* the last chance for its variables' memory */
+        (void)unload(module, &error); /* retried, or its variables' memory would leak */
     }
     if (module->signatures) {
         gm_ptx_free(module->signatures);

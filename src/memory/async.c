@@ -16,7 +16,7 @@ enum {
 typedef struct {
     gm_resource base;
     gm_cu_pool pool;
-    gm_stream *proxy; /* made when needed; it waits for the frees that tidy books to it */
+    gm_stream *proxy; /* created on demand; waits for the frees that tidy moves to it */
     gm_block *pending;
     size_t pending_count;
     size_t tidy_at;
@@ -52,9 +52,9 @@ static gm_kind follow_stream(async_resource *self, gm_stream *stream, gm_error *
     return gm_device_order(stream->device, stream->handle, self->proxy->handle, error);
 }
 
-/* Books pending frees to the proxy stream, which lets go of their own. A reap then waits for them
- * through the proxy. Asking which streams are idle would not do: a simulator takes a query for a
- * wait. Frees that closed adaptors handed down may now share an owner, and are merged too. */
+/* Moves pending frees to the proxy stream, so that their own streams can be released. A reap then
+ * waits for the proxy. Querying for idle streams would not work, because a simulator treats a query
+ * as a wait. This also merges frees that have shared an owner since their adaptors closed. */
 static void tidy(async_resource *self) {
     for (gm_block **link = &self->pending; *link;) {
         gm_block *entry = *link;
@@ -196,7 +196,8 @@ static void finish(gm_resource *base) {
     gm_kind kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool);
     if (kind != GM_OK && kind != GM_POISONED) {
         gm_device_defer(device, &error);
-        kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool); /* the last chance */
+        kind = GM_CALL(device, &error, cuMemPoolDestroy,
+                       self->pool); /* retried once, since nothing can later */
     }
     /* A pool belongs to no context, so a driver may destroy it after refusing to free its blocks.
      */

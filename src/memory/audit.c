@@ -191,7 +191,7 @@ void gm_audit_end_block(gm_block *block, bool is_leak) {
     gm_audit_retract(entry, block->bytes);
 }
 
-/* The same for a device and those that replace it after a recovery. */
+/* A device and its successors have the same key. */
 static uint64_t key_of(const gm_device *device) {
     return (uintptr_t)device->findings;
 }
@@ -217,7 +217,7 @@ static bool is_only_ours(gm_device *device) {
     return device == NULL;
 }
 
-/* Or a run that makes simulators in a loop would keep them all. */
+/* Without this, a run that creates simulators in a loop would keep them all. */
 static void finish_abandoned_devices(gm_audit *audit) {
     size_t kept = 0;
     for (size_t i = 0; i < audit->devices.count; i++) {

@@ -26,7 +26,7 @@ typedef struct {
     gm_stream *stream;
     gm_event read;     /* after its last finished read */
     gm_event written;  /* after its last finished write */
-    uint64_t follower; /* 1 + the id of a stream that has waited for both as they stand */
+    uint64_t follower; /* 1 + the id of a stream that has waited for both current events */
     bool named;        /* it was given work on the block, finished or not */
 } gm_use;
 
@@ -45,12 +45,12 @@ typedef struct gm_block {
     gm_resource *owner; /* the resource that the caller asked; NULL for the host's own memory */
 
     gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
-    void *detail;       /* the maker's, or the loan of the host's own memory */
+    void *detail;       /* the maker's private data, or the lender of wrapped memory */
     struct gm_block *next;
-    uint64_t noted_ptr; /* of the block that a simulator must be told the end of, or 0 */
-    uint32_t sharers;   /* owners beyond the first: a free only drops one, until the last */
+    uint64_t noted_ptr; /* the address to report to a simulator at the free, or 0 */
+    uint32_t sharers;   /* references beyond the first; only the last free releases it */
     uint8_t state;      /* a gm_block_state */
-    bool backs_storage; /* so a free is never too early, and the collector's is no leak */
+    bool backs_storage; /* if so, no free is too early, and a collection is no leak */
     bool collected;
     bool pinned; /* a free is under way, so the descriptor must not be reused yet */
 
@@ -58,7 +58,7 @@ typedef struct gm_block {
     gm_event allocated; /* recorded when another stream first needs it */
 
     /* A plain allocation or free reads only the two cache lines above. */
-    struct gm_storage *storage; /* the first of those over it, which the executor keeps track of */
+    struct gm_storage *storage;     /* the head of the executor's list of storage over it */
     struct gm_audit_entry *audited; /* NULL unless it was allocated under an audit */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
 
@@ -68,7 +68,7 @@ typedef struct gm_block {
     gm_map use_places;      /* by stream, the index of every use; or empty, while they are few */
 } gm_block;
 
-/* What can be said of a block after it is gone. */
+/* A description of a block that does not depend on its descriptor. */
 typedef struct {
     uint64_t ptr;
     uint64_t bytes;
@@ -101,7 +101,7 @@ typedef struct {
     void *owner;
 } gm_lender;
 
-/* Like gm_block_wrap, but the last unwrap waits for the work that names the block, and releases. */
+/* Like gm_block_wrap, but the last unwrap waits for the block's work and then calls `release`. */
 gm_kind gm_block_wrap_lent(gm_device *device, const gm_lender *lender, gm_text tag, gm_block **out,
                            gm_error *error);
 void gm_block_return_to_lender(gm_block *block);
@@ -114,18 +114,17 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
 /* Marks the present end of `stream` as the end of a use. */
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
 
-/* Counts all work queued so far, on its own stream and on those that named it, as a finished write.
- */
+/* Treats all work now queued on its own stream, and on those that named it, as a finished write. */
 gm_kind gm_block_finish_all(gm_block *block, gm_error *error);
 
 /* Makes the host wait for the finished writes. */
 gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error);
 
-/* Call before queueing work that names the block, so that a collector can wait for it. */
+/* Call this before queueing work on the block, so that a free by the collector can wait for it. */
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);
 
-/* Makes the block's own stream wait for all that a free must follow, forgets its uses, and tells a
- * simulator that it ends here. */
+/* Prepares a free: makes the block's own stream wait for its other uses, forgets those uses, and
+ * reports the free to a simulator. */
 gm_kind gm_block_order_free(gm_block *block, gm_error *error);
 
 void gm_block_forget_uses(gm_block *block);

@@ -1,4 +1,4 @@
-/* Questions about a resource. None of them changes a block. */
+/* Read-only queries of a resource. */
 #include <stdlib.h>
 #include <string.h>
 

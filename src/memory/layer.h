@@ -1,12 +1,12 @@
-/* The implementer's side of a resource.
+/* The interface for implementing a resource.
  *
- * Resources stack: adaptors on one leaf, which takes memory from the driver. They all share the
- * leaf's lock, so a call takes one lock however deep it goes, and every layer's counters move
- * together. Each function of a gm_layer_type is called with that lock held. A layer may let go of
- * it while it waits for the device, so an adaptor can assume nothing across a call downwards.
+ * A stack is one leaf, which takes memory from the driver, and the adaptors on top of it. One lock
+ * guards the whole stack, and every gm_layer_type function is called with it held. A layer may
+ * unlock while it waits for the device, so an adaptor's state may change during any call to its
+ * inner resource.
  *
  * A block is live, then pending (freed by its caller, but its memory not yet reusable), then
- * retired. The core keeps each layer's counters as it moves. */
+ * retired. ledger.c updates each layer's counters at these transitions. */
 #pragma once
 
 #include "base/lock.h"
@@ -34,8 +34,8 @@ typedef struct {
 
     gm_kind (*reclaim)(gm_resource *self, gm_reclaim depth, gm_error *error);
 
-    /* Of a leaf: gives the driver the memory that no block uses, for another stack's sake. Without
-     * it, the leaf is trimmed. */
+    /* Leaves only. Returns unused memory to the driver when another stack needs it. If this is
+     * NULL, the leaf is trimmed instead. */
     gm_kind (*release_idle)(gm_resource *self, gm_error *error);
 
     /* Frees what the layer holds besides its own struct. No block of it is live. */
@@ -46,7 +46,7 @@ typedef struct {
     uint64_t (*dropped_records)(gm_resource *self, gm_drop_reason *reason); /* without the lock */
     void (*refresh_reserved)(gm_resource *self);
 
-    bool makes_blocks; /* above the leaf, each inside a larger block, which is its detail */
+    bool makes_blocks; /* if an adaptor does, `detail` is the larger block around each */
     bool tracks_use;   /* of a leaf */
 } gm_layer_type;
 
@@ -58,7 +58,7 @@ typedef struct gm_stack {
     uint64_t peak_reserved_bytes;
     uint64_t returned_bytes; /* all that it has given back to the driver */
     uint64_t collections;
-    atomic_bool is_audited; /* some block was; without this a free would read one more cache line */
+    atomic_bool is_audited; /* if false, a free skips the cache line of `audited` */
     gm_block *spare_blocks;
     gm_block *stranded; /* pending because their release failed */
     struct gm_block_slab *slabs;
@@ -74,8 +74,8 @@ struct gm_resource {
     gm_resource *inner;
     uint64_t capacity;
     uint64_t held_blocks; /* live blocks that callers got from it */
-    bool left_to_blocks;  /* they have its last reference */
-    gm_stats stats;       /* but for the reserved bytes */
+    bool left_to_blocks;  /* its live blocks hold its last reference */
+    gm_stats stats;       /* except the reserved bytes, which the stack counts */
 };
 
 /* Each makes a zeroed struct of `size` bytes. NULL if the host is out of memory. */
@@ -91,10 +91,10 @@ gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error);
 /* Retires pending blocks to make room. The caller did not ask for that wait, so it is hidden. */
 gm_kind gm_layer_make_room(gm_resource *layer, gm_error *error);
 
-/* Frees a block, live or parked, through its owner. */
+/* Frees a live or pending block through its owner. */
 gm_kind gm_layer_free(gm_block *block, gm_error *error);
 
-/* Gives `kind`. If that is the driver's OutOfMemory, first puts the numbers in the message. */
+/* Returns `kind`. If that is the driver's OutOfMemory, it adds the sizes to the message. */
 gm_kind gm_leaf_explain(gm_resource *leaf, const gm_request *request, gm_kind kind,
                         gm_error *error);
 
@@ -112,8 +112,8 @@ static inline void gm_layer_unlock(gm_resource *layer) {
 void gm_stack_join_device(gm_stack *stack);
 void gm_stack_leave_device(gm_stack *stack);
 
-/* Makes the device's other stacks release their idle memory, and says whether any did. It lets go
- * of this stack's lock meanwhile. */
+/* Makes the device's other stacks release their idle memory, and returns true if any did. It
+ * unlocks this stack meanwhile. */
 bool gm_stack_ask_others(gm_stack *stack);
 
 /* ledger.c */
@@ -122,8 +122,8 @@ bool gm_stack_ask_others(gm_stack *stack);
 void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes);
 void gm_stack_count_returned(gm_stack *stack, uint64_t bytes);
 
-/* A descriptor for the request, not yet live; its maker sets ptr. NULL if the host is out of
- * memory. gm_block_recycle takes back one that did not come to life. */
+/* Returns a descriptor that is not live yet, or NULL if the host is out of memory. The maker sets
+ * `ptr`, or returns the descriptor with gm_block_recycle if the allocation fails. */
 gm_block *gm_block_new(gm_resource *maker, const gm_request *request);
 void gm_block_recycle(gm_block *block);
 

@@ -1,4 +1,5 @@
-/* Block descriptors: where they come from, and what each change of state does to the counters. */
+/* Allocates block descriptors, and updates the counters when a block changes state. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes) {
 }
 
 void gm_stack_count_returned(gm_stack *stack, uint64_t bytes) {
+    assert(gm_lock_is_held(&stack->lock) && bytes <= stack->reserved_bytes);
     stack->reserved_bytes -= bytes;
     stack->returned_bytes += bytes;
     atomic_fetch_sub_explicit(&reserved_in_process, bytes, memory_order_relaxed);
@@ -53,6 +55,7 @@ gm_block *gm_block_new(gm_resource *maker, const gm_request *request) {
         return NULL;
     }
     gm_block *block = stack->spare_blocks;
+    assert(gm_lock_is_held(&stack->lock) && block->state == GM_BLOCK_SPARE);
     block->tag = request->tag;
     if (request->tag.data != gm_default_tag.data) {
         block->tag_room.count = 0;
@@ -91,7 +94,9 @@ void gm_block_recycle(gm_block *block) {
 }
 
 void gm_block_park(gm_block *block) {
+    assert(gm_lock_is_held(&block->maker->stack->lock) && block->state == GM_BLOCK_LIVE);
     for (gm_resource *layer = block->owner; layer != block->maker->inner; layer = layer->inner) {
+        assert(layer->stats.live_blocks > 0 && layer->stats.live_bytes >= block->bytes);
         layer->stats.live_bytes -= block->bytes;
         layer->stats.live_blocks--;
         layer->stats.pending_bytes += block->bytes;
@@ -101,7 +106,9 @@ void gm_block_park(gm_block *block) {
 }
 
 void gm_block_retire(gm_block *block) {
+    assert(gm_lock_is_held(&block->maker->stack->lock) && block->state == GM_BLOCK_PENDING);
     for (gm_resource *layer = block->owner; layer != block->maker->inner; layer = layer->inner) {
+        assert(layer->stats.pending_bytes >= block->bytes);
         layer->stats.pending_bytes -= block->bytes;
     }
     block->state = GM_BLOCK_SPARE;

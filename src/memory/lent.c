@@ -1,4 +1,4 @@
-/* A block over memory that the host program lends, and wants back once nothing can touch it. */
+/* Blocks over memory that the host program lends. It is returned once no work can touch it. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,5 @@
-/* The core of every resource: its life, and the path of a call down the stack. */
+/* The code that all resources share: reference counting, and passing calls down the stack. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -92,8 +93,8 @@ static void destroy_leaf(gm_resource *leaf) {
     free(leaf);
 }
 
-/* Blocks take no reference until the last other one goes, which spares them an atomic each way.
- * So a block's owner must not be retained through the block. */
+/* Blocks share one reference, taken only when the last other one is dropped. That saves two atomic
+ * operations per block, but means that nobody may retain a resource through `block->owner`. */
 static bool leave_to_blocks(gm_resource *resource) {
     gm_layer_lock(resource);
     bool has_blocks = resource->held_blocks > 0;
@@ -139,6 +140,7 @@ static bool is_crowded_out(const gm_resource *layer, const gm_request *request,
 
 gm_kind gm_layer_allocate(gm_resource *layer, const gm_request *request, gm_block **out,
                           gm_error *error) {
+    assert(gm_lock_is_held(&layer->stack->lock));
     gm_kind kind = layer->type->makes_blocks ? check_request(layer, request, error) : GM_OK;
     if (kind == GM_OK) {
         kind = layer->type->allocate(layer, request, out, error);
@@ -210,6 +212,7 @@ static gm_kind release_stranded(gm_resource *leaf, gm_error *error) {
 }
 
 gm_kind gm_layer_reclaim(gm_resource *layer, gm_reclaim depth, gm_error *error) {
+    assert(gm_lock_is_held(&layer->stack->lock));
     while (layer->type->reclaim == NULL && layer->inner) {
         layer = layer->inner;
     }
@@ -283,13 +286,14 @@ static gm_kind end_block(gm_block *block, bool returns_errors, bool collected, g
         gm_audit_end_block(block, collected && !block->backs_storage);
     }
     gm_layer_lock(owner);
+    assert(block->state == GM_BLOCK_LIVE && owner->held_blocks > 0);
     block->collected = collected;
     gm_kind kind = gm_layer_free(block, error);
     if (collected) {
         stack->collections++;
         atomic_fetch_add(&stack->device->collections, 1);
     }
-    /* A damaged canary is on record as a finding already. */
+    /* A damaged canary has already been reported as a finding. */
     if (!returns_errors && kind != GM_OK && kind != GM_OUT_OF_BOUNDS) {
         gm_device_defer(stack->device, error);
     }

@@ -10,7 +10,7 @@
 #include "log/sink.h"
 #include "memory/block.h"
 
-/* The driver_code of an OutOfMemory that was made up, and that freeing memory would not cure. */
+/* The driver_code of an injected OutOfMemory, which freeing memory would not cure. */
 enum {
     GM_ON_PURPOSE = -2
 };
@@ -30,7 +30,7 @@ typedef struct {
     uint64_t reserved_bytes;
     uint64_t peak_live_bytes;
     uint64_t peak_reserved_bytes;
-    uint64_t total_reserved_bytes; /* all that were ever reserved */
+    uint64_t total_reserved_bytes; /* cumulative: it never falls */
     uint64_t allocations;
     uint64_t failures;
     uint64_t collected_blocks;
@@ -71,15 +71,14 @@ void gm_resource_release(gm_resource *resource);
 gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, gm_block **out,
                              gm_error *error);
 
-/* Ends the block whatever the result: memory that the driver would not take back stays pending
- * and is tried again by reap, trim and the resource's end. */
+/* The block is freed even on failure. Memory that the driver refused stays pending, and is retried
+ * by reap, by trim and when the resource is destroyed. */
 gm_kind gm_block_free(gm_block *block, gm_error *error);
 
-/* gm_block_free for a caller who cannot report: a driver's error is kept for the device's next
- * call. */
+/* For a caller that cannot report failure. The device's next call returns any driver error. */
 void gm_block_free_deferring_errors(gm_block *block);
 
-/* The same for a garbage collector: it also comes after all queued work that names the block. */
+/* The same for a garbage collector. The free also follows all queued work that names the block. */
 void gm_block_collect(gm_block *block);
 
 /* Tells the stack that a free was refused before it got here, so that a log can show it. */

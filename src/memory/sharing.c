@@ -1,5 +1,4 @@
-/* The stacks of one device share its memory, so one that is short takes what the others hold idle.
- */
+/* When one stack runs out of memory, the device's other stacks release what they hold idle. */
 #include "memory/layer.h"
 
 void gm_stack_join_device(gm_stack *stack) {

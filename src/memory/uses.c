@@ -111,7 +111,7 @@ static void drop_ended_uses(gm_block *block, size_t count) {
     }
 }
 
-/* A write stands for the uses that it followed, so the next use need not wait for each of them. */
+/* A write follows the earlier uses, so the next use needs to wait only for the write. */
 static void drop_followed_events(gm_block *block, const gm_stream *writer) {
     for (size_t i = block->recorded_uses; i-- > 0;) {
         const gm_use *use = &block->uses.items[i];
@@ -144,7 +144,7 @@ static gm_use *use_by(gm_block *block, gm_stream *stream) {
     size_t room = 1;
     if (block->uses.count >= CROWDED && block->uses.count == block->uses.capacity) {
         drop_ended_uses(block, block->uses.count);
-        /* Or those that stay would all be asked again for the next stream. */
+        /* Otherwise every new stream would query all the remaining uses again. */
         room += block->uses.count / 2;
     }
     if (!GM_ARRAY_RESERVE(&block->uses, room)) {

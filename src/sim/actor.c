@@ -1,5 +1,5 @@
-/* What a thread has said about its next calls: where they come from, and whether they are hidden.
- */
+/* Each thread's current source location, and whether its calls are hidden from the checks. */
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,6 +13,7 @@ void gm_sim_hide(void) {
 }
 
 void gm_sim_unhide(void) {
+    assert(hidden_depth > 0);
     hidden_depth--;
 }
 

@@ -71,7 +71,7 @@ static void remember_freed(gm_sim *gpu, gm_sim_block *block) {
     *entry = (gm_freed_block){gm_block_extent(block), block};
 }
 
-/* The oldest entry is about to be reused, so work that may name its block has to run first. */
+/* The ring's oldest entry is about to be reused, so work that may name its block must run first. */
 static bool make_room_in_ring(gm_sim *gpu) {
     gm_checks *checks = &gpu->checks;
     if (checks->freed.count < GM_FREED_BLOCKS) {

@@ -15,7 +15,7 @@ void gm_touch_release(gm_touch touch) {
 
 bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
     gm_sim_block *block = touch.block;
-    /* A collector's free is right by waits that the program did not make. */
+    /* A free by the collector is ordered by hidden waits, so those count here. */
     gm_view view = block->collected ? GM_REAL : GM_VISIBLE;
     if (gm_moment_follows(block->freed_at, touch.work->moment, view)) {
         return true;

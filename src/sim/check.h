@@ -1,8 +1,9 @@
-/* The simulator's checks. The GPU's lock guards all of it.
+/* The simulator's checks. The GPU's lock guards all of their state.
  *
- * Work is checked as it runs, against what has run before, but by happens-before alone: so of two
- * pieces that race, whichever runs second finds it. An address belongs to the block that had it
- * when the work was submitted. Each bug should give one finding, and the same one on every seed. */
+ * Work is checked as it runs, against the work that ran before, using only happens-before. So
+ * whichever of two racing operations runs second finds the race. An address belongs to the block
+ * that had it when the work was submitted. Each bug should give one finding, the same on every
+ * seed. */
 #pragma once
 
 #include "sim/ranges.h"
@@ -55,7 +56,8 @@ struct gm_sim_block {
     bool is_variable;          /* of a module */
     bool needs_junk;           /* it still holds its memory's last contents */
 
-    /* What has been reported, and so explains whatever else goes wrong with it. */
+    /* The bugs already reported for this block. They suppress findings that would follow from
+     * them. */
     bool raced;
     bool misfreed;
     bool read_too_early;
@@ -107,8 +109,8 @@ static inline bool gm_extent_contains(gm_extent extent, uint64_t ptr) {
 gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_stream *stream);
 void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collected);
 
-/* A block's work is held to the free that was noted. This holds the driver's own free, which comes
- * straight after, to that note. */
+/* Work is checked against the free that was noted. This checks that the driver's own free, which
+ * comes right after, follows that note. */
 void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream);
 
 /* The block that had the address when the work was submitted, or else the last that had it before.
@@ -119,12 +121,13 @@ gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work);
 gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr);
 
 void gm_sim_block_release(gm_sim_block *block);
-/* The end of a context is the end of its work, so nothing that follows can race with that. */
+/* Call this when a context ends, since later work cannot race with that context's. */
 void gm_checks_forget_work(gm_sim *gpu);
 
 void gm_checks_free(gm_sim *gpu);
 
-/* For want of host memory: with a gap in what they know, the checks would report falsely. */
+/* Turns the checks off when the host is out of memory, since missing state would cause false
+ * reports. */
 void gm_checks_give_up(gm_sim *gpu);
 
 /* check.c */
@@ -141,14 +144,14 @@ static inline gm_touch gm_touch_copy(gm_touch touch) {
 
 void gm_touch_release(gm_touch touch);
 
-/* Gives the block, which may be NULL, its junk if it has not had it yet. */
+/* Fills the block, which may be NULL, with junk unless that has been done. */
 void gm_check_give_junk(gm_sim *gpu, gm_sim_block *block);
 
 /* Checks that the block may be used at all, and gives it its junk if this is the first use. False
  * if it may not, which has been reported. `place` is empty, or says where in a kernel. */
 bool gm_check_lifetime(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 
-/* Whether the work follows the free, and the report if it does not. */
+/* True if the work is ordered before the block's free. If not, it reports a finding. */
 bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 
 /* Checks a copy's or a fill's range, before any byte moves. Gives its block if all is well. */
@@ -176,5 +179,5 @@ void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const c
 void gm_report_early_release(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *call);
 void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 
-/* The touch's block is the one that was meant, or NULL if there is no telling. */
+/* The touch's block is the one that was probably meant, or NULL if that is unknown. */
 void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);

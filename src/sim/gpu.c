@@ -1,4 +1,4 @@
-/* The life of a software GPU, and its handles. */
+/* Creates and destroys software GPUs and their handles. */
 #include "sim/gpu.h"
 
 #include <stdlib.h>

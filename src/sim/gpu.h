@@ -68,7 +68,7 @@ GM_CONTEXT_CALLS(GM_SIM_DECLARE)
 gm_sim *gm_sim_acquire(int ordinal);
 int gm_sim_count(void);
 
-/* Ends the primary context and what lives in it. Pools and virtual memory survive. */
+/* Destroys the primary context and its objects. Pools and virtual memory survive. */
 void gm_sim_end_context(gm_sim *gpu);
 
 /* Makes a zeroed object in `table`. NULL if the host is out of memory. */
@@ -139,7 +139,7 @@ static inline uint64_t gm_sim_footprint(uint64_t bytes) {
 /* A plain or a module's region, charged to the card. NULL if there is no room. */
 gm_region *gm_sim_allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes);
 
-/* Without notes from above, these make and end the block that a region stands for. */
+/* If the caller sends no notes, these report each region to the checks as one block. */
 void gm_sim_imply_block(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream);
 void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream);
 
@@ -157,7 +157,7 @@ void gm_sim_end_host_memory(gm_sim *gpu);
 void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure);
 void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region);
 
-/* Ends the dying regions that no queued work is older than. */
+/* Destroys the regions that were freed before the oldest queued work was submitted. */
 void gm_sim_destroy_freed_regions(gm_sim *gpu);
 
 /* virtual_memory.c */

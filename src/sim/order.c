@@ -1,8 +1,9 @@
-/* A vector is a radix tree whose nodes never change, so vectors share most of them. Each node names
- * the wait that made it, and whoever follows that wait already knows all that the node holds. So a
- * merge descends only where both sides have news, however many streams there are. */
+/* A vector clock is a radix tree of immutable nodes, most of which are shared. Each node records
+ * the wait that created it, and any moment after that wait already includes the node's contents. So
+ * a merge descends only where both sides have changed, however many streams there are. */
 #include "sim/order.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ enum {
     FAN = 1 << BITS
 };
 
-/* A node that is too low for its place holds the first slots of that place. */
+/* A node may be shorter than its position requires. It then holds that position's first slots. */
 struct gm_vector {
     uint64_t owners;
     uint64_t made_at;
@@ -159,7 +160,7 @@ static gm_vector *merge(merger *self, gm_vector *ours, gm_vector *theirs) {
     return make_node(self, draft);
 }
 
-/* The same vector, but knowing the slot up to the awaited moment. */
+/* Returns a copy of the vector with the slot advanced to the awaited moment. */
 static gm_vector *advance(merger *self, gm_vector *node, uint64_t slot) {
     gm_vector draft = {.height = node ? node->height : 0};
     while (slot >= slots_in_part(draft.height + 1)) {
@@ -193,6 +194,7 @@ static gm_vector *vector_after(merger *self) {
 
 bool gm_moment_wait(const gm_slots *slots, gm_moment *waiter, const gm_moment *awaited, bool hidden,
                     uint64_t serial) {
+    assert(serial > waiter->tick && serial > awaited->tick);
     merger self = {slots, waiter, awaited, .serial = serial};
     gm_moment next = gm_moment_copy(*waiter);
     /* Until a hidden wait sets them apart, the two orders share one vector. */

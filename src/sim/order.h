@@ -1,9 +1,9 @@
 /* Happens-before, by vector clocks. Each stream has a slot in them, and the host has slot 0. Time
- * is counted in serials, which number all that the host does.
+ * is counted in serials, which number the host's calls. The GPU's lock guards all of it.
  *
- * Two orders are kept side by side. The real one has every wait. The visible one leaves out the
- * waits that gpumem makes for its own reasons (a finalizer's, a guard's, the pool's), so that an
- * accident of allocation or collection cannot hide a program's race. */
+ * There are two views of the order. The real one has every wait. The visible one leaves out the
+ * hidden waits, which gpumem makes for itself (in a finalizer, a guard or the pool), so that an
+ * accident of allocation or collection cannot mask a race in the program. */
 #pragma once
 
 #include <stdbool.h>
@@ -54,7 +54,7 @@ static inline bool gm_moment_follows(gm_moment later, gm_moment earlier, gm_view
     return gm_moment_knows(&later, earlier.slot, earlier.number, view);
 }
 
-/* True only if a wait for `awaited` would tell `waiter` nothing. */
+/* True only if `waiter` already follows `awaited`, so that a wait would add no ordering. */
 bool gm_moment_covers(const gm_slots *slots, const gm_moment *waiter, const gm_moment *awaited,
                       gm_view view);
 

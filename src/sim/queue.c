@@ -1,4 +1,5 @@
 /* Queues work and decides when it runs. */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,7 @@ static void add_step(gm_schedule *schedule, gm_step *step, uint64_t serial) {
 }
 
 static void put_behind(gm_step *step, gm_step *earlier) {
+    assert(step->unmet < GM_COUNT(step->links));
     gm_link *link = &step->links[step->unmet++];
     *link = (gm_link){earlier->followers, step};
     earlier->followers = link;
@@ -64,6 +66,7 @@ static void put_behind(gm_step *step, gm_step *earlier) {
 
 /* Takes the step out of the queue, and puts its followers in front of `rest`. */
 static gm_link *remove_step(gm_schedule *schedule, gm_step *step, gm_link *rest) {
+    assert(step->unmet == 0 && schedule->queued > 0);
     gm_tree_remove(&schedule->steps, &step->node);
     schedule->queued--;
     for (gm_link *link = step->followers, *next; link; link = next) {
@@ -146,6 +149,7 @@ static bool make_room_for_work(gm_schedule *schedule) {
 
 static void enqueue(gm_schedule *schedule, gm_moment *now, gm_work *work) {
     uint64_t serial = work->actor.serial;
+    assert(serial > now->tick && schedule->ready.count < schedule->ready.capacity);
     gm_step *previous = queued_step(schedule, now->step);
     if (previous) {
         put_behind(&work->step, previous);
@@ -181,7 +185,7 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work) {
     return GM_CU_SUCCESS;
 }
 
-/* The cpu device has no order to keep. */
+/* Always false on the cpu device, where work runs at once. */
 static bool needs_wait(const gm_sim *gpu, const gm_moment *waiter, const gm_moment *awaited,
                        bool hidden) {
     return gpu->options.simulated &&

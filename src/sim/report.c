@@ -1,4 +1,4 @@
-/* The words of each finding: both operations, their streams and lines, the block, and the cure. */
+/* Formats each finding: both operations, their streams and lines, the block, and the fix. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -66,7 +66,7 @@ static void trim(gm_sim *gpu, gm_record *record, gm_extent extent) {
     free(record);
 }
 
-/* Reusing memory is gpumem's business, so between two blocks its own waits count. */
+/* gpumem orders the reuse of memory itself, so its hidden waits count between two blocks. */
 static gm_view view_between(gm_touch earlier, gm_touch later) {
     return earlier.block == later.block ? GM_VISIBLE : GM_REAL;
 }

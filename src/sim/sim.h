@@ -43,7 +43,7 @@ bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection);
 
 void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]);
 
-/* Those that the driver has handed out and not been given back. */
+/* The numbers of driver handles that have not been destroyed. */
 typedef struct {
     size_t streams;
     size_t events;
@@ -53,7 +53,7 @@ typedef struct {
 
 gm_sim_handles gm_sim_count_handles(gm_sim *gpu);
 
-/* Holds a stream up in the simulator's own time, so that nobody really sleeps. */
+/* Delays a stream in simulated time, so that no thread really sleeps. */
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
 
 /* Where the host can reach that memory of the cpu device, until it is freed. InvalidArgument if it
@@ -70,8 +70,8 @@ void gm_sim_settle(gm_sim *gpu);
 /* Adds to the message what poisoned the context, if more is known than the code. */
 void gm_sim_explain_poison(gm_sim *gpu, gm_error *error);
 
-/* What the checks are told, so that they can see inside a pool and name things as the program does.
- * None of it is a driver call. */
+/* Notes tell the checks about the blocks inside a pool, and the program's names for things. They
+ * are not driver calls. */
 
 typedef struct {
     uint64_t ptr;
@@ -114,6 +114,6 @@ typedef struct {
 gm_sim_origin gm_sim_get_origin(void);
 void gm_sim_swap_origin(gm_sim_origin *origin);
 
-/* Between these two, which nest, this thread's work is not checked and its waits excuse no race. */
+/* Between these calls, which nest, the checks ignore this thread's work and waits. */
 void gm_sim_hide(void);
 void gm_sim_unhide(void);

@@ -16,7 +16,7 @@ static void push_slot(gm_schedule *schedule, uint32_t *list, uint32_t index) {
     *list = index;
 }
 
-/* Makes closed slots spare. The next time comes after as many closes as there are slots left. */
+/* Moves closed slots to the spare list. It runs again after as many closes as slots remain. */
 static void sift_closed_slots(gm_schedule *schedule) {
     size_t kept = 0;
     for (uint32_t *link = &schedule->closed_slots; *link;) {
@@ -34,7 +34,7 @@ static void sift_closed_slots(gm_schedule *schedule) {
     schedule->closes_until_sift = kept;
 }
 
-/* Makes sure of a spare slot. False for want of memory. */
+/* Ensures that there is a spare slot. False if the host is out of memory. */
 static bool stock_slot(gm_schedule *schedule) {
     if (schedule->spare_slots == 0 && schedule->closes_until_sift == 0) {
         sift_closed_slots(schedule);

@@ -83,10 +83,11 @@ gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
 void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *));
 void gm_work_release(gm_work *work);
 
-/* Takes the work, which may be NULL for want of memory. A fault in it is left for a later call. */
+/* Takes ownership of the work, which is NULL if its allocation failed. A later call reports any
+ * fault in it. */
 gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
 
-/* Makes the stream's later work follow the moment. False for want of memory. */
+/* Makes the stream's later work follow the moment. False if the host is out of memory. */
 bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited, bool hidden);
 
 /* True only if the program has waited for all the work that the moment follows. */
@@ -101,7 +102,7 @@ gm_cu_result gm_sim_await_all(gm_sim *gpu);
 /* As gm_sim_await if the moment has passed already. If not, NOT_READY, and some work runs. */
 gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment);
 
-/* Runs all that was submitted before the serial, or all. The host learns nothing from it. */
+/* Run the work submitted before the serial, or all work. The checks do not count this as a wait. */
 void gm_sim_run_before(gm_sim *gpu, uint64_t serial);
 void gm_sim_drain(gm_sim *gpu);
 
@@ -118,7 +119,7 @@ void gm_schedule_free(gm_schedule *schedule);
 /* NULL, with a finding, if there is none. */
 gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
 
-/* Brings stream->now up to date with the waits that CUDA implies. False for want of memory. */
+/* Adds the waits that CUDA implies to stream->now. False if the host is out of memory. */
 bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream);
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);

@@ -1,4 +1,4 @@
--- Where the runs of a scenario take place: in a worker if it can travel, else in this Lua state.
+-- Starts the runs of a scenario: in a worker if it can be sent to one, else in this Lua state.
 
 local attempt = require "gpumem.scenario.attempt"
 local builtins = require "gpumem.scenario.builtins"

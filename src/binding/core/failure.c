@@ -39,7 +39,7 @@ static bool was_dropped(lua_State *L, lua_Debug *frame, const gm_lua_last_failur
     return is_still_there;
 }
 
-/* The other kinds can befall a correct program, which may go on without looking. */
+/* The other kinds can occur in a correct program, which may ignore them. */
 static bool is_a_bug(gm_kind kind) {
     return kind == GM_STREAM_MISUSE || kind == GM_INVALID_ARGUMENT ||
            kind == GM_FAILED_PRECONDITION || kind == GM_COMPILE || kind == GM_SCRIPT ||

@@ -42,7 +42,7 @@ void gm_lua_collect_if_due(lua_State *L, gm_lua_garbage *garbage, uint64_t card_
     collect(L, garbage);
     uint64_t left = gm_lua_garbage_level(garbage);
     bool was_futile = left + allowance / 4 > level;
-    /* A script that frees what it allocates climbs the same slope again and again. */
+    /* A script that frees what it allocates reaches the same level again and again. */
     if (!was_futile || !is_new_peak) {
         garbage->patience = was_futile ? 2 * waited : 0;
     }

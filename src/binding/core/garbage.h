@@ -1,5 +1,5 @@
-/* When to collect garbage for the device's sake. To Lua a block is a hundred bytes, whatever it
- * holds, so its own pace would let dropped blocks fill a card or the host. */
+/* Decides when to collect garbage to free device memory. Lua sees only a block's small userdata, so
+ * at its own pace unreachable blocks could fill the card or the host. */
 #pragma once
 
 #include <lua.h>
@@ -28,10 +28,10 @@ bool gm_lua_may_collect(lua_State *L);
 /* Collects if so much memory may be garbage that it is worth the cost. */
 void gm_lua_collect_if_due(lua_State *L, gm_lua_garbage *garbage, uint64_t card_bytes);
 
-/* After `bytes` were refused: collects if that might cure the failure, and says whether it released
- * memory which could. */
+/* Call this when an allocation of `bytes` has failed. It collects if that might help, and returns
+ * true if that released memory which the allocation could use. */
 bool gm_lua_collecting_helped(lua_State *L, gm_resource *resource, uint64_t bytes,
                               const gm_error *failure);
 
-/* Says that the last such collection helped after all. */
+/* Records that the last such collection helped after all. */
 void gm_lua_note_collection_helped(lua_State *L);

@@ -80,7 +80,8 @@ void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id);
 /* The object behind the handle at `index`. Raises on another type or a closed handle. */
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);
 
-/* Pushes a handle whose object, once the caller sets it, goes to free() with the handle. */
+/* Pushes a scratch handle. Its object, which the caller sets, is passed to free() when it
+ * closes. */
 gm_handle *gm_lua_own(lua_State *L);
 
 /* Pushes a new handle to the object, which it retains. */

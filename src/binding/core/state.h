@@ -43,7 +43,7 @@ enum {
 /* keeper.c explains these. */
 typedef struct {
     int reference; /* to the weak table */
-    uint8_t turn;  /* the slot to take over when none is idle */
+    uint8_t turn;  /* the next slot to evict when none is idle */
     uint64_t idle;
     const void *blocks[GM_LUA_KEEPER_SLOTS]; /* only compared; they may be gone */
 } gm_lua_keepers;
@@ -84,14 +84,14 @@ typedef struct {
     gm_lua_receiver receivers[4];
     size_t receiver_count;
     bool is_in_callback;
-    lua_Hook hook; /* the one that ours stands in for */
+    lua_Hook hook; /* the hook that ours replaced */
     int hook_mask;
     int hook_count;
     gm_lua_origin origin;
     gm_error error;
 } gm_lua_last_failure;
 
-/* An injected failure, for as long as it is the last thing that gpumem has told the script. */
+/* An injected failure, kept until the script's next call to gpumem. */
 typedef struct {
     const void *receiver; /* the Lua function that got it, or NULL; only compared */
     char mark[96];

@@ -1,5 +1,5 @@
-/* Arguments, options and the fields of results. A caller's mistake raises. A
- * text that these give is Lua's, and lasts as long as its string is reachable. */
+/* Reads arguments and options, and sets the fields of results. Misuse raises. A returned text
+ * belongs to Lua, and lasts as long as its string is reachable. */
 #pragma once
 
 #include <lua.h>
@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-/* Raises, for a shortage in a place that has no way to return a failure. */
+/* Raises an out-of-memory error, for code that cannot return a failure. */
 _Noreturn void gm_lua_raise_no_memory(lua_State *L);
 
 /* These raise, naming `what`, unless the value at `index` is a size, or a whole number in range. */

@@ -169,7 +169,7 @@ static int unseen_fault(lua_State *L) {
     return 1;
 }
 
-/* Counts a simulator's leaked handles by their nouns. */
+/* (device): returns a simulator's leaked driver handles, counted by type. */
 static int leaked_handles(lua_State *L) {
     gm_device *device = gm_lua_device(L, 1);
     luaL_argexpected(L, gm_observer_is_checking(device), 1, "simulator");

@@ -7,7 +7,7 @@
 #include "binding/process/parcel.h"
 
 typedef enum {
-    GM_MESSAGE_NONE, /* the other side has gone, or makes no sense */
+    GM_MESSAGE_NONE, /* the peer has gone, or sent a malformed message */
     GM_MESSAGE_CODE,
     GM_MESSAGE_RUN, /* the name of a scenario's device, with its NUL; or nothing outside a run */
     GM_MESSAGE_PATHS,

@@ -22,7 +22,7 @@ typedef struct {
 /* Raises unless the argument is a function written in Lua. */
 void gm_job_check_function(lua_State *L, int index);
 
-/* Takes the Lua function at `index` and all values above it. Raises if they cannot travel. */
+/* Packs the Lua function at `index` and all values above it. Raises if one cannot be packed. */
 void gm_job_pack(lua_State *L, gm_job *job, int index);
 
 /* Runs it on this thread, in a new state that is closed on return. Being interruptible slows

@@ -1,6 +1,6 @@
-/* Lua values on their way to another state: plain values as copies, and references to the objects
- * that threads may share. All zeros is an empty parcel. Packing and unpacking may raise, so its
- * owner must be something that outlives the error. */
+/* Lua values serialized for another state. Plain values are copied, and objects that threads may
+ * share are referenced. All zeros is an empty parcel. Packing and unpacking may raise, so its owner
+ * must outlive the error. */
 #pragma once
 
 #include "base/array.h"

@@ -11,7 +11,7 @@
 #include "binding/process/job.h"
 #include "binding/process/thread.h"
 
-#define PATIENCE (2 * GM_SECOND) /* with a thread that has been interrupted */
+#define PATIENCE (2 * GM_SECOND) /* how long an interrupted thread gets to end */
 #define POLL (GM_SECOND / 20)
 
 typedef struct gm_thread {

@@ -12,7 +12,7 @@
 #include "binding/process/job.h"
 #include "binding/process/worker_start.h"
 
-#define PATIENCE (5 * GM_SECOND) /* with a process that is ending by itself */
+#define PATIENCE (5 * GM_SECOND) /* how long a process gets to exit by itself */
 #define GRACE (GM_SECOND / 2)    /* for one that is interrupted */
 
 enum {
@@ -64,8 +64,8 @@ static bool may_go_on(gm_worker *worker) {
 
 static bool wait_for_socket(gm_channel *channel, short events) {
     gm_worker *worker = (gm_worker *)channel;
-    /* Asked first, so that the last words of a process that ends meanwhile are still read. Its end
-     * of the socket may live on in a process that it forked. */
+    /* Check this first, so that the output of a process that exits meanwhile is still read. A
+     * process that it forked may keep its end of the socket open. */
     bool was_running = gm_child_is_running(&worker->child);
     struct pollfd socket = {.fd = channel->socket, .events = events};
     bool ready = poll(&socket, 1, POLL_MILLISECONDS) > 0;

@@ -23,7 +23,7 @@ static atomic_bool busy;
 static atomic_bool interrupted;
 static gm_job *_Atomic innermost;
 
-/* Guards sending. A thread that a call left running must not speak between calls. */
+/* Guards sending. A thread that a call left running must not send between calls. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A thread of its own, because the main one may be stuck. PR_SET_PDEATHSIG would fire as soon as

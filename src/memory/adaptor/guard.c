@@ -1,8 +1,8 @@
-/* Finds overruns and writes after a free on any device, by patterns in memory.
+/* Detects overruns and writes after a free on any device, with byte patterns.
  *
- * Each block lies inside a larger one from the inner resource, its padded, between two canaries.
- * A freed block is overwritten and held in quarantine, and checked when it leaves. The guard waits
- * for its own fills, so that they cannot race with what the program queues on other streams. */
+ * Each block lies between two canaries in a padded block from the inner resource. A freed block is
+ * overwritten and quarantined, and is checked when it leaves the quarantine. The guard waits for
+ * its own fills, so that they cannot race with the program's work on other streams. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +19,7 @@ enum {
 #define SCAN_BYTES GM_MIB
 #define LARGEST_REDZONE GM_GIB
 
-/* A block's detail is its padded. */
+/* A block's `detail` is the padded block around it. */
 typedef struct {
     gm_resource base;
     gm_guard_options options;
@@ -125,7 +125,7 @@ static gm_kind check_quarantined(const gm_block *block, gm_error *error) {
 /* Gives `earlier` if that is a failure already, and then leaves `error` alone. */
 static gm_kind release(gm_block *block, gm_kind earlier, gm_error *error) {
     gm_block *padded = block->detail;
-    /* Uses that could not be ordered yet become the padded's, whose free must follow them. */
+    /* Uses that could not be ordered yet move to the padded block, whose free must follow them. */
     __typeof__(block->uses) uses = padded->uses;
     padded->uses = block->uses;
     block->uses = uses;

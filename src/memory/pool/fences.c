@@ -1,9 +1,11 @@
-/* The streams that free memory was last used on, and waiting for them. */
+/* Fences order the reuse of free memory after the work of the stream that freed it. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "memory/pool/pool.h"
 
 void gm_pool_end_fence(gm_pool *pool, gm_fence *fence) {
+    assert(fence->span_count == 0);
     gm_map_remove(&pool->fences, fence->stream->id);
     gm_event_clear(pool->device, &fence->event);
     gm_stream_release(fence->stream);
@@ -58,7 +60,7 @@ gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_er
     uint64_t end = place.ptr + place.bytes;
     for (const gm_span *span = place.hole; span && span->ptr < end; span = span->after) {
         if (span->ptr + span->bytes > place.ptr && !gm_span_is_ready_for(span, stream)) {
-            /* No program can count on this wait, so it must excuse none of its races. */
+            /* The program cannot rely on this wait, so the race checks must not count it. */
             gm_observer_hide();
             gm_kind kind = wait_for_fence(pool, span->fence, span->tick, stream, error);
             gm_observer_unhide();
@@ -72,10 +74,10 @@ static void end_all_fences(gm_pool *pool) {
     if (pool->recent && pool->recent->span_count == 0) {
         gm_pool_end_fence(pool, pool->recent);
     }
-    /* Now each fence ends with its last span, and the search for spans with the last fence. */
+    /* With no recent fence, each ends with its last span, and the search stops at the last one. */
     pool->recent = NULL;
     gm_pool_clear_fences(pool);
-    /* Or every later settling would walk the room that a crowd of streams once needed. */
+    /* Shrink the map, or one burst of streams would slow down every later gm_pool_settle. */
     gm_map_free(&pool->fences);
 }
 

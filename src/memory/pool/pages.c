@@ -1,5 +1,6 @@
 /* Physical pages under the pool's address space. A page is idle when it lies wholly in a hole, so
  * the warm path keeps no count for it. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/bits.h"
@@ -92,6 +93,7 @@ gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_
 
 /* Makes a mapped page loose. No queued work may touch it. */
 static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *error) {
+    assert(gm_bit(arena->mapped, page) && pool->loose_pages.count < pool->loose_pages.capacity);
     GM_TRY(
         pool->paging->unmap(pool->device, address_of(pool, arena, page), pool->page_bytes, error));
     gm_bit_put(arena->mapped, page, false);
@@ -164,6 +166,7 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         GM_TRY(pool->paging->create(pool->device, pool->page_bytes, page, error));
         pool->loose_pages.count++;
         gm_stack_count_reserved(stack, pool->page_bytes);
+        assert(stack->reserved_bytes <= pool->limit);
     }
     return GM_OK;
 }
@@ -200,8 +203,8 @@ static gm_kind map_loose_pages(gm_pool *pool, page_range range, gm_error *error)
     return GM_OK;
 }
 
-/* Pages that are mapped but not usable were never handed out. What cannot be undone here stays on
- * the books for the next allocation or trim. */
+/* Pages that are mapped but not usable were never handed out. Whatever cannot be undone here stays
+ * counted as reserved, for the next allocation or trim. */
 static void roll_back(gm_pool *pool, page_range range) {
     gm_error later;
     for (uint64_t page = range.first; page < range.end; page++) {

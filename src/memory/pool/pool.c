@@ -1,4 +1,4 @@
-/* The pool as a resource: where a block goes, and what is tried before a request fails. */
+/* The pool's resource interface: choosing a place for a block, and growing when none fits. */
 #include "memory/pool/pool.h"
 
 #include <stdlib.h>
@@ -89,7 +89,7 @@ static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_erro
     return GM_OUT_OF_MEMORY;
 }
 
-/* The driver may refuse with most of the card free, and then its own words are the only clue. */
+/* The driver may refuse while most of the card is free, so its own message is kept. */
 static gm_kind explain_refusal(const gm_pool *pool, uint64_t bytes, gm_error *error) {
     gm_error cause = *error;
     bool by_card = cause.driver_code != GM_AT_POOL_LIMIT;
@@ -168,7 +168,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     return GM_OK;
 }
 
-/* With no host memory to remember the stream in, a free waits for it. */
+/* If there is no host memory for a fence, a free waits for the stream instead. */
 static gm_kind wait_instead(gm_stream *stream, gm_error *error) {
     gm_observer_hide();
     gm_kind kind = gm_stream_synchronize(stream, error);

@@ -34,16 +34,16 @@ enum {
     GM_FENCE_HINTS = 8
 };
 
-/* A stream that freed memory. Ticks count the pool's frees. */
+/* Tracks one stream whose queued work may still touch spans that it freed. Ticks count frees. */
 typedef struct gm_fence {
     gm_stream *stream;
     uint64_t span_count;
     uint64_t frees;
-    struct gm_span *hints[GM_FENCE_HINTS]; /* its latest spans; they may be anything by now */
+    struct gm_span *hints[GM_FENCE_HINTS]; /* its latest spans, which may since have been reused */
     gm_event event;
     uint64_t recorded_tick; /* the event follows the frees up to this one */
     uint64_t settled_tick;  /* and the host has waited for those up to this one */
-    uint64_t last_waiter;   /* 1 + the id of a stream that waits for the event as it stands */
+    uint64_t last_waiter;   /* 1 + the id of a stream that waits for the current event */
     struct gm_fence *next_spare;
 } gm_fence;
 
@@ -94,7 +94,7 @@ typedef struct {
     uint64_t granularity;    /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;
-    uint64_t block_bytes; /* in blocks, after rounding */
+    uint64_t block_bytes; /* the total of the live blocks, after rounding */
     uint64_t tick;
 
     gm_arena *arenas;
@@ -103,7 +103,7 @@ typedef struct {
     struct gm_span_slab *span_slabs;
 
     gm_map fences;    /* by stream id */
-    gm_fence *recent; /* the last to free; kept even with no spans, to keep the warm path short */
+    gm_fence *recent; /* of the last free; kept even without spans, for the fast path */
     gm_fence *spare_fences;
 
     GM_ARRAY(gm_page) loose_pages; /* reserved but mapped nowhere */
@@ -119,7 +119,7 @@ typedef struct {
 
 /* spans.c */
 
-/* Makes sure of the spans that one allocation can need. False if the host is out of memory. */
+/* Reserves the spans that one allocation can need. False if the host is out of memory. */
 bool gm_pool_reserve_spans(gm_pool *pool);
 
 /* Links a new arena in as one hole, which it gives; and the reverse, for an arena with no block. */
@@ -140,7 +140,7 @@ gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes);
 /* `fence` is NULL if no work can still touch the span. */
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_fence *fence);
 
-/* Takes every span out of its fence, once the host has waited for them all. */
+/* Detaches every span from its fence. The host must have waited for all the fences. */
 void gm_pool_clear_fences(gm_pool *pool);
 
 void gm_pool_free_spans(gm_pool *pool);
@@ -150,7 +150,7 @@ void gm_pool_free_spans(gm_pool *pool);
 /* Makes the stream's fence the recent one. NULL if the host is out of memory. */
 gm_fence *gm_pool_switch_fence(gm_pool *pool, gm_stream *stream);
 
-/* Lets go of the stream of a fence that has no spans. */
+/* Recycles a fence that has no spans, and releases its stream. */
 void gm_pool_end_fence(gm_pool *pool, gm_fence *fence);
 
 static inline bool gm_span_is_ready_for(const gm_span *span, const gm_stream *stream) {
@@ -166,9 +166,8 @@ gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
 
 void gm_pool_free_fences(gm_pool *pool);
 
-/* When there is no room, gm_pool_map and gm_pool_add_segment give OutOfMemory with a driver_code:
- * GM_CARD_IS_FULL, or this one at the limit. Reserved bytes have then not grown.
- */
+/* When there is no room, gm_pool_map and gm_pool_add_segment reserve nothing and give OutOfMemory.
+ * Its driver_code is GM_CARD_IS_FULL, or this one if the pool is at its limit. */
 enum {
     GM_AT_POOL_LIMIT = -1
 };
@@ -179,13 +178,13 @@ gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_
 bool gm_pool_is_usable(const gm_pool *pool, gm_place place);
 gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error);
 
-/* How many pages that no block holds now a block at this place would hold. */
+/* The number of idle pages that a block at this place would occupy. */
 uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place);
 
 /* Releases every idle page, and the arenas that hold no block. */
 gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error);
 
-/* At the end of a poisoned pool: its pages outlive the context, so a recovery must release them. */
+/* For destroying a poisoned pool. Its pages outlive the context, so a recovery releases them. */
 void gm_pool_abandon_pages(gm_pool *pool);
 
 /* segments.c */

@@ -1,4 +1,5 @@
 /* Which addresses are free: spans, the holes they form, and the bins that find a hole by size. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "memory/pool/pool.h"
@@ -37,6 +38,7 @@ bool gm_pool_reserve_spans(gm_pool *pool) {
 }
 
 static gm_span *new_span(gm_pool *pool) {
+    assert(pool->spare_span_count > 0);
     gm_span *span = pool->spare_spans;
     pool->spare_spans = span->after;
     pool->spare_span_count--;
@@ -141,7 +143,7 @@ static inline void detach_fence(gm_pool *pool, gm_span *span) {
     }
 }
 
-/* Cuts the first `bytes` off a free span, as a new span in no fence, which it gives. */
+/* Splits the first `bytes` off a free span, and returns them as a span without a fence. */
 static inline gm_span *cut_front(gm_pool *pool, gm_span *span, uint64_t bytes) {
     gm_span *front = new_span(pool);
     front->ptr = span->ptr;
@@ -157,9 +159,9 @@ static inline gm_span *cut_front(gm_pool *pool, gm_span *span, uint64_t bytes) {
     return front;
 }
 
-/* Makes a span take in the one after it. */
 static inline void merge_next(gm_pool *pool, gm_span *span) {
     gm_span *next = span->after;
+    assert(next->ptr == span->ptr + span->bytes && next->arena == span->arena);
     detach_fence(pool, next);
     span->bytes += next->bytes;
     span->after = next->after;
@@ -188,6 +190,7 @@ static gm_span *leave_front(gm_pool *pool, gm_place place) {
 }
 
 gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes) {
+    assert(hole->free && bytes <= hole->bytes);
     remove_hole(&pool->bins, hole);
     gm_span *last = hole->other_end;
     gm_span *span = hole;
@@ -204,6 +207,7 @@ gm_span *gm_pool_take_start(gm_pool *pool, gm_span *hole, uint64_t bytes) {
 }
 
 gm_span *gm_pool_take(gm_pool *pool, gm_place place) {
+    assert(place.hole->free && place.ptr + place.bytes <= place.hole->ptr + place.hole->hole_bytes);
     gm_span *last = place.hole->other_end;
     remove_hole(&pool->bins, place.hole);
     gm_span *span = place.ptr == place.hole->ptr ? place.hole : leave_front(pool, place);
@@ -231,6 +235,7 @@ static inline void prefetch_span(const gm_span *span) {
 }
 
 void gm_pool_give(gm_pool *pool, gm_span *span, gm_fence *fence) {
+    assert(!span->free && span->fence == NULL);
     gm_span *before = span->before;
     gm_span *after = span->after;
     prefetch_span(before);
@@ -289,6 +294,7 @@ gm_span *gm_pool_add_arena(gm_pool *pool, gm_arena *arena) {
 }
 
 void gm_pool_remove_arena(gm_pool *pool, gm_arena *arena) {
+    assert(gm_arena_is_idle(arena));
     gm_span *span = arena->first;
     remove_hole(&pool->bins, span);
     make_one_span(pool, span);

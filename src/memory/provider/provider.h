@@ -13,7 +13,7 @@ enum {
 /* A piece of physical memory, which has no address until it is mapped. */
 typedef gm_cu_physical gm_page;
 
-/* Addresses and pages, had apart and joined by mapping. Sizes are multiples of the granularity. */
+/* Reserves addresses, creates pages and maps them. Sizes are multiples of the granularity. */
 typedef struct {
     gm_kind (*granularity)(gm_device *device, uint64_t *bytes, gm_error *error);
 
@@ -29,8 +29,8 @@ typedef struct {
     gm_kind (*grant)(gm_device *device, uint64_t ptr, uint64_t bytes, gm_error *error);
     gm_kind (*unmap)(gm_device *device, uint64_t ptr, uint64_t bytes, gm_error *error);
 
-    /* Pages and addresses outlive a poisoned context, which cannot release them. These have its
-     * recovery do that. `ptr` is 0 for a page that is not mapped. */
+    /* Pages and addresses outlive a poisoned context, which cannot release them. These functions
+     * leave that to the recovery. `ptr` is 0 for a page that is not mapped. */
     void (*abandon_page)(gm_device *device, gm_page page, uint64_t ptr, uint64_t bytes);
     void (*abandon_addresses)(gm_device *device, uint64_t ptr, uint64_t bytes);
 } gm_paging;
