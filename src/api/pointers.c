@@ -2,7 +2,6 @@
 #include "api/api.h"
 #include "base/size.h"
 #include "device/call.h"
-#include <assert.h>
 
 /* Frees a block that the table no longer has. */
 static gm_kind free_block(gm_block *block, gm_error *error) {

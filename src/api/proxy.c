@@ -1,5 +1,4 @@
 /* Proxies for the caller's streams, which api.h explains. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "api/api.h"

@@ -1,5 +1,4 @@
 /* Opens devices, and creates, queries and closes resources. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "api/api.h"

@@ -7,23 +7,13 @@
 #include "base/size.h"
 #include "binding/device.h"
 
-static gm_lua_block *new_block(lua_State *L, gm_lua_state *state, gm_lua_block_kind kind,
-                               int user_values) {
-    gm_lua_block *handle = gm_lua_new_in(L, state, GM_LUA_BLOCK, sizeof *handle, user_values);
+gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind, int user_values) {
+    gm_lua_block *handle = gm_lua_new(L, GM_LUA_BLOCK, sizeof *handle, user_values);
     handle->kind = kind & 3;
     if (kind != GM_LUA_SLICE) {
-        gm_lua_assign_keeper(L, &state->keepers, handle);
+        gm_lua_assign_keeper(L, &gm_lua_state_of(L)->keepers, handle);
     }
     return handle;
-}
-
-gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind) {
-    return new_block(L, gm_lua_state_of(L), kind, GM_LUA_BLOCK_TAG);
-}
-
-gm_lua_block *gm_lua_new_allocated_block(lua_State *L, gm_lua_state *state, bool has_room_for_tag) {
-    return new_block(L, state, GM_LUA_ALLOCATED,
-                     has_room_for_tag ? GM_LUA_BLOCK_TAG : GM_LUA_BLOCK_KEEPER);
 }
 
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
@@ -236,8 +226,7 @@ static int read_block(lua_State *L) {
     uint64_t length = optional_size(L, 2, "length", handle->bytes - gm_min(offset, handle->bytes));
     gm_error error;
     gm_range part;
-    /* Check the range twice: before allocating the buffer, and again because that runs
-     * finalizers. */
+    /* Check the range before allocating the buffer, and again since that runs finalizers. */
     if (part_of(L, offset, length, &part, &error) != GM_OK) {
         return gm_lua_failure(L, &error);
     }
@@ -253,7 +242,7 @@ static int slice_block(lua_State *L) {
     const gm_lua_block *whole = gm_lua_handle(L, 1, GM_LUA_BLOCK);
     uint64_t offset = gm_lua_size(L, 2, "offset");
     uint64_t bytes = optional_size(L, 3, "bytes", whole->bytes - gm_min(offset, whole->bytes));
-    gm_lua_block *slice = gm_lua_new_block(L, GM_LUA_SLICE);
+    gm_lua_block *slice = gm_lua_new_block(L, GM_LUA_SLICE, GM_LUA_BLOCK_TAG);
     gm_error error;
     gm_range part;
     if (part_of(L, offset, bytes, &part, &error) != GM_OK) {
@@ -274,14 +263,13 @@ static int slice_block(lua_State *L) {
     return 1;
 }
 
-/* device:wrap */
 static int wrap(lua_State *L) {
     gm_lua_device(L, 1);
     uint64_t ptr = lua_islightuserdata(L, 2)
                        ? (uintptr_t)lua_touserdata(L, 2)
                        : (uint64_t)gm_lua_integer(L, 2, "ptr", 0, LUA_MAXINTEGER);
     uint64_t bytes = gm_lua_size(L, 3, "bytes");
-    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED, GM_LUA_BLOCK_TAG);
     gm_error error;
     if (ptr == 0 || ptr > GM_SIZE_MAX - bytes) {
         gm_error_set(&error, GM_INVALID_ARGUMENT, "cannot wrap %s at %s", GM_SIZE(bytes),

@@ -39,9 +39,8 @@ typedef struct {
     uint64_t bytes;
 } gm_range;
 
-/* Pushes a handle with no block yet; gm_lua_adopt_block gives it one. */
-gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind);
-gm_lua_block *gm_lua_new_allocated_block(lua_State *L, gm_lua_state *state, bool has_room_for_tag);
+/* Pushes a handle with no block yet, and with the user values up to `user_values`. */
+gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind, int user_values);
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 
 /* The range of the block or slice at `index`. Raises on another type; UseAfterFree if it is freed;

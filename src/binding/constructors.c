@@ -13,10 +13,6 @@ static gm_handle *new_handle(lua_State *L) {
     return gm_lua_new(L, GM_LUA_RESOURCE, sizeof(gm_handle), 0);
 }
 
-static gm_device *device_of(lua_State *L) {
-    return gm_lua_device(L, 1);
-}
-
 static gm_resource *inner_of(lua_State *L) {
     gm_resource *inner = gm_lua_object(L, 1, GM_LUA_RESOURCE);
     int height = 0;
@@ -40,14 +36,14 @@ static int new_direct(lua_State *L) {
     gm_handle *handle = new_handle(L);
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_direct_create(device_of(L), &made, &error), &made, &error);
+    return finish(L, handle, gm_direct_create(gm_lua_device(L, 1), &made, &error), &made, &error);
 }
 
 static int new_async(lua_State *L) {
     gm_handle *handle = new_handle(L);
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_async_create(device_of(L), &made, &error), &made, &error);
+    return finish(L, handle, gm_async_create(gm_lua_device(L, 1), &made, &error), &made, &error);
 }
 
 static int new_pool(lua_State *L) {
@@ -58,7 +54,8 @@ static int new_pool(lua_State *L) {
                                .page_size = gm_lua_size_option(L, 2, "page_size", 0)};
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_pool_create(device_of(L), options, &made, &error), &made, &error);
+    gm_kind kind = gm_pool_create(gm_lua_device(L, 1), options, &made, &error);
+    return finish(L, handle, kind, &made, &error);
 }
 
 static int new_budget(lua_State *L) {

@@ -173,11 +173,6 @@ static void push_finding(lua_State *L, const gm_finding *finding) {
     lua_setfield(L, -2, "streams");
 }
 
-/* Work that is still queued on a simulator has to run before its findings can be known. */
-static void settle(lua_State *L) {
-    gm_observer_settle(self(L));
-}
-
 static gm_findings *own_findings(lua_State *L) {
     return self(L)->findings;
 }
@@ -203,13 +198,13 @@ void gm_lua_push_findings(lua_State *L, gm_findings *(*findings_of)(lua_State *L
 }
 
 static int findings(lua_State *L) {
-    settle(L);
+    gm_observer_settle(self(L));
     gm_lua_push_findings(L, own_findings);
     return 1;
 }
 
 static int clear_findings(lua_State *L) {
-    settle(L);
+    gm_observer_settle(self(L));
     gm_findings_clear(own_findings(L));
     lua_pushboolean(L, true);
     return 1;

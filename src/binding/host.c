@@ -154,7 +154,7 @@ static int wrap(lua_State *L) {
     if (!gm_lua_test(L, SUBJECT, GM_LUA_DEVICE)) {
         return 0;
     }
-    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED);
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED, GM_LUA_BLOCK_TAG);
     lua_pushstring(L, request->tag);
     lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);
     gm_text tag = request->tag ? gm_text_of(request->tag) : gm_default_tag;

@@ -32,7 +32,8 @@ static int allocate_block(lua_State *L, bool may_collect) {
     }
     const gm_handle *owner = gm_lua_handle(L, 1, GM_LUA_RESOURCE);
     bool is_tagged = !is_plain && !lua_isnil(L, 4);
-    gm_lua_block *handle = gm_lua_new_allocated_block(L, state, is_tagged);
+    gm_lua_block *handle =
+        gm_lua_new_block(L, GM_LUA_ALLOCATED, is_tagged ? GM_LUA_BLOCK_TAG : GM_LUA_BLOCK_KEEPER);
     gm_request request = {.bytes = gm_lua_size(L, 2, "bytes")};
     if (is_tagged) {
         request.tag = gm_lua_text(L, 4);

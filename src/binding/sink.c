@@ -28,16 +28,12 @@ void gm_lua_push_record(lua_State *L, const gm_record *record) {
     }
 }
 
-static gm_sink *sink_of_kind(lua_State *L, bool (*is_kind)(const gm_sink *), const char *kinds) {
+static gm_sink *memory_sink(lua_State *L) {
     gm_sink *sink = gm_lua_object(L, 1, GM_LUA_SINK);
-    if (!is_kind(sink)) {
-        luaL_error(L, "only a %s sink can do this, not a %s sink", kinds, sink->type->name);
+    if (!gm_is_memory_sink(sink)) {
+        luaL_error(L, "only a memory or ring sink can do this, not a %s sink", sink->type->name);
     }
     return sink;
-}
-
-static gm_sink *memory_sink(lua_State *L) {
-    return sink_of_kind(L, gm_is_memory_sink, "memory or ring");
 }
 
 static int snapshot(lua_State *L) {

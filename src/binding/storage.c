@@ -188,7 +188,7 @@ static int view(lua_State *L) {
 
 static int block(lua_State *L) {
     gm_lua_tensor(L, 1);
-    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_ALLOCATED);
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_ALLOCATED, GM_LUA_BLOCK_TAG);
     const gm_tensor *tensor = self(L);
     gm_block *under = NULL;
     gm_error error;

@@ -51,8 +51,7 @@ static int record_block_use(lua_State *L) {
     return resource_step(L, gm_block_finish, GM_ACCESS_READ);
 }
 
-/* The stack of stream:use. It works on copies, since the function may change or close what it was
- * given. */
+/* The Lua stack of stream:use. It holds copies, since the function may change the originals. */
 enum {
     STREAM = 1,
     LISTS,

@@ -1,7 +1,6 @@
 /* Sets the current context around each driver call, and records the calls that fail. */
 #include "device/call.h"
 #include "device/faults.h"
-#include <assert.h>
 
 /* What was current before the call in progress. Calls do not nest. */
 static _Thread_local gm_cu_context host_context;
@@ -51,8 +50,7 @@ gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm
         atomic_store(&device->poisoned, true);
     }
     pthread_mutex_unlock(&device->lock);
-    /* Whoever reset the context may create it again, and the driver would then reuse our
-     * handles. */
+    /* If the host creates the context again, the driver will reuse our handles for its objects. */
     if (code == GM_CU_CONTEXT_IS_DESTROYED) {
         atomic_store(&device->retired, true);
     }

@@ -25,8 +25,7 @@ uint64_t gm_device_calls_made(void);
 /* Converts a driver's result to a gm_kind. The first sticky error poisons the device. */
 gm_kind gm_device_outcome(gm_device *device, gm_call call, gm_cu_result code, gm_error *error);
 
-/* Destroys a driver handle. No caller can retry later, so this defers a failure and retries
- * once. */
+/* Destroys a driver handle. No caller can retry, so it defers a failure and retries once. */
 #define GM_DESTROY(device, name, handle)                                                           \
     do {                                                                                           \
         gm_error failure;                                                                          \

@@ -1,13 +1,12 @@
 /* Opens, queries and closes a device. */
 #include "device/device.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "base/size.h"
 #include "device/call.h"
-#include "device/context.h"
 #include "device/faults.h"
+#include "device/recovery.h"
 #include "device/staging.h"
 
 /* A call that needs no context. */

@@ -6,6 +6,7 @@
  * follows the successor, through gm_device_latest. */
 #pragma once
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/findings.h"
@@ -166,8 +167,7 @@ bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_erro
          ? GM_POISONED                                                                             \
          : gm_fail((error), (kind), __VA_ARGS__))
 
-/* Stores a failure that has no caller to return to, such as a finalizer's. Only the first is
- * kept. */
+/* Stores a failure that cannot be returned, such as a finalizer's. Only the first is kept. */
 void gm_device_defer(gm_device *device, const gm_error *error);
 gm_kind gm_device_take_deferred(gm_device *device, gm_error *error);
 

@@ -1,12 +1,10 @@
 #include "device/recovery.h"
 
-#include <assert.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/size.h"
 #include "device/call.h"
-#include "device/context.h"
 
 /* A failure leaks the memory. It is ignored, because no caller could do better. */
 static void release_leftover(gm_device *successor, gm_leftover leftover) {

@@ -1,7 +1,6 @@
-/* The registry of named devices. Each is opened once and kept until the process ends, because a
- * context takes hundreds of milliseconds to create and its findings must survive garbage
- * collection. Any thread may call these functions. The registry's lock is taken before any of a
- * device's. */
+/* The named devices. Each is opened once and kept until the process ends, because a context takes
+ * hundreds of milliseconds to create and its findings must survive garbage collection. Any thread
+ * may call these functions. The registry's lock is taken before any of a device's. */
 #pragma once
 
 #include "device/device.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "device/call.h"
-#include "device/context.h"
 #include "device/recovery.h"
 #include "kernel/builtin.h"
 #include "kernel/launch.h"

@@ -1,6 +1,5 @@
 /* A module references its device, so a device that owns a module would form a cycle. A built-in
- * module therefore drops its device reference once loaded, and retakes it just before its
- * release. */
+ * module therefore drops that reference once loaded, and retakes it just before its release. */
 #include "kernel/builtin.h"
 
 #include <stdlib.h>

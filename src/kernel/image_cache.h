@@ -4,8 +4,7 @@
 #include "cache/cache.h"
 #include "kernel/image.h"
 
-/* gm_image_compile, unless the cache has the result. `cache` may be NULL. A cache that fails costs
- * only time. */
+/* Like gm_image_compile, but tries `cache` first, if not NULL. Cache errors are ignored. */
 gm_kind gm_image_compile_cached(gm_cache *cache, const gm_nvrtc *nvrtc, int architecture,
                                 const gm_source *source, gm_image *image, gm_error *error);
 

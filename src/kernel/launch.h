@@ -1,6 +1,5 @@
 /* A validated kernel launch, with a copy of its arguments. It is immutable, so any thread may
- * submit it any number of times. It keeps its kernel alive, but not the memory that its arguments
- * point to. */
+ * submit it repeatedly. It keeps its kernel alive, but not the memory of its arguments. */
 #pragma once
 
 #include "device/stream.h"

@@ -196,11 +196,9 @@ static void finish(gm_resource *base) {
     gm_kind kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool);
     if (kind != GM_OK && kind != GM_POISONED) {
         gm_device_defer(device, &error);
-        kind = GM_CALL(device, &error, cuMemPoolDestroy,
-                       self->pool); /* retried once, since nothing can later */
+        kind = GM_CALL(device, &error, cuMemPoolDestroy, self->pool); /* no later retry exists */
     }
-    /* A pool belongs to no context, so a driver may destroy it after refusing to free its blocks.
-     */
+    /* A pool has no context, so a driver may destroy it after refusing to free its blocks. */
     if (atomic_load(&device->poisoned)) {
         for (const gm_block *block = base->stack->stranded; block; block = block->next) {
             gm_device_release_after_recovery(device,

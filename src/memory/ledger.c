@@ -1,5 +1,4 @@
 /* Allocates block descriptors, and updates the counters when a block changes state. */
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 

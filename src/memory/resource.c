@@ -1,5 +1,4 @@
 /* The code that all resources share: reference counting, and passing calls down the stack. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "base/size.h"

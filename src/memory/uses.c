@@ -11,12 +11,6 @@ enum {
     MOST_UNAWAITED = 8192
 };
 
-static void end_use(gm_use *use) {
-    gm_event_clear(use->stream->device, &use->read);
-    gm_event_clear(use->stream->device, &use->written);
-    gm_stream_release(use->stream);
-}
-
 /* Adds the uses that the map lacks. Without host memory for it, a search is only slower. */
 static void map_new_uses(gm_block *block) {
     for (size_t i = block->use_places.count; i < block->uses.count; i++) {
@@ -30,7 +24,6 @@ static void map_new_uses(gm_block *block) {
     }
 }
 
-/* Gives `to`. */
 static size_t swap_uses(gm_block *block, size_t from, size_t to) {
     gm_use moved = block->uses.items[from];
     block->uses.items[from] = block->uses.items[to];
@@ -250,7 +243,10 @@ gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
 
 void gm_block_forget_uses(gm_block *block) {
     for (size_t i = 0; i < block->uses.count; i++) {
-        end_use(&block->uses.items[i]);
+        gm_use *use = &block->uses.items[i];
+        gm_event_clear(use->stream->device, &use->read);
+        gm_event_clear(use->stream->device, &use->written);
+        gm_stream_release(use->stream);
     }
     block->uses.count = 0;
     block->written_uses = 0;

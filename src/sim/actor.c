@@ -1,5 +1,4 @@
 /* Each thread's current source location, and whether its calls are hidden from the checks. */
-#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 

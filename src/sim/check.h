@@ -1,9 +1,8 @@
 /* The simulator's checks. The GPU's lock guards all of their state.
  *
- * Work is checked as it runs, against the work that ran before, using only happens-before. So
- * whichever of two racing operations runs second finds the race. An address belongs to the block
- * that had it when the work was submitted. Each bug should give one finding, the same on every
- * seed. */
+ * Work is checked as it runs, against earlier work, using only happens-before. So whichever of two
+ * racing operations runs second finds the race. An address belongs to the block that had it when
+ * the work was submitted. Each bug should give one finding, the same on every seed. */
 #pragma once
 
 #include "sim/ranges.h"
@@ -56,8 +55,7 @@ struct gm_sim_block {
     bool is_variable;          /* of a module */
     bool needs_junk;           /* it still holds its memory's last contents */
 
-    /* The bugs already reported for this block. They suppress findings that would follow from
-     * them. */
+    /* The bugs reported for this block so far, which suppress follow-on findings. */
     bool raced;
     bool misfreed;
     bool read_too_early;
@@ -126,7 +124,7 @@ void gm_checks_forget_work(gm_sim *gpu);
 
 void gm_checks_free(gm_sim *gpu);
 
-/* Turns the checks off when the host is out of memory, since missing state would cause false
+/* Disables the checks when the host is out of memory, as missing state would cause false
  * reports. */
 void gm_checks_give_up(gm_sim *gpu);
 

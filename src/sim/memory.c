@@ -83,8 +83,7 @@ gm_cu_result gm_sim_cuMemFree(gm_sim *gpu, gm_cu_ptr ptr) {
         (region->kind != GM_REGION_PLAIN && region->kind != GM_REGION_POOLED)) {
         return GM_CU_INVALID_VALUE;
     }
-    /* Hardware may or may not wait here. So the work runs, but the checks do not count it as
-     * awaited. */
+    /* Hardware may not wait here, so the work runs but the checks do not count it as awaited. */
     gm_sim_drain(gpu);
     if (gpu->poison != GM_CU_SUCCESS) {
         return gpu->poison;

@@ -3,7 +3,6 @@
  * a merge descends only where both sides have changed, however many streams there are. */
 #include "sim/order.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 

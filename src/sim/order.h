@@ -6,6 +6,7 @@
  * accident of allocation or collection cannot mask a race in the program. */
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -48,8 +49,7 @@ void gm_moment_clear(gm_moment *moment);
 /* Whether the moment comes after the slot's work up to that serial. */
 bool gm_moment_knows(const gm_moment *moment, uint32_t slot, uint64_t serial, gm_view view);
 
-/* Whether `later` comes after the work that ends at `earlier`, of which only the slot and number
- * are read. */
+/* True if `later` follows the work that ends at `earlier`. It reads only its slot and number. */
 static inline bool gm_moment_follows(gm_moment later, gm_moment earlier, gm_view view) {
     return gm_moment_knows(&later, earlier.slot, earlier.number, view);
 }

@@ -1,5 +1,4 @@
 /* Queues work and decides when it runs. */
-#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,4 @@
-/* A set of addresses, in which each operation takes logarithmic time. All zeros is the empty set.
- */
+/* A set of addresses with logarithmic-time operations. All zeros is the empty set. */
 #pragma once
 
 #include <stdbool.h>

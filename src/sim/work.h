@@ -83,8 +83,7 @@ gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
 void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *));
 void gm_work_release(gm_work *work);
 
-/* Takes ownership of the work, which is NULL if its allocation failed. A later call reports any
- * fault in it. */
+/* Takes the work, which is NULL if its allocation failed. A later call reports any fault. */
 gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
 
 /* Makes the stream's later work follow the moment. False if the host is out of memory. */

@@ -143,7 +143,7 @@ local function poison_lifecycle(run)
   run:phase("3. a second executor faults")
   local second <close> = step(run, "executor", "ok", gpumem.executor(device, { resource = memory }))
   attend(run, second)
-  -- The fault is meant, even if an error ends the scenario before a call has met it.
+  -- The fault is deliberate, even if an error ends the scenario before a call reports it.
   local _ <close> = scope.on_exit(function()
     local _ = device:health() or device:health()
   end)

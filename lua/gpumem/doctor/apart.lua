@@ -1,4 +1,4 @@
--- Whatever touches a driver or loads a library may crash or hang, so the doctor does it elsewhere.
+-- Whatever touches a driver or loads a library may crash or hang, so the doctor uses a worker.
 
 local gpumem = require "gpumem"
 

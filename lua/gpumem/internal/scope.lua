@@ -1,4 +1,4 @@
--- Leaving a block, in good order or by a Ctrl-C.
+-- Runs clean-up code when a block exits, normally or by a Ctrl-C.
 
 local scope = {}
 

@@ -1,5 +1,5 @@
 -- What a replay or a run went through, for a report of its result. A result is what --json prints,
--- so this is kept beside it, for as long as it lives.
+-- so this is kept beside it, until the result is collected.
 
 ---@class gpumem.report.Replay
 ---@field trace gpumem.Trace A handle of its own.

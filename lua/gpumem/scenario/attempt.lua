@@ -8,7 +8,7 @@ local words = require "gpumem.internal.words"
 
 local internal = gpumem._internal
 
--- How the sources of gpumem's own modules begin.
+-- The prefix of the source names of gpumem's own modules.
 local LIBRARY = debug.getinfo(1, "S").source:gsub("scenario/attempt%.lua$", "")
 
 ---@alias gpumem.scenario.Listener fun(what: "phase"|"log", text: string)
@@ -143,7 +143,7 @@ local attempt = {}
 ---@return string? message
 ---@return gpumem.Kind? kind
 function attempt.here(order, tell)
-  -- What the caller's garbage does as it ends is not this run's.
+  -- The finalizers of the caller's garbage must not count against this run.
   internal.collect()
   return conduct(order, function(device, sink)
     return require "gpumem.scenario.run"(order, device, sink, tell)

@@ -67,7 +67,7 @@ end
 ---@return string[] problems Faults are left to the audit.
 return function(device, mark)
   local problems = {}
-  -- The injected failure may land on a call of ours, or be kept from a finalizer for one.
+  -- The injected failure may hit one of our calls, or be deferred to one by a finalizer.
   local function finish(method, object)
     local done, message, kind = method(object)
     if not done and mark and message:find(mark, 1, true) then

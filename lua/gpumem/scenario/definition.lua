@@ -1,4 +1,4 @@
--- Loads a scenario and settles its parameters.
+-- Loads a scenario and resolves its parameters.
 
 local files = require "gpumem.internal.files"
 local internal = require("gpumem")._internal
@@ -41,7 +41,7 @@ local function normalize(value, origin)
   return value
 end
 
----A scenario that is no file, in a form that can go to a worker. Raises if it cannot.
+---Serializes a scenario that is not a file, for a worker. Raises if it cannot.
 ---@param scenario gpumem.Scenario
 ---@return { code: string, params: table? }
 function definition.pack(scenario)

@@ -81,7 +81,7 @@ local function keep_ends(uses, first, last)
   end
 end
 
----Books the calls made since the last time to `phase`.
+---Attributes the calls made since the previous update to `phase`.
 ---@param tally gpumem.scenario.Tally
 ---@param phase string
 ---@param calls table<string, integer>

@@ -123,7 +123,7 @@ function Run:refuse(message, ...)
   error(message, 0)
 end
 
----Has a report chart the resource.
+---Adds the resource to the charts of the run's report.
 ---@param resource gpumem.Resource?
 ---@param why? string A failed constructor's message, which is then raised.
 ---@return gpumem.Resource logged The resource to allocate from.

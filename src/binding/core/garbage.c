@@ -1,6 +1,5 @@
-/* A collection takes time in step with Lua's heap, so each rule here limits how often one that
- * finds nothing can be repeated. They count requests and never read a clock, so that a run repeats.
- */
+/* A collection's cost grows with Lua's heap, so each rule here limits how often a useless one can
+ * recur. The rules count requests and never read a clock, which keeps runs reproducible. */
 #include "binding/core/garbage.h"
 #include "base/hash.h"
 
@@ -11,8 +10,7 @@ enum {
     FRAMES_IN_A_PLACE = 3
 };
 
-/* Futile collecting, in bytes of Lua's heap: how much may be done at once, and what each request
- * adds to that. */
+/* The budget for useless collections in bytes of Lua's heap, and what each request adds to it. */
 #define FUTILE_ALLOWANCE (256 * GM_MIB)
 #define FUTILE_FOR_A_REQUEST GM_KIB
 

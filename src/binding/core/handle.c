@@ -88,18 +88,13 @@ void gm_lua_export(lua_State *L, int index, const char *name, const gm_lua_funct
     lua_pop(L, 1);
 }
 
-void *gm_lua_new_in(lua_State *L, const gm_lua_state *state, gm_lua_type_id id, size_t size,
-                    int user_values) {
+void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) {
     gm_handle *handle = lua_newuserdatauv(L, size, user_values);
     memset(handle, 0, size);
     handle->epoch = gm_process_epoch();
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->types[id].reference);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, gm_lua_state_of(L)->types[id].reference);
     lua_setmetatable(L, -2);
     return handle;
-}
-
-void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values) {
-    return gm_lua_new_in(L, gm_lua_state_of(L), id, size, user_values);
 }
 
 static const void *metatable_at(lua_State *L, int index) {

@@ -1,6 +1,5 @@
-/* Handles, the userdata through which a script holds a C object, and the types that they have.
- * An open handle owns one reference to its object. Handles belong to their Lua state's thread, and
- * need no lock. */
+/* A handle is the userdata through which a script holds a C object. An open handle owns one
+ * reference to its object. Handles belong to their Lua state's thread, and need no lock. */
 #pragma once
 
 #include <lauxlib.h>
@@ -70,8 +69,6 @@ void gm_lua_export(lua_State *L, int index, const char *name, const gm_lua_funct
 
 /* Pushes a closed, zeroed handle of `size` bytes. */
 void *gm_lua_new(lua_State *L, gm_lua_type_id id, size_t size, int user_values);
-void *gm_lua_new_in(lua_State *L, const gm_lua_state *state, gm_lua_type_id id, size_t size,
-                    int user_values);
 
 /* The handle at `index`, open or closed. On another type, test gives NULL and handle raises. */
 void *gm_lua_test(lua_State *L, int index, gm_lua_type_id id);
@@ -80,8 +77,7 @@ void *gm_lua_handle(lua_State *L, int index, gm_lua_type_id id);
 /* The object behind the handle at `index`. Raises on another type or a closed handle. */
 void *gm_lua_object(lua_State *L, int index, gm_lua_type_id id);
 
-/* Pushes a scratch handle. Its object, which the caller sets, is passed to free() when it
- * closes. */
+/* Pushes a scratch handle. The caller sets its object, which is freed when the handle closes. */
 gm_handle *gm_lua_own(lua_State *L);
 
 /* Pushes a new handle to the object, which it retains. */

@@ -86,8 +86,7 @@ static int add_mark(lua_State *L) {
     return 1;
 }
 
-/* (message, kind): gives nil and those two, as a failure of a Lua module that must not be dropped.
- */
+/* (message, kind): returns nil and those two, as a failure that the script must not ignore. */
 static int fail(lua_State *L) {
     lua_settop(L, 2);
     lua_pushnil(L);

@@ -120,8 +120,7 @@ static bool dump(json_t *json, gm_buffer *text) {
     return gm_json_write(json, JSON_SORT_KEYS | JSON_INDENT(2) | JSON_REAL_PRECISION(digits), text);
 }
 
-/* Jansson leaves DEL and the controls from U+0080 to U+009F as they are, and terminals obey them.
- */
+/* Jansson does not escape DEL or the controls U+0080 to U+009F, which terminals obey. */
 static void push_with_controls_escaped(lua_State *L, gm_text json) {
     const unsigned char *bytes = (const unsigned char *)json.data;
     luaL_Buffer escaped;

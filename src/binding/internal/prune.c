@@ -26,8 +26,7 @@ static gm_prune_request request_of(lua_State *L) {
                               optional_count(L, 7, "the width")};
 }
 
-/* step(exec, name, weights, [extra], [wanted], [height], [width]): records it, and gives its
- * result. */
+/* step(exec, name, weights, [extra], [wanted], [height], [width]): returns the step's result. */
 static int step(lua_State *L) {
     lua_settop(L, 7);
     gm_error error;

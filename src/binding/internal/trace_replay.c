@@ -208,8 +208,7 @@ static void push_result(lua_State *L, const gm_trace *trace, const outcome *run)
     lua_newtable(L);
     gm_lua_set_trace_fields(L, trace);
     gm_lua_set_boolean(L, "completed", completed);
-    /* Any other figure could be mistaken for a saving over what the job's own allocator
-     * reserved. */
+    /* Any other figure could be mistaken for a saving over the job's own allocator. */
     if (completed && trace->incomplete == NULL && run->is_modelled) {
         gm_lua_set_integer(L, "peak_reserved_bytes", run->result.peak_reserved_bytes);
     }

@@ -1,9 +1,6 @@
-/* gpumem.thread
- *
- * The handle, the state's list and the OS thread each hold a reference. The OS thread is detached,
- * so one that is stuck in C can be left behind and still cleans up after itself. A thread whose
- * handle is collected runs on, since the moment of a collection must not decide what it gets done.
- */
+/* Implements gpumem.thread. The handle, the state's list and the OS thread each hold a reference.
+ * The OS thread is detached, so one that is stuck in C can be abandoned and still cleans up. A
+ * thread outlives a collected handle, so that its results do not depend on the collector. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -45,14 +45,9 @@ static void step_in(gm_resource *base) {
     gm_layer_lock(base);
 }
 
-static gm_kind fill(const gm_block *block, uint64_t ptr, uint8_t byte, uint64_t bytes,
-                    gm_error *error) {
-    return gm_stream_fill(block->stream, ptr, byte, bytes, error);
-}
-
 static gm_kind paint(const gm_block *block, const gm_block *padded, gm_error *error) {
-    GM_TRY(fill(block, padded->ptr, CANARY, padded->bytes, error));
-    GM_TRY(fill(block, block->ptr, FRESH, block->bytes, error));
+    GM_TRY(gm_stream_fill(block->stream, padded->ptr, CANARY, padded->bytes, error));
+    GM_TRY(gm_stream_fill(block->stream, block->ptr, FRESH, block->bytes, error));
     return gm_stream_synchronize(block->stream, error);
 }
 
@@ -194,7 +189,7 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
 
 static bool overwrite(const gm_block *block, const gm_block *padded) {
     gm_error ignored; /* the block just skips the quarantine */
-    return fill(block, padded->ptr, FREED, padded->bytes, &ignored) == GM_OK &&
+    return gm_stream_fill(block->stream, padded->ptr, FREED, padded->bytes, &ignored) == GM_OK &&
            gm_stream_synchronize(block->stream, &ignored) == GM_OK;
 }
 

@@ -1,5 +1,4 @@
 /* Fences order the reuse of free memory after the work of the stream that freed it. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "memory/pool/pool.h"

@@ -1,6 +1,5 @@
 /* Physical pages under the pool's address space. A page is idle when it lies wholly in a hole, so
  * the warm path keeps no count for it. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "base/bits.h"

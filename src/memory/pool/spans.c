@@ -1,5 +1,4 @@
 /* Which addresses are free: spans, the holes they form, and the bins that find a hole by size. */
-#include <assert.h>
 #include <stdlib.h>
 
 #include "memory/pool/pool.h"

@@ -1,4 +1,3 @@
-/* Plain device memory. */
 #include "device/call.h"
 #include "memory/provider/provider.h"
 

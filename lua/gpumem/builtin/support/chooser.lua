@@ -1,7 +1,7 @@
 -- Picks the operations of `churn` at random.
 --
 -- With fixed odds every stream soon waits for every other, and a missing wait goes unseen. So the
--- odds are drawn anew every so often, and some spells have no waits or no sharing at all.
+-- odds are drawn anew every so often, and some periods have no waits or no sharing at all.
 
 local params = require "gpumem.builtin.support.params"
 local workbench = require "gpumem.builtin.support.workbench"
@@ -33,7 +33,7 @@ local MIXES = {
 -- How often work goes to any stream, and not to the block's own.
 local SHARING = { 0, 0, 0.1, 1 }
 
--- How often a size is uniform, and so large: the limit must bite for pages to move.
+-- How often a size is uniform, and so large: pages move only at the limit.
 local LARGE = { 0, 0.1, 0.5, 1 }
 
 ---@generic T

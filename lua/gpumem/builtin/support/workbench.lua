@@ -91,7 +91,7 @@ function Workbench:try_allocate(bytes, stream, tag)
   return block, message
 end
 
----The same, but it outlasts a faulty resource's refusals, and queues a fill of the block.
+---The same, but it retries after a faulty resource's refusals, and queues a fill of the block.
 ---@param bytes integer
 ---@param stream gpumem.Stream
 ---@param tag string
@@ -207,7 +207,7 @@ function Workbench:free(block)
   assert(block:free())
 end
 
----Always 0 over `async`, where what stays reserved is the driver's affair.
+---Always 0 over `async`, where the driver decides what stays reserved.
 ---@return integer
 function Workbench:reserved_bytes()
   return self.leaf == "async" and 0 or self.memory:stats().reserved_bytes
