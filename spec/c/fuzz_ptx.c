@@ -53,7 +53,7 @@ static void run(const gm_ptx_module *module, const gm_ptx_kernel *kernel, uint8_
                             .arguments = arguments,
                             .first_address = BASE,
                             .end_address = 2 * BASE,
-                            .patience = 2000,
+                            .step_limit = 2000,
                             .touch = touch,
                             .print = print,
                             .context = device};

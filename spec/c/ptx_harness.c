@@ -50,7 +50,7 @@ gm_ptx_ending ptx_run_module(const char *source, ptx_shape shape) {
                             .seed = shape.seed,
                             .first_address = PTX_BASE,
                             .end_address = 2 * PTX_BASE,
-                            .patience = shape.patience ? shape.patience : 10000000,
+                            .step_limit = shape.step_limit ? shape.step_limit : 10000000,
                             .touch = touch,
                             .print = print};
     for (size_t i = 0; i < 3; i++) {

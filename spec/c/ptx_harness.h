@@ -41,7 +41,7 @@ typedef struct {
     uint32_t block[3];
     uint32_t shared_bytes;
     uint64_t seed;
-    uint64_t patience;
+    uint64_t step_limit;
 } ptx_shape;
 
 /* Runs the module's last kernel, whose parameters are the two buffers. The module must load. */

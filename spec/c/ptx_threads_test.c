@@ -35,7 +35,7 @@ static void a_lock_inside_a_warp_excludes(void) {
         finishes("spin: atom.cas.b32 %r0, [%out+4], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra spin;"
                  "ld.u32 %r1, [%out]; add.u32 %r1, %r1, 1; st.u32 [%out], %r1;"
                  "membar.gl; atom.exch.b32 _, [%out+4], 0;",
-                 (ptx_shape){.grid = {8}, .block = {200}, .seed = seed, .patience = 1000000});
+                 (ptx_shape){.grid = {8}, .block = {200}, .seed = seed, .step_limit = 1000000});
         CHECK(ptx.out.words[0] == 1600);
     }
 }
@@ -44,7 +44,7 @@ static void a_lane_may_spin_on_a_plain_load(void) {
     finishes("setp.eq.u32 %p0, %t, 0; @%p0 bra set;"
              "spin: ld.u32 %r0, [%out]; setp.eq.u32 %p1, %r0, 0; @%p1 bra spin;"
              "set: st.u32 [%out], 1;",
-             (ptx_shape){.block = {32}, .patience = 100000});
+             (ptx_shape){.block = {32}, .step_limit = 100000});
     CHECK(ptx.out.words[0] == 1);
 }
 
@@ -59,10 +59,10 @@ static void blocks_may_wait_for_each_other(void) {
     CHECK(ptx.out.words[2999] == 3000);
 }
 
-static void long_blocks_do_not_exhaust_the_patience_together(void) {
+static void long_blocks_do_not_exhaust_the_step_limit_together(void) {
     finishes(
         "mov.u32 %r0, 0; again: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 3000; @%p0 bra again;",
-        (ptx_shape){.grid = {100}, .patience = 30000});
+        (ptx_shape){.grid = {100}, .step_limit = 30000});
 }
 
 static size_t reversal_errors(const char *barrier, uint64_t seed) {
@@ -147,18 +147,18 @@ static void a_ballot_leaves_out_a_lane_outside_its_mask(void) {
     CHECK(ptx.out.words[0] == 1);
 }
 
-static void costly_instructions_use_up_the_patience_sooner(void) {
-    ptx_shape warp = {.block = {32}, .patience = 100000};
+static void costly_instructions_use_up_the_step_limit_sooner(void) {
+    ptx_shape warp = {.block = {32}, .step_limit = 100000};
     CHECK(ptx_run("", "mad.wide.u32 %d0, %t, 64, %out; again: st.u32 [%d0], 1; bra again;", warp) ==
           GM_PTX_TIMEOUT);
-    CHECK(ptx.access_count > warp.patience / 2 && ptx.access_count <= warp.patience);
+    CHECK(ptx.access_count > warp.step_limit / 2 && ptx.access_count <= warp.step_limit);
     CHECK(ptx_run("", "again: red.add.u32 [%mine], 1; bra again;", warp) == GM_PTX_TIMEOUT);
-    CHECK(ptx.out.words[0] > warp.patience / 64 && ptx.out.words[0] < warp.patience / 32);
+    CHECK(ptx.out.words[0] > warp.step_limit / 64 && ptx.out.words[0] < warp.step_limit / 32);
     CHECK(ptx_run(".extern .func (.reg .b32 n) vprintf(.reg .b64 format, .reg .b64 values);"
                   ".global .u8 dot[] = {46, 0};",
                   "cvta.global.u64 %d0, dot; again: call (%r0), vprintf, (%d0, %d0); bra again;",
                   warp) == GM_PTX_TIMEOUT);
-    CHECK(strlen(ptx.printed) > 0 && strlen(ptx.printed) < warp.patience / 200);
+    CHECK(strlen(ptx.printed) > 0 && strlen(ptx.printed) < warp.step_limit / 200);
 }
 
 static gm_ptx_ending meet(const char *first, const char *second) {
@@ -175,7 +175,7 @@ static void lanes_meet_only_at_the_same_qualifiers(void) {
 }
 
 static void what_never_ends_times_out(void) {
-    ptx_shape huge = {.grid = {INT32_MAX, 65535, 65535}, .block = {64}, .patience = 100000};
+    ptx_shape huge = {.grid = {INT32_MAX, 65535, 65535}, .block = {64}, .step_limit = 100000};
     CHECK(ptx_run("", "again: bra again;", huge) == GM_PTX_TIMEOUT);
     CHECK(ptx_says(ptx.outcome.message, "PTX line 6: timed out"));
     CHECK(ptx_run("", "shr.u32 %r0, %t, 5; bar.sync %r0;", ptx_threads(64)) == GM_PTX_TIMEOUT);
@@ -191,14 +191,14 @@ int main(void) {
     a_lock_inside_a_warp_excludes();
     a_lane_may_spin_on_a_plain_load();
     blocks_may_wait_for_each_other();
-    long_blocks_do_not_exhaust_the_patience_together();
+    long_blocks_do_not_exhaust_the_step_limit_together();
     a_missing_barrier_shows_as_the_seed_decides();
     barriers_count_and_reduce();
     shuffles_keep_to_their_segments();
     lanes_wait_for_their_mask_on_other_branches();
     votes_count_live_members();
     a_ballot_leaves_out_a_lane_outside_its_mask();
-    costly_instructions_use_up_the_patience_sooner();
+    costly_instructions_use_up_the_step_limit_sooner();
     lanes_meet_only_at_the_same_qualifiers();
     what_never_ends_times_out();
     return 0;

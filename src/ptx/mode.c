@@ -35,7 +35,7 @@ static const struct {
     {"f64", {GM_PTX_REAL, 64, 1, GM_PTX_F64}},
     {"e4m3x2", {GM_PTX_REAL, 16, 2, GM_PTX_E4M3}},
     {"e5m2x2", {GM_PTX_REAL, 16, 2, GM_PTX_E5M2}},
-    {"pred", {GM_PTX_TRUTH, 1, 1, 0}},
+    {"pred", {GM_PTX_PRED, 1, 1, 0}},
 };
 
 typedef struct {

@@ -1,4 +1,5 @@
-/* PTX's types, and what the words after an opcode mean: `.rn.ftz.f32` is a gm_ptx_mode. */
+/* PTX's types and modifiers. A gm_ptx_mode holds the modifiers of an opcode, as in
+ * `.rn.ftz.f32`. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,7 @@ typedef enum {
     GM_PTX_UNSIGNED,
     GM_PTX_SIGNED,
     GM_PTX_REAL,
-    GM_PTX_TRUTH
+    GM_PTX_PRED
 } gm_ptx_type_kind;
 
 typedef struct {
@@ -47,7 +48,7 @@ enum {
     GM_PTX_KEEP_NAN = 1 << 4,
     GM_PTX_XOR_SIGN = 1 << 5,
     GM_PTX_ABSOLUTE = 1 << 6,
-    GM_PTX_INTEGRAL = 1 << 7, /* .rni and its kin */
+    GM_PTX_INTEGRAL = 1 << 7, /* .rni, .rzi, .rmi and .rpi */
     GM_PTX_HIGH = 1 << 8,
     GM_PTX_CARRY_OUT = 1 << 9,
     GM_PTX_CLAMP = 1 << 10,
@@ -60,7 +61,7 @@ enum {
     GM_PTX_ARRIVE_ONLY = 1 << 17
 };
 
-/* The word that picks among an opcode's variants. */
+/* The modifier that selects an opcode's operation. */
 typedef enum {
     GM_PTX_PLAIN,
     GM_PTX_ADD,
@@ -115,10 +116,10 @@ typedef struct {
     gm_ptx_selector selectors[4];
 } gm_ptx_mode;
 
-/* The type's own spelling, which lasts for ever, or NULL if `word` names no type. */
+/* Looks up a type. Returns its name as a static string, or NULL if `word` is not a type. */
 const char *gm_ptx_type_find(gm_text word, gm_ptx_type *type);
 
-/* Words that mean nothing to an interpreter, such as cache hints, change nothing. */
+/* Applies one modifier to the mode. Those with no effect here, such as cache hints, are ignored. */
 void gm_ptx_mode_add(gm_ptx_mode *mode, gm_text word);
 
 static inline bool gm_ptx_has(const gm_ptx_mode *mode, uint32_t flag) {

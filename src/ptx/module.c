@@ -1,4 +1,4 @@
-/* What callers may ask of a loaded module. */
+/* Queries on a loaded module, and its destructor. */
 #include <stdlib.h>
 
 #include "ptx/program.h"
@@ -63,6 +63,7 @@ const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *cou
 }
 
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image) {
+    assert(base % 512 == 0);
     module->global_base = base;
     const char *contents = module->contents.items;
     for (size_t i = 0; i < module->extents.count; i++) {

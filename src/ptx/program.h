@@ -2,6 +2,8 @@
  * move while it loads, so its parts refer to each other by index. */
 #pragma once
 
+#include <assert.h>
+
 #include "base/array.h"
 #include "base/map.h"
 #include "ptx/mode.h"
@@ -18,8 +20,8 @@ enum {
     /* Each frame's first register holds where its lanes return to. */
     GM_PTX_RETURN_SLOT = 0,
 
-    /* In the param space, a kernel's arguments start here. What lies below is local memory, where
-     * the parameters of calls are kept. */
+    /* In the param space, a kernel's arguments start here. Lower addresses are local memory, which
+     * holds the parameters of calls. */
     GM_PTX_ARGUMENTS = 1 << 30,
 
     GM_PTX_FUNCTION_SPACING = 16
@@ -54,7 +56,7 @@ typedef struct {
     uint64_t value;
 } gm_ptx_operand;
 
-/* A run of the module's operands. */
+/* A range of the module's operand array. */
 typedef struct {
     uint32_t first;
     uint32_t count;
@@ -71,19 +73,19 @@ typedef void gm_ptx_loop(const gm_ptx_mode *mode, uint64_t *restrict result,
 
 typedef struct {
     gm_ptx_execute *execute;
-    gm_ptx_loop *loop; /* the one that suits this host, if the form has any */
+    gm_ptx_loop *loop; /* the form's loop for this host, if it has one */
     const gm_ptx_form *form;
     gm_ptx_mode mode;
-    gm_ptx_operands results; /* vectors are laid flat in both */
+    gm_ptx_operands results; /* each element of a vector is one operand */
     gm_ptx_operands sources;
     gm_ptx_operands targets; /* a branch's instructions */
 
     uint32_t guard; /* a predicate's slot, or 0 */
     uint32_t guard_inversion;
 
-    /* Of diverged lanes, those at the lowest rank go first, and so catch up with the rest. */
+    /* Among diverged lanes, those at the lowest rank run first, so that they catch up. */
     uint32_t rank;
-    bool is_meeting_point; /* lanes that diverged may be waiting here */
+    bool is_join_point; /* diverged lanes may reconverge here */
 
     uint32_t function;
     uint32_t line;
@@ -97,8 +99,8 @@ typedef struct {
     bool is_defined;
     bool is_address_taken;
     bool calls_indirectly;
-    gm_ptx_execute *builtin; /* for those that the driver supplies */
-    uint32_t alias_of;       /* one more than the index of the function that it stands for, or 0 */
+    gm_ptx_execute *builtin; /* set if the driver supplies the function */
+    uint32_t alias_of;       /* 1 + the index of the function that it aliases, or 0 */
     gm_ptx_operands results;
     gm_ptx_operands parameters;
     uint32_t entry;
@@ -119,7 +121,7 @@ typedef struct {
 } gm_ptx_placement;
 
 typedef struct {
-    gm_ptx_kernel kernel; /* first, so that a pointer to it leads here */
+    gm_ptx_kernel kernel; /* first, so that its pointer can be cast to the entry */
     GM_ARRAY(gm_ptx_parameter) parameters;
     GM_ARRAY(gm_ptx_placement) placements; /* of the shared variables that it can reach */
     uint32_t function;

@@ -1,6 +1,6 @@
-/* A parser and interpreter of PTX. It knows nothing of streams or allocations: every access to
- * global memory goes through the launch's `touch`, and whatever the PTX does, it reaches no other
- * host memory than its own. A module and its launches belong to one thread at a time. */
+/* A parser and interpreter of PTX. It knows nothing of streams or allocations: a kernel reaches
+ * global memory only through the launch's `touch` callback. The caller owns each module, and must
+ * use it and its launches from one thread at a time. */
 #pragma once
 
 #include <stdint.h>
@@ -21,7 +21,7 @@ typedef struct {
     uint32_t bytes;
 } gm_ptx_parameter;
 
-/* What a caller must know of an .entry. Its texts and arrays are the module's. */
+/* The signature of an .entry. The module owns its strings and arrays. */
 typedef struct {
     const char *name;
     const gm_ptx_parameter *parameters;
@@ -62,11 +62,11 @@ typedef struct {
     uint64_t bytes;
 } gm_ptx_variable;
 
-/* Those variables, which have gaps between them so that an overrun shows. They are the module's. */
+/* The global variables, owned by the module. Gaps between them let an overrun be detected. */
 const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *count);
 
-/* Fixes their address, a multiple of 512, and writes their first contents to `image`, which has
- * that many zeroed bytes. Call it once, before any launch, if they need any memory. */
+/* Sets the global variables' base address, a multiple of 512, and writes their initial values to
+ * `image`, which is zeroed. If they need any memory, call this once before any launch. */
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);
 
 typedef enum {
@@ -82,11 +82,11 @@ typedef struct {
     uint32_t element_bytes;
     gm_ptx_access_kind kind;
 
-    /* The pointer argument that the address was computed from, so that an overrun into another
-     * allocation can be told from a pointer that was read from memory; 0 unless it is certain. */
+    /* The pointer argument that the address was computed from, or 0 if that is not certain. It lets
+     * the caller detect an overrun that lands in another allocation. */
     uint64_t origin;
 
-    /* Of the first element. */
+    /* Where the first element was accessed. */
     uint32_t line;
     uint32_t block[3];
     uint32_t thread[3];
@@ -97,7 +97,7 @@ typedef struct {
     uint32_t block[3];
     uint32_t shared_bytes;    /* dynamic */
     const uint8_t *arguments; /* the kernel's parameter_bytes */
-    uint64_t seed;            /* orders blocks and warps, and makes junk */
+    uint64_t seed;            /* decides the schedule, and uninitialized values */
 
     /* Global addresses lie in [first_address, end_address), within 2^49 to 2^53. A 64-bit argument
      * in that range is taken for a pointer. */
@@ -105,11 +105,10 @@ typedef struct {
     uint64_t end_address;
 
     /* A launch times out after this many warp instructions in which no block ends. */
-    uint64_t patience;
+    uint64_t step_limit;
 
-    /* Gives the host address of the access, good for that instruction alone. It may first cut
-     * `access->bytes` to fewer elements, and is then asked about the rest. NULL means that the
-     * first element is an illegal address. */
+    /* Returns the host address of the access, valid during this instruction, or NULL if the first
+     * element is illegal. If it shortens `access->bytes`, it is called again for the rest. */
     uint8_t *(*touch)(void *context, gm_ptx_access *access);
 
     /* Takes the output of one printf. */
@@ -136,8 +135,8 @@ typedef struct {
     gm_ptx_ending ending;
     uint64_t instructions; /* counted once a warp */
 
-    /* Unless it finished, as in "kernel 'scale', block (3,0,0), thread (17,0,0), PTX line 42:
-     * a 4-byte store to 0x10, an illegal address". */
+    /* Describes a failure, as in "kernel 'scale', block (3,0,0), thread (17,0,0), PTX line 42: a
+     * 4-byte store to 0x10, an illegal address". */
     char message[768];
 } gm_ptx_outcome;
 

@@ -19,8 +19,8 @@ static const layout layouts[] = {
 #define QUIET_BIT (UINT64_C(1) << 51)
 #define DEFAULT_NAN UINT64_C(0xFFF8000000000000)
 
-/* significand * 2^exponent. Where bits were lost, the lowest one that remains is set, and lies
- * well below the place of any rounding. */
+/* The number significand * 2^exponent. The lowest bit is a sticky bit: it is set if nonzero bits
+ * were shifted out, and lies well below the rounding position. */
 typedef struct {
     gm_ptx_uint128 significand;
     int exponent;
@@ -92,7 +92,7 @@ static uint64_t round_exact(gm_ptx_format format, exact number, gm_ptx_rounding 
     uint64_t kept = (uint64_t)shift_sticky(number.significand, distance);
     kept = (kept >> 2) + rounds_away(kept & 7, number.negative, rounding);
 
-    /* The leading bit, and a carry out of it, add themselves to the exponent's field. */
+    /* The leading bit, and any carry out of it, increment the exponent field. */
     gm_ptx_uint128 bits = ((gm_ptx_uint128)(exponent - least) << shape->fraction_bits) + kept;
     if (bits > shape->largest) {
         bits = shape->largest + rounds_away(7, number.negative, rounding);
@@ -153,7 +153,7 @@ static uint64_t special(gm_ptx_format format, double result, double nan) {
     return gm_ptx_narrow(format, isnan(result) ? nan : result, GM_PTX_NEAREST);
 }
 
-/* A sum of zero is for the caller to give a sign. */
+/* If the sum is zero, the caller must choose its sign. */
 static exact add_exact(exact a, exact b) {
     if (a.significand == 0 || b.significand == 0) {
         return a.significand ? a : b;

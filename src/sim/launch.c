@@ -174,7 +174,7 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
                             .arguments = packed,
                             .first_address = GM_SIM_FIRST_ADDRESS,
                             .end_address = GM_SIM_END_ADDRESS,
-                            .patience = patience(),
+                            .step_limit = patience(),
                             .touch = touch,
                             .print = print};
     if (packed && !(is_allowed(found, &launch) && pack(found->kernel, arguments, extra, packed))) {

@@ -5,7 +5,6 @@
 #include "ptx/run/access.h"
 
 /* In these, `a` is what memory held and `d` says whether that memory is global. */
-
 static uint64_t update_integer(gm_ptx_lane in) {
     switch (in.mode->variant) {
     case GM_PTX_INCREMENT:
@@ -95,10 +94,10 @@ static void update(gm_ptx_machine *machine) {
     if (instruction->results.count > 0 && machine->changes == changes) {
         gm_ptx_note_poll(machine, request.addresses, given.old[0]);
     }
-    bool is_doubtful = machine->has_stored_taint && mode->types[0].bits == 64;
+    bool is_unknown = machine->has_stored_taint && mode->types[0].bits == 64;
     for (size_t i = 0; i < instruction->results.count; i++) {
         gm_ptx_write(machine, &machine->results[i], given.old[i],
-                     is_doubtful ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN);
+                     is_unknown ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN);
     }
 }
 

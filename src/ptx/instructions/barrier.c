@@ -31,15 +31,15 @@ static void wake(gm_ptx_machine *machine, gm_ptx_path *path, gm_ptx_barrier barr
     if (instruction->results.count == 0) {
         return;
     }
-    gm_ptx_focus(machine, path, instruction);
+    gm_ptx_select(machine, path, instruction);
     gm_ptx_variant variant = instruction->mode.variant;
     gm_ptx_write_all(machine, machine->results,
-                     variant == GM_PTX_COUNT ? barrier.ayes
-                     : variant == GM_PTX_AND ? barrier.ayes == barrier.voters
-                                             : barrier.ayes != 0);
+                     variant == GM_PTX_COUNT ? barrier.true_votes
+                     : variant == GM_PTX_AND ? barrier.true_votes == barrier.all_votes
+                                             : barrier.true_votes != 0);
 }
 
-/* A count that only exited warps could complete is not waited for. */
+/* A barrier does not wait for arrivals that only exited warps could supply. */
 static bool is_full(const gm_ptx_machine *machine, gm_ptx_barrier barrier) {
     uint32_t alive = machine->block->warps_alive;
     uint32_t exited = machine->warp_count - alive;
@@ -98,9 +98,9 @@ static void arrive(gm_ptx_machine *machine) {
     barrier->expected_warps = (uint32_t)(threads / GM_PTX_LANES);
     if (votes) {
         const gm_ptx_operand *vote = &machine->sources[instruction->sources.count - 1];
-        uint32_t ayes = gm_ptx_truths(gm_ptx_read(machine, vote, scratch)) & machine->active;
-        barrier->ayes += (uint32_t)__builtin_popcount(ayes);
-        barrier->voters += (uint32_t)__builtin_popcount(machine->active);
+        uint32_t true_votes = gm_ptx_mask_of(gm_ptx_read(machine, vote, scratch)) & machine->active;
+        barrier->true_votes += (uint32_t)__builtin_popcount(true_votes);
+        barrier->all_votes += (uint32_t)__builtin_popcount(machine->active);
     }
     gm_ptx_path *path = gm_ptx_split(machine, machine->path, machine->active);
     path->state = GM_PTX_AWAITING_WARP;

@@ -64,13 +64,13 @@ static void look_up_and_test(gm_ptx_machine *machine) {
         origin |= gm_ptx_origin_of(machine, &machine->sources[i]);
     }
     gm_ptx_lanes values;
-    gm_ptx_lanes truths;
+    gm_ptx_lanes mask;
     for (size_t i = 0; i < GM_PTX_LANES; i++) {
         values[i] = look_up((gm_ptx_lane){mode, in[0][i], in[1][i], in[2][i], in[3][i]});
-        truths[i] = gm_ptx_combine(mode, values[i] != 0, in[4][i]);
+        mask[i] = gm_ptx_combine(mode, values[i] != 0, in[4][i]);
     }
-    gm_ptx_write(machine, &machine->results[0], values, gm_ptx_origin_blur(origin));
-    gm_ptx_write(machine, &machine->results[1], truths, GM_PTX_NO_ORIGIN);
+    gm_ptx_write(machine, &machine->results[0], values, gm_ptx_origin_lose(origin));
+    gm_ptx_write(machine, &machine->results[1], mask, GM_PTX_NO_ORIGIN);
 }
 
 /* A shift by the width or more moves every bit out. */

@@ -8,7 +8,7 @@ static uint32_t bytes_of(const gm_ptx_operand *operand) {
     return operand->kind == GM_PTX_IN_FRAME ? operand->slot : (operand->bits + 7U) / 8;
 }
 
-/* Scalars of any size suit each other, since compilers widen small ones. */
+/* Scalars of different sizes match, since compilers widen small ones. */
 static bool all_fit(const gm_ptx_module *module, gm_ptx_operands actuals, gm_ptx_operands formals) {
     for (uint32_t i = 0; actuals.count == formals.count && i < actuals.count; i++) {
         uint32_t actual = bytes_of(&module->operands.items[actuals.first + i]);
@@ -30,8 +30,7 @@ bool gm_ptx_call_fits(const gm_ptx_module *module, const gm_ptx_instruction *cal
            (call->results.count == 0 || all_fit(module, call->results, callee->results));
 }
 
-/* These move the word that lies `offset` bytes into a parameter, in the current frame. */
-
+/* These copy the word at `offset` in a parameter of the current frame. */
 static uint64_t read_word(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
                           uint32_t offset, uint64_t *values) {
     if (operand->kind != GM_PTX_IN_FRAME) {
@@ -79,9 +78,9 @@ static void pass(gm_ptx_machine *machine, gm_ptx_path *from, gm_ptx_operands sou
         const gm_ptx_operand *target = &operands[targets.first + i];
         for (uint32_t offset = 0; offset < bytes_of(target); offset += sizeof(uint64_t)) {
             gm_ptx_lanes values;
-            gm_ptx_focus(machine, from, machine->instruction);
+            gm_ptx_select(machine, from, machine->instruction);
             uint64_t origin = read_word(machine, &operands[sources.first + i], offset, values);
-            gm_ptx_focus(machine, to, machine->instruction);
+            gm_ptx_select(machine, to, machine->instruction);
             write_word(machine, target, offset, values, origin);
             machine->clock++;
         }
@@ -133,7 +132,7 @@ void gm_ptx_call(gm_ptx_machine *machine) {
         }
         uint32_t alike = gm_ptx_lanes_equal(addresses, left, addresses[first]);
         gm_ptx_path *path = gm_ptx_split(machine, caller, alike);
-        gm_ptx_focus(machine, path, machine->instruction);
+        gm_ptx_select(machine, path, machine->instruction);
         if (callee->builtin) {
             callee->builtin(machine);
         } else {
@@ -148,6 +147,7 @@ static void leave(gm_ptx_machine *machine, gm_ptx_path *path, uint32_t pc) {
     const gm_ptx_instruction *call = &module->code.items[pc - 1];
     const gm_ptx_function *caller = &module->functions.items[call->function];
     gm_ptx_path outside = *path;
+    assert(call->form->flow == GM_PTX_CALLS && path->register_base >= caller->register_count);
     outside.pc = pc;
     outside.register_base -= caller->register_count;
     outside.frame_end = path->frame_base;

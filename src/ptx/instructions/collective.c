@@ -1,17 +1,17 @@
-/* Instructions that a warp's lanes execute together: shuffles, votes, matches and reductions.
+/* Warp collectives: shuffles, votes, matches and reductions.
  *
- * Each lane leaves its first source with the warp, as an offer, and waits until all the live lanes
- * of its mask have done so, though they be at another instruction of the same kind. Then the form's
- * `share` gives its result, with a second one, if any, in bit 32. */
+ * Each lane stores its first source in the warp's `inputs`, and waits until all live lanes of its
+ * mask have done so, perhaps at another instruction of the same kind. Then the form's `collective`
+ * computes its result. A second result, if there is one, is in bit 32. */
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
-struct gm_ptx_gathering {
+struct gm_ptx_collective {
     const gm_ptx_mode *mode;
-    const uint64_t *offers;
+    const uint64_t *inputs;
     uint64_t junk;
 
-    /* Of the lane that asks. */
+    /* These belong to the lane whose result is being computed. */
     unsigned lane;
     uint32_t members; /* live ones only */
     uint64_t b;
@@ -22,7 +22,7 @@ static uint64_t with_second(uint64_t first, bool second) {
     return (uint32_t)first | (uint64_t)second << 32;
 }
 
-static uint64_t shuffle(const gm_ptx_gathering *group) {
+static uint64_t shuffle(const gm_ptx_collective *group) {
     int lane = (int)group->lane;
     int distance = (int)(group->b & 31);
     int segment = (int)(group->c >> 8 & 31);
@@ -34,39 +34,39 @@ static uint64_t shuffle(const gm_ptx_gathering *group) {
                                                : (lane & segment) | (distance & ~segment);
     bool is_in_range = variant == GM_PTX_UP ? source >= bound : source <= bound;
     source = is_in_range ? source : lane;
-    return with_second(group->members >> source & 1 ? group->offers[source] : group->junk,
+    return with_second(group->members >> source & 1 ? group->inputs[source] : group->junk,
                        is_in_range);
 }
 
-static uint64_t vote(const gm_ptx_gathering *group) {
-    uint32_t ayes = gm_ptx_truths(group->offers) & group->members;
+static uint64_t vote(const gm_ptx_collective *group) {
+    uint32_t true_votes = gm_ptx_mask_of(group->inputs) & group->members;
     switch (group->mode->variant) {
     case GM_PTX_ALL:
-        return ayes == group->members;
+        return true_votes == group->members;
     case GM_PTX_ANY:
-        return ayes != 0;
+        return true_votes != 0;
     case GM_PTX_UNIFORM:
-        return ayes == 0 || ayes == group->members;
+        return true_votes == 0 || true_votes == group->members;
     default:
-        return ayes;
+        return true_votes;
     }
 }
 
-static uint64_t match(const gm_ptx_gathering *group) {
-    uint32_t alike = gm_ptx_lanes_equal(group->offers, group->members, group->offers[group->lane]);
+static uint64_t match(const gm_ptx_collective *group) {
+    uint32_t alike = gm_ptx_lanes_equal(group->inputs, group->members, group->inputs[group->lane]);
     bool all = alike == group->members;
     return group->mode->variant == GM_PTX_ANY ? alike : with_second(all ? alike : 0, all);
 }
 
-static uint64_t reduce(const gm_ptx_gathering *group) {
-    uint64_t result = group->offers[group->lane];
+static uint64_t reduce(const gm_ptx_collective *group) {
+    uint64_t result = group->inputs[group->lane];
     GM_PTX_EACH_LANE(lane, group->members & ~(1U << group->lane)) {
-        result = (uint32_t)gm_ptx_combine(group->mode, result, group->offers[lane]);
+        result = (uint32_t)gm_ptx_combine(group->mode, result, group->inputs[lane]);
     }
     return result;
 }
 
-static uint64_t elect(const gm_ptx_gathering *group) {
+static uint64_t elect(const gm_ptx_collective *group) {
     unsigned leader = gm_ptx_first_lane(group->members);
     return with_second(leader, leader == group->lane);
 }
@@ -81,11 +81,11 @@ static void finish(gm_ptx_machine *machine) {
     gm_ptx_lanes scratch[2];
     bool has_more = instruction->sources.count >= 3;
     const uint64_t *b =
-        has_more ? gm_ptx_read(machine, &machine->sources[1], scratch[0]) : warp->offers;
+        has_more ? gm_ptx_read(machine, &machine->sources[1], scratch[0]) : warp->inputs;
     const uint64_t *c =
-        has_more ? gm_ptx_read(machine, &machine->sources[2], scratch[1]) : warp->offers;
-    gm_ptx_gathering group = {&instruction->mode, warp->offers,
-                              .junk = gm_random_next(&machine->random)};
+        has_more ? gm_ptx_read(machine, &machine->sources[2], scratch[1]) : warp->inputs;
+    gm_ptx_collective group = {&instruction->mode, warp->inputs,
+                               .junk = gm_random_next(&machine->random)};
     gm_ptx_lanes firsts = {0};
     gm_ptx_lanes seconds = {0};
     GM_PTX_EACH_LANE(lane, machine->active) {
@@ -93,28 +93,28 @@ static void finish(gm_ptx_machine *machine) {
         group.lane = lane;
         group.b = b[lane];
         group.c = c[lane];
-        uint64_t both = instruction->form->share(&group);
+        uint64_t both = instruction->form->collective(&group);
         firsts[lane] = (uint32_t)both;
         seconds[lane] = both >> 32;
     }
     gm_ptx_write(machine, &machine->results[0], firsts,
-                 warp->offers_are_tainted ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN);
+                 warp->inputs_are_tainted ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN);
     if (instruction->results.count > 1) {
         gm_ptx_write(machine, &machine->results[1], seconds, GM_PTX_NO_ORIGIN);
     }
 }
 
-static void make_offers(gm_ptx_machine *machine, const uint64_t *masks) {
+static void store_inputs(gm_ptx_machine *machine, const uint64_t *masks) {
     gm_ptx_warp *warp = machine->warp;
     gm_ptx_lanes scratch;
     const uint64_t *values = gm_ptx_read(machine, machine->sources, scratch);
-    warp->offers_are_tainted |= gm_ptx_origin_of(machine, machine->sources) != GM_PTX_NO_ORIGIN;
+    warp->inputs_are_tainted |= gm_ptx_origin_of(machine, machine->sources) != GM_PTX_NO_ORIGIN;
     const gm_ptx_instruction *instruction = machine->instruction;
-    bool is_ballot = instruction->form->share == vote && instruction->mode.types[0].bits == 32;
+    bool is_ballot = instruction->form->collective == vote && instruction->mode.types[0].bits == 32;
     GM_PTX_EACH_LANE(lane, machine->active) {
         uint32_t mask = masks ? (uint32_t)masks[lane] : machine->active;
         /* The ISA leaves open what a lane outside its own mask does. Hardware masks a ballot. */
-        warp->offers[lane] = is_ballot && !(mask >> lane & 1) ? 0 : values[lane];
+        warp->inputs[lane] = is_ballot && !(mask >> lane & 1) ? 0 : values[lane];
         warp->members[lane] = mask | 1U << lane;
     }
 }
@@ -126,7 +126,7 @@ static bool is_same_kind(const gm_ptx_instruction *a, const gm_ptx_instruction *
 }
 
 /* The lanes that wait at instructions of the same kind as `path` does. */
-static uint32_t companions(const gm_ptx_machine *machine, const gm_ptx_path *path) {
+static uint32_t lanes_at_same_kind(const gm_ptx_machine *machine, const gm_ptx_path *path) {
     const gm_ptx_instruction *code = machine->module->code.items;
     const gm_ptx_warp *warp = machine->warp;
     uint32_t lanes = 0;
@@ -157,7 +157,8 @@ void gm_ptx_release_lanes(gm_ptx_machine *machine) {
     size_t count = warp->path_count;
     uint32_t complete = 0;
     for (const gm_ptx_path *path = warp->paths; path < warp->paths + count; path++) {
-        uint32_t present = path->state == GM_PTX_AWAITING_LANES ? companions(machine, path) : 0;
+        uint32_t present =
+            path->state == GM_PTX_AWAITING_LANES ? lanes_at_same_kind(machine, path) : 0;
         GM_PTX_EACH_LANE(lane, path->lanes & present) {
             complete |= (uint32_t)is_complete(warp, lane, present) << lane;
         }
@@ -166,7 +167,7 @@ void gm_ptx_release_lanes(gm_ptx_machine *machine) {
         if (path->lanes & complete) {
             gm_ptx_path *freed = gm_ptx_split(machine, path, path->lanes & complete);
             freed->state = GM_PTX_READY;
-            gm_ptx_focus(machine, freed, &machine->module->code.items[freed->pc - 1]);
+            gm_ptx_select(machine, freed, &machine->module->code.items[freed->pc - 1]);
             finish(machine);
         }
     }
@@ -176,7 +177,7 @@ void gm_ptx_release_lanes(gm_ptx_machine *machine) {
 static void synchronize(gm_ptx_machine *machine) {
     gm_ptx_lanes scratch;
     const gm_ptx_operand *mask = &machine->sources[machine->instruction->sources.count - 1];
-    make_offers(machine, gm_ptx_read(machine, mask, scratch));
+    store_inputs(machine, gm_ptx_read(machine, mask, scratch));
     uint32_t wanted = 0;
     GM_PTX_EACH_LANE(lane, machine->active) {
         wanted |= machine->warp->members[lane];
@@ -191,7 +192,7 @@ static void synchronize(gm_ptx_machine *machine) {
 
 /* The forms from before independent scheduling take whichever lanes are there. */
 static void take_active(gm_ptx_machine *machine) {
-    make_offers(machine, NULL);
+    store_inputs(machine, NULL);
     finish(machine);
 }
 
@@ -201,17 +202,18 @@ static void active_mask(gm_ptx_machine *machine) {
 
 const gm_ptx_form gm_ptx_collective_forms[] = {
     {"bar", "warp sync", "w", .execute = synchronize},
-    {"shfl", "sync up|down|bfly|idx b32", "=A| A w w w", .execute = synchronize, .share = shuffle},
-    {"shfl", "up|down|bfly|idx b32", "=A| A w w", .execute = take_active, .share = shuffle},
-    {"vote", "sync all|any|uni pred", "=p p w", .execute = synchronize, .share = vote},
-    {"vote", "sync ballot b32", "=A p w", .execute = synchronize, .share = vote},
-    {"vote", "all|any|uni pred", "=p p", .execute = take_active, .share = vote},
-    {"vote", "ballot b32", "=A p", .execute = take_active, .share = vote},
-    {"match", "sync any b32|b64", "=w+ A w", .execute = synchronize, .share = match},
-    {"match", "sync all b32|b64", "=w+| A w", .execute = synchronize, .share = match},
-    {"redux", "sync add|min|max u32|s32", "=A A w", .execute = synchronize, .share = reduce},
-    {"redux", "sync and|or|xor b32", "=A A w", .execute = synchronize, .share = reduce},
-    {"elect", "sync", "=w| w", .execute = synchronize, .share = elect},
+    {"shfl", "sync up|down|bfly|idx b32", "=A| A w w w", .execute = synchronize,
+     .collective = shuffle},
+    {"shfl", "up|down|bfly|idx b32", "=A| A w w", .execute = take_active, .collective = shuffle},
+    {"vote", "sync all|any|uni pred", "=p p w", .execute = synchronize, .collective = vote},
+    {"vote", "sync ballot b32", "=A p w", .execute = synchronize, .collective = vote},
+    {"vote", "all|any|uni pred", "=p p", .execute = take_active, .collective = vote},
+    {"vote", "ballot b32", "=A p", .execute = take_active, .collective = vote},
+    {"match", "sync any b32|b64", "=w+ A w", .execute = synchronize, .collective = match},
+    {"match", "sync all b32|b64", "=w+| A w", .execute = synchronize, .collective = match},
+    {"redux", "sync add|min|max u32|s32", "=A A w", .execute = synchronize, .collective = reduce},
+    {"redux", "sync and|or|xor b32", "=A A w", .execute = synchronize, .collective = reduce},
+    {"elect", "sync", "=w| w", .execute = synchronize, .collective = elect},
     {"activemask", "b32", "=A", .execute = active_mask},
     {0},
 };

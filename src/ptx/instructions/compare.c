@@ -39,11 +39,11 @@ static uint64_t set_predicates(gm_ptx_lane in) {
 static uint64_t set_value(gm_ptx_lane in) {
     gm_ptx_type result = in.mode->types[0];
     gm_ptx_type source = in.mode->types[1];
-    uint64_t truth = result.kind == GM_PTX_REAL ? gm_ptx_narrow(result.format, 1, GM_PTX_NEAREST)
-                                                : gm_ptx_ones(result.bits / source.parts);
+    uint64_t if_true = result.kind == GM_PTX_REAL ? gm_ptx_narrow(result.format, 1, GM_PTX_NEAREST)
+                                                  : gm_ptx_ones(result.bits / source.parts);
     uint64_t value = 0;
     for (unsigned part = 0; part < source.parts; part++) {
-        value |= gm_ptx_combine(in.mode, compare(in, source, part), in.c) * truth << 16 * part;
+        value |= gm_ptx_combine(in.mode, compare(in, source, part), in.c) * if_true << 16 * part;
     }
     return value;
 }

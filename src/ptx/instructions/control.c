@@ -1,4 +1,4 @@
-/* Branches, and the ways in and out of functions and threads. */
+/* Branches, calls, returns, exits and traps. */
 #include "base/size.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
@@ -52,8 +52,8 @@ const gm_ptx_form gm_ptx_control_forms[] = {
     {"bra", "[uni]", NULL, .execute = branch, .flow = GM_PTX_BRANCHES},
     {"brx", "idx [uni]", NULL, .execute = branch_by_index, .flow = GM_PTX_BRANCHES},
     {"call", "[uni]", NULL, .execute = gm_ptx_call, .flow = GM_PTX_CALLS},
-    {"ret", "[uni]", "", .execute = gm_ptx_return, .flow = GM_PTX_LEAVES},
-    {"exit", "", "", .execute = gm_ptx_exit, .flow = GM_PTX_LEAVES},
+    {"ret", "[uni]", "", .execute = gm_ptx_return, .flow = GM_PTX_RETURNS},
+    {"exit", "", "", .execute = gm_ptx_exit, .flow = GM_PTX_RETURNS},
     {"trap", "", "", .execute = trap, .flow = GM_PTX_ABORTS},
     {"brkpt", "", "", .execute = trap, .flow = GM_PTX_ABORTS},
     {"nanosleep", "u32", "A", .execute = sleep_briefly},

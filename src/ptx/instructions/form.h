@@ -1,5 +1,5 @@
-/* The tables of instructions. Each file here is one family: what its instructions do, and then a
- * table of their forms. An instruction takes the first form that fits its words and operands. */
+/* The instruction tables. A form is one row: an opcode, its modifiers and operands, and the code
+ * that runs it. Each file here is one family. The decoder takes the first form that matches. */
 #pragma once
 
 #include "ptx/program.h"
@@ -14,9 +14,9 @@ typedef struct {
 } gm_ptx_lane;
 
 typedef uint64_t gm_ptx_lane_function(gm_ptx_lane in);
-typedef struct gm_ptx_gathering gm_ptx_gathering;
+typedef struct gm_ptx_collective gm_ptx_collective;
 
-/* Which sources may pass a pointer's origin on to the result. */
+/* Which sources the result inherits its origin from. See run/origin.h. */
 typedef enum {
     GM_PTX_PASSES_NONE,
     GM_PTX_PASSES_FIRST,
@@ -27,12 +27,12 @@ typedef enum {
     GM_PTX_PASSES_CHOSEN   /* the same, or the one of them that `lane` picks in every lane */
 } gm_ptx_passing;
 
-/* Where an instruction sends its lanes. */
+/* An instruction's effect on control flow. */
 typedef enum {
-    GM_PTX_GOES_ON,
+    GM_PTX_CONTINUES,
     GM_PTX_BRANCHES,
     GM_PTX_CALLS,
-    GM_PTX_LEAVES,
+    GM_PTX_RETURNS,
     GM_PTX_ABORTS
 } gm_ptx_flow;
 
@@ -58,19 +58,19 @@ struct gm_ptx_form {
      * NULL where the parser has a grammar of its own: branches and calls. */
     const char *operands;
 
-    /* One of these three gives the meaning: a function of one lane's sources, the same made into
-     * loops by GM_PTX_VECTORIZE, or anything at all. `execute` may use `lane` as it likes. */
+    /* Set one of these three: a function of one lane's sources, that function vectorized by
+     * GM_PTX_VECTORIZE, or a handler for the whole instruction, which may call `lane` itself. */
     gm_ptx_lane_function *lane;
     gm_ptx_loop *const *loops;
     gm_ptx_execute *execute;
 
-    uint64_t (*share)(const gm_ptx_gathering *group); /* for instructions of a whole warp */
+    uint64_t (*collective)(const gm_ptx_collective *group); /* a warp collective's result */
     bool is_partwise; /* `lane` takes one part of a packed pair at a time */
     gm_ptx_passing passing;
     gm_ptx_flow flow;
 };
 
-/* Each ends with a form that has no opcode. */
+/* Each table ends with a form whose opcode is NULL. */
 extern const gm_ptx_form gm_ptx_atomic_forms[];
 extern const gm_ptx_form gm_ptx_barrier_forms[];
 extern const gm_ptx_form gm_ptx_bit_forms[];
@@ -158,9 +158,9 @@ uint64_t gm_ptx_extreme_real(const gm_ptx_mode *mode, uint64_t a, uint64_t b, bo
 /* Two integers of the first type, combined as the variant says: add, min, max, and, or, xor. */
 uint64_t gm_ptx_combine(const gm_ptx_mode *mode, uint64_t a, uint64_t b);
 
-/* What the driver supplies for a function of this name and so many parameters, or NULL. */
+/* The built-in function with this name and number of parameters, or NULL. */
 gm_ptx_execute *gm_ptx_builtin_find(const char *name, size_t parameter_count);
 
-/* Whether a call's results and arguments are what the function declares. */
+/* True if a call's results and arguments match the function's declaration. */
 bool gm_ptx_call_fits(const gm_ptx_module *module, const gm_ptx_instruction *call,
                       const gm_ptx_function *callee);

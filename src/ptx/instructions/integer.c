@@ -156,7 +156,7 @@ static void chain(gm_ptx_machine *machine, bool subtracts, bool takes_carry) {
     const uint64_t *last = gm_ptx_read(machine, &machine->sources[count - 1], scratch[2]);
     uint64_t origin = GM_PTX_NO_ORIGIN;
     for (size_t i = 0; i < count; i++) {
-        origin |= gm_ptx_origin_blur(gm_ptx_origin_of(machine, &machine->sources[i]));
+        origin |= gm_ptx_origin_lose(gm_ptx_origin_of(machine, &machine->sources[i]));
     }
     uint32_t carries = takes_carry ? machine->warp->carries : subtracts ? GM_PTX_ALL_LANES : 0;
     uint64_t flip = subtracts ? gm_ptx_ones(mode->types[0].bits) : 0;

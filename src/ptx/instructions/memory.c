@@ -15,7 +15,6 @@ static gm_ptx_request request_for(const gm_ptx_machine *machine, gm_ptx_access_k
 }
 
 /* Inlined for each size and for the strides of a whole warp, so that the copies vectorize. */
-
 GM_PTX_INLINE void gather_by(uint64_t *restrict values, const uint8_t *restrict host, size_t count,
                              size_t stride, size_t bytes) {
     for (size_t i = 0; i < count; i++) {
@@ -76,13 +75,13 @@ static void store_element(uint8_t *host, const uint64_t *values, const gm_ptx_sp
     }
 }
 
-/* Of the element that lies `offset` bytes into the span's first. */
+/* The origin of the element that lies `offset` bytes into the span's first lane. */
 static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_span *span,
                                  size_t offset, size_t bytes) {
     if (span->space == GM_PTX_LOCAL) {
         uint64_t origin =
             gm_ptx_origin_get(gm_ptx_local_word(machine, span->offset + offset), 1U << span->first);
-        return bytes == 8 ? origin : gm_ptx_origin_blur(origin);
+        return bytes == 8 ? origin : gm_ptx_origin_lose(origin);
     }
     if (bytes != 8) {
         return GM_PTX_NO_ORIGIN;
@@ -91,11 +90,11 @@ static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_spa
     bool is_pointer =
         value >= machine->launch->first_address && value < machine->launch->end_address;
     if (span->space != GM_PTX_PARAM) {
-        /* The distance between two loaded pointers must not pass for a plain offset. */
-        return is_pointer || machine->has_stored_taint ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN;
+        /* The difference of two loaded pointers must not be taken for a plain offset. */
+        return is_pointer || machine->has_stored_taint ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN;
     }
     if (span->count > 1 && span->stride != 0) {
-        return GM_PTX_DOUBTFUL;
+        return GM_PTX_UNKNOWN_ORIGIN;
     }
     return is_pointer ? value : GM_PTX_NO_ORIGIN;
 }
@@ -136,9 +135,9 @@ static void load(gm_ptx_machine *machine) {
     }
 }
 
-/* Local memory keeps origins, for the sake of calls and spills. Other memory cannot, so once it
- * has been given anything that came from a pointer, no word loaded from it is a plain offset. */
-static void leave_origin(gm_ptx_machine *machine, const gm_ptx_span *span, size_t offset,
+/* Local memory keeps origins, for calls and spills. Other memory does not, so once a value derived
+ * from a pointer is stored there, every 64-bit load from it has an unknown origin. */
+static void store_origin(gm_ptx_machine *machine, const gm_ptx_span *span, size_t offset,
                          size_t bytes, uint64_t origin) {
     if (span->space != GM_PTX_LOCAL) {
         machine->has_stored_taint |= origin != GM_PTX_NO_ORIGIN;
@@ -149,7 +148,7 @@ static void leave_origin(gm_ptx_machine *machine, const gm_ptx_span *span, size_
     uint32_t lane = 1U << span->first;
     gm_ptx_origin_set(word, lane,
                       bytes == 8 ? origin
-                                 : gm_ptx_origin_blur(origin | gm_ptx_origin_get(word, lane)));
+                                 : gm_ptx_origin_lose(origin | gm_ptx_origin_get(word, lane)));
 }
 
 static void store(gm_ptx_machine *machine) {
@@ -168,7 +167,7 @@ static void store(gm_ptx_machine *machine) {
     while (gm_ptx_next_span(machine, &request, &span)) {
         for (size_t i = 0; i < elements; i++) {
             store_element(span.host + i * bytes, values[i] + span.first, &span, bytes);
-            leave_origin(machine, &span, i * bytes, bytes, origins[i]);
+            store_origin(machine, &span, i * bytes, bytes, origins[i]);
         }
     }
 }

@@ -59,7 +59,7 @@ static void pack_128(gm_ptx_machine *machine) {
         }
         uint64_t origin =
             gm_ptx_origin_of(machine, &words[0]) | gm_ptx_origin_of(machine, &words[1]);
-        gm_ptx_write(machine, &machine->results[half], low, gm_ptx_origin_blur(origin));
+        gm_ptx_write(machine, &machine->results[half], low, gm_ptx_origin_lose(origin));
     }
 }
 

@@ -15,7 +15,7 @@ typedef struct {
     bool is_optional;
 } expectation;
 
-static const gm_ptx_type truth = {GM_PTX_TRUTH, 1, 1, 0};
+static const gm_ptx_type predicate = {GM_PTX_PRED, 1, 1, 0};
 
 static gm_ptx_type type_of(char letter, const gm_ptx_mode *mode) {
     unsigned bits = mode->types[0].bits;
@@ -35,7 +35,7 @@ static gm_ptx_type type_of(char letter, const gm_ptx_mode *mode) {
     case 'f':
         return (gm_ptx_type){GM_PTX_REAL, 32, 1, GM_PTX_F32};
     case 'p':
-        return truth;
+        return predicate;
     default:
         return (gm_ptx_type){GM_PTX_UNSIGNED, 64, 1, 0};
     }
@@ -62,8 +62,7 @@ static expectation read_expectation(const char **cursor, const gm_ptx_mode *mode
     return wanted;
 }
 
-/* These return NULL, or what is wrong. */
-
+/* The checks below return NULL on success, or else a description of the problem. */
 static const char *check_shape(const expectation *wanted, const gm_ptx_argument *argument) {
     gm_ptx_shape shape = argument->shape;
     if (wanted->is_address) {
@@ -126,7 +125,6 @@ static const char *give_type(const expectation *wanted, const gm_ptx_term *term,
 static gm_kind bind_argument(gm_ptx_parser *parser, gm_ptx_instruction *instruction,
                              expectation wanted, const gm_ptx_argument *argument, size_t position) {
     gm_ptx_operands *run = wanted.is_result ? &instruction->results : &instruction->sources;
-
     for (size_t i = 0; i < argument->count; i++) {
         gm_ptx_operand operand;
         const char *problem = give_type(&wanted, &argument->terms[i], &operand);
@@ -135,7 +133,7 @@ static gm_kind bind_argument(gm_ptx_parser *parser, gm_ptx_instruction *instruct
         }
         GM_TRY(gm_ptx_push_operand(parser, operand));
         run->count++;
-        wanted.type = argument->shape == GM_PTX_PAIR ? truth : wanted.type;
+        wanted.type = argument->shape == GM_PTX_PAIR ? predicate : wanted.type;
     }
     if (wanted.may_pair && argument->shape != GM_PTX_PAIR) {
         GM_TRY(gm_ptx_push_operand(parser, (gm_ptx_operand){.kind = GM_PTX_SINK, .bits = 1}));

@@ -21,7 +21,7 @@ gm_kind gm_ptx_parse_pragma(gm_ptx_parser *parser) {
     return gm_ptx_expect(parser, ";");
 }
 
-/* Debugging directives have no semicolon, and their tails are of no use here. */
+/* Debugging directives end at the line's end, and their remaining fields are not needed. */
 static void skip_line(gm_ptx_parser *parser) {
     while (parser->token.line == parser->line && parser->token.kind != GM_PTX_TOKEN_END) {
         gm_ptx_take(parser);
@@ -92,7 +92,7 @@ static gm_kind parse_guarded(gm_ptx_parser *parser) {
                                           gm_ptx_accept(parser, "!") ? UINT32_MAX : 0};
     uint32_t index;
     const gm_ptx_symbol *guard = gm_ptx_lookup(parser, parser->token.text, &index);
-    if (!guard || guard->type.kind != GM_PTX_TRUTH) {
+    if (!guard || guard->type.kind != GM_PTX_PRED) {
         return gm_ptx_unexpected(parser, "a predicate register");
     }
     gm_ptx_take(parser);

@@ -36,7 +36,8 @@ static bool group_has(const char *group, gm_text word) {
     }
 }
 
-/* Each group takes the first free word that it has. Types must come in the groups' order. */
+/* Each group matches the first unused modifier that it lists. Types must be in the groups'
+ * order. */
 static bool words_fit(const char *groups, const mnemonic *name) {
     uint32_t taken = 0;
     size_t first_type = 0;
@@ -97,8 +98,8 @@ static gm_kind emit(gm_ptx_parser *parser, gm_ptx_instruction instruction) {
 gm_kind gm_ptx_emit_return(gm_ptx_parser *parser) {
     search place = {0};
     const gm_ptx_form *form = next_form(&place, &(mnemonic){.opcode = GM_TEXT("ret")});
-    return form ? emit(parser, (gm_ptx_instruction){.form = form, .line = parser->line})
-                : gm_ptx_refuse(parser, "'ret' is not supported");
+    assert(form != NULL);
+    return emit(parser, (gm_ptx_instruction){.form = form, .line = parser->line});
 }
 
 static gm_kind parse_mnemonic(gm_ptx_parser *parser, gm_text opcode, mnemonic *name) {
@@ -128,7 +129,7 @@ static gm_kind parse_arguments(gm_ptx_parser *parser, gm_ptx_argument *arguments
     return gm_ptx_sees(parser, ";") ? GM_OK : gm_ptx_unexpected(parser, "',' or ';'");
 }
 
-/* Tries each form that has the words. If none fits, the nearest one says why. */
+/* Tries each form whose modifiers match. If none fits, the closest one gives the error. */
 static gm_kind choose_form(gm_ptx_parser *parser, const mnemonic *name, search place,
                            gm_ptx_instruction *instruction) {
     gm_ptx_argument arguments[GM_PTX_MOST_ARGUMENTS];

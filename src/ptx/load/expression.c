@@ -37,7 +37,7 @@ static gm_ptx_constant make_truth(bool value) {
 bool gm_ptx_constant_as(gm_ptx_constant constant, gm_ptx_type type, uint64_t *bits) {
     if (!is_real(constant) && (type.kind != GM_PTX_REAL || type.format > GM_PTX_F64)) {
         *bits =
-            type.kind == GM_PTX_TRUTH ? constant.bits != 0 : constant.bits & gm_ptx_ones(type.bits);
+            type.kind == GM_PTX_PRED ? constant.bits != 0 : constant.bits & gm_ptx_ones(type.bits);
         return true;
     }
     if ((type.kind != GM_PTX_REAL && type.kind != GM_PTX_UNTYPED) || type.bits < 16) {

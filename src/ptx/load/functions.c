@@ -57,14 +57,14 @@ static gm_kind place_kernel_parameter(gm_ptx_parser *parser, gm_ptx_declaration 
                                                         : gm_fail_host_memory(parser->error);
 }
 
-/* A formal parameter that is real says so in `index_slot`, for the sake of constant arguments. */
+/* `index_slot` marks a floating-point parameter, so that constant arguments can be converted. */
 static gm_kind push_formal(gm_ptx_parser *parser, const gm_ptx_symbol *symbol) {
     gm_ptx_operand operand = symbol->address;
     operand.index_slot = symbol->type.kind == GM_PTX_REAL;
     if (symbol->kind != GM_PTX_SYMBOL_REGISTER) {
         return gm_ptx_push_operand(parser, operand);
     }
-    operand.kind = symbol->type.kind == GM_PTX_TRUTH ? GM_PTX_PREDICATE : GM_PTX_REGISTER;
+    operand.kind = symbol->type.kind == GM_PTX_PRED ? GM_PTX_PREDICATE : GM_PTX_REGISTER;
     operand.bits = symbol->type.bits;
     GM_TRY(gm_ptx_slot_of(parser, symbol, 0, &operand.slot));
     for (size_t i = 0; i < symbol->elements; i++, operand.slot++) {
@@ -73,7 +73,7 @@ static gm_kind push_formal(gm_ptx_parser *parser, const gm_ptx_symbol *symbol) {
     return GM_OK;
 }
 
-/* `entry` is NULL unless it is a kernel's. */
+/* `entry` is NULL unless the parameter belongs to a kernel. */
 static gm_kind parse_parameter(gm_ptx_parser *parser, gm_ptx_entry *entry) {
     gm_ptx_declaration declaration = {0};
     gm_ptx_symbol *symbol = &declaration.symbol;
@@ -125,7 +125,7 @@ static gm_kind parse_extents(gm_ptx_parser *parser, uint32_t *extents) {
     return GM_OK;
 }
 
-static bool is_mere_tuning(gm_text word) {
+static bool is_tuning_hint(gm_text word) {
     static const char *const words[] = {
         ".maxnreg",  ".minnctapersm", ".maxnctapersm",         ".maxclusterrank",
         ".noreturn", ".abi_preserve", ".abi_preserve_control",
@@ -152,7 +152,7 @@ static gm_kind parse_tuning(gm_ptx_parser *parser, gm_ptx_kernel *kernel) {
             kernel->most_threads = (uint32_t)gm_min(plane * extents[2], UINT32_MAX);
         } else if (gm_text_equals(word, ".reqntid")) {
             memcpy(kernel->required_block, extents, sizeof extents);
-        } else if (parser->module->can_run && !is_mere_tuning(word)) {
+        } else if (parser->module->can_run && !is_tuning_hint(word)) {
             return gm_ptx_refuse(parser, "'%.*s' is not supported here", GM_TEXT_ARGS(word));
         }
     }

@@ -98,7 +98,7 @@ static gm_ptx_token_kind scan_string(gm_ptx_lexer *lexer) {
     lexer->next++;
     while (peek(lexer, 0) != '"') {
         if (peek(lexer, 0) == '\0' || peek(lexer, 0) == '\n') {
-            return GM_PTX_TOKEN_MARK;
+            return GM_PTX_TOKEN_PUNCTUATION;
         }
         lexer->next += sees(lexer, "\\\"") || sees(lexer, "\\\\") ? 2 : 1;
     }
@@ -137,12 +137,12 @@ static gm_ptx_token_kind scan(gm_ptx_lexer *lexer) {
         return scan_string(lexer);
     }
     scan_mark(lexer);
-    return GM_PTX_TOKEN_MARK;
+    return GM_PTX_TOKEN_PUNCTUATION;
 }
 
 gm_ptx_token gm_ptx_lexer_next(gm_ptx_lexer *lexer) {
     bool is_closed = skip_blanks(lexer);
-    gm_ptx_token token = {GM_PTX_TOKEN_MARK, {lexer->next, 2}, lexer->line};
+    gm_ptx_token token = {GM_PTX_TOKEN_PUNCTUATION, {lexer->next, 2}, lexer->line};
     if (!is_closed) {
         lexer->next = lexer->end;
         return token;

@@ -1,5 +1,5 @@
-/* Cuts PTX into tokens, which borrow from the source. It never fails: what it does not know is a
- * mark, for the parser to refuse or skip. */
+/* Splits PTX into tokens, which point into the source. It never fails: an unknown character becomes
+ * punctuation, which the parser rejects or skips. */
 #pragma once
 
 #include <stdint.h>
@@ -12,7 +12,7 @@ typedef enum {
     GM_PTX_TOKEN_WORD, /* a directive or a modifier; the text has its dot */
     GM_PTX_TOKEN_NUMBER,
     GM_PTX_TOKEN_STRING, /* the text has its quotes */
-    GM_PTX_TOKEN_MARK
+    GM_PTX_TOKEN_PUNCTUATION
 } gm_ptx_token_kind;
 
 typedef struct {

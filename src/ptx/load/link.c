@@ -1,4 +1,4 @@
-/* What can be settled only when the whole module has been read. */
+/* Resolves calls and lays out shared memory, once the whole module has been read. */
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -6,10 +6,10 @@
 
 enum {
     MOST_STEPS = 1 << 28, /* over all kernels' searches, which may each cover the whole module */
-    STEPS_A_PLACEMENT = 64
+    STEPS_PER_PLACEMENT = 64
 };
 
-/* A search of what one kernel can reach. Marks hold the number of the last kernel that did. */
+/* A search of the code that one kernel can reach. A mark is the last kernel to visit that item. */
 typedef struct {
     gm_ptx_parser *parser;
     gm_ptx_entry *entry;
@@ -123,7 +123,7 @@ static gm_kind visit(reach *search, const gm_ptx_function *function) {
                 continue;
             }
             search->variable_marks[source->slot] = search->mark;
-            search->steps += STEPS_A_PLACEMENT;
+            search->steps += STEPS_PER_PLACEMENT;
             if (!GM_ARRAY_PUSH(&search->entry->placements, (gm_ptx_placement){source->slot, 0})) {
                 return gm_fail_host_memory(search->parser->error);
             }

@@ -8,7 +8,7 @@ static gm_kind parse_offset(gm_ptx_parser *parser, uint64_t *offset) {
     return has_one ? gm_ptx_parse_integer(parser, offset) : GM_OK;
 }
 
-/* Takes `.x` or `.r` and their kin. Negative if none is there. */
+/* Takes a vector component such as `.x` or `.r`, and returns its index, or -1 if there is none. */
 static int accept_component(gm_ptx_parser *parser) {
     static const char letters[] = "xyzwrgba";
     gm_ptx_token token = parser->token;
@@ -61,7 +61,7 @@ static gm_kind pick_components(gm_ptx_parser *parser, size_t elements, gm_ptx_ar
 static gm_kind parse_register(gm_ptx_parser *parser, const gm_ptx_symbol *symbol, uint32_t index,
                               gm_ptx_argument *argument) {
     gm_ptx_term *term = &argument->terms[0];
-    term->operand.kind = symbol->type.kind == GM_PTX_TRUTH ? GM_PTX_PREDICATE : GM_PTX_REGISTER;
+    term->operand.kind = symbol->type.kind == GM_PTX_PRED ? GM_PTX_PREDICATE : GM_PTX_REGISTER;
     term->operand.bits = symbol->type.bits;
     GM_TRY(gm_ptx_slot_of(parser, symbol, index, &term->operand.slot));
     if (symbol->elements > 1) {
@@ -147,7 +147,7 @@ static gm_kind parse_named(gm_ptx_parser *parser, gm_ptx_argument *argument) {
     }
 }
 
-/* Takes a mark that applies to a register, and leaves one that starts a constant. */
+/* Takes a prefix operator if a register follows it. Otherwise it is part of a constant. */
 static bool accept_prefix(gm_ptx_parser *parser, const char *mark) {
     if (!gm_ptx_sees(parser, mark)) {
         return false;

@@ -1,8 +1,8 @@
-/* Ranks instructions so that diverged lanes meet again, however the compiler laid the code out.
+/* Ranks instructions so that diverged lanes reconverge, however the compiler laid the code out.
  *
- * The rank is the order in which a depth-first search, going backward from the function's end,
- * finishes with each instruction. An instruction that every way onward from another must pass is
- * that one's ancestor in the search, and so ranks higher: lanes that reach it first wait there. */
+ * The rank is the postorder of a depth-first search backward from the function's end. An
+ * instruction's post-dominators are its ancestors in that search, so they rank higher, and lanes
+ * that reach one first wait there. */
 #include <stdlib.h>
 
 #include "ptx/load/parser.h"
@@ -32,7 +32,7 @@ typedef struct {
 
 static bool add_edge(graph *flow, uint32_t from, uint32_t to) {
     if (flow->edges.count == MOST_EDGES) {
-        return true; /* ranks are a matter of speed and tidiness, not of right results */
+        return true; /* ranks affect only reconvergence */
     }
     if (!GM_ARRAY_PUSH(&flow->edges, (edge){from, flow->nodes[to].edges})) {
         return false;
@@ -46,15 +46,15 @@ static bool add_edges(graph *flow, const gm_ptx_module *module, uint32_t entry) 
     for (uint32_t i = 0; i + 1 < flow->count; i++) {
         const gm_ptx_instruction *instruction = &flow->code[i];
         gm_ptx_flow kind = instruction->form->flow;
-        bool goes_on = kind == GM_PTX_GOES_ON || kind == GM_PTX_CALLS || instruction->guard;
+        bool goes_on = kind == GM_PTX_CONTINUES || kind == GM_PTX_CALLS || instruction->guard;
         if (goes_on && !add_edge(flow, i, i + 1)) {
             return false;
         }
-        flow->code[i + 1].is_meeting_point |= kind != GM_PTX_GOES_ON;
+        flow->code[i + 1].is_join_point |= kind != GM_PTX_CONTINUES;
         for (uint32_t j = 0; j < instruction->targets.count && flow->edges.count < MOST_EDGES;
              j++) {
             uint64_t target = module->operands.items[instruction->targets.first + j].value - entry;
-            flow->code[target].is_meeting_point = true;
+            flow->code[target].is_join_point = true;
             if (!add_edge(flow, i, (uint32_t)target)) {
                 return false;
             }
@@ -94,12 +94,12 @@ gm_kind gm_ptx_order(gm_ptx_module *module, const gm_ptx_function *function, gm_
     flow.nodes = calloc(flow.count, sizeof *flow.nodes);
     bool has_memory = flow.nodes && add_edges(&flow, module, function->entry);
     for (uint32_t i = flow.count; has_memory && i-- > 0;) {
-        if (flow.code[i].form->flow == GM_PTX_LEAVES && !flow.code[i].guard) {
+        if (flow.code[i].form->flow == GM_PTX_RETURNS && !flow.code[i].guard) {
             search_from(&flow, i);
         }
     }
     for (uint32_t i = flow.count; has_memory && i-- > 0;) {
-        search_from(&flow, i); /* what never returns */
+        search_from(&flow, i); /* code that never returns */
     }
     free(flow.nodes);
     free(flow.edges.items);

@@ -1,5 +1,5 @@
-/* The parser's state, and what its files offer each other. It makes one pass over the source and
- * decodes each instruction as it goes. On failure, whatever it has made is the module's to free. */
+/* The parser's state and internal functions. It reads the source once, and decodes each instruction
+ * as it goes. The module owns whatever the parser allocates for it, even after a failure. */
 #pragma once
 
 #include "ptx/instructions/form.h"
@@ -65,7 +65,7 @@ typedef struct {
     gm_error *error;
     gm_ptx_lexer lexer;
     gm_ptx_token token; /* the next, not yet taken */
-    uint32_t line;      /* of the last that was taken */
+    uint32_t line;      /* of the last token taken */
 
     GM_ARRAY(gm_ptx_symbol) symbols; /* those in scope, outermost first */
     gm_map names;                    /* a name's hash to one more than its latest symbol's index */
@@ -74,9 +74,9 @@ typedef struct {
     uint32_t reference_count;
     uint32_t frame_alignment; /* the strictest in the module */
 
-    /* Of the function being read. */
+    /* These describe the function being read. */
     uint32_t function;
-    gm_map slots; /* registers get theirs on first use, since most that are declared have none */
+    gm_map slots; /* a register gets its slot on first use, since most are never used */
     uint32_t register_count;
     uint32_t frame_top;
     uint32_t frame_floor; /* a scope's end frees its call parameters, but no local variable */
@@ -88,14 +88,13 @@ typedef struct {
 
 /* tokens.c */
 
-void gm_ptx_describe_refusal(gm_ptx_parser *parser, const char *format, ...) GM_PRINTF(2, 3);
-void gm_ptx_describe_surprise(gm_ptx_parser *parser, const char *wanted);
+void gm_ptx_set_error(gm_ptx_parser *parser, const char *format, ...) GM_PRINTF(2, 3);
+void gm_ptx_set_unexpected(gm_ptx_parser *parser, const char *wanted);
 
-/* Both yield Compile. Macros, so that static analysis sees it. */
-#define gm_ptx_refuse(parser, ...)                                                                 \
-    (gm_ptx_describe_refusal((parser), __VA_ARGS__), (gm_kind)GM_COMPILE)
+/* Both evaluate to GM_COMPILE. They are macros so that static analysis sees the value. */
+#define gm_ptx_refuse(parser, ...) (gm_ptx_set_error((parser), __VA_ARGS__), (gm_kind)GM_COMPILE)
 #define gm_ptx_unexpected(parser, wanted)                                                          \
-    (gm_ptx_describe_surprise((parser), (wanted)), (gm_kind)GM_COMPILE)
+    (gm_ptx_set_unexpected((parser), (wanted)), (gm_kind)GM_COMPILE)
 
 gm_ptx_token gm_ptx_take(gm_ptx_parser *parser);
 bool gm_ptx_sees(const gm_ptx_parser *parser, const char *text);
@@ -137,7 +136,7 @@ bool gm_ptx_constant_as(gm_ptx_constant constant, gm_ptx_type type, uint64_t *bi
 
 gm_kind gm_ptx_declare(gm_ptx_parser *parser, gm_ptx_symbol symbol);
 
-/* Good until the next declaration; NULL if there is none. `index` is the 7 of %r7 in a range. */
+/* Returns NULL, or a symbol valid until the next declaration. `index` gets the 7 of %r7. */
 gm_ptx_symbol *gm_ptx_lookup(const gm_ptx_parser *parser, gm_text name, uint32_t *index);
 
 /* The first slot of a register; a vector's elements follow it. */
@@ -149,8 +148,8 @@ gm_kind gm_ptx_push_operand(gm_ptx_parser *parser, gm_ptx_operand operand);
 /* Reads a label's name, and pushes an operand that will hold its place. `L<3>` is L0, L1 and L2. */
 gm_kind gm_ptx_parse_label_use(gm_ptx_parser *parser, bool may_be_range);
 
-/* Forgets the innermost scope's names, once the references from `first_reference` on have had
- * their chance at its labels. */
+/* Resolves the references from `first_reference` on against the innermost scope's labels, and then
+ * removes that scope's names. */
 void gm_ptx_close_scope(gm_ptx_parser *parser, size_t first_reference);
 
 /* variables.c and initializer.c */
@@ -206,8 +205,8 @@ typedef struct {
 
 gm_kind gm_ptx_parse_argument(gm_ptx_parser *parser, gm_ptx_argument *argument);
 
-/* bind.c: pushes the instruction's operands if the arguments suit its form. If not, it fails
- * with Compile, and `progress` tells how near they came. */
+/* bind.c: pushes the instruction's operands if the arguments match its form. Otherwise it fails
+ * with Compile, and `progress` says how far the match got. */
 gm_kind gm_ptx_bind(gm_ptx_parser *parser, gm_ptx_instruction *instruction,
                     const gm_ptx_argument *arguments, size_t count, size_t *progress);
 
@@ -228,7 +227,7 @@ gm_kind gm_ptx_parse_body(gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_pragma(gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_file(gm_ptx_parser *parser);
 
-/* order.c: ranks a function's instructions and marks their meeting points. */
+/* order.c: ranks a function's instructions and marks their join points. */
 gm_kind gm_ptx_order(gm_ptx_module *module, const gm_ptx_function *function, gm_error *error);
 
 /* link.c: checks the calls, and lays out each kernel's shared memory. */

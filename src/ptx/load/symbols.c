@@ -9,7 +9,7 @@ enum {
     LONGEST_STEM = 64  /* of a range of labels */
 };
 
-/* Labels and the stems of ranges each have names of their own. */
+/* Labels, and the prefixes of register ranges such as %r<100>, have separate name spaces. */
 typedef enum {
     PLAIN_NAMES = 1,
     RANGE_NAMES,
@@ -79,7 +79,7 @@ gm_ptx_symbol *gm_ptx_lookup(const gm_ptx_parser *parser, gm_text name, uint32_t
     *index = 0;
     uint32_t number = 0;
     uint32_t place = 1;
-    /* A stem may end in digits itself, so every cut is tried. */
+    /* A prefix may itself end in digits, so every split is tried. */
     for (size_t digits = 1; digits <= LONGEST_INDEX && digits < name.length; digits++) {
         gm_text stem = {name.data, name.length - digits};
         char digit = name.data[stem.length];

@@ -1,10 +1,10 @@
-/* Taking tokens, and saying what is wrong with them. */
+/* Consumes tokens, and formats syntax errors. */
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "ptx/load/parser.h"
 
-void gm_ptx_describe_refusal(gm_ptx_parser *parser, const char *format, ...) {
+void gm_ptx_set_error(gm_ptx_parser *parser, const char *format, ...) {
     char reason[GM_MESSAGE_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
@@ -13,18 +13,18 @@ void gm_ptx_describe_refusal(gm_ptx_parser *parser, const char *format, ...) {
     gm_error_set(parser->error, GM_COMPILE, "PTX line %u: %s", parser->line, reason);
 }
 
-void gm_ptx_describe_surprise(gm_ptx_parser *parser, const char *wanted) {
+void gm_ptx_set_unexpected(gm_ptx_parser *parser, const char *wanted) {
     gm_text found = parser->token.text;
     if (parser->token.kind == GM_PTX_TOKEN_END) {
-        gm_ptx_describe_refusal(parser, "expected %s, but the text ends", wanted);
+        gm_ptx_set_error(parser, "expected %s, but the text ends", wanted);
         return;
     }
     parser->line = parser->token.line;
     unsigned char first = (unsigned char)found.data[0];
     if (first < ' ' || first > '~') {
-        gm_ptx_describe_refusal(parser, "expected %s, not the byte 0x%02X", wanted, first);
+        gm_ptx_set_error(parser, "expected %s, not the byte 0x%02X", wanted, first);
     } else {
-        gm_ptx_describe_refusal(parser, "expected %s, not '%.*s'", wanted, GM_TEXT_ARGS(found));
+        gm_ptx_set_error(parser, "expected %s, not '%.*s'", wanted, GM_TEXT_ARGS(found));
     }
 }
 

@@ -58,7 +58,7 @@ static gm_kind parse_type_name(gm_ptx_parser *parser, gm_ptx_declaration *declar
     }
     gm_ptx_type *type = &declaration->symbol.type;
     const char *name = gm_ptx_type_find(is_handle ? GM_TEXT("b64") : word, type);
-    if (!name || declaration->type_name || (type->bits < 8 && type->kind != GM_PTX_TRUTH)) {
+    if (!name || declaration->type_name || (type->bits < 8 && type->kind != GM_PTX_PRED)) {
         return gm_ptx_refuse(parser, "'.%.*s' is out of place in a declaration",
                              GM_TEXT_ARGS(word));
     }
@@ -86,7 +86,7 @@ gm_kind gm_ptx_parse_type(gm_ptx_parser *parser, gm_ptx_declaration *declaration
     if (!declaration->type_name) {
         return gm_ptx_unexpected(parser, "a type");
     }
-    bool is_truth = symbol->type.kind == GM_PTX_TRUTH;
+    bool is_truth = symbol->type.kind == GM_PTX_PRED;
     if (is_truth && symbol->kind != GM_PTX_SYMBOL_REGISTER) {
         return gm_ptx_refuse(parser, "only a register can be a predicate");
     }

@@ -64,15 +64,15 @@ static void gather_neighbours(const gm_ptx_request *request, gm_ptx_span *span) 
     }
 }
 
-/* Keeps the lanes whose elements lie within `bytes`, of which there is at least one. */
+/* Shortens the span to the lanes that fit in `bytes`. At least one does. */
 static void cut(gm_ptx_span *span, uint64_t bytes) {
     if (span->count * span->stride > bytes) {
         span->count = (unsigned)(bytes / span->stride);
     }
 }
 
-static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
-                         gm_ptx_span *span) {
+static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *request,
+                           gm_ptx_span *span) {
     const gm_ptx_launch *launch = machine->launch;
     if (span->offset < launch->first_address || span->offset >= launch->end_address) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
@@ -83,7 +83,7 @@ static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
         .bytes = span->stride ? span->count * span->stride : request->bytes,
         .element_bytes = request->bytes,
         .kind = request->kind,
-        .origin = request->origin > GM_PTX_DOUBTFUL ? request->origin : 0,
+        .origin = request->origin > GM_PTX_UNKNOWN_ORIGIN ? request->origin : 0,
         .line = machine->instruction->line,
     };
     memcpy(access.block, machine->block->index, sizeof access.block);
@@ -98,8 +98,8 @@ static bool reach_global(gm_ptx_machine *machine, const gm_ptx_request *request,
     return true;
 }
 
-static bool reach_bounded(gm_ptx_machine *machine, const gm_ptx_request *request,
-                          gm_ptx_span *span) {
+static bool resolve_bounded(gm_ptx_machine *machine, const gm_ptx_request *request,
+                            gm_ptx_span *span) {
     bool may_write = span->space == GM_PTX_SHARED ||
                      (span->space == GM_PTX_LOCAL && request->kind == GM_PTX_STORE);
     if (request->kind != GM_PTX_LOAD && !may_write) {
@@ -137,19 +137,17 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
         return false;
     }
     span->first = gm_ptx_first_lane(request->lanes);
+    assert(__builtin_popcount(request->bytes) == 1 && request->bytes <= GM_PTX_WIDEST_ACCESS);
     locate(request->space, request->addresses[span->first], span);
     if ((span->offset & (request->bytes - 1)) != 0) {
         refuse(machine, request, span, GM_PTX_MISALIGNED_ADDRESS, "a misaligned address");
         return false;
     }
     gather_neighbours(request, span);
-    bool is_reached = span->space == GM_PTX_GLOBAL ? reach_global(machine, request, span)
-                                                   : reach_bounded(machine, request, span);
-    if (!is_reached) {
-        return false;
-    }
+    bool is_resolved = span->space == GM_PTX_GLOBAL ? resolve_global(machine, request, span)
+                                                    : resolve_bounded(machine, request, span);
     request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
-    return true;
+    return is_resolved;
 }
 
 bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,

@@ -1,12 +1,12 @@
-/* Turns the lanes' addresses into host memory, checking each. No instruction reaches shared, local,
- * constant, parameter or global memory by an address in any other way. */
+/* Checks the lanes' addresses and translates them to host addresses. Every access by address, in
+ * any state space, goes through here. */
 #pragma once
 
 #include "ptx/run/machine.h"
 
 typedef struct {
     const uint64_t *addresses; /* by lane */
-    uint32_t lanes;            /* those that remain */
+    uint32_t lanes;            /* those not yet served */
     uint32_t bytes;            /* of each lane: a power of two, at most 32 */
     gm_ptx_space space;
     gm_ptx_access_kind kind;
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     unsigned first;
     unsigned count;
-    uint8_t *host; /* good until the next span is asked for */
+    uint8_t *host; /* valid until the next span is requested */
     size_t stride;
     gm_ptx_space space; /* never generic; the param space is the kernel's arguments alone */
     uint64_t offset;    /* in that space */

@@ -1,4 +1,4 @@
-/* How a launch that fails says so. */
+/* Records why and where a launch failed. */
 #include <stdarg.h>
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
-/* Runs a grid: starts blocks in the seed's order, and gives them and their warps turns.
+/* Runs a grid: starts blocks in an order given by the seed, and schedules them and their warps.
  *
- * One block runs at a time, to its end, unless it spins or runs long. Then others start, in case
- * it waits for one of them. */
+ * One block runs to its end, unless it spins or runs long. Then others start, in case it is waiting
+ * for one of them. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,13 +13,13 @@ enum {
     BATCH = 128,
     MOST_RESIDENTS = 1024,
     LONGEST_BLOCK_TURN = 1 << 18,
-    TURNS_IN_PATIENCE = 16,
+    TURNS_IN_STEP_LIMIT = 16,
     SHORTEST_WARP_TURN = 64,
     LONGEST_WARP_TURN = 1024
 };
 
-/* No further block starts once the launch holds so much. */
-#define CROWDED_BYTES (256 * GM_MIB)
+/* No more blocks start while the launch holds this much host memory. */
+#define MOST_RESIDENT_BYTES (256 * GM_MIB)
 
 typedef struct {
     gm_ptx_machine machine;
@@ -50,9 +50,9 @@ static void fail_launch(const gm_ptx_kernel *kernel, gm_ptx_outcome *outcome, gm
              reason);
 }
 
-static void renew_patience(grid *run) {
+static void renew_deadline(grid *run) {
     uint64_t clock = run->machine.clock;
-    run->deadline = clock + gm_min(run->machine.launch->patience, UINT64_MAX - clock);
+    run->deadline = clock + gm_min(run->machine.launch->step_limit, UINT64_MAX - clock);
 }
 
 static bool make_block(grid *run) {
@@ -103,58 +103,59 @@ static void start_block(grid *run) {
         warp->paths[0] = (gm_ptx_path){.lanes = warp->alive};
         warp->path_count = 1;
         warp->divergence = 0;
-        warp->offers_are_tainted = false;
+        warp->inputs_are_tainted = false;
         memset(warp->polls, 0, sizeof warp->polls);
     }
 }
 
 static bool can_start_block(const grid *run) {
-    bool has_room = run->resident_count < MOST_RESIDENTS && run->machine.host_bytes < CROWDED_BYTES;
+    bool has_room =
+        run->resident_count < MOST_RESIDENTS && run->machine.host_bytes < MOST_RESIDENT_BYTES;
     return run->started < run->block_count && (has_room || run->resident_count == 0);
 }
 
-/* Points the machine at a thread that is to blame for the block not ending, and gives its path. */
-static const gm_ptx_path *find_culprit(gm_ptx_machine *machine, gm_ptx_block *block) {
-    const gm_ptx_path *culprit = NULL;
+/* Finds a path that keeps the block from ending, and makes its warp and instruction current. */
+static const gm_ptx_path *find_stalled(gm_ptx_machine *machine, gm_ptx_block *block) {
+    const gm_ptx_path *stalled = NULL;
     machine->block = block;
     for (gm_ptx_warp *warp = block->warps; warp < block->warps + machine->warp_count; warp++) {
         for (size_t i = 0; warp->stack && i < warp->path_count; i++) {
-            if (!culprit || warp->paths[i].state < culprit->state) {
-                culprit = &warp->paths[i];
+            if (!stalled || warp->paths[i].state < stalled->state) {
+                stalled = &warp->paths[i];
                 machine->warp = warp;
             }
         }
     }
-    if (culprit) {
+    if (stalled) {
         machine->instruction =
-            &machine->module->code.items[culprit->pc - (culprit->state != GM_PTX_READY)];
+            &machine->module->code.items[stalled->pc - (stalled->state != GM_PTX_READY)];
     }
-    return culprit;
+    return stalled;
 }
 
 static void time_out(gm_ptx_machine *machine, gm_ptx_block *block, bool is_deadlock) {
-    const gm_ptx_path *culprit = find_culprit(machine, block);
-    if (!culprit) {
+    const gm_ptx_path *stalled = find_stalled(machine, block);
+    if (!stalled) {
         fail_launch(&machine->entry->kernel, machine->outcome, GM_PTX_TIMEOUT, "timed out");
         return;
     }
-    unsigned lane = gm_ptx_first_lane(culprit->lanes);
+    unsigned lane = gm_ptx_first_lane(stalled->lanes);
     if (!is_deadlock) {
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "timed out: no block has ended in %llu instructions",
-                     (unsigned long long)machine->launch->patience);
-    } else if (culprit->state == GM_PTX_AWAITING_LANES) {
+                     (unsigned long long)machine->launch->step_limit);
+    } else if (stalled->state == GM_PTX_AWAITING_LANES) {
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "a deadlock: it waits for lanes of the mask 0x%08x that never come",
                      machine->warp->members[lane]);
     } else {
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "a deadlock: it waits at barrier %u for threads that never come",
-                     culprit->barrier);
+                     stalled->barrier);
     }
 }
 
-/* Gives each warp a turn, and returns the best that any did. */
+/* Gives each warp a turn, and returns the most progress that any made. */
 static gm_ptx_turn run_round(grid *run, gm_ptx_block *block, uint64_t longest) {
     gm_ptx_machine *machine = &run->machine;
     uint32_t order[GM_PTX_MOST_WARPS] = {0};
@@ -173,7 +174,7 @@ static gm_ptx_turn run_round(grid *run, gm_ptx_block *block, uint64_t longest) {
     return machine->changes != changes ? GM_PTX_RAN : best;
 }
 
-/* Whether the block did more than spin. */
+/* Returns true if the block did more than spin. */
 static bool run_block(grid *run, gm_ptx_block *block, uint64_t instructions) {
     gm_ptx_machine *machine = &run->machine;
     machine->block = block;
@@ -203,14 +204,14 @@ static void retire(grid *run, size_t place) {
         run->blocks[i] = run->blocks[i + 1];
     }
     run->blocks[run->resident_count] = block;
-    renew_patience(run);
+    renew_deadline(run);
 }
 
-/* The oldest block gets as much time as all the others together, so that blocks that are merely
- * long keep ending within the patience, however many have started. */
+/* The oldest block gets as much time as all the others together, so that long blocks keep ending
+ * within the instruction limit, however many have started. */
 static void run_grid(grid *run) {
     gm_ptx_machine *machine = &run->machine;
-    uint64_t turn = gm_min(LONGEST_BLOCK_TURN, machine->launch->patience / TURNS_IN_PATIENCE);
+    uint64_t turn = gm_min(LONGEST_BLOCK_TURN, machine->launch->step_limit / TURNS_IN_STEP_LIMIT);
     uint64_t last_change = 0; /* when a block last started or ended */
     bool has_run = false;
     while (!gm_ptx_has_failed(machine) &&
@@ -240,6 +241,7 @@ static void prepare(grid *run) {
     machine->random.state = gm_mix(launch->seed);
     machine->thread_count = launch->block[0] * launch->block[1] * launch->block[2];
     machine->warp_count = (machine->thread_count + GM_PTX_LANES - 1) / GM_PTX_LANES;
+    assert(machine->warp_count >= 1 && machine->warp_count <= GM_PTX_MOST_WARPS);
     machine->shared_bytes = machine->entry->kernel.shared_bytes + launch->shared_bytes;
     if (machine->module->has_reserved_shared) {
         machine->shared_bytes = (uint32_t)gm_round_up(machine->shared_bytes, GM_PTX_WIDEST_ACCESS) +
@@ -256,7 +258,7 @@ static void prepare(grid *run) {
         machine->shared_offsets[placement.variable] = placement.offset;
     }
     run->block_count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-    renew_patience(run);
+    renew_deadline(run);
 }
 
 static void clean_up(grid *run) {

@@ -1,9 +1,7 @@
-/* The state of a launch, and what instructions may do with it. Everything here belongs to one call
- * of gm_ptx_run.
+/* The state of a launch, and the operations that instructions use. gm_ptx_run owns all of it.
  *
- * A warp's lanes are divided among paths, each at an instruction of its own. Every lane has its own
- * column in the warp's registers and local memory, so paths at different depths of calls never
- * disturb each other, though their frames overlap. */
+ * A path is a set of a warp's lanes that are at the same instruction. Each lane has its own column
+ * of registers and local memory, so paths at different call depths can have overlapping frames. */
 #pragma once
 
 #include "base/random.h"
@@ -23,7 +21,7 @@ typedef uint64_t gm_ptx_lanes[GM_PTX_LANES];
 typedef struct {
     gm_ptx_lanes lanes;
     gm_ptx_provenance provenance;
-    uint32_t truth; /* a predicate's lanes */
+    uint32_t predicate; /* for a predicate register, one bit a lane */
     uint32_t padding[3];
 } gm_ptx_register;
 
@@ -33,7 +31,7 @@ typedef struct {
     gm_ptx_provenance words[GM_PTX_WIDEST_ACCESS / sizeof(uint64_t)];
 } gm_ptx_local_row;
 
-/* A warp holds one only from its first instruction to its last, and then passes it on. */
+/* A warp's registers and local memory. When the warp exits, a later one reuses them. */
 typedef struct gm_ptx_stack {
     gm_ptx_register *registers;
     size_t register_count;
@@ -58,7 +56,7 @@ typedef struct {
     uint32_t depth;
     gm_ptx_path_state state;
     uint8_t barrier;
-    bool has_yielded; /* it seems to wait for a store, so the others go first */
+    bool has_yielded; /* it seems to be spinning, so other paths run first */
 } gm_ptx_path;
 
 typedef struct {
@@ -68,21 +66,22 @@ typedef struct {
     uint32_t alive;
     uint32_t carries;
     gm_ptx_stack *stack;
-    uint64_t polls[GM_PTX_REMEMBERED_POLLS]; /* hashes of what some recent ones saw */
-    uint64_t divergence; /* instructions run while another path was kept waiting */
+    uint64_t
+        polls[GM_PTX_REMEMBERED_POLLS]; /* hashes of recent polling loads, to detect spinning */
+    uint64_t divergence;                /* instructions run while another path was kept waiting */
 
-    /* What waiting lanes brought to their instruction. */
-    gm_ptx_lanes offers;
+    /* The inputs and member masks of the lanes that are at a warp collective. */
+    gm_ptx_lanes inputs;
     uint32_t members[GM_PTX_LANES];
-    bool offers_are_tainted;
+    bool inputs_are_tainted;
 } gm_ptx_warp;
 
 typedef struct {
     uint32_t expected_warps; /* 0 for all */
     uint32_t arrived_warps;
     uint32_t waiting_warps;
-    uint32_t voters;
-    uint32_t ayes;
+    uint32_t all_votes;
+    uint32_t true_votes;
 } gm_ptx_barrier;
 
 typedef struct {
@@ -148,9 +147,7 @@ static inline uint32_t gm_ptx_lanes_equal(const uint64_t *values, uint32_t lanes
     return equal;
 }
 
-/* registers.c */
-
-/* Gives all 32 lanes, in the register itself or else in `scratch`. */
+/* registers.c: returns an operand's 32 values: the register itself, or a copy in `scratch`. */
 const uint64_t *gm_ptx_read(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
                             uint64_t *scratch);
 void gm_ptx_read_copy(const gm_ptx_machine *machine, const gm_ptx_operand *operand,
@@ -163,38 +160,34 @@ void gm_ptx_write(gm_ptx_machine *machine, const gm_ptx_operand *operand, const 
 void gm_ptx_write_all(gm_ptx_machine *machine, const gm_ptx_operand *operand, uint64_t value);
 
 /* The lanes whose lowest bit is set. */
-uint32_t gm_ptx_truths(const uint64_t *values);
+uint32_t gm_ptx_mask_of(const uint64_t *values);
 
 /* Executes a form that has `lane` or `loops`. A second result gets the first one's bit 1. */
 void gm_ptx_compute(gm_ptx_machine *machine);
 void gm_ptx_compute_wide(gm_ptx_machine *machine); /* the same, for hosts with wide vectors */
 
-/* warp.c */
+/* warp.c: makes `path` the one being executed, at `instruction`, with all its lanes active. */
+void gm_ptx_select(gm_ptx_machine *machine, gm_ptx_path *path,
+                   const gm_ptx_instruction *instruction);
 
-/* Makes `path` the one being executed, at `instruction`, with all its lanes active. */
-void gm_ptx_focus(gm_ptx_machine *machine, gm_ptx_path *path,
-                  const gm_ptx_instruction *instruction);
-
-/* The path of exactly these lanes of `path`: itself, or a new one. */
+/* Moves `lanes` to a new path and returns it. If they are all of `path`, returns `path`. */
 gm_ptx_path *gm_ptx_split(gm_ptx_machine *machine, gm_ptx_path *path, uint32_t lanes);
 
 /* Ends the active lanes' threads. */
 void gm_ptx_exit(gm_ptx_machine *machine);
 
-/* Notes what a load or an atomic saw. A path that sees the same again lets the others run. */
+/* Records what a polling load or atomic read. A path that reads the same values again yields. */
 void gm_ptx_note_poll(gm_ptx_machine *machine, const uint64_t *addresses, const uint64_t *values);
 
 typedef enum {
     GM_PTX_STUCK, /* nothing could run */
-    GM_PTX_SPUN,  /* all that could run waits for a store */
+    GM_PTX_SPUN,  /* every runnable path is spinning */
     GM_PTX_RAN
 } gm_ptx_turn;
 
 gm_ptx_turn gm_ptx_run_warp(gm_ptx_machine *machine, gm_ptx_warp *warp, uint64_t instructions);
 
-/* stack.c */
-
-/* Gives the current warp a stack. False, and the launch fails, for want of memory. */
+/* stack.c: gives the current warp a stack. Returns false if that fails the launch. */
 bool gm_ptx_stack_take(gm_ptx_machine *machine);
 void gm_ptx_stack_give_back(gm_ptx_machine *machine, gm_ptx_warp *warp);
 void gm_ptx_stacks_free(gm_ptx_machine *machine);
@@ -221,13 +214,13 @@ static inline gm_ptx_provenance *gm_ptx_local_word(const gm_ptx_machine *machine
                 ->words[offset % GM_PTX_WIDEST_ACCESS / sizeof(uint64_t)];
 }
 
-/* fault.c: ends the launch, unless it has ended already, and blames a lane of the current warp. */
+/* fault.c: fails the launch at a lane of the current warp, unless it has failed already. */
 void gm_ptx_fault(gm_ptx_machine *machine, gm_ptx_ending ending, unsigned lane, const char *format,
                   ...) GM_PRINTF(4, 5);
 
 void gm_ptx_thread_of(const gm_ptx_machine *machine, unsigned lane, uint32_t *thread);
 
-/* The instructions' side: both let waiting lanes go on if they now can. */
+/* These resume the lanes that wait at a warp collective or a barrier, if it is now complete. */
 void gm_ptx_release_lanes(gm_ptx_machine *machine);
 void gm_ptx_release_barriers(gm_ptx_machine *machine);
 

@@ -1,27 +1,27 @@
-/* Which pointer argument a value was computed from. An origin is that argument's value, or one of
- * the two below. Doubt is kept apart from plainness because it spreads: in p + (q - p), neither
- * pointer may be the origin. */
+/* Pointer provenance. A value's origin is the pointer argument that it was computed from, or one of
+ * the two constants below. An unknown origin differs from none because it propagates: in p + (q -
+ * p), neither pointer may be taken as the origin. */
 #pragma once
 
 #include <stdint.h>
 
 enum {
     GM_PTX_NO_ORIGIN,
-    GM_PTX_DOUBTFUL
+    GM_PTX_UNKNOWN_ORIGIN
 };
 
-/* Of one register or one word of local memory, for a whole warp. */
+/* The origins of one register or one word of local memory, for a whole warp. */
 typedef struct {
     uint64_t origin;
     uint32_t pointers; /* lanes that have that origin */
-    uint32_t tainted;  /* those, and the doubtful ones */
+    uint32_t tainted;  /* those lanes, and the ones whose origin is unknown */
 } gm_ptx_provenance;
 
 static inline uint64_t gm_ptx_origin_get(const gm_ptx_provenance *provenance, uint32_t lanes) {
     if ((provenance->tainted & lanes) == 0) {
         return GM_PTX_NO_ORIGIN;
     }
-    return (provenance->pointers & lanes) == lanes ? provenance->origin : GM_PTX_DOUBTFUL;
+    return (provenance->pointers & lanes) == lanes ? provenance->origin : GM_PTX_UNKNOWN_ORIGIN;
 }
 
 static inline void gm_ptx_origin_set(gm_ptx_provenance *provenance, uint32_t lanes,
@@ -31,18 +31,18 @@ static inline void gm_ptx_origin_set(gm_ptx_provenance *provenance, uint32_t lan
     if (origin != GM_PTX_NO_ORIGIN) {
         provenance->tainted |= lanes;
     }
-    if (origin > GM_PTX_DOUBTFUL) {
+    if (origin > GM_PTX_UNKNOWN_ORIGIN) {
         provenance->pointers = origin == provenance->origin ? provenance->pointers | lanes : lanes;
         provenance->origin = origin;
     }
 }
 
-/* For lanes, or alternatives, that should agree. */
+/* The origin of a value that may come from either of two sources. */
 static inline uint64_t gm_ptx_origin_merge(uint64_t a, uint64_t b) {
-    return a == b ? a : GM_PTX_DOUBTFUL;
+    return a == b ? a : GM_PTX_UNKNOWN_ORIGIN;
 }
 
-/* For a value that is no longer the pointer that it came from. */
-static inline uint64_t gm_ptx_origin_blur(uint64_t origin) {
-    return origin == GM_PTX_NO_ORIGIN ? GM_PTX_NO_ORIGIN : GM_PTX_DOUBTFUL;
+/* The origin of a value that derives from a pointer, but is no longer one. */
+static inline uint64_t gm_ptx_origin_lose(uint64_t origin) {
+    return origin == GM_PTX_NO_ORIGIN ? GM_PTX_NO_ORIGIN : GM_PTX_UNKNOWN_ORIGIN;
 }

@@ -1,4 +1,4 @@
-/* Reading and writing operands, and the instructions that do nothing else. */
+/* Reads and writes operands, and runs the instructions that only compute on registers. */
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 #include "ptx/run/special.h"
@@ -16,12 +16,12 @@ static const uint32_t lane_bits[GM_PTX_LANES] = {
     1U << 24, 1U << 25, 1U << 26, 1U << 27, 1U << 28, 1U << 29, 1U << 30, 1U << 31,
 };
 
-uint32_t gm_ptx_truths(const uint64_t *values) {
-    uint32_t truths = 0;
+uint32_t gm_ptx_mask_of(const uint64_t *values) {
+    uint32_t mask = 0;
     for (size_t i = 0; i < GM_PTX_LANES; i++) {
-        truths |= -((uint32_t)values[i] & 1) & lane_bits[i];
+        mask |= -((uint32_t)values[i] & 1) & lane_bits[i];
     }
-    return truths;
+    return mask;
 }
 
 static uint64_t uniform_value(const gm_ptx_machine *machine, const gm_ptx_operand *operand) {
@@ -50,9 +50,9 @@ void gm_ptx_read_copy(const gm_ptx_machine *machine, const gm_ptx_operand *opera
     if (operand->kind == GM_PTX_REGISTER) {
         add_lanes(lanes, machine->registers[operand->slot].lanes, operand->value, ones);
     } else if (operand->kind == GM_PTX_PREDICATE) {
-        uint32_t truth = machine->registers[operand->slot].truth ^ (uint32_t)operand->value;
+        uint32_t predicate = machine->registers[operand->slot].predicate ^ (uint32_t)operand->value;
         for (size_t i = 0; i < GM_PTX_LANES; i++) {
-            lanes[i] = (uint32_t)((truth & lane_bits[i]) != 0);
+            lanes[i] = (uint32_t)((predicate & lane_bits[i]) != 0);
         }
     } else if (operand->kind == GM_PTX_SPECIAL) {
         gm_ptx_lanes whole;
@@ -83,7 +83,7 @@ const uint64_t *gm_ptx_read(const gm_ptx_machine *machine, const gm_ptx_operand 
 uint64_t gm_ptx_origin_of(const gm_ptx_machine *machine, const gm_ptx_operand *operand) {
     if (operand->kind != GM_PTX_REGISTER) {
         /* A variable's address is a pointer too, but no argument. */
-        return operand->kind == GM_PTX_IN_GLOBAL ? GM_PTX_DOUBTFUL : GM_PTX_NO_ORIGIN;
+        return operand->kind == GM_PTX_IN_GLOBAL ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN;
     }
     return gm_ptx_origin_get(&machine->registers[operand->slot].provenance, machine->active);
 }
@@ -96,11 +96,11 @@ void gm_ptx_write(gm_ptx_machine *machine, const gm_ptx_operand *operand, const 
     gm_ptx_register *target = &machine->registers[operand->slot];
     uint32_t active = machine->active;
     if (operand->kind == GM_PTX_PREDICATE) {
-        target->truth = (target->truth & ~active) | (gm_ptx_truths(values) & active);
+        target->predicate = (target->predicate & ~active) | (gm_ptx_mask_of(values) & active);
         return;
     }
     gm_ptx_origin_set(&target->provenance, active,
-                      operand->bits == 64 ? origin : gm_ptx_origin_blur(origin));
+                      operand->bits == 64 ? origin : gm_ptx_origin_lose(origin));
     uint64_t ones = gm_ptx_ones(operand->bits);
     if (active == GM_PTX_ALL_LANES && values != target->lanes) {
         add_lanes(target->lanes, values, 0, ones);
@@ -169,7 +169,7 @@ static uint64_t origin_of_result(const gm_ptx_machine *machine, const uint64_t *
         passing == GM_PTX_PASSES_EITHER || (passing == GM_PTX_PASSES_FIRST && last == 0) ||
         (passing == GM_PTX_PASSES_ADDEND && last == 2) ||
         (passing == GM_PTX_PASSES_ALIGNED && keeps_high_bits(machine, sources[last], result));
-    return passes && tainted == 1 ? origins[last] : GM_PTX_DOUBTFUL;
+    return passes && tainted == 1 ? origins[last] : GM_PTX_UNKNOWN_ORIGIN;
 }
 
 void gm_ptx_compute(gm_ptx_machine *machine) {

@@ -5,7 +5,7 @@
 
 enum {
     PROCESSORS = 132, /* only so that %smid varies, and stays below %nsmid */
-    WARPS_A_PROCESSOR = 64
+    WARPS_PER_PROCESSOR = 64
 };
 
 typedef enum {
@@ -40,7 +40,7 @@ static const struct {
     {"%nctaid", GRID_SIZE, 32, true, 0},
     {"%laneid", LANE, 32, false, 0},
     {"%warpid", WARP, 32, false, 0},
-    {"%nwarpid", FIXED, 32, false, WARPS_A_PROCESSOR},
+    {"%nwarpid", FIXED, 32, false, WARPS_PER_PROCESSOR},
     {"%smid", PROCESSOR, 32, false, 0},
     {"%nsmid", FIXED, 32, false, PROCESSORS},
     {"%gridid", FIXED, 64, false, 1},

@@ -6,7 +6,7 @@
 /* Fills in the operand if there is one of that name. */
 bool gm_ptx_special_find(gm_text name, gm_ptx_operand *operand, bool *is_vector);
 
-/* Whether it locates the shared memory that the system reserves, as cooperative groups do. */
+/* True if it refers to the system's reserved shared memory, which cooperative groups use. */
 bool gm_ptx_special_needs_reserve(const gm_ptx_operand *operand);
 
 void gm_ptx_special_read(const gm_ptx_machine *machine, const gm_ptx_operand *operand,

@@ -6,7 +6,7 @@
 
 enum {
     MOST_DEPTH = 4096,
-    JUNK_A_TICK = 256 /* bytes that cost about as much as an instruction */
+    JUNK_BYTES_PER_STEP = 256 /* bytes that cost about as much as an instruction */
 };
 
 #define MOST_HOST_BYTES GM_GIB
@@ -48,7 +48,7 @@ void gm_ptx_stacks_free(gm_ptx_machine *machine) {
     }
 }
 
-/* Gives the array with `needed` items or more, the new ones zero; or NULL, and the launch fails. */
+/* Grows the array to at least `needed` items, zeroing new ones. On NULL the launch has failed. */
 static void *grow(gm_ptx_machine *machine, const gm_ptx_path *path, void *items, size_t *count,
                   size_t needed, size_t item_size) {
     size_t wanted = gm_max(needed, *count + *count / 2);
@@ -104,7 +104,7 @@ static void junk_row(gm_ptx_machine *machine, gm_ptx_local_row *row, uint32_t la
     for (size_t i = 0; i < GM_COUNT(row->words); i++) {
         gm_ptx_origin_set(&row->words[i], lanes, GM_PTX_NO_ORIGIN);
     }
-    machine->clock += sizeof row->lanes / JUNK_A_TICK;
+    machine->clock += sizeof row->lanes / JUNK_BYTES_PER_STEP;
 }
 
 bool gm_ptx_enter(gm_ptx_machine *machine, gm_ptx_path *path, const gm_ptx_function *function) {

@@ -6,11 +6,11 @@ enum {
     /* A path that keeps the others waiting for so many instructions lets them run, in case it
      * spins in a way that is not recognized. */
     LONGEST_DIVERGENCE = 1 << 16,
-    LEAST_SHARE_OF_PATIENCE = 128
+    YIELDS_IN_STEP_LIMIT = 128
 };
 
-void gm_ptx_focus(gm_ptx_machine *machine, gm_ptx_path *path,
-                  const gm_ptx_instruction *instruction) {
+void gm_ptx_select(gm_ptx_machine *machine, gm_ptx_path *path,
+                   const gm_ptx_instruction *instruction) {
     machine->path = path;
     machine->registers = machine->warp->stack->registers + path->register_base;
     machine->instruction = instruction;
@@ -20,11 +20,13 @@ void gm_ptx_focus(gm_ptx_machine *machine, gm_ptx_path *path,
 }
 
 gm_ptx_path *gm_ptx_split(gm_ptx_machine *machine, gm_ptx_path *path, uint32_t lanes) {
+    assert(lanes != 0 && (lanes & ~path->lanes) == 0);
     machine->must_choose = true;
     if (lanes == path->lanes) {
         return path;
     }
     gm_ptx_path *part = &machine->warp->paths[machine->warp->path_count++];
+    assert(machine->warp->path_count <= GM_PTX_LANES);
     *part = *path;
     part->lanes = lanes;
     path->lanes &= ~lanes;
@@ -37,6 +39,7 @@ void gm_ptx_exit(gm_ptx_machine *machine) {
     warp->alive &= ~path->lanes;
     *path = warp->paths[--warp->path_count];
     if (warp->alive == 0) {
+        assert(warp->path_count == 0 && machine->block->warps_alive > 0);
         machine->block->warps_alive--;
         gm_ptx_stack_give_back(machine, warp);
     }
@@ -90,19 +93,21 @@ static gm_ptx_path *choose(const gm_ptx_machine *machine, gm_ptx_warp *warp) {
     return best;
 }
 
-/* Runs until the paths change, others may be met, or the clock reaches `deadline`. */
+/* Runs until the paths change, a join point is reached, or the clock reaches `deadline`. */
 static void run_path(gm_ptx_machine *machine, gm_ptx_path *path, uint64_t deadline) {
     const gm_ptx_instruction *code = machine->module->code.items;
     const gm_ptx_operand *operands = machine->module->operands.items;
     bool is_alone = machine->warp->path_count == 1;
     uint64_t executed = 0;
-    gm_ptx_focus(machine, path, &code[path->pc]);
+    assert(path->state == GM_PTX_READY && (path->lanes & ~machine->warp->alive) == 0);
+    gm_ptx_select(machine, path, &code[path->pc]);
     machine->must_choose = false;
     do {
         const gm_ptx_instruction *instruction = &code[path->pc++];
         uint32_t active = path->lanes;
         if (instruction->guard) {
-            active &= machine->registers[instruction->guard].truth ^ instruction->guard_inversion;
+            active &=
+                machine->registers[instruction->guard].predicate ^ instruction->guard_inversion;
         }
         executed++;
         machine->clock++;
@@ -114,7 +119,7 @@ static void run_path(gm_ptx_machine *machine, gm_ptx_path *path, uint64_t deadli
             instruction->execute(machine);
         }
     } while (!machine->must_choose && machine->clock < deadline &&
-             (is_alone || !code[path->pc].is_meeting_point));
+             (is_alone || !code[path->pc].is_join_point));
     machine->outcome->instructions += executed;
     machine->warp->divergence = is_alone ? 0 : machine->warp->divergence + executed;
 }
@@ -125,8 +130,8 @@ static bool start(gm_ptx_machine *machine, gm_ptx_warp *warp) {
     return gm_ptx_stack_take(machine) && gm_ptx_enter(machine, &warp->paths[0], kernel);
 }
 
-/* Whether any path had yielded. */
-static bool forgive(gm_ptx_warp *warp) {
+/* Returns true if any path had yielded. */
+static bool clear_yields(gm_ptx_warp *warp) {
     bool any = false;
     for (size_t i = 0; i < warp->path_count; i++) {
         any |= warp->paths[i].has_yielded;
@@ -141,13 +146,13 @@ gm_ptx_turn gm_ptx_run_warp(gm_ptx_machine *machine, gm_ptx_warp *warp, uint64_t
         return GM_PTX_STUCK;
     }
     uint64_t longest =
-        gm_min(LONGEST_DIVERGENCE, machine->launch->patience / LEAST_SHARE_OF_PATIENCE);
+        gm_min(LONGEST_DIVERGENCE, machine->launch->step_limit / YIELDS_IN_STEP_LIMIT);
     uint64_t started = machine->clock;
     uint64_t deadline = started + instructions;
     while (machine->clock < deadline && !gm_ptx_has_failed(machine)) {
         gm_ptx_path *path = choose(machine, warp);
         if (!path) {
-            if (forgive(warp)) {
+            if (clear_yields(warp)) {
                 return GM_PTX_SPUN;
             }
             return machine->clock == started ? GM_PTX_STUCK : GM_PTX_RAN;
