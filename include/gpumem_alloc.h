@@ -23,7 +23,7 @@ typedef enum gpumem_status {
     GPUMEM_NOT_ALLOCATED = 4,    /* the pointer was freed already, or is not the resource's */
     GPUMEM_IN_USE = 5,           /* the resource still has live pointers */
     GPUMEM_POISONED = 6,         /* a kernel has faulted, and the context is lost */
-    GPUMEM_UNSUPPORTED = 7,      /* the machine has no driver or no GPU */
+    GPUMEM_UNSUPPORTED = 7,      /* there is no driver or no GPU, or the driver lacks a call */
     GPUMEM_IO = 8,               /* a log cannot be opened, or has lost records */
     GPUMEM_FAILED = 9            /* anything else, such as a refusal by the driver */
 } gpumem_status;
@@ -55,8 +55,8 @@ typedef enum gpumem_log_format {
 gpumem_status gpumem_logging_create(gpumem_resource *inner, const char *path,
                                     gpumem_log_format format, gpumem_resource **logging);
 
-/* Gives GPUMEM_IN_USE while it has live pointers. Closing a logging resource flushes its log; if
- * that has lost records, the resource is closed and the result is GPUMEM_IO. */
+/* Gives GPUMEM_IN_USE while it has live pointers. It flushes the logs of this resource and of
+ * those below it; if one has lost records, the resource is closed and the result is GPUMEM_IO. */
 gpumem_status gpumem_resource_close(gpumem_resource *resource);
 
 /* In the next three, `stream` is a CUstream or cudaStream_t of the device's primary context, where
@@ -75,8 +75,9 @@ gpumem_status gpumem_allocate(gpumem_resource *resource, size_t bytes, void *str
  * free then also follows that work. */
 gpumem_status gpumem_record_use(gpumem_resource *resource, void *pointer, void *stream);
 
-/* `resource` is the one that allocated the pointer. If the driver fails midway, the pointer may be
- * freed all the same; trying again then gives GPUMEM_NOT_ALLOCATED. */
+/* `resource` is the one that allocated the pointer. If the driver fails midway, or a script's guard
+ * finds an overrun, the pointer may be freed all the same; trying again then gives
+ * GPUMEM_NOT_ALLOCATED. */
 gpumem_status gpumem_free(gpumem_resource *resource, void *pointer, void *stream);
 
 /* Waits for queued frees, and gives idle memory back to the driver. */

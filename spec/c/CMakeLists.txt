@@ -42,6 +42,7 @@ add_library(counted OBJECT ${counted_sources} ../../src/base/map.c ../../src/bas
 target_compile_options(counted PRIVATE -fsanitize-coverage=trace-pc)
 target_link_libraries(counted PRIVATE gpumem_core)
 target_link_libraries(growth_test PRIVATE counted)
+set_target_properties(counted growth_test PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
 
 file(GLOB declaration_sources CONFIGURE_DEPENDS *_declarations.c)
 foreach(source IN LISTS declaration_sources)

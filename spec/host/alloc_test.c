@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/random.h"
@@ -141,9 +142,62 @@ static void a_lost_record_is_reported(void) {
     void *pointer;
     OK(gpumem_pool_create(device, 0, &pool));
     OK(gpumem_logging_create(pool, "/dev/full", GPUMEM_LOG_JSONL, &logged));
+    gpumem_resource *above;
+    OK(gpumem_budget_create(logged, 1, &above));
+    OK(gpumem_resource_close(logged));
+    OK(gpumem_allocate(above, 1, NULL, NULL, &pointer));
+    OK(gpumem_free(above, pointer, NULL));
+    CHECK(gpumem_resource_close(above) == GPUMEM_IO);
+    OK(gpumem_resource_close(pool));
+}
+
+static void a_fork_leaves_the_log_alone(void) {
+    char log[] = "alloc_test_XXXXXX";
+    CHECK(close(mkstemp(log)) == 0);
+    gpumem_resource *pool;
+    gpumem_resource *logged;
+    void *pointer;
+    OK(gpumem_pool_create(device, 0, &pool));
+    OK(gpumem_logging_create(pool, log, GPUMEM_LOG_JSONL, &logged));
     OK(gpumem_allocate(logged, 1, NULL, NULL, &pointer));
+    pid_t child = fork();
+    if (child == 0) {
+        exit(0);
+    }
+    CHECK(waitpid(child, NULL, 0) == child);
     OK(gpumem_free(logged, pointer, NULL));
-    CHECK(gpumem_resource_close(logged) == GPUMEM_IO);
+    OK(gpumem_resource_close(logged));
+    OK(gpumem_resource_close(pool));
+    CHECK(count_lines(log) == 2 && unlink(log) == 0);
+}
+
+static void stacks_have_a_limit(void) {
+    gpumem_resource *top;
+    OK(gpumem_pool_create(device, 0, &top));
+    int height = 1;
+    for (gpumem_resource *next; gpumem_budget_create(top, 1, &next) == GPUMEM_OK; top = next) {
+        OK(gpumem_resource_close(top));
+        CHECK(++height <= 64);
+    }
+    OK(gpumem_resource_close(top));
+    CHECK(height == 64);
+}
+
+/* Nothing orders the second stream after the first, whose fill of the same memory is queued. */
+static void unused_memory_may_be_freed_on_any_stream(void) {
+    gpumem_resource *pool;
+    OK(gpumem_pool_create(device, 2 * MIB, &pool));
+    void *streams[] = {new_stream(), new_stream()};
+    for (int i = 0; i < 20; i++) {
+        void *pointer;
+        OK(gpumem_allocate(pool, 2 * MIB, streams[i % 2], NULL, &pointer));
+        fill(pointer, 2 * MIB, 1, streams[i % 2]);
+        OK(gpumem_free(pool, pointer, streams[i % 2]));
+        OK(gpumem_allocate(pool, 2 * MIB, streams[i % 2], NULL, &pointer));
+        OK(gpumem_free(pool, pointer, streams[1 - i % 2]));
+    }
+    end_stream(streams[0]);
+    end_stream(streams[1]);
     OK(gpumem_resource_close(pool));
 }
 
@@ -281,6 +335,9 @@ int main(int count, char **arguments) {
     }
     bad_arguments_change_nothing();
     a_lost_record_is_reported();
+    a_fork_leaves_the_log_alone();
+    stacks_have_a_limit();
+    unused_memory_may_be_freed_on_any_stream();
     streams_may_end_at_once();
     threads_replay_a_trace(arguments[2]);
     return 0;

@@ -60,6 +60,7 @@ describe("a host program", function()
         local handle = host.take(shared)
         for _ = 1, 5 do
           local pointer = host.allocate(handle, 1024)
+          assert.equal(0, tonumber(("%p"):format(pointer):sub(-2), 16))
           support.fails("OutOfBudget", shared:allocate(1))
           assert.equal(OK, host.free(handle, pointer))
           local block <close> = assert(shared:allocate(1024))

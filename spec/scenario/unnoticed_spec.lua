@@ -130,6 +130,13 @@ describe("a run", function()
     fails("records that " .. sink .. " lost", "lost .*never asked", log)
     passes("records that " .. sink .. " lost, if it asked", log .. " logged:dropped_records()")
   end
+  passes("a misuse that it took from a recursive tail call", [[
+    local function walk(tree)
+      if type(tree) ~= "table" then return pool:allocate(1, tree) end
+      local allocate = pool.allocate
+      for _, branch in ipairs(tree) do local block, why = walk(branch) run:log(block, why) end
+    end
+    walk { gpumem.simulator():stream() }]])
   passes("a refusal that it ignores", "R.budget(pool, 1):allocate(2)")
 
   fails("an error in a thread that nobody joined", "nobody joined .*boom",

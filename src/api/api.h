@@ -14,7 +14,6 @@
 /* There is at most one for each gm_resource, however often that is opened. */
 struct gpumem_resource {
     gm_resource *resource;
-    gm_sink *sink;  /* that gpumem_logging_create made, or NULL */
     size_t openers; /* guarded by the lock of the table in resource.c */
 
     gm_lock lock;        /* guards the rest, and the uses of the blocks */
@@ -41,8 +40,8 @@ typedef struct {
     bool is_always_ahead;
 } gm_proxy;
 
-/* The proxy of the caller's stream, with a reference for the caller. */
-gm_kind gm_proxy_for(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error);
+/* The proxy of the caller's stream. It lasts as long as the caller holds the resource's lock. */
+gm_kind gm_proxy_find(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error);
 
 /* `follow` makes the proxy wait for the stream's queued work, and `lead` does the reverse. */
 gm_kind gm_proxy_follow(gm_proxy *proxy, gm_cu_stream stream, gm_error *error);

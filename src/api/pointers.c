@@ -53,6 +53,17 @@ static gm_kind hand_out(gpumem_resource *self, gm_block *block, void **out, gm_e
     return entry ? GM_OK : gm_fail_host_memory(error);
 }
 
+static gm_kind retain_proxy(gpumem_resource *self, gm_cu_stream stream, gm_proxy **proxy,
+                            gm_error *error) {
+    gm_lock_acquire(&self->lock);
+    gm_kind kind = gm_proxy_find(self, stream, proxy, error);
+    if (kind == GM_OK) {
+        gm_stream_retain(&(*proxy)->stream);
+    }
+    gm_lock_release(&self->lock);
+    return kind;
+}
+
 static gm_kind allocate(gpumem_resource *self, size_t bytes, gm_cu_stream stream, const char *tag,
                         void **out, gm_error *error) {
     GM_TRY(gm_api_require(out, "the place for the pointer", error));
@@ -64,7 +75,7 @@ static gm_kind allocate(gpumem_resource *self, size_t bytes, gm_cu_stream stream
     }
     GM_TRY(gm_device_check_deferred(gm_resource_device(self->resource), error));
     gm_proxy *proxy = NULL;
-    GM_TRY(gm_proxy_for(self, stream, &proxy, error));
+    GM_TRY(retain_proxy(self, stream, &proxy, error));
     gm_request request = {bytes, &proxy->stream, tag ? gm_text_of(tag) : gm_default_tag};
     gm_block *block = NULL;
     gm_kind kind = allocate_block(self->resource, &request, stream, &block, error);
@@ -76,61 +87,55 @@ static gm_kind allocate(gpumem_resource *self, size_t bytes, gm_cu_stream stream
     return kind;
 }
 
-/* Makes the block's free follow the proxy's work so far. If `freed` is not NULL, it also takes the
- * block out of the table and puts it there. The caller holds the lock. */
-static gm_kind follow_use(gpumem_resource *self, void *pointer, gm_proxy *proxy, gm_block **freed,
-                          gm_error *error) {
-    assert(gm_lock_is_held(&self->lock));
-    gm_block *block = gm_map_pointer(&self->blocks, (uintptr_t)pointer);
-    if (block == NULL) {
+/* Gives the pointer's block with the resource's lock held, or fails without the lock. */
+static gm_kind lock_block(gpumem_resource *self, void *pointer, gm_block **block, gm_error *error) {
+    GM_TRY(gm_api_require(self, "the resource", error));
+    GM_TRY(gm_api_require(pointer, "the pointer", error));
+    gm_lock_acquire(&self->lock);
+    *block = gm_map_pointer(&self->blocks, (uintptr_t)pointer);
+    if (*block == NULL) {
+        gm_lock_release(&self->lock);
         return gm_fail(error, GM_USE_AFTER_FREE,
                        "%p has been freed already, or is not from this resource", pointer);
-    }
-    if (block->stream != &proxy->stream) {
-        GM_TRY(gm_block_finish(block, &proxy->stream, GM_ACCESS_READ, error));
-    }
-    if (freed) {
-        gm_map_remove(&self->blocks, (uintptr_t)pointer);
-        *freed = block;
     }
     return GM_OK;
 }
 
-static gm_kind use(gpumem_resource *self, void *pointer, gm_cu_stream stream, gm_block **freed,
-                   gm_error *error) {
+/* Makes the block's free follow the stream's work so far. If `is_free`, the block also moves to
+ * that stream, so that the one which allocated it need not wait. */
+static gm_kind follow(gpumem_resource *self, gm_block *block, gm_cu_stream stream, bool is_free,
+                      gm_error *error) {
     gm_proxy *proxy = NULL;
-    GM_TRY(gm_proxy_for(self, stream, &proxy, error));
-    gm_kind kind = gm_proxy_follow(proxy, stream, error);
-    if (kind == GM_OK) {
-        gm_lock_acquire(&self->lock);
-        kind = follow_use(self, pointer, proxy, freed, error);
-        gm_lock_release(&self->lock);
+    GM_TRY(gm_proxy_find(self, stream, &proxy, error));
+    GM_TRY(gm_proxy_follow(proxy, stream, error));
+    if (block->stream == &proxy->stream) {
+        return GM_OK;
     }
-    gm_stream_release(&proxy->stream);
-    return kind;
+    return is_free ? gm_block_move(block, &proxy->stream, error)
+                   : gm_block_finish(block, &proxy->stream, GM_ACCESS_READ, error);
 }
 
 static gm_kind record_use(gpumem_resource *self, void *pointer, gm_cu_stream stream,
                           gm_error *error) {
-    GM_TRY(gm_api_require(self, "the resource", error));
-    GM_TRY(gm_api_require(pointer, "the pointer", error));
-    return use(self, pointer, stream, NULL, error);
+    gm_block *block = NULL;
+    GM_TRY(lock_block(self, pointer, &block, error));
+    gm_kind kind = follow(self, block, stream, false, error);
+    gm_lock_release(&self->lock);
+    return kind;
 }
 
 static gm_kind free_pointer(gpumem_resource *self, void *pointer, gm_cu_stream stream,
                             gm_error *error) {
-    GM_TRY(gm_api_require(self, "the resource", error));
-    GM_TRY(gm_api_require(pointer, "the pointer", error));
     gm_block *block = NULL;
-    gm_kind kind = use(self, pointer, stream, &block, error);
+    GM_TRY(lock_block(self, pointer, &block, error));
+    gm_kind kind = follow(self, block, stream, true, error);
     /* A lost context runs nothing more, and the resource must still be able to close. */
-    if (kind == GM_POISONED) {
-        gm_lock_acquire(&self->lock);
-        block = gm_map_pointer(&self->blocks, (uintptr_t)pointer);
+    bool is_freed = kind == GM_OK || kind == GM_POISONED;
+    if (is_freed) {
         gm_map_remove(&self->blocks, (uintptr_t)pointer);
-        gm_lock_release(&self->lock);
     }
-    gm_kind freed = block ? free_block(block, error) : GM_OK;
+    gm_lock_release(&self->lock);
+    gm_kind freed = is_freed ? free_block(block, error) : GM_OK;
     return freed == GM_OK ? kind : freed;
 }
 

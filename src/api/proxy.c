@@ -66,21 +66,15 @@ static gm_kind add(gpumem_resource *self, uint64_t key, gm_cu_stream stream, gm_
     return GM_OK;
 }
 
-gm_kind gm_proxy_for(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error) {
+gm_kind gm_proxy_find(gpumem_resource *self, gm_cu_stream stream, gm_proxy **out, gm_error *error) {
     gm_device *device = gm_resource_device(self->resource);
     /* The key is the id, because handles are reused and CU_STREAM_PER_THREAD names many streams. */
     unsigned long long key = (uintptr_t)stream;
     if (device->is_gpu) {
         GM_TRY(GM_CALL(device, error, cuStreamGetId, stream, &key));
     }
-    gm_lock_acquire(&self->lock);
     *out = gm_map_pointer(&self->proxies, key);
-    gm_kind kind = *out ? GM_OK : add(self, key, stream, out, error);
-    if (kind == GM_OK) {
-        gm_stream_retain(&(*out)->stream);
-    }
-    gm_lock_release(&self->lock);
-    return kind;
+    return *out ? GM_OK : add(self, key, stream, out, error);
 }
 
 void gm_proxies_free(gm_map *proxies) {

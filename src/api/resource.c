@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "base/process.h"
 #include "base/size.h"
 #include "device/registry.h"
 
@@ -40,9 +41,19 @@ static gm_kind begin(const void *parent, const char *what, gpumem_resource **out
     return gm_api_require(parent, what, error);
 }
 
+static gm_kind begin_adaptor(const gpumem_resource *inner, gpumem_resource **out, gm_error *error) {
+    GM_TRY(begin(inner, "the inner resource", out, error));
+    if (gm_resource_height(inner->resource) >= GM_TALLEST_STACK) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "resources stack at most %d high",
+                       GM_TALLEST_STACK);
+    }
+    return GM_OK;
+}
+
 static gm_kind open_device(const char *name, gpumem_device **out, gm_error *error) {
     GM_TRY(gm_api_require(out, "the place for the device", error));
     *out = NULL;
+    gm_process_watch_forks();
     gm_device *device = NULL;
     GM_TRY(gm_device_named(name, &device, error));
     gm_device_release(device); /* the registry keeps it */
@@ -61,7 +72,7 @@ static gm_kind create_pool(gm_device *device, size_t limit, gpumem_resource **ou
 
 static gm_kind create_budget(gpumem_resource *inner, size_t limit, gpumem_resource **out,
                              gm_error *error) {
-    GM_TRY(begin(inner, "the inner resource", out, error));
+    GM_TRY(begin_adaptor(inner, out, error));
     gm_resource *made = NULL;
     GM_TRY(gm_budget_create(inner->resource, gm_min(limit, GM_SIZE_MAX), &made, error));
     return open_new(made, out, error);
@@ -69,7 +80,7 @@ static gm_kind create_budget(gpumem_resource *inner, size_t limit, gpumem_resour
 
 static gm_kind create_logging(gpumem_resource *inner, const char *path, gpumem_log_format format,
                               gpumem_resource **out, gm_error *error) {
-    GM_TRY(begin(inner, "the inner resource", out, error));
+    GM_TRY(begin_adaptor(inner, out, error));
     GM_TRY(gm_api_require(path, "the path", error));
     if (format != GPUMEM_LOG_CSV && format != GPUMEM_LOG_JSONL) {
         return gm_fail(error, GM_INVALID_ARGUMENT, "%d is no gpumem_log_format", (int)format);
@@ -80,9 +91,6 @@ static gm_kind create_logging(gpumem_resource *inner, const char *path, gpumem_l
     gm_resource *made = NULL;
     gm_kind kind = gm_logging_create(inner->resource, sink, &made, error);
     kind = kind == GM_OK ? open_new(made, out, error) : kind;
-    if (kind == GM_OK) {
-        (*out)->sink = sink; /* the logging resource keeps it alive */
-    }
     gm_sink_release(sink);
     return kind;
 }
@@ -94,7 +102,7 @@ static gm_kind close_resource(gpumem_resource *self, gm_error *error) {
     assert(self->openers > 0);
     size_t live = self->openers == 1 ? self->blocks.count : 0;
     gm_lock_release(&self->lock);
-    gm_kind kind = live == 0 && self->sink ? gm_sink_flush(self->sink, error) : GM_OK;
+    gm_kind kind = live == 0 ? gm_resource_flush_logs(self->resource, error) : GM_OK;
     bool was_last = live == 0 && --self->openers == 0;
     if (was_last) {
         gm_map_remove(&open_resources, (uintptr_t)self->resource);

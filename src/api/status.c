@@ -20,6 +20,9 @@ gpumem_status gm_api_result(gm_kind kind, const gm_error *error) {
         return GPUMEM_OK;
     }
     memcpy(last_message, error->message, strlen(error->message) + 1);
+    if (kind == GM_DRIVER && error->driver_code == GM_CU_NOT_SUPPORTED) {
+        return GPUMEM_UNSUPPORTED;
+    }
     return statuses[kind] ? statuses[kind] : GPUMEM_FAILED;
 }
 

@@ -2,11 +2,6 @@
 #include "base/size.h"
 #include "binding/device.h"
 
-/* A call goes down the stack by recursion. */
-enum {
-    TALLEST_STACK = 64
-};
-
 static gm_handle *new_handle(lua_State *L) {
     /* Absent arguments must stay absent, not turn into the new handle. */
     lua_settop(L, 2);
@@ -15,12 +10,8 @@ static gm_handle *new_handle(lua_State *L) {
 
 static gm_resource *inner_of(lua_State *L) {
     gm_resource *inner = gm_lua_object(L, 1, GM_LUA_RESOURCE);
-    int height = 0;
-    for (const gm_resource *layer = inner; layer; layer = gm_resource_inner(layer)) {
-        height++;
-    }
-    if (height >= TALLEST_STACK) {
-        luaL_error(L, "resources stack at most %d high", TALLEST_STACK);
+    if (gm_resource_height(inner) >= GM_TALLEST_STACK) {
+        luaL_error(L, "resources stack at most %d high", GM_TALLEST_STACK);
     }
     return inner;
 }

@@ -128,6 +128,7 @@ gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);
 gm_kind gm_block_order_free(gm_block *block, gm_error *error);
 
 void gm_block_forget_uses(gm_block *block);
+void gm_block_swap_uses(gm_block *one, gm_block *other);
 
 static inline bool gm_block_has_uses(const gm_block *block) {
     return block->uses.count > 0 || block->allocated.handle != NULL;

@@ -345,3 +345,16 @@ gm_kind gm_resource_reap(gm_resource *resource, gm_error *error) {
 gm_kind gm_resource_trim(gm_resource *resource, gm_error *error) {
     return reclaim(resource, GM_RECLAIM_TRIM, error);
 }
+
+gm_kind gm_block_move(gm_block *block, gm_stream *stream, gm_error *error) {
+    gm_stream *former = block->stream;
+    assert(former->id != 0 && stream->id != 0); /* the block holds no reference to that one */
+    /* The work of the memory's previous owner may still be queued there. */
+    GM_TRY(gm_block_finish(block, former, GM_ACCESS_READ, error));
+    gm_stream_retain(stream);
+    gm_layer_lock(block->owner);
+    block->stream = stream;
+    gm_layer_unlock(block->owner);
+    gm_stream_release(former);
+    return GM_OK;
+}

@@ -111,6 +111,25 @@ uint64_t gm_resource_stack_collections(gm_resource *resource);
 const char *gm_resource_name(const gm_resource *resource);
 gm_resource *gm_resource_inner(const gm_resource *resource);
 
+/* A call goes down a stack by recursion, so callers keep its height to this. */
+enum {
+    GM_TALLEST_STACK = 64
+};
+
+static inline int gm_resource_height(const gm_resource *resource) {
+    int height = 0;
+    for (; resource; resource = gm_resource_inner(resource)) {
+        height++;
+    }
+    return height;
+}
+
+/* Flushes the sinks that this resource and those below it log to, and gives the first failure. */
+gm_kind gm_resource_flush_logs(const gm_resource *resource, gm_error *error);
+
+/* Makes `stream` the block's own, so that the block is freed in its order. */
+gm_kind gm_block_move(gm_block *block, gm_stream *stream, gm_error *error);
+
 bool gm_resource_tracks_use(const gm_resource *resource);
 
 /* Whether the block was allocated from this resource or from one stacked on it. */

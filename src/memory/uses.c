@@ -254,3 +254,15 @@ void gm_block_forget_uses(gm_block *block) {
     gm_map_free(&block->use_places);
     gm_event_clear(block->stream->device, &block->allocated);
 }
+
+void gm_block_swap_uses(gm_block *one, gm_block *other) {
+    gm_block was = *one;
+    one->uses = other->uses;
+    one->written_uses = other->written_uses;
+    one->recorded_uses = other->recorded_uses;
+    one->use_places = other->use_places;
+    other->uses = was.uses;
+    other->written_uses = was.written_uses;
+    other->recorded_uses = was.recorded_uses;
+    other->use_places = was.use_places;
+}

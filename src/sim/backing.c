@@ -13,6 +13,7 @@
 
 /* Below this, malloc serves: a process may have only 65,530 mappings. */
 #define SMALL (256 * GM_KIB)
+#define ALIGNMENT 256
 
 typedef uint16_t granule_state;
 enum {
@@ -38,7 +39,9 @@ static uint64_t bytes_in(const gm_backing *backing, uint64_t unit, uint64_t offs
 
 static uint8_t *new_memory(uint64_t bytes, int advice) {
     if (bytes <= SMALL) {
-        return calloc(1, bytes);
+        /* Aligned as device memory is, since a C caller gets it on the cpu device. */
+        void *small = aligned_alloc(ALIGNMENT, gm_round_up(bytes, ALIGNMENT));
+        return small ? memset(small, 0, bytes) : NULL;
     }
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

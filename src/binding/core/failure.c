@@ -25,10 +25,9 @@ static const void *function_of(lua_State *L, lua_Debug *frame) {
 }
 
 static bool was_dropped(lua_State *L, lua_Debug *frame, const gm_lua_last_failure *last) {
-    const void *function = function_of(L, frame);
     const gm_lua_receiver *receiver = last->receivers;
     const gm_lua_receiver *end = receiver + last->receiver_count;
-    while (receiver < end && receiver->function != function) {
+    while (receiver < end && receiver->frame != frame->i_ci) {
         receiver++;
     }
     if (last->thread != L || receiver == end || !lua_getlocal(L, frame, receiver->slot)) {
@@ -105,7 +104,7 @@ static void find_receivers(lua_State *L, gm_lua_last_failure *last) {
         bool is_lua = lua_getinfo(L, "Su", &frame) && frame.what[0] != 'C';
         if (is_lua) {
             last->receivers[last->receiver_count++] =
-                (gm_lua_receiver){function, callee, slot_of(L, &frame, callee, is_variadic)};
+                (gm_lua_receiver){frame.i_ci, callee, slot_of(L, &frame, callee, is_variadic)};
         }
         callee = function;
         is_variadic = is_lua && frame.isvararg;

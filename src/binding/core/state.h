@@ -71,9 +71,9 @@ typedef struct {
     char text[LUA_IDSIZE + sizeof ":2147483647"];
 } gm_lua_origin;
 
-/* A Lua function that may be the one to receive a failure. The pointers are only compared. */
+/* A Lua frame that may be the one to receive a failure. The pointers are only compared. */
 typedef struct {
-    const void *function;
+    const void *frame; /* lua_Debug's own mark for it, which tells recursive calls apart */
     const void *callee;
     int slot; /* where it has the callee, or 0 if that is not known */
 } gm_lua_receiver;

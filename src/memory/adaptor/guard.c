@@ -121,9 +121,7 @@ static gm_kind check_quarantined(const gm_block *block, gm_error *error) {
 static gm_kind release(gm_block *block, gm_kind earlier, gm_error *error) {
     gm_block *padded = block->detail;
     /* Uses that could not be ordered yet move to the padded block, whose free must follow them. */
-    __typeof__(block->uses) uses = padded->uses;
-    padded->uses = block->uses;
-    block->uses = uses;
+    gm_block_swap_uses(block, padded);
     padded->noted_ptr = block->noted_ptr;
     block->noted_ptr = 0;
     gm_block_retire(block);

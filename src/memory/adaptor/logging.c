@@ -121,3 +121,15 @@ bool gm_resource_logs_to(const gm_resource *resource, const gm_sink *sink) {
     }
     return false;
 }
+
+gm_kind gm_resource_flush_logs(const gm_resource *resource, gm_error *error) {
+    gm_kind first = GM_OK;
+    for (const gm_resource *layer = resource; layer; layer = layer->inner) {
+        if (layer->type == &logging_type) {
+            gm_sink *sink = ((const logging_resource *)layer)->sink;
+            gm_kind kind = gm_sink_flush(sink, first == GM_OK ? error : &(gm_error){0});
+            first = first == GM_OK ? kind : first;
+        }
+    }
+    return first;
+}
