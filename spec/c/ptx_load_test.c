@@ -13,8 +13,9 @@ static void is_refused(const char *source, const char *reason) {
 
 static void bad_statements_are_refused_by_line(void) {
     static const char *const cases[][2] = {
-        {"\nwmma.load.a.sync.aligned.row.m16n16k16.f16 {%r0}, [%in];",
-         "line 7: the instruction 'wmma.load.a."},
+        {"\nwgmma.fence.sync.aligned;", "line 7: the instruction 'wgmma.fence."},
+        {"wmma.load.a.sync.aligned.row.m16n16k16.f16 {%r0}, [%in];", "must be a vector"},
+        {"mma.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 %r0, %r0, %r0, %r0;", "is unknown"},
         {"tex.2d.v4.f32.f32 {%r0, %r1, %r2, %r3}, [%d0, {%r0, %r1}];",
          "line 6: the instruction 'tex.2d.v4.f32.f32'"},
         {"add.sat.u32 %r0, %r0, 1;", "'add.sat.u32' is unknown"},
@@ -47,8 +48,8 @@ static void bad_modules_are_refused(void) {
     is_refused(ptx_wrap(".global .u8 a[1 << 30][1 << 30][16];", ""), "an array is over 64 GiB");
     is_refused(ptx_wrap(".const .u8 a[65537];", ""), "constant memory is limited");
     is_refused(ptx_wrap(".global .texref image;", ""), "'.texref' is not supported");
-    is_refused(ptx_wrap(".extern .func free(.param .b64 p);", "call free, (%in);"),
-               "line 6: the external function 'free'");
+    is_refused(ptx_wrap(".extern .func other(.param .b64 p);", "call other, (%in);"),
+               "line 6: the external function 'other'");
     is_refused(ptx_wrap(".func f() {} .func f() {}", ""), "'f' is defined twice");
     is_refused(ptx_wrap(".global .align 3 .u8 a;", ""), "a power of two");
     is_refused(ptx_wrap(".entry big(.param .b8 p[32765]) {}", ""), "limited to 32764 bytes");

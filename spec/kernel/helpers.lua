@@ -59,6 +59,61 @@ function helpers.read_words(block)
   return words
 end
 
+-- A module whose kernel `test` runs `body`, with a 64-bit register for each name in `buffers`.
+-- It also has %t, the thread's index; %b, the block's; and %p0-3, %r0-15 and %d0-15.
+function helpers.test_ptx(buffers, body, declarations)
+  local parameters, loads = {}, {}
+  for i, name in ipairs(buffers) do
+    parameters[i] = ".param .u64 " .. name
+    loads[i] = (".reg .b64 %NAME; ld.param.u64 %NAME, [NAME];"):gsub("NAME", name)
+  end
+  return table.concat({
+    ".version 8.7\n.target sm_90\n.address_size 64", declarations or "",
+    ".visible .entry test(" .. table.concat(parameters, ", ") .. ") {", table.concat(loads, " "),
+    ".reg .pred %p<4>; .reg .b32 %r<16>, %t, %b; .reg .b64 %d<16>;",
+    "mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x;", body, "}",
+  }, "\n")
+end
+
+-- Runs the kernel `test` on buffers that start as these strings, and gives a list of what they
+-- hold afterwards, or the failure.
+function helpers.run_test(device, ptx, shape, ...)
+  local memory <close> = assert(gpumem.resource.direct(device))
+  local stream <close> = assert(device:stream())
+  local signature, blocks = {}, {}
+  for i, data in ipairs { ... } do
+    signature[i], blocks[i] = "inout", assert(memory:allocate(#data, stream))
+    assert(blocks[i]:write(data))
+  end
+  local kernel <close> = helpers.kernel(device, ptx, "test", signature)
+  local ok, message, kind = stream:launch(kernel, shape, table.unpack(blocks))
+  if ok then
+    ok, message, kind = stream:synchronize()
+  end
+  local contents = {}
+  for i, block in ipairs(blocks) do
+    contents[i] = ok and assert(block:read())
+    block:free()
+  end
+  return ok and contents, message, kind
+end
+
+-- The numbers in a string, each in the given format of string.unpack.
+function helpers.unpack_all(format, data)
+  local values, at = {}, 1
+  while at <= #data do
+    values[#values + 1], at = string.unpack(format, data, at)
+  end
+  return values
+end
+
+-- Asserts that one block of `threads` running `body` faults, on a simulator of its own.
+function helpers.faults(text, threads, body, declarations)
+  local sim <close> = assert(gpumem.simulator())
+  local ptx = helpers.test_ptx({ "out" }, body, declarations)
+  helpers.fails("Poisoned", text, helpers.run_test(sim, ptx, { block = threads }, ("\0"):rep(256)))
+end
+
 -- Asserts a failure of that kind whose message holds `text`.
 function helpers.fails(kind, text, ...)
   assert.matches(text, support.fails(kind, ...), 1, true)

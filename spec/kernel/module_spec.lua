@@ -41,12 +41,41 @@ describe("device:load_ptx", function()
 
   it("names an instruction that the interpreter cannot run", function()
     local message = support.fails("Compile", gpumem.simulator():load_ptx(helpers.ptx [[
-      .entry product() { .reg .f32 %c<4>; .reg .b32 %a<3>;
-        mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32
-          {%c0, %c1, %c2, %c3}, {%a0, %a1}, {%a2}, {%c0, %c1, %c2, %c3};
+      .entry product() {
+        wgmma.fence.sync.aligned;
       }]]))
-    assert.matches("mma", message)
+    assert.matches("wgmma", message)
     assert.matches("line 5", message)
+  end)
+
+  it("refuses only the kernels that reach something unsupported", function()
+    local sim = assert(gpumem.simulator())
+    local module <close> = assert(sim:load_ptx(helpers.ptx [[
+      .extern .func elsewhere();
+      .func inner() { .reg .b32 %r; tex.1d.v4.s32.s32 {%r, %r, %r, %r}, [image, {%r}]; }
+      .func outer() { call inner; }
+      .func same(); .alias same, inner;
+      .entry direct() { wgmma.fence.sync.aligned; }
+      .entry nested() { call outer; }
+      .entry aliased() { call same; }
+      .entry pointed() { .reg .b64 %f; mov.b64 %f, inner; p: .callprototype _(); call %f, p; }
+      .entry external() { call elsewhere; }
+      .entry clustered() .reqnctapercluster 2 { }
+      .entry fine(.param .u64 x) { .reg .b64 %x; ld.param.u64 %x, [x]; st.u32 [%x], 7; }]]))
+    for name, reason in pairs {
+      direct = "line 8: the instruction 'wgmma.fence",
+      nested = "line 5: the instruction 'tex.1d",
+      aliased = "line 5: the instruction 'tex.1d",
+      pointed = "line 5: the instruction 'tex.1d",
+      external = "line 12: the external function 'elsewhere'",
+      clustered = "line 13: '.reqnctapercluster'",
+    } do
+      fails("Compile", reason, module:kernel(name, {}))
+    end
+    local stream <close> = assert(sim:stream())
+    local word <close> = helpers.words(sim, stream, { 0 })
+    assert(stream:launch(assert(module:kernel("fine", { "out" })), { block = 1 }, word))
+    assert.same({ 7 }, helpers.read_words(word))
   end)
 
   it("raises on what is not a string", function()

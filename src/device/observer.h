@@ -83,6 +83,13 @@ static inline void gm_observer_explain_poison(const gm_device *device, gm_error 
     }
 }
 
+static inline void gm_observer_explain_refusal(const gm_device *device, gm_cu_module module,
+                                               const char *kernel, gm_error *error) {
+    if (device->sim) {
+        gm_sim_explain_refusal(device->sim, module, kernel, error);
+    }
+}
+
 /* Control of a device that is checked. */
 
 static inline bool gm_observer_inject(const gm_device *device, gm_sim_injection injection) {

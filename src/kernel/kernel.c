@@ -7,6 +7,7 @@
 
 #include "base/size.h"
 #include "device/call.h"
+#include "device/observer.h"
 
 bool gm_parameter_named(gm_text name, gm_parameter *parameter) {
     static const gm_parameter others[] = {
@@ -98,8 +99,14 @@ static gm_kind check_signature(const gm_ptx_kernel *declaration, const gm_parame
 
 static gm_kind ask_driver(gm_kernel *kernel, gm_error *error) {
     gm_device *device = kernel->module->device;
-    GM_TRY(GM_CALL(device, error, cuModuleGetFunction, &kernel->handle, kernel->module->handle,
-                   kernel->declaration->name));
+    const char *name = kernel->declaration->name;
+    if (GM_CALL(device, error, cuModuleGetFunction, &kernel->handle, kernel->module->handle,
+                name) != GM_OK) {
+        if (error->driver_code == GM_CU_INVALID_PTX) {
+            gm_observer_explain_refusal(device, kernel->module->handle, name, error);
+        }
+        return error->kind;
+    }
     GM_TRY(GM_CALL(device, error, cuFuncGetAttribute, &kernel->most_threads,
                    GM_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel->handle));
     return GM_CALL(device, error, cuFuncGetAttribute, &kernel->static_shared_bytes,

@@ -6,6 +6,7 @@ static const struct {
     const char *name;
     gm_ptx_type type;
 } types[] = {
+    {"b1", {GM_PTX_UNTYPED, 1, 1, 0}},
     {"b8", {GM_PTX_UNTYPED, 8, 1, 0}},
     {"b16", {GM_PTX_UNTYPED, 16, 1, 0}},
     {"b32", {GM_PTX_UNTYPED, 32, 1, 0}},
@@ -33,6 +34,8 @@ static const struct {
     {"f32", {GM_PTX_REAL, 32, 1, GM_PTX_F32}},
     {"f32x2", {GM_PTX_REAL, 64, 2, GM_PTX_F32}},
     {"f64", {GM_PTX_REAL, 64, 1, GM_PTX_F64}},
+    {"e4m3", {GM_PTX_REAL, 8, 1, GM_PTX_E4M3}},
+    {"e5m2", {GM_PTX_REAL, 8, 1, GM_PTX_E5M2}},
     {"e4m3x2", {GM_PTX_REAL, 16, 2, GM_PTX_E4M3}},
     {"e5m2x2", {GM_PTX_REAL, 16, 2, GM_PTX_E5M2}},
     {"pred", {GM_PTX_PRED, 1, 1, 0}},
@@ -46,6 +49,8 @@ typedef struct {
     uint8_t space;
     uint8_t comparison;
     uint8_t elements;
+    uint8_t order;
+    uint8_t scope;
 } meaning;
 
 static const meaning meanings[] = {
@@ -69,15 +74,31 @@ static const meaning meanings[] = {
     {"clamp", .flags = GM_PTX_CLAMP},
     {"l", .flags = GM_PTX_LEFT},
     {"shiftamt", .flags = GM_PTX_SHIFT_AMOUNT},
-    {"volatile", .flags = GM_PTX_POLLS},
-    {"relaxed", .flags = GM_PTX_POLLS},
-    {"acquire", .flags = GM_PTX_POLLS},
     {"cv", .flags = GM_PTX_POLLS},
     {"cg", .flags = GM_PTX_POLLS},
     {"po", .flags = GM_PTX_PLUS_ONE},
     {"shr7", .flags = GM_PTX_SCALE_7},
     {"shr15", .flags = GM_PTX_SCALE_15},
     {"arrive", .flags = GM_PTX_ARRIVE_ONLY},
+    {"trans", .flags = GM_PTX_TRANSPOSE},
+    {"sp", .flags = GM_PTX_SPARSE},
+    {"sp::ordered_metadata", .flags = GM_PTX_SPARSE},
+    {"arrive_drop", .flags = GM_PTX_DROP},
+    {"expect_tx", .flags = GM_PTX_EXPECT_BYTES},
+    {"noComplete", .flags = GM_PTX_NO_COMPLETE},
+    {"parity", .flags = GM_PTX_PARITY},
+
+    {"volatile", .order = GM_PTX_VOLATILE, .flags = GM_PTX_POLLS},
+    {"relaxed", .order = GM_PTX_RELAXED, .flags = GM_PTX_POLLS},
+    {"acquire", .order = GM_PTX_ACQUIRE, .flags = GM_PTX_POLLS},
+    {"release", .order = GM_PTX_RELEASE},
+    {"acq_rel", .order = GM_PTX_ACQUIRE_RELEASE},
+    {"sc", .order = GM_PTX_SEQUENTIAL},
+    {"cta", .scope = GM_PTX_BLOCK_SCOPE},
+    {"cluster", .scope = GM_PTX_BLOCK_SCOPE},
+    {"gpu", .scope = GM_PTX_GPU_SCOPE},
+    {"gl", .scope = GM_PTX_GPU_SCOPE},
+    {"sys", .scope = GM_PTX_SYSTEM_SCOPE},
 
     {"global", .space = GM_PTX_GLOBAL},
     {"shared", .space = GM_PTX_SHARED},
@@ -92,6 +113,8 @@ static const meaning meanings[] = {
     {"v2", .elements = 2},
     {"v4", .elements = 4},
     {"v8", .elements = 8},
+    {"x2", .elements = 2},
+    {"x4", .elements = 4},
 
     {"eq", .comparison = GM_PTX_EQUAL},
     {"ne", .comparison = GM_PTX_LESS | GM_PTX_GREATER},
@@ -143,6 +166,8 @@ static const meaning meanings[] = {
     {"notanumber", .variant = GM_PTX_NOT_A_NUMBER},
     {"normal", .variant = GM_PTX_NORMAL},
     {"subnormal", .variant = GM_PTX_SUBNORMAL},
+    {"a", .variant = GM_PTX_MATRIX_A},
+    {"b", .variant = GM_PTX_MATRIX_B},
 };
 
 static bool spells(gm_text word, const char *name) {
@@ -172,10 +197,31 @@ static void add_type(gm_ptx_mode *mode, gm_ptx_type type) {
     }
 }
 
+/* Reads a word such as m16n8k16. The forms list the valid shapes, so this need not check them. */
+static void add_shape(gm_ptx_matrix_shape *shape, gm_text word) {
+    uint16_t *size = &shape->m;
+    for (size_t i = 1; i < word.length; i++) {
+        char next = word.data[i];
+        if (next == 'n' || next == 'k') {
+            size = next == 'n' ? &shape->n : &shape->k;
+        } else {
+            *size = (uint16_t)(*size * 10 + next - '0');
+        }
+    }
+}
+
 void gm_ptx_mode_add(gm_ptx_mode *mode, gm_text word) {
     gm_ptx_type type;
     if (gm_ptx_type_find(word, &type)) {
         add_type(mode, type);
+        return;
+    }
+    if (word.length > 1 && word.data[0] == 'm' && word.data[1] >= '1' && word.data[1] <= '9') {
+        add_shape(&mode->shape, word);
+        return;
+    }
+    if (spells(word, "row") || spells(word, "col")) {
+        mode->shape.is_column_major[mode->shape.layout_count++ % 2] = spells(word, "col");
         return;
     }
     for (const meaning *entry = meanings; entry < meanings + GM_COUNT(meanings); entry++) {
@@ -183,7 +229,9 @@ void gm_ptx_mode_add(gm_ptx_mode *mode, gm_text word) {
             mode->flags |= entry->flags;
             mode->rounding |= entry->rounding;
             mode->comparison |= entry->comparison;
-            mode->variant = entry->variant ? entry->variant : mode->variant;
+            mode->variant = mode->variant ? mode->variant : entry->variant; /* as in .xor.popc */
+            mode->order = entry->order ? entry->order : mode->order;
+            mode->scope = entry->scope ? entry->scope : mode->scope;
             mode->space = entry->space ? entry->space : mode->space;
             mode->elements = entry->elements ? entry->elements : mode->elements;
             return;

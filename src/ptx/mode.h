@@ -58,7 +58,13 @@ enum {
     GM_PTX_PLUS_ONE = 1 << 14,
     GM_PTX_SCALE_7 = 1 << 15,
     GM_PTX_SCALE_15 = 1 << 16,
-    GM_PTX_ARRIVE_ONLY = 1 << 17
+    GM_PTX_ARRIVE_ONLY = 1 << 17,
+    GM_PTX_TRANSPOSE = 1 << 18,
+    GM_PTX_SPARSE = 1 << 19,
+    GM_PTX_DROP = 1 << 20,
+    GM_PTX_EXPECT_BYTES = 1 << 21,
+    GM_PTX_NO_COMPLETE = 1 << 22,
+    GM_PTX_PARITY = 1 << 23
 };
 
 /* The modifier that selects an opcode's operation. */
@@ -94,8 +100,37 @@ typedef enum {
     GM_PTX_NUMBER,
     GM_PTX_NOT_A_NUMBER,
     GM_PTX_NORMAL,
-    GM_PTX_SUBNORMAL
+    GM_PTX_SUBNORMAL,
+    GM_PTX_MATRIX_A,
+    GM_PTX_MATRIX_B
 } gm_ptx_variant;
+
+/* The memory order and the scope as they were written. Each instruction has its own defaults. */
+typedef enum {
+    GM_PTX_DEFAULT_ORDER,
+    GM_PTX_VOLATILE,
+    GM_PTX_RELAXED,
+    GM_PTX_ACQUIRE,
+    GM_PTX_RELEASE,
+    GM_PTX_ACQUIRE_RELEASE,
+    GM_PTX_SEQUENTIAL
+} gm_ptx_memory_order;
+
+typedef enum {
+    GM_PTX_DEFAULT_SCOPE,
+    GM_PTX_BLOCK_SCOPE, /* a cluster's too, since each block is a cluster of its own */
+    GM_PTX_GPU_SCOPE,
+    GM_PTX_SYSTEM_SCOPE
+} gm_ptx_scope;
+
+/* The modifiers of a matrix instruction: `.m16n8k16.row.col`. */
+typedef struct {
+    uint16_t m;
+    uint16_t n;
+    uint16_t k;
+    uint8_t layout_count;
+    bool is_column_major[2]; /* in the order written */
+} gm_ptx_matrix_shape;
 
 /* What follows a video instruction's operand: `.b3210` has 8 bits, 4 digits and picks 0x3210. */
 typedef struct {
@@ -106,13 +141,16 @@ typedef struct {
 } gm_ptx_selector;
 
 typedef struct {
-    gm_ptx_type types[3]; /* in the order written */
+    gm_ptx_type types[4]; /* in the order written */
     uint32_t flags;
     uint8_t rounding;   /* gm_ptx_rounding */
     uint8_t variant;    /* gm_ptx_variant */
     uint8_t space;      /* gm_ptx_space; the last if there are two */
     uint8_t comparison; /* relations */
     uint8_t elements;   /* of a vector; else 1 */
+    uint8_t order;      /* gm_ptx_memory_order */
+    uint8_t scope;      /* gm_ptx_scope */
+    gm_ptx_matrix_shape shape;
     gm_ptx_selector selectors[4];
 } gm_ptx_mode;
 

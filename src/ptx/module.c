@@ -16,6 +16,7 @@ void gm_ptx_free(gm_ptx_module *module) {
     }
     for (size_t i = 0; i < module->functions.count; i++) {
         free(module->functions.items[i].name);
+        free(module->functions.items[i].refusal);
     }
     for (gm_map_entry *file = NULL; (file = gm_map_next(&module->files, file));) {
         free(file->pointer);

@@ -28,9 +28,10 @@ enum {
 };
 
 /* Each space but the global one has 4 GiB of generic addresses, above the host's and below the
- * device's. Functions' addresses follow. */
+ * device's. Functions' addresses follow, and then the heap's. */
 #define GM_PTX_WINDOWS (UINT64_C(1) << 48)
 #define GM_PTX_FUNCTIONS (GM_PTX_WINDOWS + (UINT64_C(8) << 32))
+#define GM_PTX_HEAP (GM_PTX_WINDOWS + (UINT64_C(9) << 32))
 
 static inline uint64_t gm_ptx_window(gm_ptx_space space) {
     return space <= GM_PTX_GLOBAL ? 0 : GM_PTX_WINDOWS + ((uint64_t)space << 32);
@@ -93,14 +94,23 @@ typedef struct {
     uint32_t source_line;
 } gm_ptx_instruction;
 
+/* A function that the driver supplies. */
+typedef struct {
+    const char *name;
+    size_t parameter_count;
+    gm_ptx_execute *execute;
+    bool uses_heap;
+} gm_ptx_builtin;
+
 typedef struct {
     char *name;
+    char *refusal; /* describes the first unsupported thing in it, or is NULL */
     bool is_kernel;
     bool is_defined;
     bool is_address_taken;
     bool calls_indirectly;
-    gm_ptx_execute *builtin; /* set if the driver supplies the function */
-    uint32_t alias_of;       /* 1 + the index of the function that it aliases, or 0 */
+    const gm_ptx_builtin *builtin;
+    uint32_t alias_of; /* 1 + the index of the function that it aliases, or 0 */
     gm_ptx_operands results;
     gm_ptx_operands parameters;
     uint32_t entry;

@@ -30,12 +30,17 @@ typedef struct {
     uint32_t shared_bytes;      /* static; known only in a module that can run */
     uint32_t most_threads;      /* from .maxntid; 0 if not given */
     uint32_t required_block[3]; /* from .reqntid; 0 if not given */
+
+    /* These too are known only in a module that can run. */
+    bool uses_heap;      /* it can reach malloc or free */
+    const char *refusal; /* why it cannot run, as in "PTX line 5: ..."; NULL if it can */
 } gm_ptx_kernel;
 
 typedef struct gm_ptx_module gm_ptx_module;
 
-/* Fails with Compile and the line: for malformed PTX, and for an instruction that cannot be run,
- * by its name. The module does not keep `source`. */
+/* Fails with Compile and the line if the PTX is malformed, or if something unsupported leaves no
+ * kernel that can run. Otherwise only the kernels that reach it get a `refusal`. The module does
+ * not keep `source`. */
 gm_kind gm_ptx_load(gm_text source, gm_ptx_module **out, gm_error *error);
 
 /* Reads only the kernels' declarations and skips everything else, so it takes any PTX that a real
@@ -69,6 +74,14 @@ const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *cou
  * `image`, which is zeroed. If they need any memory, call this once before any launch. */
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);
 
+/* The memory behind malloc and free in kernels. It lies outside [first_address, end_address), and
+ * the interpreter checks accesses to it. The caller owns it, and keeps one for each context. */
+typedef struct gm_ptx_heap gm_ptx_heap;
+
+/* NULL if the host is out of memory. */
+gm_ptx_heap *gm_ptx_heap_create(void);
+void gm_ptx_heap_destroy(gm_ptx_heap *heap);
+
 typedef enum {
     GM_PTX_LOAD,
     GM_PTX_STORE,
@@ -98,6 +111,8 @@ typedef struct {
     uint32_t shared_bytes;    /* dynamic */
     const uint8_t *arguments; /* the kernel's parameter_bytes */
     uint64_t seed;            /* decides the schedule, and uninitialized values */
+
+    gm_ptx_heap *heap; /* if NULL, malloc fails */
 
     /* Global addresses lie in [first_address, end_address), within 2^49 to 2^53. A 64-bit argument
      * in that range is taken for a pointer. */

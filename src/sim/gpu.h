@@ -42,6 +42,7 @@ struct gm_sim {
     gm_map physicals;
     gm_map modules;
     gm_map functions;
+    struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */
     uint64_t streams_made;
     size_t hoarding_pools; /* those with no release threshold */
 

@@ -85,6 +85,7 @@ static void run_launch(gm_sim *gpu, gm_work *work) {
     }
     surroundings context = {.footprint = footprint};
     self->launch.context = &context;
+    self->launch.heap = gpu->kernel_heap;
     self->launch.seed = gm_random_next(&gpu->schedule.random);
     gm_ptx_outcome outcome;
     gm_ptx_run(self->function.module, self->function.kernel, &self->launch, &outcome);
@@ -180,6 +181,11 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
     if (packed && !(is_allowed(found, &launch) && pack(found->kernel, arguments, extra, packed))) {
         free(packed);
         return GM_CU_INVALID_VALUE;
+    }
+    if (found->kernel->uses_heap && !gpu->kernel_heap &&
+        !(gpu->kernel_heap = gm_ptx_heap_create())) {
+        free(packed);
+        return GM_CU_OUT_OF_MEMORY;
     }
     char name[sizeof((gm_work){0}).name];
     snprintf(name, sizeof name, "kernel '%.60s'", found->kernel->name);

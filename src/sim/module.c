@@ -205,6 +205,8 @@ void gm_sim_end_modules(gm_sim *gpu) {
     }
     gm_sim_free_objects(&gpu->modules);
     gm_map_free(&gpu->functions);
+    gm_ptx_heap_destroy(gpu->kernel_heap);
+    gpu->kernel_heap = NULL;
 }
 
 static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
@@ -226,19 +228,44 @@ static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
     return GM_CU_SUCCESS;
 }
 
+/* NULL if there is none. Otherwise `*index` is its index. */
+static const gm_ptx_kernel *kernel_named(const sim_module *module, const char *name,
+                                         size_t *index) {
+    const gm_map_entry *first = gm_map_find(&module->kernels, gm_hash(gm_text_of(name), 0));
+    for (size_t i = first ? first->number : SIZE_MAX; i < gm_ptx_kernel_count(module->ptx); i++) {
+        if (strcmp(gm_ptx_kernel_at(module->ptx, i)->name, name) == 0) {
+            *index = i;
+            return gm_ptx_kernel_at(module->ptx, i);
+        }
+    }
+    return NULL;
+}
+
 gm_cu_result gm_sim_cuModuleGetFunction(gm_sim *gpu, gm_cu_function *function, gm_cu_module module,
                                         const char *name) {
     sim_module *found = module_of(gpu, module);
     if (found == NULL || name == NULL) {
         return GM_CU_INVALID_VALUE;
     }
-    const gm_map_entry *first = gm_map_find(&found->kernels, gm_hash(gm_text_of(name), 0));
-    for (size_t i = first ? first->number : SIZE_MAX; i < gm_ptx_kernel_count(found->ptx); i++) {
-        if (strcmp(gm_ptx_kernel_at(found->ptx, i)->name, name) == 0) {
-            return function_for(gpu, found, i, function);
-        }
+    size_t index;
+    const gm_ptx_kernel *kernel = kernel_named(found, name, &index);
+    if (kernel == NULL) {
+        return GM_CU_NOT_FOUND;
     }
-    return GM_CU_NOT_FOUND;
+    return kernel->refusal ? GM_CU_INVALID_PTX : function_for(gpu, found, index, function);
+}
+
+void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, gm_error *error) {
+    pthread_mutex_lock(&gpu->lock);
+    const sim_module *found = gm_map_pointer(&gpu->modules, (uintptr_t)module);
+    size_t index;
+    const gm_ptx_kernel *kernel = found ? kernel_named(found, name, &index) : NULL;
+    if (kernel && kernel->refusal) {
+        gm_error_set(error, GM_COMPILE, "kernel '%.200s' cannot run on this device: %s", name,
+                     kernel->refusal);
+        error->driver_code = GM_CU_INVALID_PTX;
+    }
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 gm_cu_result gm_sim_cuFuncGetAttribute(gm_sim *gpu, int *value, gm_cu_function_attribute attribute,

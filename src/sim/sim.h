@@ -70,6 +70,9 @@ void gm_sim_settle(gm_sim *gpu);
 /* Adds to the message what poisoned the context, if more is known than the code. */
 void gm_sim_explain_poison(gm_sim *gpu, gm_error *error);
 
+/* If the interpreter cannot run that kernel, replaces the error with a Compile that says why. */
+void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, gm_error *error);
+
 /* Notes tell the checks about the blocks inside a pool, and the program's names for things. They
  * are not driver calls. */
 

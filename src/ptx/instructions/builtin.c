@@ -1,4 +1,4 @@
-/* The functions that the driver supplies to kernels: vprintf and __assertfail. */
+/* The functions that the driver supplies to kernels: vprintf, __assertfail, malloc and free. */
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/access.h"
+#include "ptx/run/heap.h"
 
 enum {
     LONGEST_TEXT = 8192, /* of a format, of one string, and of one call's output */
@@ -207,9 +208,44 @@ static void fail_assertion(gm_ptx_machine *machine) {
                  function);
 }
 
-gm_ptx_execute *gm_ptx_builtin_find(const char *name, size_t parameter_count) {
-    if (strcmp(name, "vprintf") == 0 && parameter_count == 2) {
-        return print_formatted;
+static void allocate(gm_ptx_machine *machine) {
+    gm_ptx_heap *heap = machine->launch->heap;
+    gm_ptx_lanes addresses = {0};
+    GM_PTX_EACH_LANE(lane, heap ? machine->active : 0) {
+        uint64_t bytes = gm_ptx_passed_get(machine, &machine->sources[1], lane);
+        addresses[lane] = gm_ptx_heap_allocate(heap, bytes, &machine->clock);
+        machine->clock++;
     }
-    return strcmp(name, "__assertfail") == 0 && parameter_count == 5 ? fail_assertion : NULL;
+    if (machine->instruction->results.count > 0) {
+        gm_ptx_passed_set(machine, machine->results, addresses);
+    }
+}
+
+static void release(gm_ptx_machine *machine) {
+    gm_ptx_heap *heap = machine->launch->heap;
+    GM_PTX_EACH_LANE(lane, machine->active) {
+        uint64_t address = gm_ptx_passed_get(machine, &machine->sources[1], lane);
+        if (address != 0 && !(heap && gm_ptx_heap_release(heap, address, &machine->clock))) {
+            gm_ptx_fault(machine, GM_PTX_ILLEGAL_ADDRESS, lane,
+                         "a free of 0x%llx, which is not from malloc or was already freed",
+                         (unsigned long long)address);
+            return;
+        }
+        machine->clock++;
+    }
+}
+
+const gm_ptx_builtin *gm_ptx_builtin_find(const char *name, size_t parameter_count) {
+    static const gm_ptx_builtin builtins[] = {
+        {"vprintf", 2, .execute = print_formatted},
+        {"__assertfail", 5, .execute = fail_assertion},
+        {"malloc", 1, .execute = allocate, .uses_heap = true},
+        {"free", 1, .execute = release, .uses_heap = true},
+    };
+    for (size_t i = 0; i < GM_COUNT(builtins); i++) {
+        if (strcmp(name, builtins[i].name) == 0 && parameter_count == builtins[i].parameter_count) {
+            return &builtins[i];
+        }
+    }
+    return NULL;
 }

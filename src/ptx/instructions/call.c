@@ -134,7 +134,7 @@ void gm_ptx_call(gm_ptx_machine *machine) {
         gm_ptx_path *path = gm_ptx_split(machine, caller, alike);
         gm_ptx_select(machine, path, machine->instruction);
         if (callee->builtin) {
-            callee->builtin(machine);
+            callee->builtin->execute(machine);
         } else {
             enter(machine, path, callee);
         }

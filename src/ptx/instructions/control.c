@@ -48,6 +48,14 @@ static void sleep_briefly(gm_ptx_machine *machine) {
     machine->slept += gm_min(nanoseconds[gm_ptx_first_lane(machine->active)], LONGEST_SLEEP);
 }
 
+/* Only a call through a forged function pointer gets here. */
+static void refuse(gm_ptx_machine *machine) {
+    gm_ptx_fault(machine, GM_PTX_ILLEGAL_INSTRUCTION, gm_ptx_first_lane(machine->active),
+                 "the instruction is not supported");
+}
+
+const gm_ptx_form gm_ptx_unsupported_form = {"", "", "", .execute = refuse};
+
 const gm_ptx_form gm_ptx_control_forms[] = {
     {"bra", "[uni]", NULL, .execute = branch, .flow = GM_PTX_BRANCHES},
     {"brx", "idx [uni]", NULL, .execute = branch_by_index, .flow = GM_PTX_BRANCHES},

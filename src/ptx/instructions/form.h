@@ -36,6 +36,12 @@ typedef enum {
     GM_PTX_ABORTS
 } gm_ptx_flow;
 
+/* The registers that hold one lane's part of a matrix. */
+typedef struct {
+    gm_ptx_type type;
+    size_t count;
+} gm_ptx_registers;
+
 struct gm_ptx_form {
     const char *opcode;
 
@@ -49,6 +55,7 @@ struct gm_ptx_form {
      *   h w q    16, 32 and 64 bits
      *   f p n    f32, a predicate, and an integer of any width
      *   m s g    an address in the instruction's space, in the shared one and in the global one
+     *   F        a matrix fragment: the vector that `fragment` describes
      * and then any of:
      *   +        a wider register will do
      *   * 2 4    a vector, of the instruction's length or of that one
@@ -65,6 +72,7 @@ struct gm_ptx_form {
     gm_ptx_execute *execute;
 
     uint64_t (*collective)(const gm_ptx_collective *group); /* a warp collective's result */
+    gm_ptx_registers (*fragment)(const gm_ptx_mode *mode, size_t operand);
     bool is_partwise; /* `lane` takes one part of a packed pair at a time */
     gm_ptx_passing passing;
     gm_ptx_flow flow;
@@ -80,10 +88,16 @@ extern const gm_ptx_form gm_ptx_control_forms[];
 extern const gm_ptx_form gm_ptx_convert_forms[];
 extern const gm_ptx_form gm_ptx_float_forms[];
 extern const gm_ptx_form gm_ptx_integer_forms[];
+extern const gm_ptx_form gm_ptx_matrix_move_forms[];
+extern const gm_ptx_form gm_ptx_mbarrier_forms[];
 extern const gm_ptx_form gm_ptx_memory_forms[];
+extern const gm_ptx_form gm_ptx_mma_forms[];
 extern const gm_ptx_form gm_ptx_move_forms[];
 extern const gm_ptx_form gm_ptx_native_forms[];
 extern const gm_ptx_form gm_ptx_video_forms[];
+
+/* Stands in for an instruction that cannot be run. No kernel that reaches one is launched. */
+extern const gm_ptx_form gm_ptx_unsupported_form;
 
 #define GM_PTX_SIGNED_TYPES "s16|s32|s64"
 #define GM_PTX_UNSIGNED_TYPES "u16|u32|u64"
@@ -159,7 +173,7 @@ uint64_t gm_ptx_extreme_real(const gm_ptx_mode *mode, uint64_t a, uint64_t b, bo
 uint64_t gm_ptx_combine(const gm_ptx_mode *mode, uint64_t a, uint64_t b);
 
 /* The built-in function with this name and number of parameters, or NULL. */
-gm_ptx_execute *gm_ptx_builtin_find(const char *name, size_t parameter_count);
+const gm_ptx_builtin *gm_ptx_builtin_find(const char *name, size_t parameter_count);
 
 /* True if a call's results and arguments match the function's declaration. */
 bool gm_ptx_call_fits(const gm_ptx_module *module, const gm_ptx_instruction *call,

@@ -298,6 +298,7 @@ const gm_ptx_form gm_ptx_memory_forms[] = {
     {"membar", "cta|gl|sys", "", .execute = do_nothing},
     {"membar", "proxy alias", "", .execute = do_nothing},
     {"fence", "[sc|acq_rel|acquire|release] " GM_PTX_SCOPES, "", .execute = do_nothing},
+    {"fence", "mbarrier_init release cluster", "", .execute = do_nothing},
     {"fence", "proxy alias|async [global|" GM_PTX_SHARED_SPACES "]", "", .execute = do_nothing},
 
     {"prefetch", "[global|local] L1|L2|" EVICTIONS, "m", .execute = do_nothing},

@@ -41,7 +41,9 @@ static gm_ptx_type type_of(char letter, const gm_ptx_mode *mode) {
     }
 }
 
-static expectation read_expectation(const char **cursor, const gm_ptx_mode *mode) {
+static expectation read_expectation(const char **cursor, const gm_ptx_instruction *instruction,
+                                    size_t position) {
+    const gm_ptx_mode *mode = &instruction->mode;
     const char *next = *cursor;
     expectation wanted = {.elements = 1, .is_result = *next == '='};
     next += wanted.is_result;
@@ -49,6 +51,11 @@ static expectation read_expectation(const char **cursor, const gm_ptx_mode *mode
     wanted.space = *next == 's' ? GM_PTX_SHARED : *next == 'g' ? GM_PTX_GLOBAL : mode->space;
     wanted.is_address = strchr("msg", *next) != NULL;
     wanted.is_any_width = wanted.is_address || *next == 'n';
+    if (*next == 'F') {
+        gm_ptx_registers fragment = instruction->form->fragment(mode, position);
+        wanted.type = fragment.type;
+        wanted.elements = fragment.count;
+    }
     for (next++; *next && *next != ' '; next++) {
         wanted.may_be_wider |= *next == '+';
         wanted.may_pair |= *next == '|';
@@ -151,7 +158,7 @@ gm_kind gm_ptx_bind(gm_ptx_parser *parser, gm_ptx_instruction *instruction,
     const char *cursor = instruction->form->operands;
     size_t position = 0;
     for (*progress = 0; *cursor; position++) {
-        expectation wanted = read_expectation(&cursor, &instruction->mode);
+        expectation wanted = read_expectation(&cursor, instruction, position);
         if (position == count) {
             if (wanted.is_optional) {
                 break;

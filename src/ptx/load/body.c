@@ -67,7 +67,7 @@ static gm_kind parse_branch_targets(gm_ptx_parser *parser, gm_ptx_operands *targ
     return gm_ptx_expect(parser, ";");
 }
 
-static gm_kind skip_statement(gm_ptx_parser *parser) {
+gm_kind gm_ptx_skip_statement(gm_ptx_parser *parser) {
     while (!gm_ptx_sees(parser, ";") && parser->token.kind != GM_PTX_TOKEN_END) {
         gm_ptx_take(parser);
     }
@@ -82,7 +82,7 @@ static gm_kind parse_labelled(gm_ptx_parser *parser, gm_text name) {
         GM_TRY(parse_branch_targets(parser, &symbol.targets));
     } else if (gm_ptx_accept(parser, ".callprototype") || gm_ptx_accept(parser, ".calltargets")) {
         symbol.kind = GM_PTX_SYMBOL_PROTOTYPE;
-        GM_TRY(skip_statement(parser));
+        GM_TRY(gm_ptx_skip_statement(parser));
     }
     return gm_ptx_declare(parser, symbol);
 }

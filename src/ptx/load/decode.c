@@ -5,10 +5,10 @@
 
 /* The native forms are fast cases of later ones, and so come first. */
 static const gm_ptx_form *const families[] = {
-    gm_ptx_native_forms,  gm_ptx_move_forms,    gm_ptx_integer_forms, gm_ptx_memory_forms,
-    gm_ptx_bit_forms,     gm_ptx_compare_forms, gm_ptx_control_forms, gm_ptx_float_forms,
-    gm_ptx_convert_forms, gm_ptx_atomic_forms,  gm_ptx_barrier_forms, gm_ptx_collective_forms,
-    gm_ptx_video_forms,
+    gm_ptx_native_forms,  gm_ptx_move_forms,     gm_ptx_integer_forms,     gm_ptx_memory_forms,
+    gm_ptx_bit_forms,     gm_ptx_compare_forms,  gm_ptx_control_forms,     gm_ptx_float_forms,
+    gm_ptx_convert_forms, gm_ptx_atomic_forms,   gm_ptx_barrier_forms,     gm_ptx_collective_forms,
+    gm_ptx_video_forms,   gm_ptx_mbarrier_forms, gm_ptx_matrix_move_forms, gm_ptx_mma_forms,
 };
 
 typedef struct {
@@ -172,8 +172,11 @@ gm_kind gm_ptx_parse_instruction(gm_ptx_parser *parser, gm_text opcode,
     }
     if (!instruction.form ||
         instruction.mode.types[0].bits / 8 * instruction.mode.elements > GM_PTX_WIDEST_ACCESS) {
-        return gm_ptx_refuse(parser, "the instruction '%.*s' is unknown or not supported",
-                             GM_TEXT_ARGS(name.whole));
+        GM_TRY(gm_ptx_refuse_function(parser, "the instruction '%.*s' is unknown or not supported",
+                                      GM_TEXT_ARGS(name.whole)));
+        GM_TRY(gm_ptx_skip_statement(parser));
+        instruction.form = &gm_ptx_unsupported_form;
+        return emit(parser, instruction);
     }
     GM_TRY(instruction.form->operands ? choose_form(parser, &name, place, &instruction)
                                       : gm_ptx_parse_transfer(parser, &instruction));

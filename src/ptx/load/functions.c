@@ -153,7 +153,8 @@ static gm_kind parse_tuning(gm_ptx_parser *parser, gm_ptx_kernel *kernel) {
         } else if (gm_text_equals(word, ".reqntid")) {
             memcpy(kernel->required_block, extents, sizeof extents);
         } else if (parser->module->can_run && !is_tuning_hint(word)) {
-            return gm_ptx_refuse(parser, "'%.*s' is not supported here", GM_TEXT_ARGS(word));
+            GM_TRY(
+                gm_ptx_refuse_function(parser, "'%.*s' is not supported here", GM_TEXT_ARGS(word)));
         }
     }
     return GM_OK;

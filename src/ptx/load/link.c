@@ -1,4 +1,4 @@
-/* Resolves calls and lays out shared memory, once the whole module has been read. */
+/* Resolves calls and finds what each kernel can reach, once the whole module has been read. */
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -22,15 +22,19 @@ typedef struct {
     uint64_t steps;
 } reach;
 
-static void resolve_functions(gm_ptx_parser *parser) {
+static gm_kind resolve_functions(gm_ptx_parser *parser) {
     gm_ptx_function *functions = parser->module->functions.items;
     for (size_t i = 0; i < parser->module->functions.count; i++) {
         gm_ptx_function *function = &functions[i];
-        if (!function->is_defined && function->alias_of) {
+        if (!function->is_defined && function->alias_of && function->alias_of != i + 1) {
             gm_ptx_function original = functions[function->alias_of - 1];
             original.name = function->name;
             original.is_address_taken = function->is_address_taken;
+            free(function->refusal);
             *function = original;
+            if (original.refusal && !(function->refusal = strdup(original.refusal))) {
+                return gm_fail_host_memory(parser->error);
+            }
         }
         if (!function->is_defined) {
             function->builtin = gm_ptx_builtin_find(function->name, function->parameters.count);
@@ -38,6 +42,7 @@ static void resolve_functions(gm_ptx_parser *parser) {
         function->frame_bytes =
             (uint32_t)gm_round_up(function->frame_bytes, parser->frame_alignment);
     }
+    return GM_OK;
 }
 
 /* NULL unless the instruction is a direct call. */
@@ -78,8 +83,10 @@ static gm_kind check_calls(gm_ptx_parser *parser) {
             return gm_ptx_refuse(parser, "the kernel '%.300s' cannot be called", callee->name);
         }
         if (!callee->is_defined && !callee->builtin) {
-            return gm_ptx_refuse(parser, "the external function '%.300s' is not supported",
-                                 callee->name);
+            parser->function = call->function;
+            GM_TRY(gm_ptx_refuse_function(parser, "the external function '%.300s' is not supported",
+                                          callee->name));
+            continue;
         }
         if (!gm_ptx_call_fits(module, call, callee)) {
             return gm_ptx_refuse(parser, "the call does not match the parameters of '%.300s'",
@@ -97,8 +104,17 @@ static void enqueue(reach *search, size_t function) {
     }
 }
 
+/* Passes a function's properties on to a kernel that reaches it. */
+static void inherit(gm_ptx_entry *entry, const gm_ptx_function *function) {
+    if (!entry->kernel.refusal) {
+        entry->kernel.refusal = function->refusal;
+    }
+    entry->kernel.uses_heap |= function->builtin && function->builtin->uses_heap;
+}
+
 static gm_kind visit(reach *search, const gm_ptx_function *function) {
     const gm_ptx_module *module = search->parser->module;
+    inherit(search->entry, function);
     if (function->calls_indirectly && !search->has_indirect_targets) {
         search->has_indirect_targets = true;
         search->steps += module->functions.count;
@@ -191,15 +207,27 @@ static gm_kind lay_out_kernels(reach *search) {
     return GM_OK;
 }
 
+/* A module with no kernel left to run is refused at once, with the first reason. */
+static gm_kind check_usable(const gm_ptx_module *module, gm_error *error) {
+    const char *refusal = NULL;
+    for (size_t i = module->entries.count; i-- > 0;) {
+        refusal = module->entries.items[i].kernel.refusal;
+        if (!refusal) {
+            return GM_OK;
+        }
+    }
+    for (size_t i = 0; !refusal && i < module->functions.count; i++) {
+        refusal = module->functions.items[i].refusal;
+    }
+    return refusal ? gm_fail(error, GM_COMPILE, "%s", refusal) : GM_OK;
+}
+
 gm_kind gm_ptx_link(gm_ptx_parser *parser) {
-    resolve_functions(parser);
+    GM_TRY(resolve_functions(parser));
     GM_TRY(check_calls(parser));
     size_t functions = parser->module->functions.count;
     size_t variables = parser->module->shared_variables.count;
-    if (variables == 0) {
-        return GM_OK;
-    }
-    uint32_t *words = calloc(2 * functions + variables, sizeof *words);
+    uint32_t *words = calloc(2 * functions + variables + 1, sizeof *words);
     if (!words) {
         return gm_fail_host_memory(parser->error);
     }
@@ -209,5 +237,5 @@ gm_kind gm_ptx_link(gm_ptx_parser *parser) {
                     .variable_marks = words + 2 * functions};
     gm_kind kind = lay_out_kernels(&search);
     free(words);
-    return kind;
+    return kind == GM_OK ? check_usable(parser->module, parser->error) : kind;
 }

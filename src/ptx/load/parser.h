@@ -19,7 +19,7 @@ enum {
     GM_PTX_MOST_PARAMETER_BYTES = 32764,
     GM_PTX_MOST_CALL_OPERANDS = 1024,
     GM_PTX_MOST_ARGUMENTS = 6, /* of an instruction */
-    GM_PTX_MOST_WORDS = 12,    /* after an opcode */
+    GM_PTX_MOST_WORDS = 24,    /* after an opcode */
     GM_PTX_MOST_DIMENSIONS = 8
 };
 
@@ -95,6 +95,10 @@ void gm_ptx_set_unexpected(gm_ptx_parser *parser, const char *wanted);
 #define gm_ptx_refuse(parser, ...) (gm_ptx_set_error((parser), __VA_ARGS__), (gm_kind)GM_COMPILE)
 #define gm_ptx_unexpected(parser, wanted)                                                          \
     (gm_ptx_set_unexpected((parser), (wanted)), (gm_kind)GM_COMPILE)
+
+/* Records something unsupported in the current function. The load goes on, and the kernels that
+ * reach the function are refused. Fails only if the host is out of memory. */
+gm_kind gm_ptx_refuse_function(gm_ptx_parser *parser, const char *format, ...) GM_PRINTF(2, 3);
 
 gm_ptx_token gm_ptx_take(gm_ptx_parser *parser);
 bool gm_ptx_sees(const gm_ptx_parser *parser, const char *text);
@@ -223,6 +227,7 @@ gm_kind gm_ptx_parse_function(gm_ptx_parser *parser, bool is_kernel);
 gm_kind gm_ptx_parse_alias(gm_ptx_parser *parser);
 
 /* body.c */
+gm_kind gm_ptx_skip_statement(gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_body(gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_pragma(gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_file(gm_ptx_parser *parser);
@@ -230,5 +235,5 @@ gm_kind gm_ptx_parse_file(gm_ptx_parser *parser);
 /* order.c: ranks a function's instructions and marks their join points. */
 gm_kind gm_ptx_order(gm_ptx_module *module, const gm_ptx_function *function, gm_error *error);
 
-/* link.c: checks the calls, and lays out each kernel's shared memory. */
+/* link.c: checks the calls, finds what each kernel reaches, and lays out its shared memory. */
 gm_kind gm_ptx_link(gm_ptx_parser *parser);

@@ -13,6 +13,21 @@ void gm_ptx_set_error(gm_ptx_parser *parser, const char *format, ...) {
     gm_error_set(parser->error, GM_COMPILE, "PTX line %u: %s", parser->line, reason);
 }
 
+gm_kind gm_ptx_refuse_function(gm_ptx_parser *parser, const char *format, ...) {
+    gm_ptx_function *function = &parser->module->functions.items[parser->function];
+    if (function->refusal) {
+        return GM_OK;
+    }
+    char reason[GM_MESSAGE_CAPACITY / 2];
+    int used = snprintf(reason, sizeof reason, "PTX line %u: ", parser->line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason + used, sizeof reason - (size_t)used, format, arguments);
+    va_end(arguments);
+    function->refusal = strdup(reason);
+    return function->refusal ? GM_OK : gm_fail_host_memory(parser->error);
+}
+
 void gm_ptx_set_unexpected(gm_ptx_parser *parser, const char *wanted) {
     gm_text found = parser->token.text;
     if (parser->token.kind == GM_PTX_TOKEN_END) {

@@ -86,12 +86,12 @@ gm_kind gm_ptx_parse_type(gm_ptx_parser *parser, gm_ptx_declaration *declaration
     if (!declaration->type_name) {
         return gm_ptx_unexpected(parser, "a type");
     }
-    bool is_truth = symbol->type.kind == GM_PTX_PRED;
-    if (is_truth && symbol->kind != GM_PTX_SYMBOL_REGISTER) {
+    bool is_predicate = symbol->type.kind == GM_PTX_PRED;
+    if (is_predicate && symbol->kind != GM_PTX_SYMBOL_REGISTER) {
         return gm_ptx_refuse(parser, "only a register can be a predicate");
     }
     uint32_t bytes = symbol->type.bits / 8U * symbol->elements;
-    if (symbol->elements > 1 && (is_truth || bytes > GM_PTX_WIDEST_ACCESS)) {
+    if (symbol->elements > 1 && (is_predicate || bytes > GM_PTX_WIDEST_ACCESS)) {
         return gm_ptx_refuse(parser, "there is no such vector of .%s", declaration->type_name);
     }
     if (symbol->type.bits == 128) {

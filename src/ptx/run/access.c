@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "ptx/run/heap.h"
+
 static const char *const space_names[] = {
     [GM_PTX_GENERIC] = "",    [GM_PTX_GLOBAL] = "global",  [GM_PTX_SHARED] = "shared",
     [GM_PTX_LOCAL] = "local", [GM_PTX_CONST] = "constant", [GM_PTX_PARAM] = "parameter",
@@ -71,9 +73,26 @@ static void cut(gm_ptx_span *span, uint64_t bytes) {
     }
 }
 
+static bool resolve_heap(gm_ptx_machine *machine, const gm_ptx_request *request,
+                         gm_ptx_span *span) {
+    uint64_t room;
+    span->host = gm_ptx_heap_locate(machine->launch->heap, span->offset, &room);
+    if (room < request->bytes) {
+        refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS,
+               "which is past the end of a block from malloc, or in one that was freed");
+        return false;
+    }
+    machine->clock++;
+    cut(span, room);
+    return true;
+}
+
 static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *request,
                            gm_ptx_span *span) {
     const gm_ptx_launch *launch = machine->launch;
+    if (launch->heap && span->offset - GM_PTX_HEAP < GM_PTX_HEAP_BYTES) {
+        return resolve_heap(machine, request, span);
+    }
     if (span->offset < launch->first_address || span->offset >= launch->end_address) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
         return false;
@@ -148,6 +167,34 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
                                                     : resolve_bounded(machine, request, span);
     request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
     return is_resolved;
+}
+
+bool gm_ptx_transfer(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data) {
+    assert(request.kind != GM_PTX_ATOMIC);
+    bool stores = request.kind == GM_PTX_STORE;
+    gm_ptx_span span;
+    while (gm_ptx_next_span(machine, &request, &span)) {
+        for (size_t i = 0; i < span.count; i++) {
+            uint8_t *own = data + (span.first + i) * request.bytes;
+            uint8_t *memory = span.host + i * span.stride;
+            memcpy(stores ? memory : own, stores ? own : memory, request.bytes);
+        }
+    }
+    machine->changes += stores;
+    return !gm_ptx_has_failed(machine);
+}
+
+bool gm_ptx_require_shared(gm_ptx_machine *machine, const gm_ptx_request *request) {
+    GM_PTX_EACH_LANE(lane, request->space == GM_PTX_GENERIC ? request->lanes : 0) {
+        gm_ptx_span span = {.first = lane};
+        locate(request->space, request->addresses[lane], &span);
+        if (span.space != GM_PTX_SHARED) {
+            refuse(machine, request, &span, GM_PTX_INVALID_ADDRESS_SPACE,
+                   "where the instruction needs shared memory");
+            return false;
+        }
+    }
+    return true;
 }
 
 bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,

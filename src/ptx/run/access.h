@@ -26,6 +26,14 @@ typedef struct {
 /* Takes the next lanes off the request. False when none remain, or the launch has failed. */
 bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_span *span);
 
+/* Serves a whole load or store. Lane i's bytes are at `data + i * request.bytes`. Returns false if
+ * the launch has failed. */
+bool gm_ptx_transfer(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data);
+
+/* For instructions that work only on shared memory: fails the launch, and returns false, if the
+ * request has a generic address in another space. */
+bool gm_ptx_require_shared(gm_ptx_machine *machine, const gm_ptx_request *request);
+
 /* Reads at a generic address for one lane. False if the launch has failed. */
 bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint32_t bytes,
                  uint64_t *value);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
+#include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
 enum {
@@ -148,6 +149,10 @@ static void time_out(gm_ptx_machine *machine, gm_ptx_block *block, bool is_deadl
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "a deadlock: it waits for lanes of the mask 0x%08x that never come",
                      machine->warp->members[lane]);
+    } else if (stalled->state == GM_PTX_AWAITING_CONVERGENCE) {
+        gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
+                     "a deadlock: '%s' needs all 32 threads of a warp, and some never come",
+                     machine->instruction->form->opcode);
     } else {
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "a deadlock: it waits at barrier %u for threads that never come",
@@ -276,8 +281,9 @@ void gm_ptx_run(const gm_ptx_module *module, const gm_ptx_kernel *kernel,
     outcome->ending = GM_PTX_FINISHED;
     outcome->instructions = 0;
     outcome->message[0] = '\0';
-    if (!module->can_run) {
-        fail_launch(kernel, outcome, GM_PTX_ILLEGAL_INSTRUCTION, "only its signature was loaded");
+    const char *refusal = module->can_run ? kernel->refusal : "only its signature was loaded";
+    if (refusal) {
+        fail_launch(kernel, outcome, GM_PTX_ILLEGAL_INSTRUCTION, refusal);
         return;
     }
     grid *run = calloc(1, sizeof *run);

@@ -42,8 +42,9 @@ typedef struct gm_ptx_stack {
 
 typedef enum {
     GM_PTX_READY,
-    GM_PTX_AWAITING_LANES, /* at a shuffle, a vote or the like */
-    GM_PTX_AWAITING_WARP,  /* at a barrier that the rest of the warp has yet to reach */
+    GM_PTX_AWAITING_LANES,       /* at a shuffle, a vote or the like */
+    GM_PTX_AWAITING_CONVERGENCE, /* at a matrix instruction, which needs all 32 lanes */
+    GM_PTX_AWAITING_WARP,        /* at a barrier that the rest of the warp has yet to reach */
     GM_PTX_AWAITING_BLOCK
 } gm_ptx_path_state;
 
@@ -172,6 +173,10 @@ void gm_ptx_select(gm_ptx_machine *machine, gm_ptx_path *path,
 
 /* Moves `lanes` to a new path and returns it. If they are all of `path`, returns `path`. */
 gm_ptx_path *gm_ptx_split(gm_ptx_machine *machine, gm_ptx_path *path, uint32_t lanes);
+
+/* For an instruction that all 32 lanes execute as one. Returns true if they are all active.
+ * Otherwise the active ones wait, and execute it again when the others have arrived. */
+bool gm_ptx_converge(gm_ptx_machine *machine);
 
 /* Ends the active lanes' threads. */
 void gm_ptx_exit(gm_ptx_machine *machine);

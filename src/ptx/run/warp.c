@@ -1,5 +1,6 @@
 /* Runs one warp: picks which of its paths goes next, and joins those that meet. */
 #include "base/size.h"
+#include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
 enum {
@@ -47,6 +48,36 @@ void gm_ptx_exit(gm_ptx_machine *machine) {
     gm_ptx_release_barriers(machine);
 }
 
+static bool is_at_same_place(const gm_ptx_path *a, const gm_ptx_path *b) {
+    return a->pc == b->pc && a->state == b->state && a->register_base == b->register_base &&
+           a->frame_base == b->frame_base && a->depth == b->depth;
+}
+
+bool gm_ptx_converge(gm_ptx_machine *machine) {
+    gm_ptx_warp *warp = machine->warp;
+    if (machine->active == GM_PTX_ALL_LANES) {
+        return true;
+    }
+    if (warp->alive != GM_PTX_ALL_LANES) {
+        gm_ptx_fault(machine, GM_PTX_ILLEGAL_INSTRUCTION, gm_ptx_first_lane(machine->active),
+                     "'%s' needs all 32 threads of a warp, and this warp has %d",
+                     machine->instruction->form->opcode, __builtin_popcount(warp->alive));
+        return false;
+    }
+    gm_ptx_path *arrived = gm_ptx_split(machine, machine->path, machine->active);
+    arrived->state = GM_PTX_AWAITING_CONVERGENCE;
+    for (size_t i = 0; i < warp->path_count; i++) {
+        if (!is_at_same_place(&warp->paths[i], arrived)) {
+            return false;
+        }
+    }
+    warp->paths[0].lanes = GM_PTX_ALL_LANES;
+    warp->paths[0].state = GM_PTX_READY;
+    warp->paths[0].pc--;
+    warp->path_count = 1;
+    return false;
+}
+
 void gm_ptx_note_poll(gm_ptx_machine *machine, const uint64_t *addresses, const uint64_t *values) {
     uint64_t hash = (uint64_t)machine->path->pc << 32 | machine->active;
     GM_PTX_EACH_LANE(lane, machine->active) {
@@ -58,12 +89,6 @@ void gm_ptx_note_poll(gm_ptx_machine *machine, const uint64_t *addresses, const 
         machine->must_choose = true;
     }
     *last = hash;
-}
-
-static bool can_join(const gm_ptx_path *a, const gm_ptx_path *b) {
-    return a->pc == b->pc && a->state == GM_PTX_READY && b->state == GM_PTX_READY &&
-           a->register_base == b->register_base && a->frame_base == b->frame_base &&
-           a->depth == b->depth;
 }
 
 /* Lanes inside a call are behind those that wait for them outside it. */
@@ -84,7 +109,7 @@ static gm_ptx_path *choose(const gm_ptx_machine *machine, gm_ptx_warp *warp) {
     }
     for (size_t i = warp->path_count; best && i-- > 0;) {
         gm_ptx_path *other = &warp->paths[i];
-        if (other != best && can_join(best, other)) {
+        if (other != best && is_at_same_place(best, other)) {
             best->lanes |= other->lanes;
             *other = warp->paths[--warp->path_count];
             best = best == &warp->paths[warp->path_count] ? other : best;
