@@ -127,6 +127,34 @@ static int scalar_silu(lua_State *L) {
     return 2;
 }
 
+/* scalar_product(a, b, width): the product of `a`, whose rows have that width, and the square `b`,
+ * by the textbook's three loops; and the seconds that it took. */
+static int scalar_product(lua_State *L) {
+    size_t length;
+    size_t square_length;
+    const char *a = luaL_checklstring(L, 1, &length);
+    const char *b = luaL_checklstring(L, 2, &square_length);
+    size_t width = (size_t)luaL_checkinteger(L, 3);
+    luaL_argcheck(L, width > 0 && square_length == width * width * sizeof(float), 3,
+                  "not the width of b");
+    luaL_Buffer buffer;
+    char *output = memset(luaL_buffinitsize(L, &buffer, length), 1, length);
+    double start = seconds_now();
+    for (size_t row = 0; row < length / sizeof(float) / width; row++) {
+        for (size_t column = 0; column < width; column++) {
+            float sum = 0;
+            for (size_t k = 0; k < width; k++) {
+                sum += float_at(a, row * width + k) * float_at(b, k * width + column);
+            }
+            memcpy(output + (row * width + column) * sizeof sum, &sum, sizeof sum);
+        }
+    }
+    double seconds = seconds_now() - start;
+    luaL_pushresultsize(&buffer, length);
+    lua_pushnumber(L, seconds);
+    return 2;
+}
+
 /* The floor under any binding: `empty:allocate()` makes a userdata that has a finalizer, and `free`
  * does nothing. Each checks its argument's type, as the manual of Lua shows. */
 static const char empty_type[] = "bench.empty";
@@ -164,6 +192,7 @@ int luaopen_bench_support(lua_State *L) {
         {"floats", floats},
         {"difference", difference},
         {"scalar_silu", scalar_silu},
+        {"scalar_product", scalar_product},
         {"empty", push_empty},
         {"gram", gram},
         {"trim_heap", trim_heap},

@@ -24,7 +24,7 @@ local STAND_IN = "gpumem stand-in"
 
 ---@type bench.Row[]
 local ROWS = {}
-for _, file in ipairs { "allocation", "memory", "operations", "tools", "gpu" } do
+for _, file in ipairs { "allocation", "memory", "operations", "product", "tools", "gpu" } do
   local rows = require("bench.rows." .. file)
   table.move(rows, 1, #rows, #ROWS + 1, ROWS)
 end

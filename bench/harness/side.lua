@@ -17,6 +17,7 @@ local json = require("gpumem")._internal.json
 ---@field lua? string "file.function" in bench/sides
 ---@field python? string the same
 ---@field with? table that function's parameters
+---@field threads? integer how many threads gpumem may use
 
 ---@class bench.Side
 ---@field hello table its first reply
@@ -67,12 +68,13 @@ local function words_for(spec, options)
   return { python, "-B", folder .. "serve.py", spec.python, parameters }
 end
 
-local function environment(options)
-  local threads = os.getenv "GPUMEM_THREADS" or support.processors()
+local function environment(spec, options)
+  local threads = spec.threads or os.getenv "GPUMEM_THREADS" or support.processors()
   return M.command {
     "env",
     "LUA_PATH_5_4=" .. package.path,
     "LUA_CPATH_5_4=" .. package.cpath,
+    "GPUMEM_THREADS=" .. (spec.threads or os.getenv "GPUMEM_THREADS" or ""),
     "OMP_NUM_THREADS=" .. threads,
     "OPENBLAS_NUM_THREADS=" .. threads,
     options["cpu-time"] and "GPUMEM_BENCH_CPU_TIME=1" or nil,
@@ -125,7 +127,7 @@ function M.start(spec, options)
   local fifo = options.scratch .. "/requests"
   assert(os.execute(M.command { "mkfifo", fifo }))
   local replies = assert(io.popen(("exec <%s; echo $$; exec %s %s"):format(
-    M.command { fifo }, environment(options), M.command(words))))
+    M.command { fifo }, environment(spec, options), M.command(words))))
   -- Open for reading too, or a request to a side that has ended would kill us with SIGPIPE.
   local requests = assert(io.open(fifo, "r+"))
   local side = setmetatable(

@@ -100,6 +100,7 @@ typedef struct {
     size_t parameter_count;
     gm_ptx_execute *execute;
     bool uses_heap;
+    bool needs_one_thread;
 } gm_ptx_builtin;
 
 typedef struct {
@@ -136,6 +137,15 @@ typedef struct {
     GM_ARRAY(gm_ptx_placement) placements; /* of the shared variables that it can reach */
     uint32_t function;
     uint32_t line;
+
+    /* Sums over the functions that it can reach, which bound a thread's stack unless it recurses.
+     */
+    uint64_t register_count;
+    uint64_t frame_bytes;
+
+    /* Its blocks stay on one host thread: to keep printf in order, because the heap has no lock, or
+     * because recursion may need all the host memory that a launch is allowed. */
+    bool needs_one_thread;
 } gm_ptx_entry;
 
 /* Initialized bytes of the global variables. Their contents follow each other in `contents`. */

@@ -1,6 +1,6 @@
 /* A parser and interpreter of PTX. It knows nothing of streams or allocations: a kernel reaches
- * global memory only through the launch's `touch` callback. The caller owns each module, and must
- * use it and its launches from one thread at a time. */
+ * global memory only through the launch's `touch` or `map` callback. The caller owns each module,
+ * and must use it and its launches from one thread at a time. */
 #pragma once
 
 #include <stdint.h>
@@ -105,6 +105,13 @@ typedef struct {
     uint32_t thread[3];
 } gm_ptx_access;
 
+/* A range of global memory that is contiguous in the host. */
+typedef struct {
+    uint64_t first;
+    uint64_t bytes;
+    uint8_t *host;
+} gm_ptx_mapping;
+
 typedef struct {
     uint32_t grid[3]; /* the caller has checked these against the device's limits */
     uint32_t block[3];
@@ -126,7 +133,12 @@ typedef struct {
      * element is illegal. If it shortens `access->bytes`, it is called again for the rest. */
     uint8_t *(*touch)(void *context, gm_ptx_access *access);
 
-    /* Takes the output of one printf. */
+    /* If this is set, the launch is unchecked: `touch` is not called, blocks start in order, and
+     * they may run on several host threads. It returns a mapping that holds `ptr` and lasts for the
+     * launch, or one of 0 bytes for an illegal address. Any thread may call it, one at a time. */
+    gm_ptx_mapping (*map)(void *context, uint64_t ptr);
+
+    /* Takes the output of one printf, on the caller's thread. */
     void (*print)(void *context, gm_text text);
 
     void *context;

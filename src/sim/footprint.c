@@ -279,6 +279,18 @@ uint8_t *gm_footprint_touch(gm_footprint *self, gm_ptx_access *access) {
                          : touch_unchecked(self, recent, access);
 }
 
+gm_ptx_mapping gm_footprint_map(gm_footprint *self, uint64_t ptr) {
+    const gm_region *region = gm_region_holding(self->gpu, ptr, 1);
+    if (region == NULL) {
+        return (gm_ptx_mapping){0};
+    }
+    uint64_t page = gm_round_down(ptr, PATCH_BYTES);
+    gm_extent extent = {gm_max(page, region->node.key),
+                        gm_min(page + PATCH_BYTES, region->node.key + region->bytes)};
+    uint8_t *host = host_address(self, extent);
+    return (gm_ptx_mapping){extent.first, host ? extent.end - extent.first : 0, host};
+}
+
 /* The index of the first bit from `from` that has `value`, or PATCH_BYTES. */
 static uint64_t next_bit(const uint64_t *words, uint64_t from, bool value) {
     for (uint64_t word = from / 64; word < PATCH_WORDS; word++) {

@@ -39,5 +39,8 @@ gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work, const gm_buffer_arg
 /* As a gm_ptx_launch's `touch`. */
 uint8_t *gm_footprint_touch(gm_footprint *self, gm_ptx_access *access);
 
+/* As a gm_ptx_launch's `map`. */
+gm_ptx_mapping gm_footprint_map(gm_footprint *self, uint64_t ptr);
+
 /* Gives what to add to the message of an illegal address; perhaps nothing. */
 const char *gm_footprint_end(gm_footprint *footprint);

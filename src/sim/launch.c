@@ -48,6 +48,10 @@ static uint8_t *touch(void *context, gm_ptx_access *access) {
     return gm_footprint_touch(((surroundings *)context)->footprint, access);
 }
 
+static gm_ptx_mapping map(void *context, uint64_t ptr) {
+    return gm_footprint_map(((surroundings *)context)->footprint, ptr);
+}
+
 /* The kernel's own output, which NVIDIA's driver too sends to standard output. */
 static void print(void *context, gm_text text) {
     surroundings *self = context;
@@ -177,6 +181,7 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
                             .end_address = GM_SIM_END_ADDRESS,
                             .step_limit = patience(),
                             .touch = touch,
+                            .map = gpu->options.simulated ? NULL : map,
                             .print = print};
     if (packed && !(is_allowed(found, &launch) && pack(found->kernel, arguments, extra, packed))) {
         free(packed);

@@ -60,8 +60,11 @@ static void update_lane(gm_ptx_machine *machine, operands *given, unsigned lane,
         gm_ptx_lane in = {mode, given->old[i][lane], given->values[i][lane],
                           swaps ? given->values[mode->elements + i][lane] : 0, is_global};
         uint64_t value = machine->instruction->form->lane(in) & gm_ptx_ones(mode->types[0].bits);
-        machine->changes += value != in.a;
-        memcpy(host + i * bytes, &value, bytes);
+        /* A failed attempt at a lock must not undo another host thread's plain store to it. */
+        if (value != in.a) {
+            machine->changes++;
+            memcpy(host + i * bytes, &value, bytes);
+        }
     }
 }
 
@@ -84,6 +87,7 @@ static void update(gm_ptx_machine *machine) {
                               gm_ptx_origin_of(machine, machine->sources)};
     uint64_t changes = machine->changes;
     gm_ptx_span span;
+    gm_ptx_lock_memory(machine, &request);
     while (gm_ptx_next_span(machine, &request, &span)) {
         machine->clock += span.count; /* each lane costs the host as much as a whole instruction */
         for (unsigned i = 0; i < span.count; i++) {
@@ -91,6 +95,7 @@ static void update(gm_ptx_machine *machine) {
                         span.space == GM_PTX_GLOBAL);
         }
     }
+    gm_ptx_unlock_memory(machine, &request);
     if (instruction->results.count > 0 && machine->changes == changes) {
         gm_ptx_note_poll(machine, request.addresses, given.old[0]);
     }

@@ -237,10 +237,10 @@ static void release(gm_ptx_machine *machine) {
 
 const gm_ptx_builtin *gm_ptx_builtin_find(const char *name, size_t parameter_count) {
     static const gm_ptx_builtin builtins[] = {
-        {"vprintf", 2, .execute = print_formatted},
+        {"vprintf", 2, .execute = print_formatted, .needs_one_thread = true},
         {"__assertfail", 5, .execute = fail_assertion},
-        {"malloc", 1, .execute = allocate, .uses_heap = true},
-        {"free", 1, .execute = release, .uses_heap = true},
+        {"malloc", 1, .execute = allocate, .uses_heap = true, .needs_one_thread = true},
+        {"free", 1, .execute = release, .uses_heap = true, .needs_one_thread = true},
     };
     for (size_t i = 0; i < GM_COUNT(builtins); i++) {
         if (strcmp(name, builtins[i].name) == 0 && parameter_count == builtins[i].parameter_count) {

@@ -70,6 +70,7 @@ struct gm_ptx_form {
     gm_ptx_lane_function *lane;
     gm_ptx_loop *const *loops;
     gm_ptx_execute *execute;
+    gm_ptx_execute *execute_wide; /* optional: the same, compiled for hosts with wide vectors */
 
     uint64_t (*collective)(const gm_ptx_collective *group); /* a warp collective's result */
     gm_ptx_registers (*fragment)(const gm_ptx_mode *mode, size_t operand);
@@ -88,6 +89,7 @@ extern const gm_ptx_form gm_ptx_control_forms[];
 extern const gm_ptx_form gm_ptx_convert_forms[];
 extern const gm_ptx_form gm_ptx_float_forms[];
 extern const gm_ptx_form gm_ptx_integer_forms[];
+extern const gm_ptx_form gm_ptx_load_store_forms[];
 extern const gm_ptx_form gm_ptx_matrix_move_forms[];
 extern const gm_ptx_form gm_ptx_mbarrier_forms[];
 extern const gm_ptx_form gm_ptx_memory_forms[];
@@ -107,6 +109,9 @@ extern const gm_ptx_form gm_ptx_unsupported_form;
 #define GM_PTX_ROUNDINGS "rn|rz|rm|rp"
 #define GM_PTX_SCOPES "cta|cluster|gpu|sys"
 #define GM_PTX_SHARED_SPACES "shared|shared::cta|shared::cluster"
+#define GM_PTX_SPACES "global|local|const|param|param::entry|param::func|" GM_PTX_SHARED_SPACES
+#define GM_PTX_EVICTIONS "L2::evict_normal|L2::evict_first|L2::evict_last|L2::evict_unchanged"
+#define GM_PTX_PREFETCHES "[L2::64B|L2::128B|L2::256B]"
 
 #define GM_PTX_INLINE static inline __attribute__((always_inline))
 

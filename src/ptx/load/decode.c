@@ -5,10 +5,11 @@
 
 /* The native forms are fast cases of later ones, and so come first. */
 static const gm_ptx_form *const families[] = {
-    gm_ptx_native_forms,  gm_ptx_move_forms,     gm_ptx_integer_forms,     gm_ptx_memory_forms,
-    gm_ptx_bit_forms,     gm_ptx_compare_forms,  gm_ptx_control_forms,     gm_ptx_float_forms,
-    gm_ptx_convert_forms, gm_ptx_atomic_forms,   gm_ptx_barrier_forms,     gm_ptx_collective_forms,
-    gm_ptx_video_forms,   gm_ptx_mbarrier_forms, gm_ptx_matrix_move_forms, gm_ptx_mma_forms,
+    gm_ptx_native_forms,     gm_ptx_move_forms,    gm_ptx_integer_forms,  gm_ptx_load_store_forms,
+    gm_ptx_memory_forms,     gm_ptx_bit_forms,     gm_ptx_compare_forms,  gm_ptx_control_forms,
+    gm_ptx_float_forms,      gm_ptx_convert_forms, gm_ptx_atomic_forms,   gm_ptx_barrier_forms,
+    gm_ptx_collective_forms, gm_ptx_video_forms,   gm_ptx_mbarrier_forms, gm_ptx_matrix_move_forms,
+    gm_ptx_mma_forms,
 };
 
 typedef struct {
@@ -83,6 +84,9 @@ static gm_kind emit(gm_ptx_parser *parser, gm_ptx_instruction instruction) {
     bool is_wide = gm_ptx_host_is_wide();
     gm_ptx_execute *compute = is_wide ? gm_ptx_compute_wide : gm_ptx_compute;
     instruction.execute = form->execute ? form->execute : compute;
+    if (is_wide && form->execute_wide) {
+        instruction.execute = form->execute_wide;
+    }
     instruction.loop = form->loops ? form->loops[is_wide] : NULL;
     instruction.function = parser->function;
     instruction.source_file = parser->source_file;

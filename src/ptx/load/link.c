@@ -110,6 +110,10 @@ static void inherit(gm_ptx_entry *entry, const gm_ptx_function *function) {
         entry->kernel.refusal = function->refusal;
     }
     entry->kernel.uses_heap |= function->builtin && function->builtin->uses_heap;
+    entry->needs_one_thread |= function->builtin && function->builtin->needs_one_thread;
+    entry->needs_one_thread |= function->calls_indirectly && !function->is_kernel;
+    entry->register_count += function->register_count;
+    entry->frame_bytes += function->frame_bytes;
 }
 
 static gm_kind visit(reach *search, const gm_ptx_function *function) {
@@ -130,6 +134,9 @@ static gm_kind visit(reach *search, const gm_ptx_function *function) {
         const gm_ptx_function *callee = callee_of(module, instruction);
         if (callee) {
             enqueue(search, (size_t)(callee - module->functions.items));
+            /* Every cycle of direct calls has one that does not go back in the text. */
+            search->entry->needs_one_thread |=
+                !function->is_kernel && callee->entry >= function->entry && callee->is_defined;
         }
         search->steps += 1 + instruction->sources.count;
         for (uint32_t i = 0; i < instruction->sources.count; i++) {

@@ -4,6 +4,10 @@
 
 #include "ptx/run/heap.h"
 
+enum {
+    MAPPING_BYTES = 4096 /* the cache of mappings works best if they are this large, and aligned */
+};
+
 static const char *const space_names[] = {
     [GM_PTX_GENERIC] = "",    [GM_PTX_GLOBAL] = "global",  [GM_PTX_SHARED] = "shared",
     [GM_PTX_LOCAL] = "local", [GM_PTX_CONST] = "constant", [GM_PTX_PARAM] = "parameter",
@@ -87,6 +91,26 @@ static bool resolve_heap(gm_ptx_machine *machine, const gm_ptx_request *request,
     return true;
 }
 
+static bool resolve_unchecked(gm_ptx_machine *machine, const gm_ptx_request *request,
+                              gm_ptx_span *span) {
+    const gm_ptx_launch *launch = machine->launch;
+    size_t slot = gm_mix(span->offset / MAPPING_BYTES) % GM_PTX_CACHED_MAPPINGS;
+    gm_ptx_mapping *mapping = &machine->mappings[slot];
+    if (span->offset - mapping->first >= mapping->bytes) {
+        pthread_mutex_lock(&machine->common->lock);
+        *mapping = launch->map(launch->context, span->offset);
+        pthread_mutex_unlock(&machine->common->lock);
+    }
+    uint64_t offset = span->offset - mapping->first;
+    if (offset >= mapping->bytes || mapping->bytes - offset < request->bytes) {
+        refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
+        return false;
+    }
+    span->host = mapping->host + offset;
+    cut(span, mapping->bytes - offset);
+    return true;
+}
+
 static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *request,
                            gm_ptx_span *span) {
     const gm_ptx_launch *launch = machine->launch;
@@ -96,6 +120,10 @@ static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *reques
     if (span->offset < launch->first_address || span->offset >= launch->end_address) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
         return false;
+    }
+    machine->clock++; /* a scattered access costs the host a look-up for each lane */
+    if (launch->map) {
+        return resolve_unchecked(machine, request, span);
     }
     gm_ptx_access access = {
         .ptr = span->offset,
@@ -107,7 +135,6 @@ static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *reques
     };
     memcpy(access.block, machine->block->index, sizeof access.block);
     gm_ptx_thread_of(machine, span->first, access.thread);
-    machine->clock++; /* a scattered access costs the host a call for each lane */
     span->host = launch->touch(launch->context, &access);
     if (!span->host || access.bytes < request->bytes) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
@@ -167,6 +194,25 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
                                                     : resolve_bounded(machine, request, span);
     request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
     return is_resolved;
+}
+
+static bool needs_memory_lock(const gm_ptx_machine *machine, const gm_ptx_request *request) {
+    const gm_ptx_mode *mode = &machine->instruction->mode;
+    return machine->common->is_parallel && request->space <= GM_PTX_GLOBAL &&
+           (request->kind == GM_PTX_ATOMIC || mode->order != GM_PTX_DEFAULT_ORDER ||
+            gm_ptx_has(mode, GM_PTX_POLLS));
+}
+
+void gm_ptx_lock_memory(gm_ptx_machine *machine, const gm_ptx_request *request) {
+    if (needs_memory_lock(machine, request)) {
+        pthread_mutex_lock(&machine->common->memory_lock);
+    }
+}
+
+void gm_ptx_unlock_memory(gm_ptx_machine *machine, const gm_ptx_request *request) {
+    if (needs_memory_lock(machine, request)) {
+        pthread_mutex_unlock(&machine->common->memory_lock);
+    }
 }
 
 bool gm_ptx_transfer(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data) {

@@ -26,6 +26,36 @@ typedef struct {
 /* Takes the next lanes off the request. False when none remain, or the launch has failed. */
 bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_span *span);
 
+/* The fast path for shared memory, which serves a whole request at once. If it is in the shared
+ * space and every lane's address is legal, this fills `offsets` and returns the block's shared
+ * memory. Idle lanes get offset 0. Otherwise it returns NULL, and spans must serve the request. */
+static inline uint8_t *gm_ptx_resolve_shared(const gm_ptx_machine *machine,
+                                             const gm_ptx_request *request,
+                                             uint32_t *restrict offsets) {
+    if (request->space != GM_PTX_SHARED || machine->shared_bytes < request->bytes) {
+        return NULL;
+    }
+    for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+        offsets[lane] = (uint32_t)request->addresses[lane];
+    }
+    GM_PTX_EACH_LANE(lane, ~request->lanes) {
+        offsets[lane] = 0;
+    }
+    uint32_t last = machine->shared_bytes - request->bytes;
+    uint32_t illegal = 0;
+    for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+        illegal |= (offsets[lane] & (request->bytes - 1)) | (offsets[lane] > last);
+    }
+    return illegal ? NULL : machine->block->shared;
+}
+
+/* Put these around the spans of a load, a store or an atomic. When blocks run on several host
+ * threads, one mutex serializes the instructions that blocks synchronize with: atomics, and global
+ * accesses that are volatile, have a memory order or bypass the L1 cache. That makes even a vector
+ * indivisible, which decoupled look-back relies on, and orders the plain accesses around them. */
+void gm_ptx_lock_memory(gm_ptx_machine *machine, const gm_ptx_request *request);
+void gm_ptx_unlock_memory(gm_ptx_machine *machine, const gm_ptx_request *request);
+
 /* Serves a whole load or store. Lane i's bytes are at `data + i * request.bytes`. Returns false if
  * the launch has failed. */
 bool gm_ptx_transfer(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data);

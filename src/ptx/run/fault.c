@@ -2,12 +2,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "ptx/run/machine.h"
+#include "ptx/run/grid.h"
 
 void gm_ptx_thread_of(const gm_ptx_machine *machine, unsigned lane, uint32_t *thread) {
     for (size_t i = 0; i < 3; i++) {
         thread[i] = machine->thread_index[i][machine->warp->index * GM_PTX_LANES + lane];
     }
+}
+
+void gm_ptx_fail_launch(const gm_ptx_kernel *kernel, gm_ptx_outcome *outcome, gm_ptx_ending ending,
+                        const char *reason) {
+    outcome->ending = ending;
+    snprintf(outcome->message, sizeof outcome->message, "kernel '%.200s': %s", kernel->name,
+             reason);
 }
 
 void gm_ptx_fault(gm_ptx_machine *machine, gm_ptx_ending ending, unsigned lane, const char *format,

@@ -1,8 +1,12 @@
-/* The state of a launch, and the operations that instructions use. gm_ptx_run owns all of it.
+/* The state of a launch, and the operations that instructions use. gm_ptx_run owns all of it. Each
+ * host thread has a machine and blocks of its own, and shares only the gm_ptx_common.
  *
  * A path is a set of a warp's lanes that are at the same instruction. Each lane has its own column
  * of registers and local memory, so paths at different call depths can have overlapping frames. */
 #pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/random.h"
 #include "ptx/program.h"
@@ -11,7 +15,8 @@
 enum {
     GM_PTX_MOST_WARPS = 32,
     GM_PTX_BARRIERS = 16,
-    GM_PTX_REMEMBERED_POLLS = 8
+    GM_PTX_REMEMBERED_POLLS = 8,
+    GM_PTX_CACHED_MAPPINGS = 256
 };
 
 #define GM_PTX_ALL_LANES UINT32_MAX
@@ -95,11 +100,29 @@ typedef struct {
     gm_ptx_warp warps[];
 } gm_ptx_block;
 
+/* What the host threads of one launch share. */
+typedef struct {
+    bool is_parallel; /* set before a second thread starts */
+    atomic_bool has_failed;
+    atomic_uint_fast64_t started_blocks;
+    atomic_uint_fast64_t host_bytes; /* held by stacks and blocks */
+
+    /* See gm_ptx_lock_memory. It is taken before `lock`. */
+    pthread_mutex_t memory_lock;
+
+    /* Guards the rest, the launch's outcome, and calls of the launch's `map`. */
+    pthread_mutex_t lock;
+    uint64_t ended_blocks;
+    uint32_t running_threads;
+    uint32_t expired_threads; /* those that have reached the step limit since a block last ended */
+} gm_ptx_common;
+
 struct gm_ptx_machine {
+    gm_ptx_common *common;
     const gm_ptx_module *module;
     const gm_ptx_entry *entry;
     const gm_ptx_launch *launch;
-    gm_ptx_outcome *outcome;
+    gm_ptx_outcome *outcome; /* this thread's own */
     gm_random random;
     uint32_t thread_count;
     uint32_t warp_count;
@@ -107,10 +130,9 @@ struct gm_ptx_machine {
     uint32_t *shared_offsets;                                   /* by variable */
     uint16_t (*thread_index)[GM_PTX_MOST_WARPS * GM_PTX_LANES]; /* by component and thread */
     gm_ptx_stack *spare_stacks;
-    uint64_t host_bytes; /* held by stacks and blocks */
-    uint64_t clock;      /* counts instructions, and the work of those that do a lot */
-    uint64_t slept;      /* nanoseconds */
-    uint64_t changes;    /* counts instructions that may have changed shared or global memory */
+    uint64_t clock;   /* counts instructions, and the work of those that do a lot */
+    uint64_t slept;   /* nanoseconds */
+    uint64_t changes; /* counts instructions that may have changed shared or global memory */
     bool has_stored_taint;
 
     /* The instruction being executed. */
@@ -123,6 +145,8 @@ struct gm_ptx_machine {
     const gm_ptx_operand *sources;
     uint32_t active;  /* the path's lanes that passed the guard; never none */
     bool must_choose; /* the paths have changed, or the launch has failed */
+
+    gm_ptx_mapping mappings[GM_PTX_CACHED_MAPPINGS]; /* recent results of the launch's `map` */
 };
 
 static inline bool gm_ptx_has_failed(const gm_ptx_machine *machine) {

@@ -54,7 +54,7 @@ static void *grow(gm_ptx_machine *machine, const gm_ptx_path *path, void *items,
     size_t wanted = gm_max(needed, *count + *count / 2);
     size_t extra = (wanted - *count) * item_size;
     unsigned lane = gm_ptx_first_lane(path->lanes);
-    if (machine->host_bytes + extra > MOST_HOST_BYTES) {
+    if (atomic_fetch_add(&machine->common->host_bytes, extra) + extra > MOST_HOST_BYTES) {
         gm_ptx_fault(machine, path->depth ? GM_PTX_STACK_OVERFLOW : GM_PTX_HOST_MEMORY, lane,
                      "the threads' registers and stacks need more than %s",
                      GM_SIZE(MOST_HOST_BYTES));
@@ -66,7 +66,6 @@ static void *grow(gm_ptx_machine *machine, const gm_ptx_path *path, void *items,
         return NULL;
     }
     memset(grown + *count * item_size, 0, extra);
-    machine->host_bytes += extra;
     *count = wanted;
     return grown;
 }
