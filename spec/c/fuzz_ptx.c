@@ -57,9 +57,11 @@ static void run(const gm_ptx_module *module, const gm_ptx_kernel *kernel, uint8_
                             .touch = touch,
                             .print = print,
                             .context = device};
+    launch.heap = kernel->uses_heap ? gm_ptx_heap_create() : NULL;
     gm_ptx_outcome outcome;
     gm_ptx_run(module, kernel, &launch, &outcome);
     require((outcome.ending == GM_PTX_FINISHED) == (outcome.message[0] == '\0'));
+    gm_ptx_heap_destroy(launch.heap);
     free(arguments);
 }
 

@@ -1,7 +1,7 @@
 local gpumem = require "gpumem"
 
 local sources = {}
-for _, name in ipairs { "arithmetic", "calls", "threads" } do
+for _, name in ipairs { "arithmetic", "calls", "matrices", "threads" } do
   local file <close> = assert(io.open(("spec/fixtures/ptx/%s.ptx"):format(name)))
   sources[name] = file:read("a")
 end
@@ -20,6 +20,8 @@ return function(try)
   end
   launch("arithmetic", { "out", "i32" }, 1, 3)
   launch("calls", { "out", "struct" }, 1, ("\0"):rep(16))
+  launch("matrices", { "out" }, 32)
+  assert(string.unpack("i4", try(out.read, out, 4, 252)) == 16)
   launch("threads", { "inout" }, 32)
   assert(string.unpack("f", try(out.read, out, 4, 68)) == 32)
 end

@@ -74,17 +74,6 @@ static void store_element(uint8_t *host, const uint64_t *values, const gm_ptx_sp
     }
 }
 
-static bool is_pointer(const gm_ptx_machine *machine, uint64_t value) {
-    return value >= machine->launch->first_address && value < machine->launch->end_address;
-}
-
-/* The origin of a 64-bit value from shared, global or constant memory. The difference of two loaded
- * pointers must not be taken for a plain offset. */
-static uint64_t origin_of_loaded(const gm_ptx_machine *machine, uint64_t value) {
-    return is_pointer(machine, value) || machine->has_stored_taint ? GM_PTX_UNKNOWN_ORIGIN
-                                                                   : GM_PTX_NO_ORIGIN;
-}
-
 /* The origin of the element that lies `offset` bytes into the span's first lane. */
 static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_span *span,
                                  size_t offset, size_t bytes) {
@@ -97,37 +86,54 @@ static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_spa
         return GM_PTX_NO_ORIGIN;
     }
     uint64_t value = gm_ptx_load_bytes(span->host + offset, 8);
+    bool is_pointer =
+        value >= machine->launch->first_address && value < machine->launch->end_address;
     if (span->space != GM_PTX_PARAM) {
-        return origin_of_loaded(machine, value);
+        /* The difference of two loaded pointers must not be taken for a plain offset. */
+        return is_pointer || machine->has_stored_taint ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN;
     }
     if (span->count > 1 && span->stride != 0) {
         return GM_PTX_UNKNOWN_ORIGIN;
     }
-    return is_pointer(machine, value) ? value : GM_PTX_NO_ORIGIN;
+    return is_pointer ? value : GM_PTX_NO_ORIGIN;
 }
 
-/* The results of a load, by element of its vector. */
-typedef struct {
+static void load(gm_ptx_machine *machine) {
+    const gm_ptx_mode *mode = &machine->instruction->mode;
+    gm_ptx_type type = mode->types[0];
+    gm_ptx_lanes scratch;
+    gm_ptx_request request = request_for(machine, GM_PTX_LOAD, scratch);
+    size_t bytes = type.bits / 8U;
     gm_ptx_lanes values[GM_PTX_MOST_ELEMENTS];
-    uint64_t origins[GM_PTX_MOST_ELEMENTS];
-} loaded;
-
-static void load_spans(gm_ptx_machine *machine, gm_ptx_request request, size_t bytes, loaded *out) {
-    size_t elements = machine->instruction->mode.elements;
+    uint64_t origins[GM_PTX_MOST_ELEMENTS] = {0};
+    size_t elements = mode->elements;
     for (size_t i = 0; i < elements; i++) {
-        memset(out->values[i], 0, sizeof out->values[i]);
-        out->origins[i] = GM_PTX_NO_ORIGIN;
+        memset(values[i], 0, sizeof values[i]);
     }
     gm_ptx_span span;
     gm_ptx_lock_memory(machine, &request);
     for (bool is_first = true; gm_ptx_next_span(machine, &request, &span); is_first = false) {
         for (size_t i = 0; i < elements; i++) {
-            load_element(out->values[i] + span.first, span.host + i * bytes, &span, bytes);
+            load_element(values[i] + span.first, span.host + i * bytes, &span, bytes);
             uint64_t origin = origin_in_memory(machine, &span, i * bytes, bytes);
-            out->origins[i] = is_first ? origin : gm_ptx_origin_merge(out->origins[i], origin);
+            origins[i] = is_first ? origin : gm_ptx_origin_merge(origins[i], origin);
         }
     }
     gm_ptx_unlock_memory(machine, &request);
+    if (gm_ptx_has_failed(machine)) {
+        return;
+    }
+    if (gm_ptx_has(mode, GM_PTX_POLLS)) {
+        gm_ptx_note_poll(machine, request.addresses, values[0]);
+    }
+    for (size_t i = 0; i < elements; i++) {
+        if (type.kind == GM_PTX_SIGNED && machine->results[i].bits > type.bits) {
+            for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
+                values[i][lane] = gm_ptx_extend(values[i][lane], type);
+            }
+        }
+        gm_ptx_write(machine, &machine->results[i], values[i], origins[i]);
+    }
 }
 
 GM_PTX_INLINE void gather_at(uint64_t *restrict values, const uint8_t *restrict host,
@@ -138,56 +144,43 @@ GM_PTX_INLINE void gather_at(uint64_t *restrict values, const uint8_t *restrict 
     }
 }
 
-static void load_shared(const gm_ptx_machine *machine, const uint8_t *shared,
-                        const uint32_t *offsets, size_t bytes, loaded *out) {
-    for (size_t i = 0; i < machine->instruction->mode.elements; i++, shared += bytes) {
-        out->origins[i] = GM_PTX_NO_ORIGIN;
-        if (bytes == 4) {
-            gather_at(out->values[i], shared, offsets, 4);
-        } else if (bytes == 2) {
-            gather_at(out->values[i], shared, offsets, 2);
-        } else if (bytes == 1) {
-            gather_at(out->values[i], shared, offsets, 1);
-        } else {
-            gather_at(out->values[i], shared, offsets, 8);
-            GM_PTX_EACH_LANE(lane, machine->active) {
-                out->origins[i] |= origin_of_loaded(machine, out->values[i][lane]);
-            }
-        }
-    }
-}
-
-static void load(gm_ptx_machine *machine) {
+/* A plain load of 16 or 32 bits, or a vector of them. These need no sign extension and cannot be
+ * pointers, so a whole warp's values go straight to their register. */
+GM_PTX_INLINE void load_shared_inline(gm_ptx_machine *machine) {
     const gm_ptx_mode *mode = &machine->instruction->mode;
-    gm_ptx_type type = mode->types[0];
-    gm_ptx_lanes scratch;
-    gm_ptx_request request = request_for(machine, GM_PTX_LOAD, scratch);
-    loaded out;
+    uint32_t bytes = mode->types[0].bits / 8U;
     uint32_t offsets[GM_PTX_LANES];
-    const uint8_t *shared = gm_ptx_resolve_shared(machine, &request, offsets);
-    if (shared) {
-        load_shared(machine, shared, offsets, type.bits / 8U, &out);
-    } else {
-        load_spans(machine, request, type.bits / 8U, &out);
-    }
-    if (gm_ptx_has_failed(machine)) {
+    const uint8_t *host =
+        gm_ptx_resolve_shared(machine, machine->sources, bytes * mode->elements, offsets);
+    if (!host) {
+        load(machine);
         return;
     }
-    if (gm_ptx_has(mode, GM_PTX_POLLS)) {
-        gm_ptx_note_poll(machine, request.addresses, out.values[0]);
-    }
-    for (size_t i = 0; i < mode->elements; i++) {
-        if (type.kind == GM_PTX_SIGNED && machine->results[i].bits > type.bits) {
-            for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
-                out.values[i][lane] = gm_ptx_extend(out.values[i][lane], type);
-            }
+    for (size_t i = 0; i < mode->elements; i++, host += bytes) {
+        const gm_ptx_operand *result = &machine->results[i];
+        bool is_whole = machine->active == GM_PTX_ALL_LANES && result->kind == GM_PTX_REGISTER;
+        gm_ptx_lanes scratch;
+        uint64_t *values = is_whole ? machine->registers[result->slot].lanes : scratch;
+        if (bytes == 4) {
+            gather_at(values, host, offsets, 4);
+        } else {
+            gather_at(values, host, offsets, 2);
         }
-        gm_ptx_write(machine, &machine->results[i], out.values[i], out.origins[i]);
+        if (is_whole) {
+            gm_ptx_origin_set(&machine->registers[result->slot].provenance, GM_PTX_ALL_LANES,
+                              GM_PTX_NO_ORIGIN);
+        } else {
+            gm_ptx_write(machine, result, values, GM_PTX_NO_ORIGIN);
+        }
     }
 }
 
-GM_PTX_WIDE_TARGET __attribute__((flatten)) static void load_wide(gm_ptx_machine *machine) {
-    load(machine);
+static void load_shared(gm_ptx_machine *machine) {
+    load_shared_inline(machine);
+}
+
+GM_PTX_WIDE_TARGET static void load_shared_wide(gm_ptx_machine *machine) {
+    load_shared_inline(machine);
 }
 
 /* Local memory keeps origins, for calls and spills. Other memory does not, so once a value derived
@@ -240,7 +233,9 @@ static void store(gm_ptx_machine *machine) {
     }
     gm_ptx_span span = {.space = GM_PTX_SHARED};
     uint32_t offsets[GM_PTX_LANES];
-    uint8_t *shared = gm_ptx_resolve_shared(machine, &request, offsets);
+    uint8_t *shared = mode->space == GM_PTX_SHARED
+                          ? gm_ptx_resolve_shared(machine, machine->sources, request.bytes, offsets)
+                          : NULL;
     if (shared) {
         for (size_t i = 0; i < elements; i++) {
             store_shared(shared + i * bytes, values[i], offsets, request.lanes, bytes);
@@ -264,10 +259,12 @@ static void store(gm_ptx_machine *machine) {
 #define DATA "[v2|v4|v8] b8|u8|s8|b128|" GM_PTX_REGISTER_TYPES
 
 const gm_ptx_form gm_ptx_load_store_forms[] = {
+    {"ld", "[v2|v4] b16|u16|b32|u32|f32 shared|shared::cta", "=A+* m", .execute = load_shared,
+     .execute_wide = load_shared_wide},
     {"ld",
      DATA " [" GM_PTX_SPACES "] [weak|volatile|relaxed|acquire] [ca|cg|cs|lu|cv] [nc] " HINTS
           " " GM_PTX_PREFETCHES,
-     "=A+* m q?", .execute = load, .execute_wide = load_wide},
+     "=A+* m q?", .execute = load},
     {"ldu", DATA " [global]", "=A+* m", .execute = load},
     {"st",
      DATA " [global|local|param|param::func|" GM_PTX_SHARED_SPACES "] "

@@ -86,6 +86,14 @@ GM_PTX_INLINE uint64_t multiply_add(gm_ptx_lane in) {
 }
 GM_PTX_VECTORIZE(multiply_add);
 
+/* The inner loop of most kernels. A constant mode lets the compiler drop the flushing. */
+GM_PTX_INLINE uint64_t multiply_add_plain(gm_ptx_lane in) {
+    static const gm_ptx_mode plain = {0};
+    in.mode = &plain;
+    return multiply_add(in);
+}
+GM_PTX_VECTORIZE(multiply_add_plain);
+
 /* Every expf has one. The product is exact in a double, and Knuth's two-sum recovers the sum's
  * error, so it is known whether the nearest float lies above the true result. */
 GM_PTX_INLINE uint64_t multiply_add_downward(gm_ptx_lane in) {
@@ -201,7 +209,8 @@ const gm_ptx_form gm_ptx_native_forms[] = {
     {"div", "f32 rn|full ftz", "=A A A", .loops = divide_flushing_loops},
     {"rcp", "f32 rn|approx [ftz]", "=A A", .loops = reciprocal_loops},
     {"sqrt", "f32 rn|approx [ftz]", "=A A", .loops = root_loops},
-    {"fma", "f32 rn [ftz]", "=A A A A", .loops = multiply_add_loops},
+    {"fma", "f32 rn", "=A A A A", .loops = multiply_add_plain_loops},
+    {"fma", "f32 rn ftz", "=A A A A", .loops = multiply_add_loops},
     {"fma", "f32 rm [ftz]", "=A A A A", .loops = multiply_add_downward_loops},
     {"neg", "f32 [ftz]", "=A A", .loops = negate_loops},
     {"abs", "f32 [ftz]", "=A A", .loops = absolute_loops},

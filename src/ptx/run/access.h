@@ -26,25 +26,27 @@ typedef struct {
 /* Takes the next lanes off the request. False when none remain, or the launch has failed. */
 bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_span *span);
 
-/* The fast path for shared memory, which serves a whole request at once. If it is in the shared
- * space and every lane's address is legal, this fills `offsets` and returns the block's shared
- * memory. Idle lanes get offset 0. Otherwise it returns NULL, and spans must serve the request. */
+/* The fast path of ld.shared and st.shared, which serves all active lanes at once. If each one's
+ * address is legal, this fills `offsets` and returns the block's shared memory. Idle lanes get
+ * offset 0. Otherwise it returns NULL, and spans must serve the access and report its fault. */
 static inline uint8_t *gm_ptx_resolve_shared(const gm_ptx_machine *machine,
-                                             const gm_ptx_request *request,
+                                             const gm_ptx_operand *address, uint32_t bytes,
                                              uint32_t *restrict offsets) {
-    if (request->space != GM_PTX_SHARED || machine->shared_bytes < request->bytes) {
-        return NULL;
-    }
+    gm_ptx_lanes scratch;
+    bool is_register = address->kind == GM_PTX_REGISTER && address->bits >= 32;
+    const uint64_t *bases = is_register ? machine->registers[address->slot].lanes
+                                        : gm_ptx_read(machine, address, scratch);
+    uint32_t displacement = is_register ? (uint32_t)address->value : 0;
     for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
-        offsets[lane] = (uint32_t)request->addresses[lane];
+        offsets[lane] = (uint32_t)bases[lane] + displacement;
     }
-    GM_PTX_EACH_LANE(lane, ~request->lanes) {
+    GM_PTX_EACH_LANE(lane, ~machine->active) {
         offsets[lane] = 0;
     }
-    uint32_t last = machine->shared_bytes - request->bytes;
-    uint32_t illegal = 0;
+    uint32_t last = machine->shared_bytes - bytes;
+    uint32_t illegal = machine->shared_bytes < bytes;
     for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
-        illegal |= (offsets[lane] & (request->bytes - 1)) | (offsets[lane] > last);
+        illegal |= (offsets[lane] & (bytes - 1)) | -(uint32_t)(offsets[lane] > last);
     }
     return illegal ? NULL : machine->block->shared;
 }

@@ -143,6 +143,7 @@ static uint64_t origin_of_choice(const gm_ptx_machine *machine, const uint64_t *
     return firsts == 0 ? origins[1] : gm_ptx_origin_merge(origins[0], origins[1]);
 }
 
+/* At least one source has an origin. */
 static uint64_t origin_of_result(const gm_ptx_machine *machine, const uint64_t *const *sources,
                                  const uint64_t *result) {
     uint64_t origins[MOST_SOURCES] = {0};
@@ -154,9 +155,6 @@ static uint64_t origin_of_result(const gm_ptx_machine *machine, const uint64_t *
             tainted++;
             last = i;
         }
-    }
-    if (tainted == 0) {
-        return GM_PTX_NO_ORIGIN;
     }
     gm_ptx_passing passing = machine->instruction->form->passing;
     if (passing == GM_PTX_PASSES_AGREED) {
@@ -177,8 +175,10 @@ void gm_ptx_compute(gm_ptx_machine *machine) {
     const gm_ptx_instruction *instruction = machine->instruction;
     gm_ptx_lanes scratch[MOST_SOURCES];
     const uint64_t *sources[MOST_SOURCES] = {zeros, zeros, zeros, zeros};
+    uint64_t any_origin = GM_PTX_NO_ORIGIN;
     for (size_t i = 0; i < instruction->sources.count; i++) {
         sources[i] = gm_ptx_read(machine, &machine->sources[i], scratch[i]);
+        any_origin |= gm_ptx_origin_of(machine, &machine->sources[i]);
     }
     gm_ptx_lanes result;
     if (instruction->loop) {
@@ -192,7 +192,8 @@ void gm_ptx_compute(gm_ptx_machine *machine) {
             result[i] = form->is_partwise ? gm_ptx_each_part(in, form->lane) : form->lane(in);
         }
     }
-    gm_ptx_write(machine, machine->results, result, origin_of_result(machine, sources, result));
+    gm_ptx_write(machine, machine->results, result,
+                 any_origin ? origin_of_result(machine, sources, result) : GM_PTX_NO_ORIGIN);
     if (instruction->results.count > 1) {
         for (size_t i = 0; i < GM_PTX_LANES; i++) {
             result[i] >>= 1;
