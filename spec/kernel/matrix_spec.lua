@@ -178,8 +178,9 @@ describe("mma", function()
   it("rounds f64 as it is told to", function()
     local tiny = string.pack("d", 2 ^ -40):rep(32)
     for rounding, sum in pairs { rn = 1, rp = 1 + 4 * 2 ^ -52 } do
-      local d = run(support.device(), "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64." .. rounding,
-        { "f64", "f64", "f64" }, { tiny, tiny, string.pack("d", 1):rep(64) })
+      local opcode = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64." .. rounding
+      local d = run(support.device(), opcode, { "f64", "f64", "f64" },
+        { tiny, tiny, string.pack("d", 1):rep(64) })
       assert.equal(sum, (string.unpack("d", d)))
     end
   end)

@@ -22,19 +22,16 @@ typedef struct {
     uint64_t steps;
 } reach;
 
-static gm_kind resolve_functions(gm_ptx_parser *parser) {
+static void resolve_functions(gm_ptx_parser *parser) {
     gm_ptx_function *functions = parser->module->functions.items;
     for (size_t i = 0; i < parser->module->functions.count; i++) {
         gm_ptx_function *function = &functions[i];
-        if (!function->is_defined && function->alias_of && function->alias_of != i + 1) {
+        if (!function->is_defined && function->alias_of) {
             gm_ptx_function original = functions[function->alias_of - 1];
             original.name = function->name;
             original.is_address_taken = function->is_address_taken;
-            free(function->refusal);
+            original.refusal = function->refusal;
             *function = original;
-            if (original.refusal && !(function->refusal = strdup(original.refusal))) {
-                return gm_fail_host_memory(parser->error);
-            }
         }
         if (!function->is_defined) {
             function->builtin = gm_ptx_builtin_find(function->name, function->parameters.count);
@@ -42,7 +39,6 @@ static gm_kind resolve_functions(gm_ptx_parser *parser) {
         function->frame_bytes =
             (uint32_t)gm_round_up(function->frame_bytes, parser->frame_alignment);
     }
-    return GM_OK;
 }
 
 /* NULL unless the instruction is a direct call. */
@@ -105,9 +101,11 @@ static void enqueue(reach *search, size_t function) {
 }
 
 /* Passes a function's properties on to a kernel that reaches it. */
-static void inherit(gm_ptx_entry *entry, const gm_ptx_function *function) {
-    if (!entry->kernel.refusal) {
-        entry->kernel.refusal = function->refusal;
+static void inherit(const gm_ptx_module *module, gm_ptx_entry *entry,
+                    const gm_ptx_function *function) {
+    if (!entry->kernel.refusal && function->is_defined) {
+        uint32_t original = module->code.items[function->entry].function; /* if it is an alias */
+        entry->kernel.refusal = module->functions.items[original].refusal;
     }
     entry->kernel.uses_heap |= function->builtin && function->builtin->uses_heap;
     entry->needs_one_thread |= function->builtin && function->builtin->needs_one_thread;
@@ -118,7 +116,7 @@ static void inherit(gm_ptx_entry *entry, const gm_ptx_function *function) {
 
 static gm_kind visit(reach *search, const gm_ptx_function *function) {
     const gm_ptx_module *module = search->parser->module;
-    inherit(search->entry, function);
+    inherit(module, search->entry, function);
     if (function->calls_indirectly && !search->has_indirect_targets) {
         search->has_indirect_targets = true;
         search->steps += module->functions.count;
@@ -230,7 +228,7 @@ static gm_kind check_usable(const gm_ptx_module *module, gm_error *error) {
 }
 
 gm_kind gm_ptx_link(gm_ptx_parser *parser) {
-    GM_TRY(resolve_functions(parser));
+    resolve_functions(parser);
     GM_TRY(check_calls(parser));
     size_t functions = parser->module->functions.count;
     size_t variables = parser->module->shared_variables.count;
