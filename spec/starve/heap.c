@@ -77,6 +77,7 @@ static const char *library_at(void *place) {
     }
     static const char *const watched[] = {
         "/gpumem.so",
+        "/libgpumem",
         "/libjansson",
         "/liblua",
 #ifndef UNDER_ADDRESS_SANITIZER /* which aborts if the C library fails it */
@@ -104,7 +105,7 @@ static bool refuses(void *place, size_t size) {
     pthread_mutex_lock(&lock);
     bool is_first = countdown > 0 && --countdown == 0;
     has_refused |= is_first;
-    has_refused_gpumem |= is_first && strcmp(library, "/gpumem.so") == 0;
+    has_refused_gpumem |= is_first && strstr(library, "gpumem") != NULL;
     is_starving |= is_first && is_lasting;
     bool refused = is_first || is_starving || repeated;
     pthread_mutex_unlock(&lock);

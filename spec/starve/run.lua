@@ -151,17 +151,14 @@ end
 
 -- The functions of gpumem among the places.
 local function name_places(places)
-  local offsets, module = {}, nil
+  local names = {}
   for _, place in ipairs(places) do
-    local file, offset = place:match("^(.*/gpumem%.so) (%d+)$")
-    module, offsets[#offsets + 1] = file or module, file and ("%x"):format(offset)
+    local file, offset = place:match("^(.*gpumem[%w_]*%.so[.%d]*) (%d+)$")
+    local pipe <close> = file
+      and assert(io.popen(("addr2line -fsp -e '%s' %x"):format(file, offset)))
+    names[#names + 1] = pipe and pipe:read("l"):gsub(" at %S*:%?", "")
   end
-  if not module then
-    return table.concat(places, ", ")
-  end
-  local pipe <close> = assert(io.popen(("addr2line -fsp -e '%s' %s"):format(module,
-    table.concat(offsets, " "))))
-  return (pipe:read("a"):gsub(" at %S*:%?", ""):gsub("\n(.)", ", %1"):gsub("\n", ""))
+  return table.concat(names[1] and names or places, ", ")
 end
 
 local function complain(position, lasting, status)
