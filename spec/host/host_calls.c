@@ -197,7 +197,11 @@ static int push_status(lua_State *L, gpumem_status status) {
 
 /* take(resource): the host's handle, as light userdata. */
 static int take(lua_State *L) {
-    lua_pushlightuserdata(L, gpumem_take_resource(L, 1));
+    gpumem_resource *taken = gpumem_take_resource(L, 1);
+    if (taken == NULL) {
+        return 3;
+    }
+    lua_pushlightuserdata(L, taken);
     return 1;
 }
 
