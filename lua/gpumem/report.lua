@@ -66,7 +66,9 @@ local report = {}
 ---@return true? ok, string? message, gpumem.Kind? kind
 function report.write(path, source, options, ...)
   misuse.no_more(3, ...)
-  options = options == nil and {} or options
+  if options == nil then
+    options = {}
+  end
   misuse.expect(path, "string", "the path")
   misuse.raise(misuse.of_options(options, OPTIONS) or find_wrong_item(options))
   local read = reader_for(source)

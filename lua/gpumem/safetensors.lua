@@ -22,7 +22,7 @@ local system = internal.safetensors
 
 ---@class gpumem.SafetensorsFile
 ---@field package _path string
----@field package _handle? gpumem.Handle
+---@field package _handle? table The C module's.
 ---@field package _entries table<string, gpumem.safetensors.Entry>
 ---@field package _metadata table<string, string>
 local File = { __name = "gpumem.safetensors" }

@@ -65,6 +65,7 @@ gm_moment gm_moment_copy(gm_moment moment) {
 
 void gm_moment_clear(gm_moment *moment) {
     release(moment->waited[GM_VISIBLE]);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the analyzer does not follow the counts. */
     release(moment->waited[GM_REAL]);
     *moment = (gm_moment){0};
 }

@@ -40,7 +40,7 @@ end
 
 ---@param job gpumem.cli.Rewrite
 ---@param task gpumem.cli.Task
----@param source gpumem.Handle
+---@param source table
 ---@param file table
 ---@return gpumem.PruneReport report, number relative_error
 local function prune_tensor(job, task, source, file)
