@@ -82,7 +82,7 @@ end)
 
 describe("a new stream", function()
   it("has no work for its first allocation to wait for, after any number of closed ones", function()
-    sim_support.finds_nothing({ seeds = 1, resource = R.async }, function(memory, one, _, sim)
+    local findings = sim_support.run({ resource = R.async }, function(memory, one, _, sim)
       for _ = 1, 20000 do
         local stream <close> = sim:stream()
         assert(stream:delay(0))
@@ -90,6 +90,8 @@ describe("a new stream", function()
       local block <close> = memory:allocate(16, sim:stream())
       assert(one:fill(block, 1) and one:synchronize())
     end)
+    assert.equal(0, #findings)
+    assert.is_true(findings.omitted > 0, "the simulator does not say that it forgot some streams")
   end)
 end)
 

@@ -22,13 +22,15 @@ void gm_findings_destroy(gm_findings *findings) {
 }
 
 const char *gm_finding_name(gm_finding_kind kind) {
-    static const char *const names[] = {"Race", "UseAfterFree", "OutOfBounds", "UninitializedRead",
-                                        "DriverMisuse"};
+    static const char *const names[] = {
+        "Race",         "UseAfterFree",  "OutOfBounds", "UninitializedRead",
+        "DriverMisuse", "BarrierMisuse", "AccessMisuse"};
     return names[kind];
 }
 
 static gm_finding *duplicate(const gm_finding *finding) {
-    gm_finding *copy = malloc(sizeof *copy + finding->message.length + finding->tag.length);
+    gm_finding *copy = malloc(sizeof *copy + finding->message.length + finding->tag.length +
+                              finding->kernel.length);
     if (copy == NULL) {
         return NULL;
     }
@@ -38,6 +40,10 @@ static gm_finding *duplicate(const gm_finding *finding) {
     if (finding->tag.data) {
         copy->tag.data =
             memcpy(texts + finding->message.length, finding->tag.data, finding->tag.length);
+    }
+    if (finding->kernel.data) {
+        copy->kernel.data = memcpy(texts + finding->message.length + finding->tag.length,
+                                   finding->kernel.data, finding->kernel.length);
     }
     return copy;
 }

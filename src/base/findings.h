@@ -16,6 +16,8 @@ typedef enum {
     GM_FOUND_OUT_OF_BOUNDS,
     GM_FOUND_UNINITIALIZED_READ,
     GM_FOUND_DRIVER_MISUSE,
+    GM_FOUND_BARRIER_MISUSE,
+    GM_FOUND_ACCESS_MISUSE,
     GM_FINDING_KIND_COUNT
 } gm_finding_kind;
 
@@ -27,12 +29,17 @@ typedef struct {
     uint64_t streams[2];
     size_t stream_count;
     uint64_t generation; /* the block's, or 0 */
+
+    /* These are set for a bug inside one launch. */
+    gm_text kernel;
+    const char *space; /* a static string, or NULL */
+    uint64_t count;
 } gm_finding;
 
 typedef struct gm_findings {
     pthread_mutex_t lock;
     GM_ARRAY(gm_finding *) list;
-    uint64_t omitted;                       /* over the cap, or lost for lack of memory */
+    uint64_t omitted;                       /* over the cap, or perhaps missed */
     uint64_t counts[GM_FINDING_KIND_COUNT]; /* by kind, listed or not */
     bool caps_each_kind;                    /* so that many of one kind cannot hide another */
     GM_ARRAY(struct gm_findings *) followers;
@@ -54,7 +61,8 @@ void gm_findings_unfollow(gm_findings *findings, gm_findings *follower);
 /* Returns true if the list has a finding of this kind for the block of that generation. */
 bool gm_findings_has(gm_findings *findings, gm_finding_kind kind, uint64_t generation);
 
-/* Counts a finding that could not be allocated. */
+/* Counts a finding that could not be allocated, or that the checks may have missed because they
+ * reached a limit. Either fails a scenario. */
 void gm_findings_omit(gm_findings *findings);
 
 /* Returns a copy that the caller frees, or NULL if `index` is past the end or the host is out of

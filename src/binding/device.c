@@ -165,6 +165,13 @@ static void push_finding(lua_State *L, const gm_finding *finding) {
         gm_lua_set_text(L, "tag", finding->tag);
         gm_lua_set_integer(L, "offset", (uint64_t)finding->offset);
     }
+    if (finding->kernel.data) {
+        gm_lua_set_text(L, "kernel", finding->kernel);
+        gm_lua_set_integer(L, "count", finding->count);
+    }
+    if (finding->space) {
+        gm_lua_set_string(L, "space", finding->space);
+    }
     lua_createtable(L, (int)finding->stream_count, 0);
     for (size_t i = 0; i < finding->stream_count; i++) {
         lua_pushinteger(L, (lua_Integer)finding->streams[i]);

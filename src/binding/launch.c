@@ -139,6 +139,7 @@ static gm_kind launch_on_blocks(lua_State *L, const gm_launch_shape *shape, gm_a
             GM_TRY(gm_block_name(range.block, stream, error));
             arguments[i].ptr = range.ptr;
             arguments[i].is_empty = range.bytes == 0;
+            arguments[i].buffer_bytes = range.bytes;
         }
     }
     gm_lua_note_origin(L, stream->device);
@@ -163,6 +164,8 @@ static gm_kind launch_on_storage(lua_State *L, const gm_launch_shape *shape, gm_
                                                     : GM_ACCESS_WRITE;
             arguments[i].ptr = gm_tensor_ptr(operands[i].tensor);
             arguments[i].is_empty = operands[i].tensor->bytes == 0;
+            arguments[i].buffer_bytes = operands[i].tensor->bytes;
+            arguments[i].must_be_filled = operands[i].access == GM_ACCESS_WRITE;
         }
     }
     gm_kind kind = gm_executor_launch(gm_lua_executor(L, SELF), kernel, shape, arguments, operands,

@@ -36,9 +36,10 @@ static inline void gm_observer_note_free(const gm_stream *stream, uint64_t ptr, 
     }
 }
 
-static inline void gm_observer_note_buffers(const gm_device *device, uint64_t mask) {
+static inline void gm_observer_note_arguments(const gm_device *device,
+                                              const gm_sim_argument *arguments) {
     if (device->sim) {
-        gm_sim_note_buffers(mask);
+        gm_sim_note_arguments(arguments);
     }
 }
 

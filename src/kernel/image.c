@@ -78,9 +78,15 @@ static bool list_options(const gm_nvrtc *nvrtc, int architecture, const gm_sourc
     /* For its cache NVRTC starts NVIDIA's driver, even when the device is ours. Releases without
      * the cache refuse the option. */
     bool has_cache = nvrtc->major > 12 || nvrtc->minor >= 9;
+    /* Findings and faults name lines of the source. A debug build has them already. */
+    bool has_lines = has_option(source->options, "-lineinfo") ||
+                     has_option(source->options, "--generate-line-info") ||
+                     has_option(source->options, "-G") ||
+                     has_option(source->options, "--device-debug");
     gm_words toolkit = {(const char **)nvrtc->header_folders.items, nvrtc->header_folders.count};
     return (has_target || add_option(list, "--gpu-architecture=", target)) &&
            (!has_cache || add_option(list, "--no-cache", "")) &&
+           (has_lines || add_option(list, "--generate-line-info", "")) &&
            add_options(list, "--define-macro=", source->defines) &&
            add_options(list, "--include-path=", source->include_dirs) &&
            add_options(list, "--include-path=", toolkit) && add_options(list, "", source->options);

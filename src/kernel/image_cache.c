@@ -1,4 +1,4 @@
-/* A key is "image1:" and the digest of all that decides the compiler's output. A value is the PTX,
+/* A key is "image2:" and the digest of all that decides the compiler's output. A value is the PTX,
  * the CUBIN and the log, each after its length. Another layout needs another prefix. */
 #include "kernel/image_cache.h"
 
@@ -91,7 +91,7 @@ static bool make_key(const gm_nvrtc *nvrtc, int architecture, const gm_source *s
                  add_part(&all, source->text.data, source->text.length) &&
                  add_words(&all, source->defines) && add_words(&all, source->include_dirs) &&
                  add_words(&all, source->options) && describe_headers(nvrtc, source, &all);
-    memcpy(key->prefix, "image1:", sizeof key->prefix);
+    memcpy(key->prefix, "image2:", sizeof key->prefix);
     key->digest = gm_digest_of((gm_text){all.items, all.count});
     free(all.items);
     return known;

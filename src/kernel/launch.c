@@ -10,9 +10,10 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a number's low bytes must come first");
 
-/* One allocation: this, a pointer to each value as cuLaunchKernel takes them, then the values. */
+/* One allocation: this, a pointer to each value as cuLaunchKernel takes them, the notes, and
+ * then the values. */
 struct gm_launch {
-    uint64_t buffers; /* for gm_observer_note_buffers */
+    gm_sim_argument *notes;
     gm_kernel *kernel;
     unsigned grid[3];
     unsigned block[3];
@@ -141,17 +142,19 @@ gm_kind gm_launch_create(gm_kernel *kernel, const gm_launch_shape *shape,
     const gm_ptx_kernel *declaration = kernel->declaration;
     GM_TRY(gm_launch_check_count(kernel, count, error));
     GM_TRY(check_shape(kernel, shape, error));
-    gm_launch *launch =
-        malloc(sizeof *launch + count * sizeof(void *) + declaration->parameter_bytes);
+    gm_launch *launch = malloc(sizeof *launch + count * (sizeof(void *) + sizeof *launch->notes) +
+                               declaration->parameter_bytes);
     if (launch == NULL) {
         return gm_fail_host_memory(error);
     }
-    launch->buffers = 0;
+    launch->notes = (gm_sim_argument *)&launch->values[count];
     for (size_t i = 0; i < count; i++) {
-        if (i < 64 && arguments[i].kind == GM_ARGUMENT_BUFFER && !arguments[i].is_empty) {
-            launch->buffers |= UINT64_C(1) << i;
-        }
-        launch->values[i] = (char *)&launch->values[count] + declaration->parameters[i].offset;
+        launch->notes[i] = (gm_sim_argument){.is_buffer = arguments[i].kind == GM_ARGUMENT_BUFFER &&
+                                                          !arguments[i].is_empty,
+                                             .is_read_only = !kernel->parameters[i].writes,
+                                             .must_be_filled = arguments[i].must_be_filled,
+                                             .bytes = arguments[i].buffer_bytes};
+        launch->values[i] = (char *)&launch->notes[count] + declaration->parameters[i].offset;
         gm_kind kind = freeze(kernel, i, &arguments[i], launch->values[i], error);
         if (kind != GM_OK) {
             free(launch);
@@ -192,11 +195,13 @@ gm_kind gm_launch_submit(const gm_launch *launch, gm_stream *stream, gm_error *e
     GM_TRY(gm_device_check_poison(device, error));
     GM_TRY(opt_in(kernel, launch->shared_bytes, error));
     atomic_store_explicit(&kernel->module->launched, true, memory_order_relaxed);
-    gm_observer_note_buffers(device, launch->buffers);
+    gm_observer_note_arguments(device, launch->notes);
     void **values = kernel->declaration->parameter_count > 0 ? (void **)launch->values : NULL;
-    GM_TRY(GM_CALL(device, error, cuLaunchKernel, kernel->handle, launch->grid[0], launch->grid[1],
-                   launch->grid[2], launch->block[0], launch->block[1], launch->block[2],
-                   launch->shared_bytes, stream->handle, values, NULL));
+    gm_kind kind = GM_CALL(device, error, cuLaunchKernel, kernel->handle, launch->grid[0],
+                           launch->grid[1], launch->grid[2], launch->block[0], launch->block[1],
+                           launch->block[2], launch->shared_bytes, stream->handle, values, NULL);
+    gm_observer_note_arguments(device, NULL);
+    GM_TRY(kind);
     pthread_mutex_lock(&device->lock);
     gm_suspects_add(&device->suspects, kernel->declaration->name, stream->id,
                     gm_device_tick(device));

@@ -21,7 +21,12 @@ typedef enum {
 
 typedef struct {
     gm_argument_kind kind;
-    bool is_empty; /* of a buffer */
+
+    /* What the simulator holds a buffer to. With 0 bytes, it is only the bounds of its block. */
+    bool is_empty;
+    bool must_be_filled;
+    uint64_t buffer_bytes;
+
     union {
         int64_t integer;
         double real;

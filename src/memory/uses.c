@@ -95,6 +95,9 @@ static bool is_over(const gm_use *use, bool may_query) {
  * write shows that the allocation is followed. */
 static void drop_ended_uses(gm_block *block, size_t count) {
     bool may_query = !gm_observer_is_checking(block->stream->device) || count >= MOST_UNAWAITED;
+    if (may_query && gm_observer_is_checking(block->stream->device)) {
+        gm_findings_omit(block->stream->device->findings); /* a query may hide a race */
+    }
     for (size_t i = count; i-- > 0;) {
         gm_use *use = &block->uses.items[i];
         if (use->stream != block->stream && is_over(use, may_query)) {

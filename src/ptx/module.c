@@ -24,6 +24,9 @@ void gm_ptx_free(gm_ptx_module *module) {
     for (size_t i = 0; i < module->variables.count; i++) {
         free(module->variables.items[i].name);
     }
+    for (size_t i = 0; i < module->shared_variables.count; i++) {
+        free(module->shared_variables.items[i].name);
+    }
     free(module->variables.items);
     gm_map_free(&module->files);
     free(module->entries.items);
@@ -44,6 +47,10 @@ size_t gm_ptx_kernel_count(const gm_ptx_module *module) {
 
 const gm_ptx_kernel *gm_ptx_kernel_at(const gm_ptx_module *module, size_t index) {
     return &module->entries.items[index].kernel;
+}
+
+const char *gm_ptx_file_name(const gm_ptx_module *module, uint32_t number) {
+    return gm_map_pointer(&module->files, number);
 }
 
 unsigned gm_ptx_version(const gm_ptx_module *module) {

@@ -63,6 +63,38 @@ typedef struct {
     uint32_t count;
 } gm_ptx_operands;
 
+typedef enum {
+    GM_PTX_WEAK,
+    GM_PTX_UNCACHED,   /* volatile, or bypassing the L1 cache */
+    GM_PTX_INDIVISIBLE /* an atomic, a volatile load of a flag, or the load before a swap loop */
+} gm_ptx_strength;
+
+/* How junk in an instruction's sources reaches its results. See check/junk.c. */
+typedef enum {
+    GM_PTX_JUNK_ENDS,
+    GM_PTX_JUNK_IF_ANY,
+    GM_PTX_JUNK_IF_ALL,
+    GM_PTX_JUNK_MULTIPLIED,
+    GM_PTX_JUNK_SELECTED,
+    GM_PTX_JUNK_SHUFFLED,
+    GM_PTX_JUNK_IN_MEMORY /* ld, st, atom and red */
+} gm_ptx_junk_rule;
+
+/* What the checks know of an instruction before it runs. */
+typedef struct {
+    uint32_t variable;      /* 1 + the shared variable that its address derives from, or 0 */
+    uint8_t strength;       /* gm_ptx_strength */
+    uint8_t junk_rule;      /* gm_ptx_junk_rule */
+    uint8_t conflict_class; /* equal for instructions that the race check treats alike */
+    bool updates;           /* what it stores is not one of its operands */
+    bool observes;          /* it reads atomically, and the thread acts on the value */
+    bool is_polled;         /* a loop waits for that value */
+    bool is_async;
+    bool may_be_merged; /* a store that may stand for those of several branches */
+    bool orders_warps;  /* it can order threads other than by a barrier of the whole block */
+    bool orders_blocks;
+} gm_ptx_traits;
+
 typedef struct gm_ptx_machine gm_ptx_machine;
 typedef struct gm_ptx_form gm_ptx_form;
 
@@ -77,6 +109,7 @@ typedef struct {
     gm_ptx_loop *loop; /* the form's loop for this host, if it has one */
     const gm_ptx_form *form;
     gm_ptx_mode mode;
+    gm_ptx_traits traits;
     gm_ptx_operands results; /* each element of a vector is one operand */
     gm_ptx_operands sources;
     gm_ptx_operands targets; /* a branch's instructions */
@@ -124,6 +157,7 @@ typedef struct {
     uint32_t bytes;
     uint32_t alignment;
     bool is_dynamic;
+    char *name;
 } gm_ptx_shared_variable;
 
 typedef struct {
@@ -146,6 +180,10 @@ typedef struct {
     /* Its blocks stay on one host thread: to keep printf in order, because the heap has no lock, or
      * because recursion may need all the host memory that a launch is allowed. */
     bool needs_one_thread;
+
+    /* True if it can reach an instruction with that trait. */
+    bool orders_warps;
+    bool orders_blocks;
 } gm_ptx_entry;
 
 /* Initialized bytes of the global variables. Their contents follow each other in `contents`. */

@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "base/findings.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -101,9 +102,25 @@ typedef struct {
 
     /* Where the first element was accessed. */
     uint32_t line;
+    uint32_t source_file; /* for gm_ptx_file_name */
+    uint32_t source_line; /* 0 if the PTX does not say */
     uint32_t block[3];
     uint32_t thread[3];
 } gm_ptx_access;
+
+/* The name that a .file directive gives to the number, or NULL. */
+const char *gm_ptx_file_name(const gm_ptx_module *module, uint32_t number);
+
+/* A bug among the threads of a launch. Its message is `opening`, then the place of `ptr` if that is
+ * not 0, and then `rest`. */
+typedef struct {
+    gm_finding_kind kind;
+    const char *space; /* "global", "shared", "local" or NULL */
+    uint64_t ptr;
+    uint64_t count; /* how often it happened at its pair of lines */
+    char opening[544];
+    char rest[512];
+} gm_ptx_finding;
 
 /* A range of global memory that is contiguous in the host. */
 typedef struct {
@@ -138,6 +155,11 @@ typedef struct {
      * launch, or one of 0 bytes for an illegal address. Any thread may call it, one at a time. */
     gm_ptx_mapping (*map)(void *context, uint64_t ptr);
 
+    /* If this is set, the launch's threads are checked against each other, in at most `check_bytes`
+     * of host memory. It takes each finding when the launch has ended. It excludes `map`. */
+    void (*report)(void *context, const gm_ptx_finding *finding);
+    uint64_t check_bytes;
+
     /* Takes the output of one printf, on the caller's thread. */
     void (*print)(void *context, gm_text text);
 
@@ -160,7 +182,8 @@ typedef enum {
 
 typedef struct {
     gm_ptx_ending ending;
-    uint64_t instructions; /* counted once a warp */
+    uint64_t instructions;   /* counted once a warp */
+    bool has_unchecked_part; /* the checks ran out of memory, and may have missed a bug */
 
     /* Describes a failure, as in "kernel 'scale', block (3,0,0), thread (17,0,0), PTX line 42: a
      * 4-byte store to 0x10, an illegal address". */

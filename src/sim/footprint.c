@@ -14,7 +14,7 @@ enum {
     RECENT_PATCHES = 256,
 
     /* A launch's further ranges go unchecked for races and count as written with their gaps, so
-     * that a huge strided access cannot use up the host's memory. */
+     * that a huge strided access cannot use up the host's memory. The findings say so. */
     MOST_RANGES = 1 << 18
 };
 
@@ -36,7 +36,7 @@ typedef struct {
 struct gm_footprint {
     gm_sim *gpu;
     gm_work *work;
-    const gm_buffer_arguments *buffers;
+    const gm_running_kernel *kernel;
     bool checked;
     const char *hint;
     uint64_t ranges;
@@ -44,28 +44,16 @@ struct gm_footprint {
     patch *recent[RECENT_PATCHES];
 };
 
-typedef struct {
-    char text[128];
-} place_words;
-
-gm_footprint *gm_footprint_begin(gm_sim *gpu, gm_work *work, const gm_buffer_arguments *buffers) {
+gm_footprint *gm_footprint_begin(const gm_running_kernel *kernel) {
     gm_footprint *self = calloc(1, sizeof *self);
     if (self) {
-        self->gpu = gpu;
-        self->work = work;
-        self->buffers = buffers;
-        self->checked = gm_is_checked(&gpu->checks, work);
+        self->gpu = kernel->gpu;
+        self->work = kernel->work;
+        self->kernel = kernel;
+        self->checked = gm_is_checked(&kernel->gpu->checks, kernel->work);
         self->hint = "";
     }
     return self;
-}
-
-static place_words place_of(const gm_ptx_access *access) {
-    place_words words;
-    snprintf(words.text, sizeof words.text, "block (%u,%u,%u), thread (%u,%u,%u), PTX line %u",
-             access->block[0], access->block[1], access->block[2], access->thread[0],
-             access->thread[1], access->thread[2], access->line);
-    return words;
 }
 
 static gm_touch touch_of(const gm_footprint *self, gm_sim_block *block,
@@ -113,19 +101,10 @@ static uint8_t *stray(gm_footprint *self, gm_sim_block *meant, gm_ptx_access *ac
         uint64_t end = touch.block ? gm_block_extent(touch.block).end : 0;
         bool straddles = access->ptr < end && access->ptr + access->bytes > end;
         gm_report_out_of_bounds(self->gpu, touch, straddles ? end : access->ptr,
-                                place_of(access).text);
+                                gm_place_of(self->kernel, access).text);
         self->hint = " (device:findings() has the block)";
     }
     return NULL;
-}
-
-static bool is_buffer_argument(const gm_footprint *self, uint64_t ptr) {
-    for (size_t i = 0; i < self->buffers->count; i++) {
-        if (self->buffers->ptrs[i] == ptr) {
-            return true;
-        }
-    }
-    return false;
 }
 
 /* The block that the address was computed from, if that is known. A pointer just past a block
@@ -134,7 +113,8 @@ static gm_sim_block *origin_of(const gm_footprint *self, const gm_ptx_access *ac
     if (access->origin == 0) {
         return NULL;
     }
-    bool may_be_end = access->ptr < access->origin && !is_buffer_argument(self, access->origin);
+    bool may_be_end =
+        access->ptr < access->origin && !gm_buffer_at(self->kernel->buffers, access->origin);
     gm_sim_block *ending =
         may_be_end ? gm_block_at(self->gpu, access->origin - 1, self->work) : NULL;
     return ending ? ending : gm_block_at(self->gpu, access->origin, self->work);
@@ -199,7 +179,7 @@ static void check_written(gm_footprint *self, const patch *found, gm_touch touch
     if (good > 0) {
         access->bytes = good;
     } else {
-        gm_check_suspect(self->gpu, touch, access->ptr, place_of(access).text);
+        gm_check_suspect(self->gpu, touch, access->ptr, gm_place_of(self->kernel, access).text);
     }
 }
 
@@ -253,8 +233,9 @@ static uint8_t *touch_checked(gm_footprint *self, patch **recent, gm_ptx_access 
     if (found == NULL) {
         /* The place is formatted only where a report can follow. */
         bool is_doubtful = block->freer.serial != 0 || block->usable_after.number != 0;
-        if (!gm_check_lifetime(self->gpu, touch_of(self, block, access), access->ptr,
-                               is_doubtful && !block->misfreed ? place_of(access).text : "")) {
+        if (!gm_check_lifetime(
+                self->gpu, touch_of(self, block, access), access->ptr,
+                is_doubtful && !block->misfreed ? gm_place_of(self->kernel, access).text : "")) {
             return touch_raw(self, access);
         }
         found = new_patch(self, block, gm_block_extent(block), access->ptr);
@@ -267,7 +248,37 @@ static uint8_t *touch_checked(gm_footprint *self, patch **recent, gm_ptx_access 
     return touch_patch(self, found, access);
 }
 
+/* Cuts the access at the end of the slice or view that it derives from. Returns false if it starts
+ * outside that but inside the block, which has been reported. */
+static bool check_argument(gm_footprint *self, gm_ptx_access *access) {
+    gm_buffer_argument *buffer = gm_buffer_at(self->kernel->buffers, access->origin);
+    if (buffer == NULL || buffer->note.bytes == 0) {
+        return true;
+    }
+    uint64_t offset = access->ptr - buffer->ptr;
+    uint64_t room = offset < buffer->note.bytes ? buffer->note.bytes - offset : 0;
+    if (room >= access->element_bytes) {
+        access->bytes = gm_min(access->bytes, gm_round_down(room, access->element_bytes));
+        if (access->kind != GM_PTX_LOAD && buffer->note.is_read_only && buffer->bad_stores++ == 0) {
+            buffer->first_bad_store = *access;
+        }
+        return true;
+    }
+    const gm_sim_block *block = gm_block_at(self->gpu, buffer->ptr, self->work);
+    gm_extent extent = block ? gm_block_extent(block) : (gm_extent){0};
+    if (!self->gpu->options.strict || !gm_extent_contains(extent, access->ptr) ||
+        access->element_bytes > extent.end - access->ptr) {
+        return true;
+    }
+    gm_report_outside_argument(self->kernel, buffer, access);
+    self->hint = " (device:findings() has the block)";
+    return false;
+}
+
 uint8_t *gm_footprint_touch(gm_footprint *self, gm_ptx_access *access) {
+    if (self->checked && !check_argument(self, access)) {
+        return NULL;
+    }
     /* The origin keeps small blocks that share a page from sharing an entry. */
     patch **recent =
         &self->recent[(access->ptr / PATCH_BYTES + access->origin / 256 * 37) % RECENT_PATCHES];
@@ -301,6 +312,23 @@ static uint64_t next_bit(const uint64_t *words, uint64_t from, bool value) {
         }
     }
     return PATCH_BYTES;
+}
+
+uint64_t gm_footprint_first_unwritten(const gm_footprint *self, gm_extent extent) {
+    while (extent.first < extent.end) {
+        const patch *at = gm_tree_floor(&self->patches, extent.first);
+        if (at == NULL || extent.first >= at->end) {
+            return extent.first;
+        }
+        uint64_t from = extent.first % PATCH_BYTES;
+        uint64_t to = gm_max(next_bit(at->bits->touched[GM_WRITES], from, false),
+                             next_bit(at->bits->touched[GM_UPDATES], from, false));
+        if (to == from) {
+            return extent.first;
+        }
+        extent.first += to - from;
+    }
+    return extent.end;
 }
 
 static void commit_range(gm_footprint *self, gm_touch touch, gm_extent extent) {
@@ -341,6 +369,9 @@ const char *gm_footprint_end(gm_footprint *self) {
         commit(self, GM_WRITES);
         commit(self, GM_UPDATES);
         commit(self, GM_READS);
+    }
+    if (self->ranges > MOST_RANGES) {
+        gm_findings_omit(self->gpu->findings);
     }
     while (self->patches.root) {
         gm_tree_node *node = self->patches.root;

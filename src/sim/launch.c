@@ -8,6 +8,8 @@
 /* A few seconds of interpreting. */
 #define USUAL_PATIENCE (UINT64_C(1) << 27)
 
+#define USUAL_CHECK_BYTES (2 * GM_GIB)
+
 /* Of one launch, as on hardware. */
 #define MOST_PRINTED GM_MIB
 
@@ -16,7 +18,8 @@ typedef struct {
     gm_work work;
     gm_sim_function function;
     gm_ptx_launch launch;
-    uint64_t buffers;
+    size_t buffer_count;
+    gm_buffer_argument buffers[];
 } launch_work;
 
 static const gm_cu_result sticky_codes[] = {
@@ -32,14 +35,15 @@ static const gm_cu_result sticky_codes[] = {
     [GM_PTX_HOST_MEMORY] = GM_CU_LAUNCH_FAILED,
 };
 
-static _Thread_local uint64_t noted_buffers;
+static _Thread_local const gm_sim_argument *noted_arguments;
 
-void gm_sim_note_buffers(uint64_t mask) {
-    noted_buffers = mask;
+void gm_sim_note_arguments(const gm_sim_argument *arguments) {
+    noted_arguments = arguments;
 }
 
 /* The context of a launch's callbacks. */
 typedef struct {
+    const gm_running_kernel *kernel;
     gm_footprint *footprint;
     uint64_t printed;
 } surroundings;
@@ -52,6 +56,10 @@ static gm_ptx_mapping map(void *context, uint64_t ptr) {
     return gm_footprint_map(((surroundings *)context)->footprint, ptr);
 }
 
+static void report(void *context, const gm_ptx_finding *finding) {
+    gm_report_in_kernel(((surroundings *)context)->kernel, finding);
+}
+
 /* The kernel's own output, which NVIDIA's driver too sends to standard output. */
 static void print(void *context, gm_text text) {
     surroundings *self = context;
@@ -61,38 +69,52 @@ static void print(void *context, gm_text text) {
     }
 }
 
-static void find_buffers(const launch_work *self, gm_buffer_arguments *buffers) {
-    const gm_ptx_kernel *kernel = self->function.kernel;
-    buffers->count = 0;
-    for (size_t i = 0; i < gm_min(kernel->parameter_count, GM_COUNT(buffers->ptrs)); i++) {
-        if (self->buffers >> i & 1 && kernel->parameters[i].bytes == sizeof(uint64_t)) {
-            memcpy(&buffers->ptrs[buffers->count++],
-                   self->launch.arguments + kernel->parameters[i].offset, sizeof(uint64_t));
+static uint64_t limit_from(const char *variable, uint64_t usual) {
+    const char *setting = getenv(variable);
+    double limit = setting ? strtod(setting, NULL) : 0;
+    return limit >= 1 && limit < 0x1p63 ? (uint64_t)limit : usual;
+}
+
+static void check_buffers(const surroundings *context, const gm_ptx_outcome *outcome) {
+    const gm_buffer_arguments *buffers = context->kernel->buffers;
+    for (size_t i = 0; i < buffers->count; i++) {
+        const gm_buffer_argument *buffer = &buffers->items[i];
+        if (buffer->bad_stores > 0) {
+            gm_report_bad_stores(context->kernel, buffer);
+        }
+        if (buffer->note.must_be_filled && outcome->ending == GM_PTX_FINISHED) {
+            gm_extent extent = {buffer->ptr, buffer->ptr + buffer->note.bytes};
+            uint64_t gap = gm_footprint_first_unwritten(context->footprint, extent);
+            if (gap < extent.end) {
+                gm_report_unfilled(context->kernel, buffer, gap);
+            }
         }
     }
 }
 
-static uint64_t patience(void) {
-    const char *setting = getenv("GPUMEM_KERNEL_STEPS");
-    double steps = setting ? strtod(setting, NULL) : 0;
-    return steps >= 1 && steps < 0x1p63 ? (uint64_t)steps : USUAL_PATIENCE;
-}
-
 static void run_launch(gm_sim *gpu, gm_work *work) {
     launch_work *self = (launch_work *)work;
-    gm_buffer_arguments buffers;
-    find_buffers(self, &buffers);
-    gm_footprint *footprint = gm_footprint_begin(gpu, work, &buffers);
+    gm_buffer_arguments buffers = {self->buffers, self->buffer_count};
+    gm_running_kernel kernel = {gpu, work, &self->function, &buffers};
+    gm_footprint *footprint = gm_footprint_begin(&kernel);
     if (footprint == NULL) {
         gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host is out of memory to run a kernel");
         return;
     }
-    surroundings context = {.footprint = footprint};
+    surroundings context = {.kernel = &kernel, .footprint = footprint};
+    bool is_checked = gm_is_checked(&gpu->checks, work);
+    self->launch.report = is_checked ? report : NULL;
     self->launch.context = &context;
     self->launch.heap = gpu->kernel_heap;
     self->launch.seed = gm_random_next(&gpu->schedule.random);
     gm_ptx_outcome outcome;
     gm_ptx_run(self->function.module, self->function.kernel, &self->launch, &outcome);
+    if (is_checked) {
+        check_buffers(&context, &outcome);
+    }
+    if (outcome.has_unchecked_part) {
+        gm_findings_omit(gpu->findings);
+    }
     const char *hint = gm_footprint_end(footprint);
     gpu->schedule.nanos += 2000 + outcome.instructions / 100;
     if (outcome.ending == GM_PTX_FINISHED) {
@@ -179,7 +201,8 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
                             .arguments = packed,
                             .first_address = GM_SIM_FIRST_ADDRESS,
                             .end_address = GM_SIM_END_ADDRESS,
-                            .step_limit = patience(),
+                            .step_limit = limit_from("GPUMEM_KERNEL_STEPS", USUAL_PATIENCE),
+                            .check_bytes = limit_from("GPUMEM_CHECK_MEMORY", USUAL_CHECK_BYTES),
                             .touch = touch,
                             .map = gpu->options.simulated ? NULL : map,
                             .print = print};
@@ -194,7 +217,12 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
     }
     char name[sizeof((gm_work){0}).name];
     snprintf(name, sizeof name, "kernel '%.60s'", found->kernel->name);
-    launch_work *self = packed ? gm_work_new(sizeof *self, name, run_launch) : NULL;
+    const gm_sim_argument *notes = gpu->options.simulated ? noted_arguments : NULL;
+    size_t bytes = sizeof(launch_work);
+    for (size_t i = 0; notes && i < found->kernel->parameter_count; i++) {
+        bytes += notes[i].is_buffer ? sizeof(gm_buffer_argument) : 0;
+    }
+    launch_work *self = packed ? gm_work_new(bytes, name, run_launch) : NULL;
     if (self == NULL) {
         free(packed);
         return GM_CU_OUT_OF_MEMORY;
@@ -202,6 +230,10 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
     self->work.data = packed;
     self->function = *found;
     self->launch = launch;
-    self->buffers = noted_buffers;
+    gm_buffer_arguments buffers = {self->buffers, 0};
+    if (notes) {
+        gm_buffers_find(&buffers, found->kernel, notes, packed);
+    }
+    self->buffer_count = buffers.count;
     return gm_sim_submit(gpu, queue, &self->work);
 }

@@ -95,9 +95,18 @@ void gm_sim_detach(gm_sim *gpu, uint64_t ptr);
 /* Call it once the stream has waited for all that the free follows. */
 void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected);
 
-/* Which of the first 64 arguments of this thread's next launch point at a byte of their block. Any
- * other pointer may be the end of one block as well as the start of the next. */
-void gm_sim_note_buffers(uint64_t mask);
+/* What the program says of one argument of a launch. */
+typedef struct {
+    /* It points at a byte of its block. Any other pointer may be the end of one block as well as
+     * the start of the next. */
+    bool is_buffer;
+    bool is_read_only;
+    bool must_be_filled;
+    uint64_t bytes; /* of the slice or view; 0 if only the block bounds it */
+} gm_sim_argument;
+
+/* Describes each argument of this thread's launches, until it is called again with NULL. */
+void gm_sim_note_arguments(const gm_sim_argument *arguments);
 
 /* Whether the program has waited for all of the stream's work, or for the event, which may be NULL.
  * Unlike a query, these tell the checks nothing new. */

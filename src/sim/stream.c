@@ -6,7 +6,8 @@
 
 enum {
     /* Past this many closed streams that the host never waited for, the oldest one's slot is taken
-     * anyway. Its work then counts as part of the new stream's, and a race may be missed. */
+     * anyway. Its work then counts as part of the new stream's, and the findings say that a race
+     * may have been missed. */
     MOST_UNSETTLED = 8192,
     LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
 };
@@ -17,27 +18,34 @@ static void push_slot(gm_schedule *schedule, uint32_t *list, uint32_t index) {
 }
 
 /* Moves closed slots to the spare list. It runs again after as many closes as slots remain. */
-static void sift_closed_slots(gm_schedule *schedule) {
+static void sift_closed_slots(gm_sim *gpu) {
+    gm_schedule *schedule = &gpu->schedule;
+    bool has_forgotten = false;
     size_t kept = 0;
     for (uint32_t *link = &schedule->closed_slots; *link;) {
         uint32_t index = *link;
         gm_slot *slot = &schedule->slots.items[index];
-        if (kept < MOST_UNSETTLED &&
-            !gm_moment_knows(&schedule->host, index, slot->last_work, GM_VISIBLE)) {
+        bool is_unsettled = !gm_moment_knows(&schedule->host, index, slot->last_work, GM_VISIBLE);
+        if (kept < MOST_UNSETTLED && is_unsettled) {
             kept++;
             link = &slot->next;
         } else {
+            has_forgotten |= is_unsettled;
             *link = slot->next;
             push_slot(schedule, &schedule->spare_slots, index);
         }
     }
     schedule->closes_until_sift = kept;
+    if (has_forgotten && gpu->checks.active) {
+        gm_findings_omit(gpu->findings);
+    }
 }
 
 /* Ensures that there is a spare slot. False if the host is out of memory. */
-static bool stock_slot(gm_schedule *schedule) {
+static bool stock_slot(gm_sim *gpu) {
+    gm_schedule *schedule = &gpu->schedule;
     if (schedule->spare_slots == 0 && schedule->closes_until_sift == 0) {
-        sift_closed_slots(schedule);
+        sift_closed_slots(gpu);
     }
     /* The first to be made is the host's. */
     while (schedule->spare_slots == 0) {
@@ -56,7 +64,7 @@ gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned f
     gm_schedule *schedule = &gpu->schedule;
     uint64_t handle;
     gm_sim_stream *made =
-        stock_slot(schedule) ? gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle) : NULL;
+        stock_slot(gpu) ? gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle) : NULL;
     if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }

@@ -16,6 +16,8 @@ local FINDING_KINDS = {
   OutOfBounds = true,
   UninitializedRead = true,
   DriverMisuse = true,
+  BarrierMisuse = true,
+  AccessMisuse = true,
 }
 
 -- A collection at every phase would make a run's time grow with the square of its length.

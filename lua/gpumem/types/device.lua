@@ -9,7 +9,14 @@
 ---@field free_bytes integer
 ---@field error? string In gpumem.devices(): why the name and the sizes are missing.
 
----@alias gpumem.FindingKind "Race"|"UseAfterFree"|"OutOfBounds"|"UninitializedRead"|"DriverMisuse"
+---@alias gpumem.FindingKind
+---| "Race"
+---| "UseAfterFree"
+---| "OutOfBounds"
+---| "UninitializedRead"
+---| "DriverMisuse"
+---| "BarrierMisuse"
+---| "AccessMisuse"
 
 ---@class gpumem.Finding
 ---@field kind gpumem.FindingKind
@@ -17,6 +24,9 @@
 ---@field tag? string
 ---@field offset? integer From the block's start; negative before it.
 ---@field streams integer[]
+---@field kernel? string For a bug inside one launch.
+---@field count? integer How often it happened in that launch.
+---@field space? "global"|"shared"|"local"
 
 ---@class gpumem.Device: gpumem.Handle
 local Device = {}

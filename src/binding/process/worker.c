@@ -127,7 +127,9 @@ static bool send_job(gm_worker *worker) {
 }
 
 static void take_finding(gm_audit *audit, const gm_parcel *parcel) {
-    if (audit && parcel->count >= 0 && parcel->count < GM_FINDING_KIND_COUNT) {
+    if (audit && parcel->count == GM_FINDING_KIND_COUNT) {
+        gm_findings_omit(gm_audit_findings(audit));
+    } else if (audit && parcel->count >= 0 && parcel->count < GM_FINDING_KIND_COUNT) {
         gm_finding finding = {.kind = (gm_finding_kind)parcel->count};
         gm_findings_add(gm_audit_findings(audit), finding, "in a worker, %.*s",
                         (int)parcel->bytes.count, parcel->bytes.items);

@@ -113,7 +113,9 @@ static bool send_findings(gm_audit *audit) {
         sent = gm_channel_send(&parent, GM_MESSAGE_FINDING, &text);
         free(finding);
     }
-    return sent;
+    /* A finding of no kind says that there may be more. */
+    return sent && (omitted == 0 || gm_channel_send(&parent, GM_MESSAGE_FINDING,
+                                                    &(gm_parcel){.count = GM_FINDING_KIND_COUNT}));
 }
 
 static bool send_answer(gm_job *job, bool poisoned) {

@@ -84,7 +84,8 @@ static void update(gm_ptx_machine *machine) {
                               mode->types[0].bits / 8U * mode->elements,
                               mode->space,
                               GM_PTX_ATOMIC,
-                              gm_ptx_origin_of(machine, machine->sources)};
+                              gm_ptx_origin_of(machine, machine->sources),
+                              NULL};
     uint64_t changes = machine->changes;
     gm_ptx_span span;
     gm_ptx_lock_memory(machine, &request);

@@ -1,5 +1,6 @@
 /* A block's barriers. Lanes first wait for the rest of their warp, and the warp then counts as 32
  * threads, however many it has. Threads that have exited are not waited for. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
@@ -19,6 +20,9 @@ static void count_warp_if_whole(gm_ptx_machine *machine, unsigned number) {
         bool goes_on = gm_ptx_has(&awaited(machine, path)->mode, GM_PTX_ARRIVE_ONLY);
         path->state = goes_on ? GM_PTX_READY : GM_PTX_AWAITING_BLOCK;
         waits |= !goes_on;
+    }
+    if (gm_ptx_is_checked(machine) && machine->block->barriers[number].expected_warps != 0) {
+        gm_ptx_order_arrival(machine, number);
     }
     machine->block->barriers_in_use |= 1U << number;
     machine->block->barriers[number].arrived_warps++;
@@ -55,6 +59,10 @@ static void open_if_full(gm_ptx_machine *machine, unsigned number) {
     gm_ptx_barrier barrier = block->barriers[number];
     if (!is_full(machine, barrier)) {
         return;
+    }
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_check_barrier(machine, number);
+        gm_ptx_order_barrier(machine, number);
     }
     gm_ptx_warp *current = machine->warp;
     for (gm_ptx_warp *warp = block->warps; warp < block->warps + machine->warp_count; warp++) {

@@ -54,6 +54,7 @@ static void write_word(gm_ptx_machine *machine, const gm_ptx_operand *operand, u
     uint64_t place = machine->path->frame_base + operand->value + offset;
     GM_PTX_EACH_LANE(lane, machine->active) {
         memcpy(gm_ptx_local_bytes(machine, lane, place), &values[lane], 8);
+        gm_ptx_local_row_at(machine, place)->written[lane] |= 0xFFU << place % GM_PTX_WIDEST_ACCESS;
     }
     gm_ptx_origin_set(gm_ptx_local_word(machine, place), machine->active, origin);
 }

@@ -3,6 +3,7 @@
  * Each lane stores its first source in the warp's `inputs`, and waits until all live lanes of its
  * mask have done so, perhaps at another instruction of the same kind. Then the form's `collective`
  * computes its result. A second result, if there is one, is in bit 32. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
@@ -22,7 +23,8 @@ static uint64_t with_second(uint64_t first, bool second) {
     return (uint32_t)first | (uint64_t)second << 32;
 }
 
-static uint64_t shuffle(const gm_ptx_collective *group) {
+/* The lane to read from, or -1 if that is out of range. */
+static int shuffle_source(const gm_ptx_collective *group) {
     int lane = (int)group->lane;
     int distance = (int)(group->b & 31);
     int segment = (int)(group->c >> 8 & 31);
@@ -33,7 +35,13 @@ static uint64_t shuffle(const gm_ptx_collective *group) {
                  : variant == GM_PTX_BUTTERFLY ? lane ^ distance
                                                : (lane & segment) | (distance & ~segment);
     bool is_in_range = variant == GM_PTX_UP ? source >= bound : source <= bound;
-    source = is_in_range ? source : lane;
+    return is_in_range ? source : -1;
+}
+
+static uint64_t shuffle(const gm_ptx_collective *group) {
+    int source = shuffle_source(group);
+    bool is_in_range = source >= 0;
+    source = is_in_range ? source : (int)group->lane;
     return with_second(group->members >> source & 1 ? group->inputs[source] : group->junk,
                        is_in_range);
 }
@@ -75,6 +83,9 @@ static uint64_t elect(const gm_ptx_collective *group) {
 static void finish(gm_ptx_machine *machine) {
     const gm_ptx_instruction *instruction = machine->instruction;
     gm_ptx_warp *warp = machine->warp;
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_check_collective(machine, machine->active);
+    }
     if (instruction->results.count == 0) {
         return;
     }
@@ -86,6 +97,7 @@ static void finish(gm_ptx_machine *machine) {
         has_more ? gm_ptx_read(machine, &machine->sources[2], scratch[1]) : warp->inputs;
     gm_ptx_collective group = {&instruction->mode, warp->inputs,
                                .junk = gm_random_next(&machine->random)};
+    bool follows_junk = instruction->form->collective == shuffle && gm_ptx_is_checked(machine);
     gm_ptx_lanes firsts = {0};
     gm_ptx_lanes seconds = {0};
     GM_PTX_EACH_LANE(lane, machine->active) {
@@ -96,6 +108,10 @@ static void finish(gm_ptx_machine *machine) {
         uint64_t both = instruction->form->collective(&group);
         firsts[lane] = (uint32_t)both;
         seconds[lane] = both >> 32;
+        if (follows_junk) {
+            gm_ptx_shuffle_junk(machine, lane,
+                                seconds[lane] ? (unsigned)shuffle_source(&group) : lane);
+        }
     }
     gm_ptx_write(machine, &machine->results[0], firsts,
                  warp->inputs_are_tainted ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN);
@@ -177,7 +193,11 @@ void gm_ptx_release_lanes(gm_ptx_machine *machine) {
 static void synchronize(gm_ptx_machine *machine) {
     gm_ptx_lanes scratch;
     const gm_ptx_operand *mask = &machine->sources[machine->instruction->sources.count - 1];
-    store_inputs(machine, gm_ptx_read(machine, mask, scratch));
+    const uint64_t *masks = gm_ptx_read(machine, mask, scratch);
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_check_masks(machine, masks);
+    }
+    store_inputs(machine, masks);
     uint32_t wanted = 0;
     GM_PTX_EACH_LANE(lane, machine->active) {
         wanted |= machine->warp->members[lane];

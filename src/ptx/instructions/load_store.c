@@ -1,4 +1,5 @@
 /* ld, ldu and st. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/access.h"
 
@@ -10,7 +11,8 @@ static gm_ptx_request request_for(const gm_ptx_machine *machine, gm_ptx_access_k
                             mode->types[0].bits / 8U * mode->elements,
                             mode->space,
                             kind,
-                            gm_ptx_origin_of(machine, machine->sources)};
+                            gm_ptx_origin_of(machine, machine->sources),
+                            NULL};
 }
 
 /* Inlined for each size and for the strides of a whole warp, so that the copies vectorize. */
@@ -152,9 +154,13 @@ GM_PTX_INLINE void load_shared_inline(gm_ptx_machine *machine) {
     uint32_t offsets[GM_PTX_LANES];
     const uint8_t *host =
         gm_ptx_resolve_shared(machine, machine->sources, bytes * mode->elements, offsets);
-    if (!host) {
+    bool is_checked = gm_ptx_is_checked(machine);
+    if (!host || (is_checked && machine->instruction->traits.strength != GM_PTX_WEAK)) {
         load(machine);
         return;
+    }
+    if (is_checked) {
+        gm_ptx_check_shared_load(machine, offsets, bytes * mode->elements);
     }
     for (size_t i = 0; i < mode->elements; i++, host += bytes) {
         const gm_ptx_operand *result = &machine->results[i];
@@ -231,9 +237,17 @@ static void store(gm_ptx_machine *machine) {
         values[i] = gm_ptx_read(machine, &machine->sources[i + 1], scratch[i + 1]);
         origins[i] = gm_ptx_origin_of(machine, &machine->sources[i + 1]);
     }
+    uint8_t data[GM_PTX_LANES * GM_PTX_WIDEST_ACCESS];
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_span all = {.count = GM_PTX_LANES, .stride = request.bytes};
+        for (size_t i = 0; i < elements; i++) {
+            store_element(data + i * bytes, values[i], &all, bytes);
+        }
+        request.data = data;
+    }
     gm_ptx_span span = {.space = GM_PTX_SHARED};
     uint32_t offsets[GM_PTX_LANES];
-    uint8_t *shared = mode->space == GM_PTX_SHARED
+    uint8_t *shared = mode->space == GM_PTX_SHARED && !request.data
                           ? gm_ptx_resolve_shared(machine, machine->sources, request.bytes, offsets)
                           : NULL;
     if (shared) {

@@ -1,5 +1,6 @@
 /* Moves matrices between memory and a warp's registers: ldmatrix, stmatrix, movmatrix, wmma.load
  * and wmma.store. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/fragment.h"
 #include "ptx/run/access.h"
 
@@ -35,6 +36,15 @@ static void read_tile(const gm_ptx_machine *machine, const gm_ptx_operand *opera
     }
 }
 
+/* The whole warp makes a matrix's accesses, so they precede whatever any lane does next. */
+static bool transfer_together(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data) {
+    bool is_done = gm_ptx_transfer(machine, request, data);
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_order_lanes(machine, GM_PTX_ALL_LANES, true);
+    }
+    return is_done;
+}
+
 /* Lane 8i + r gives the address of row r of tile i. The other lanes' addresses are ignored. */
 static bool transfer_tiles(gm_ptx_machine *machine, gm_ptx_access_kind kind, tile *tiles) {
     const gm_ptx_mode *mode = &machine->instruction->mode;
@@ -46,7 +56,7 @@ static bool transfer_tiles(gm_ptx_machine *machine, gm_ptx_access_kind kind, til
                               .kind = kind};
     machine->clock += mode->elements;
     return gm_ptx_require_shared(machine, &request) &&
-           gm_ptx_transfer(machine, request, (uint8_t *)tiles);
+           transfer_together(machine, request, (uint8_t *)tiles);
 }
 
 static void load_tiles(gm_ptx_machine *machine) {
@@ -136,7 +146,7 @@ static bool transfer_piece(gm_ptx_machine *machine, const stored_matrix *matrix,
                               .kind = kind,
                               .origin = matrix->origin};
     machine->clock += 4;
-    return gm_ptx_transfer(machine, request, data);
+    return transfer_together(machine, request, data);
 }
 
 /* Loads or stores register number `index` of each lane's fragment. */

@@ -2,6 +2,7 @@
  *
  * A phase completes when no arrivals and no transaction bytes are pending. The state that an
  * arrival returns is the object as it was before that arrival. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/access.h"
 
@@ -102,6 +103,16 @@ static gm_ptx_request request_for(const gm_ptx_machine *machine, gm_ptx_access_k
                             .kind = kind};
 }
 
+static void order(gm_ptx_machine *machine, operation *apply, unsigned lane, uint32_t offset,
+                  bool ends_phase) {
+    if (apply == arrive_one || apply == track_copies_one) {
+        gm_ptx_order_phase_arrival(machine, lane, offset);
+    }
+    if (ends_phase) {
+        gm_ptx_order_phase_end(machine, offset);
+    }
+}
+
 /* Every instruction that changes a barrier goes through here. The count is 1 unless it is given. */
 static void update(gm_ptx_machine *machine, gm_ptx_access_kind kind, operation *apply) {
     static const gm_ptx_operand one = {.kind = GM_PTX_IMMEDIATE, .bits = 32, .value = 1};
@@ -129,6 +140,10 @@ static void update(gm_ptx_machine *machine, gm_ptx_access_kind kind, operation *
             }
             uint64_t bits = encode(barrier);
             memcpy(host, &bits, sizeof bits);
+            if (kind == GM_PTX_ATOMIC && gm_ptx_is_checked(machine)) {
+                order(machine, apply, lane, (uint32_t)request.addresses[lane],
+                      barrier.phase != decode(states[lane]).phase);
+            }
         }
     }
     machine->changes++;
@@ -153,8 +168,19 @@ static void transact(gm_ptx_machine *machine) {
     update(machine, GM_PTX_ATOMIC, transact_one);
 }
 
+static void arrive_after_copies(gm_ptx_machine *machine, operation *apply) {
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_order_copies(machine, 0, true);
+    }
+    update(machine, GM_PTX_ATOMIC, apply);
+}
+
 static void track_copies(gm_ptx_machine *machine) {
-    update(machine, GM_PTX_ATOMIC, track_copies_one);
+    arrive_after_copies(machine, track_copies_one);
+}
+
+static void count_copies(gm_ptx_machine *machine) {
+    arrive_after_copies(machine, arrive_one);
 }
 
 /* test_wait and try_wait. Neither blocks: a thread that keeps asking yields, as in any spin. */
@@ -172,6 +198,10 @@ static void test_phase(gm_ptx_machine *machine) {
     for (size_t lane = 0; lane < GM_PTX_LANES; lane++) {
         bool phase = by_parity ? awaited[lane] & 1 : decode(awaited[lane]).phase;
         is_over[lane] = decode(objects[lane]).phase != phase;
+    }
+    GM_PTX_EACH_LANE(lane,
+                     gm_ptx_is_checked(machine) ? machine->active & gm_ptx_mask_of(is_over) : 0) {
+        gm_ptx_order_phase_wait(machine, lane, (uint32_t)request.addresses[lane]);
     }
     if ((machine->active & ~gm_ptx_mask_of(is_over)) != 0) {
         gm_ptx_note_poll(machine, request.addresses, objects);
@@ -200,6 +230,6 @@ const gm_ptx_form gm_ptx_mbarrier_forms[] = {
     {"mbarrier", "try_wait parity" WAIT, "=p m w w?", .execute = test_phase},
     {"mbarrier", "pending_count b64", "=w A", .lane = pending_count},
     {"cp", "async mbarrier arrive" OBJECT, "m", .execute = track_copies},
-    {"cp", "async mbarrier arrive noinc" OBJECT, "m", .execute = arrive},
+    {"cp", "async mbarrier arrive noinc" OBJECT, "m", .execute = count_copies},
     {0},
 };

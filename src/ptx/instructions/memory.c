@@ -1,5 +1,6 @@
 /* Asynchronous copies, address conversions, fences and cache hints. Every access takes effect at
- * once, so fences and waits have nothing to do. */
+ * once, so fences and waits matter only to the checks. */
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/access.h"
 
@@ -23,8 +24,8 @@ static bool fetch_part(gm_ptx_machine *machine, gm_ptx_request whole, uint64_t s
     for (uint32_t done = 0; done < size && done < whole.bytes; done += step) {
         gm_ptx_lanes addresses;
         addresses[lane] = address + done;
-        gm_ptx_request request = {addresses,   whole.lanes, step,
-                                  whole.space, whole.kind,  whole.origin};
+        gm_ptx_request request = {addresses,  whole.lanes,  step, whole.space,
+                                  whole.kind, whole.origin, NULL};
         gm_ptx_span span;
         if (!gm_ptx_next_span(machine, &request, &span)) {
             return false;
@@ -44,21 +45,24 @@ static void copy_async(gm_ptx_machine *machine) {
     }
     gm_ptx_lanes scratch[2];
     gm_ptx_lanes sizes;
+    uint8_t copied[GM_PTX_LANES * 16] = {0};
     read_source_sizes(machine, bytes, sizes);
     gm_ptx_request to = {gm_ptx_read(machine, &sources[0], scratch[0]),
                          0,
                          (uint32_t)bytes,
                          GM_PTX_SHARED,
                          GM_PTX_STORE,
-                         GM_PTX_NO_ORIGIN};
+                         GM_PTX_NO_ORIGIN,
+                         copied};
     gm_ptx_request from = {gm_ptx_read(machine, &sources[1], scratch[1]),
                            0,
                            (uint32_t)bytes,
                            GM_PTX_GLOBAL,
                            GM_PTX_LOAD,
-                           gm_ptx_origin_of(machine, &sources[1])};
+                           gm_ptx_origin_of(machine, &sources[1]),
+                           NULL};
     GM_PTX_EACH_LANE(lane, machine->active) {
-        uint8_t data[16] = {0};
+        uint8_t *data = copied + lane * bytes;
         gm_ptx_span span;
         from.lanes = to.lanes = 1U << lane;
         if (!fetch_part(machine, from, sizes[lane], data) ||
@@ -90,6 +94,25 @@ static void do_nothing(gm_ptx_machine *machine) {
     (void)machine;
 }
 
+static void fence(gm_ptx_machine *machine) {
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_order_fence(machine);
+    }
+}
+
+static void commit_copies(gm_ptx_machine *machine) {
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_order_commit(machine);
+    }
+}
+
+static void await_copies(gm_ptx_machine *machine) {
+    if (gm_ptx_is_checked(machine)) {
+        bool takes_all = machine->instruction->sources.count == 0;
+        gm_ptx_order_copies(machine, takes_all ? 0 : machine->sources->value, takes_all);
+    }
+}
+
 static void make_policy(gm_ptx_machine *machine) {
     gm_ptx_write_all(machine, machine->results, 0);
 }
@@ -108,12 +131,13 @@ const gm_ptx_form gm_ptx_memory_forms[] = {
     {"cp", COPY, "s g w q", .execute = copy_async},
     {"cp", COPY, "s g w w q", .execute = copy_async},
     {"cp", COPY, "s g w p q?", .execute = copy_async},
-    {"cp", "async commit_group|wait_all", "", .execute = do_nothing},
-    {"cp", "async wait_group", "w", .execute = do_nothing},
+    {"cp", "async commit_group", "", .execute = commit_copies},
+    {"cp", "async wait_all", "", .execute = await_copies},
+    {"cp", "async wait_group", "w", .execute = await_copies},
 
-    {"membar", "cta|gl|sys", "", .execute = do_nothing},
+    {"membar", "cta|gl|sys", "", .execute = fence},
     {"membar", "proxy alias", "", .execute = do_nothing},
-    {"fence", "[sc|acq_rel|acquire|release] " GM_PTX_SCOPES, "", .execute = do_nothing},
+    {"fence", "[sc|acq_rel|acquire|release] " GM_PTX_SCOPES, "", .execute = fence},
     {"fence", "mbarrier_init release cluster", "", .execute = do_nothing},
     {"fence", "proxy alias|async [global|" GM_PTX_SHARED_SPACES "]", "", .execute = do_nothing},
 

@@ -47,14 +47,33 @@ gm_kind gm_ptx_parse_file(gm_ptx_parser *parser) {
     return entry && entry->pointer ? GM_OK : gm_fail_host_memory(parser->error);
 }
 
-static gm_kind parse_location(gm_ptx_parser *parser) {
-    uint32_t column;
-    GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &parser->source_file));
-    GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &parser->source_line));
-    GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &column));
-    if (gm_ptx_sees(parser, ",")) {
-        skip_line(parser);
+/* Takes a place as the current one if it is in the function's own file. */
+static void prefer_own_file(gm_ptx_parser *parser, const uint32_t place[2]) {
+    if (place[0] == parser->own_file) {
+        parser->source_file = place[0];
+        parser->source_line = place[1];
     }
+}
+
+/* Code inlined from a header, such as atomicAdd, gets the line that calls it. */
+static gm_kind parse_location(gm_ptx_parser *parser) {
+    uint32_t place[3];
+    for (size_t i = 0; i < GM_COUNT(place); i++) {
+        GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &place[i]));
+    }
+    if (!gm_ptx_sees(parser, ",")) {
+        parser->own_file = place[0];
+    }
+    for (bool has_more = gm_ptx_sees(parser, ","); has_more;
+         has_more = parser->token.line == parser->line && parser->token.kind != GM_PTX_TOKEN_END) {
+        if (gm_text_equals(gm_ptx_take(parser).text, "inlined_at")) {
+            uint32_t caller[2];
+            GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &caller[0]));
+            GM_TRY(gm_ptx_parse_count(parser, UINT32_MAX, &caller[1]));
+            prefer_own_file(parser, caller);
+        }
+    }
+    prefer_own_file(parser, place);
     return GM_OK;
 }
 

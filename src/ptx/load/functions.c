@@ -176,6 +176,7 @@ static gm_kind define(gm_ptx_parser *parser) {
     function->end = (uint32_t)module->code.count;
     function->register_count = parser->register_count;
     function->frame_bytes = parser->frame_bytes;
+    GM_TRY(gm_ptx_assign_traits(module, function, parser->error));
     return gm_ptx_order(module, function, parser->error);
 }
 

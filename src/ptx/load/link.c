@@ -136,6 +136,8 @@ static gm_kind visit(reach *search, const gm_ptx_function *function) {
             search->entry->needs_one_thread |=
                 !function->is_kernel && callee->entry >= function->entry && callee->is_defined;
         }
+        search->entry->orders_warps |= instruction->traits.orders_warps;
+        search->entry->orders_blocks |= instruction->traits.orders_blocks;
         search->steps += 1 + instruction->sources.count;
         for (uint32_t i = 0; i < instruction->sources.count; i++) {
             const gm_ptx_operand *source = &module->operands.items[instruction->sources.first + i];

@@ -84,6 +84,7 @@ typedef struct {
     GM_ARRAY(gm_ptx_reference) references;
     uint32_t source_file;
     uint32_t source_line;
+    uint32_t own_file; /* that of the last .loc that was not inlined */
 } gm_ptx_parser;
 
 /* tokens.c */
@@ -234,6 +235,10 @@ gm_kind gm_ptx_parse_file(gm_ptx_parser *parser);
 
 /* order.c: ranks a function's instructions and marks their join points. */
 gm_kind gm_ptx_order(gm_ptx_module *module, const gm_ptx_function *function, gm_error *error);
+
+/* traits.c: fills in the `traits` of a function's instructions. */
+gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *function,
+                             gm_error *error);
 
 /* link.c: checks the calls, finds what each kernel reaches, and lays out its shared memory. */
 gm_kind gm_ptx_link(gm_ptx_parser *parser);

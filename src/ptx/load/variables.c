@@ -190,10 +190,12 @@ static gm_kind declare_shared(gm_ptx_parser *parser, gm_ptx_declaration *declara
     }
     GM_TRY(check_room(parser, whole_bytes(symbol), GM_PTX_MOST_SHARED_BYTES, "shared"));
     gm_ptx_shared_variable variable = {(uint32_t)whole_bytes(symbol), declaration->alignment,
-                                       symbol->bytes == 0};
+                                       symbol->bytes == 0,
+                                       strndup(symbol->name.data, symbol->name.length)};
     symbol->address = (gm_ptx_operand){
         .kind = GM_PTX_IN_SHARED, .bits = 64, .slot = (uint32_t)module->shared_variables.count};
-    if (!GM_ARRAY_PUSH(&module->shared_variables, variable)) {
+    if (!variable.name || !GM_ARRAY_PUSH(&module->shared_variables, variable)) {
+        free(variable.name);
         return gm_fail_host_memory(parser->error);
     }
     return gm_ptx_declare(parser, *symbol);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "ptx/check/check.h"
 #include "ptx/run/heap.h"
 
 enum {
@@ -132,6 +133,8 @@ static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *reques
         .kind = request->kind,
         .origin = request->origin > GM_PTX_UNKNOWN_ORIGIN ? request->origin : 0,
         .line = machine->instruction->line,
+        .source_file = machine->instruction->source_file,
+        .source_line = machine->instruction->source_line,
     };
     memcpy(access.block, machine->block->index, sizeof access.block);
     gm_ptx_thread_of(machine, span->first, access.thread);
@@ -193,6 +196,9 @@ bool gm_ptx_next_span(gm_ptx_machine *machine, gm_ptx_request *request, gm_ptx_s
     bool is_resolved = span->space == GM_PTX_GLOBAL ? resolve_global(machine, request, span)
                                                     : resolve_bounded(machine, request, span);
     request->lanes &= ~(uint32_t)gm_ptx_ones(span->first + span->count);
+    if (is_resolved && gm_ptx_is_checked(machine)) {
+        gm_ptx_check_span(machine, request, span);
+    }
     return is_resolved;
 }
 
@@ -218,6 +224,7 @@ void gm_ptx_unlock_memory(gm_ptx_machine *machine, const gm_ptx_request *request
 bool gm_ptx_transfer(gm_ptx_machine *machine, gm_ptx_request request, uint8_t *data) {
     assert(request.kind != GM_PTX_ATOMIC);
     bool stores = request.kind == GM_PTX_STORE;
+    request.data = stores ? data : NULL;
     gm_ptx_span span;
     while (gm_ptx_next_span(machine, &request, &span)) {
         for (size_t i = 0; i < span.count; i++) {
@@ -247,7 +254,7 @@ bool gm_ptx_peek(gm_ptx_machine *machine, unsigned lane, uint64_t address, uint3
                  uint64_t *value) {
     gm_ptx_lanes addresses = {0};
     addresses[lane] = address;
-    gm_ptx_request request = {addresses, 1U << lane, bytes, GM_PTX_GENERIC, GM_PTX_LOAD, 0};
+    gm_ptx_request request = {addresses, 1U << lane, bytes, GM_PTX_GENERIC, GM_PTX_LOAD, 0, NULL};
     gm_ptx_span span;
     if (!gm_ptx_next_span(machine, &request, &span)) {
         return false;

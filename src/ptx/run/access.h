@@ -11,6 +11,9 @@ typedef struct {
     gm_ptx_space space;
     gm_ptx_access_kind kind;
     uint64_t origin;
+
+    /* For the checks, what a store writes: lane i's bytes are at `data + i * bytes`. */
+    const uint8_t *data;
 } gm_ptx_request;
 
 /* Neighbouring lanes whose elements follow each other, or are all the same one. */

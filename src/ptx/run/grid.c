@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 
 enum {
@@ -133,7 +134,11 @@ static void start_block(gm_ptx_grid *run) {
         warp->path_count = 1;
         warp->divergence = 0;
         warp->inputs_are_tainted = false;
+        warp->has_junk = false;
         memset(warp->polls, 0, sizeof warp->polls);
+    }
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_checks_start_block(machine, block);
     }
 }
 
@@ -173,6 +178,9 @@ static void time_out(gm_ptx_machine *machine, gm_ptx_block *block, bool is_deadl
         return;
     }
     unsigned lane = gm_ptx_first_lane(stalled->lanes);
+    if (is_deadlock && gm_ptx_is_checked(machine)) {
+        gm_ptx_check_deadlock(machine, lane);
+    }
     if (!is_deadlock) {
         gm_ptx_fault(machine, GM_PTX_TIMEOUT, lane,
                      "timed out: no block has ended in %llu instructions",
@@ -215,6 +223,9 @@ static gm_ptx_turn run_round(gm_ptx_grid *run, gm_ptx_block *block, uint64_t lon
 static bool run_block(gm_ptx_grid *run, gm_ptx_block *block, uint64_t instructions) {
     gm_ptx_machine *machine = &run->machine;
     machine->block = block;
+    if (gm_ptx_is_checked(machine)) {
+        gm_ptx_checks_note_oldest(machine, run->blocks[0]);
+    }
     uint64_t end = machine->clock + instructions;
     bool has_run = false;
     do {
@@ -326,6 +337,7 @@ gm_ptx_grid *gm_ptx_grid_create(gm_ptx_common *common, const gm_ptx_module *modu
                                     .outcome = &run->outcome,
                                     .shared_offsets = shared_offsets};
     prepare(run);
+    gm_ptx_checks_begin(&run->machine);
     pthread_mutex_lock(&common->lock);
     common->running_threads++;
     renew_deadline(run);
@@ -337,6 +349,7 @@ void gm_ptx_grid_finish(gm_ptx_grid *run, gm_ptx_outcome *outcome) {
     gm_ptx_common *common = run->machine.common;
     pthread_mutex_lock(&common->lock);
     common->running_threads--;
+    gm_ptx_checks_end(&run->machine, outcome);
     outcome->instructions += run->outcome.instructions;
     if (gm_ptx_has_failed(&run->machine) && !atomic_exchange(&common->has_failed, true)) {
         outcome->ending = run->outcome.ending;

@@ -48,6 +48,7 @@ void gm_ptx_run(const gm_ptx_module *module, const gm_ptx_kernel *kernel,
                 const gm_ptx_launch *launch, gm_ptx_outcome *outcome) {
     outcome->ending = GM_PTX_FINISHED;
     outcome->instructions = 0;
+    outcome->has_unchecked_part = false;
     outcome->message[0] = '\0';
     const char *refusal = module->can_run ? kernel->refusal : "only its signature was loaded";
     if (refusal) {

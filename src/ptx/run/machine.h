@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/random.h"
+#include "ptx/check/clock.h"
 #include "ptx/program.h"
 #include "ptx/run/origin.h"
 
@@ -27,13 +28,16 @@ typedef struct {
     gm_ptx_lanes lanes;
     gm_ptx_provenance provenance;
     uint32_t predicate; /* for a predicate register, one bit a lane */
-    uint32_t padding[3];
+    uint32_t junk;      /* lanes whose value is junk; see check/junk.c */
+    uint32_t junk_cause;
+    uint32_t padding;
 } gm_ptx_register;
 
 /* Local memory is interleaved so that it can grow. No aligned access spans two of these. */
 typedef struct {
     uint8_t lanes[GM_PTX_LANES][GM_PTX_WIDEST_ACCESS];
     gm_ptx_provenance words[GM_PTX_WIDEST_ACCESS / sizeof(uint64_t)];
+    uint32_t written[GM_PTX_LANES]; /* one bit a byte, for the checks */
 } gm_ptx_local_row;
 
 /* A warp's registers and local memory. When the warp exits, a later one reuses them. */
@@ -42,6 +46,7 @@ typedef struct gm_ptx_stack {
     size_t register_count;
     gm_ptx_local_row *rows;
     size_t row_count;
+    bool has_had_junk; /* in a register */
     struct gm_ptx_stack *next_spare;
 } gm_ptx_stack;
 
@@ -80,6 +85,8 @@ typedef struct {
     gm_ptx_lanes inputs;
     uint32_t members[GM_PTX_LANES];
     bool inputs_are_tainted;
+
+    bool has_junk; /* the checks must follow it through each instruction */
 } gm_ptx_warp;
 
 typedef struct {
@@ -90,11 +97,15 @@ typedef struct {
     uint32_t true_votes;
 } gm_ptx_barrier;
 
+typedef struct gm_ptx_checker gm_ptx_checker;
+typedef struct gm_ptx_block_checks gm_ptx_block_checks;
+
 typedef struct {
     uint32_t index[3];
     uint64_t number;
     uint32_t warps_alive;
     uint8_t *shared;
+    gm_ptx_block_checks *checks; /* the checker owns it */
     gm_ptx_barrier barriers[GM_PTX_BARRIERS];
     uint32_t barriers_in_use; /* those that any warp has reached */
     gm_ptx_warp warps[];
@@ -134,6 +145,8 @@ struct gm_ptx_machine {
     uint64_t slept;   /* nanoseconds */
     uint64_t changes; /* counts instructions that may have changed shared or global memory */
     bool has_stored_taint;
+    gm_ptx_checker *checker; /* see check/check.h */
+    gm_ptx_allowance allowance;
 
     /* The instruction being executed. */
     gm_ptx_block *block;

@@ -100,6 +100,9 @@ static void junk_row(gm_ptx_machine *machine, gm_ptx_local_row *row, uint32_t la
             gm_ptx_fill_junk(machine, row->lanes[lane], sizeof row->lanes[lane]);
         }
     }
+    GM_PTX_EACH_LANE(lane, machine->checker ? lanes : 0) {
+        row->written[lane] = 0;
+    }
     for (size_t i = 0; i < GM_COUNT(row->words); i++) {
         gm_ptx_origin_set(&row->words[i], lanes, GM_PTX_NO_ORIGIN);
     }
@@ -120,6 +123,10 @@ bool gm_ptx_enter(gm_ptx_machine *machine, gm_ptx_path *path, const gm_ptx_funct
     for (uint32_t offset = path->frame_base; offset < path->frame_end;
          offset += GM_PTX_WIDEST_ACCESS) {
         junk_row(machine, gm_ptx_local_row_at(machine, offset), path->lanes);
+    }
+    gm_ptx_stack *stack = machine->warp->stack;
+    for (size_t i = 0; stack->has_had_junk && i < function->register_count; i++) {
+        stack->registers[path->register_base + i].junk &= ~path->lanes;
     }
     path->pc = function->entry;
     return true;

@@ -1,5 +1,6 @@
 /* Runs one warp: picks which of its paths goes next, and joins those that meet. */
 #include "base/size.h"
+#include "ptx/check/check.h"
 #include "ptx/instructions/form.h"
 #include "ptx/run/machine.h"
 
@@ -56,6 +57,9 @@ static bool is_at_same_place(const gm_ptx_path *a, const gm_ptx_path *b) {
 bool gm_ptx_converge(gm_ptx_machine *machine) {
     gm_ptx_warp *warp = machine->warp;
     if (machine->active == GM_PTX_ALL_LANES) {
+        if (gm_ptx_is_checked(machine)) {
+            gm_ptx_order_lanes(machine, GM_PTX_ALL_LANES, true);
+        }
         return true;
     }
     if (warp->alive != GM_PTX_ALL_LANES) {
@@ -122,7 +126,8 @@ static gm_ptx_path *choose(const gm_ptx_machine *machine, gm_ptx_warp *warp) {
 static void run_path(gm_ptx_machine *machine, gm_ptx_path *path, uint64_t deadline) {
     const gm_ptx_instruction *code = machine->module->code.items;
     const gm_ptx_operand *operands = machine->module->operands.items;
-    bool is_alone = machine->warp->path_count == 1;
+    const gm_ptx_warp *warp = machine->warp;
+    bool is_alone = warp->path_count == 1;
     uint64_t executed = 0;
     assert(path->state == GM_PTX_READY && (path->lanes & ~machine->warp->alive) == 0);
     gm_ptx_select(machine, path, &code[path->pc]);
@@ -136,6 +141,9 @@ static void run_path(gm_ptx_machine *machine, gm_ptx_path *path, uint64_t deadli
         }
         executed++;
         machine->clock++;
+        if (warp->has_junk && gm_ptx_is_checked(machine)) {
+            gm_ptx_follow_junk(machine, instruction, active);
+        }
         if (active) {
             machine->instruction = instruction;
             machine->results = operands + instruction->results.first;

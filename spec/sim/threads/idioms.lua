@@ -1,0 +1,115 @@
+-- Correct kernels, each as a name and a body.
+
+local GROUPS = [[
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
+namespace cg = cooperative_groups;]]
+
+return {
+  { "a last-block reduction with no second fence, which resets its counter", [[
+    __shared__ bool is_last;
+    data[64 + 64 * b + t] = t;
+    __threadfence();
+    __syncthreads();
+    if (t == 0) is_last = atomicInc((unsigned *)data, gridDim.x) == gridDim.x - 1;
+    __syncthreads();
+    if (is_last) {
+      for (int i = 0; i < gridDim.x; i++) atomicAdd(data + 1, data[64 + 64 * i + (t ^ 63)]);
+      if (t == 0) data[0] = 0;
+    }]] },
+  { "a spin lock that every thread takes, and a volatile store opens", [[
+    while (atomicCAS(data, 0, 1) != 0) {}
+    __threadfence();
+    data[1] += t;
+    __threadfence();
+    *(volatile int *)data = 0;]] },
+  { "a barrier of the whole grid", [[
+    for (int round = 1; round <= 3; round++) {
+      data[64 + round % 2 * 512 + 64 * b + t] = data[64 + (round + 1) % 2 * 512 + t] + 1;
+      __syncthreads();
+      if (t == 0) {
+        __threadfence();
+        atomicAdd(data, 1);
+        while (*(volatile int *)data < round * gridDim.x) {}
+      }
+      __syncthreads();
+    }]] },
+  { "a volatile flag that blocks pass on", [[
+    volatile int *turn = data;
+    if (t == 0) {
+      while (*turn != b) {}
+      data[1] += b;
+      __threadfence();
+      *turn = b + 1;
+    }]] },
+  { "a compare-and-swap loop that starts with a plain load", [[
+    int old = data[0], assumed;
+    do {
+      assumed = old;
+      old = atomicCAS(data, assumed, assumed * 3 + t);
+    } while (old != assumed);]] },
+  { "stores of one value, which each thread reads back", [[
+    __shared__ volatile int size;
+    size = data[0] + 5;
+    data[1] = 1;
+    data[64 + 64 * b + t] = size;]] },
+  { "a result that replaces its inputs after a shuffle", [[
+    int *row = data + 64 * b + t / 32 * 32, sum = row[t % 32];
+    for (int step = 16; step > 0; step /= 2) sum += __shfl_down_sync(~0u, sum, step);
+    if (t % 32 == 0) row[5] = sum + 1;]] },
+  { "junk that is loaded and shuffled, but never used", [[
+    __shared__ int tile[64];
+    if (t < 20) tile[t] = t;
+    __syncthreads();
+    int value = ((volatile int *)tile)[t];
+    if (t >= 24) return;
+    int next = __shfl_down_sync(0xffffff, value, 1);
+    data[64 * b + t] = t < 19 ? value + next : 0;]] },
+  { "an early return that stores a default", [[
+    __shared__ int tile[64];
+    if (t >= 40) {
+      data[64 * b + t] = -1;
+      return;
+    }
+    tile[t] = t;
+    __syncthreads();
+    data[64 * b + t] = tile[39 - t];]] },
+  { "a pointer that picks between shared arrays", [[
+    __shared__ int even[64], odd[64];
+    int *from = even, *to = odd;
+    even[t] = t;
+    for (int i = 0; i < data[0] + 5; i++) {
+      __syncthreads();
+      to[t] = from[63 - t] + 1;
+      int *swap = from; from = to; to = swap;
+    }
+    data[64 + 64 * b + t] = from[t];]] },
+  { "cooperative groups", prelude = GROUPS, [[
+    __shared__ int tile[64];
+    auto block = cg::this_thread_block();
+    auto eight = cg::tiled_partition<8>(block);
+    tile[t] = cg::inclusive_scan(eight, t);
+    eight.sync();
+    int sum = cg::reduce(eight, tile[t ^ 7], cg::plus<int>());
+    block.sync();
+    tile[t] = sum + cg::reduce(cg::tiled_partition<64>(block), t, cg::plus<int>());
+    block.sync();
+    if (t % 3 == 0) {
+      auto active = cg::coalesced_threads();
+      int first = active.thread_rank() == 0 ? atomicAdd(data, active.size()) : 0;
+      data[1 + active.shfl(first, 0) + active.thread_rank()] = tile[63 - t];
+    }]] },
+  { "cuda::barrier with memcpy_async", prelude = "#include <cuda/barrier>", [[
+    __shared__ int tile[64];
+    #pragma nv_diag_suppress static_var_with_dynamic_init
+    __shared__ cuda::barrier<cuda::thread_scope_block> gate;
+    if (t == 0) init(&gate, 64);
+    __syncthreads();
+    for (int i = 0; i < 3; i++) {
+      cuda::memcpy_async(tile + t, data + 64 * i + t, cuda::aligned_size_t<4>(4), gate);
+      gate.arrive_and_wait();
+      data[256 + 64 * b + t] += tile[63 - t];
+      gate.arrive_and_wait();
+    }]] },
+}
