@@ -19,13 +19,22 @@ local function cases(options)
   end
   local one_thread = case("`cpu`, one thread", "cpu", 8)
   one_thread.ours.threads = 1
+  local oclgrind = common.lua_case {
+    work = ("Tiled matrix product, %d wide, with races checked"):format(width),
+    lua = "product.interpreted",
+    with = { device = "sim", rows = width, width = width },
+    peer = { name = "`oclgrind --data-races`", lua = "product.oclgrind" },
+    faster = 100,
+    rounds = 1,
+  }
   return {
     case("`sim`, checks on", "sim", 25, "rows"),
+    oclgrind,
     one_thread,
     case("`cpu`, all cores", "cpu", nil, "rows"),
   }
 end
 
 return {
-  { name = "product", about = "an interpreted matrix product, beside scalar C", cases = cases },
+  { name = "product", about = "an interpreted matrix product, beside C and Oclgrind", cases = cases },
 }

@@ -8,10 +8,9 @@ local function twins(cases)
   for _, case in ipairs(cases) do
     local name, kind, words, body = table.unpack(case)
     it(name, function()
-      (case.prelude and helpers.need_toolkit_headers or helpers.need_nvrtc)(pending)
       local shape = { grid = case.grid or 1, block = case.block or 64 }
-      threads.finds(kind, words, threads.compile(body, false, case.prelude), shape)
-      threads.is_clean(threads.compile(body, true, case.prelude), shape)
+      threads.finds(kind, words, threads.compile(pending, body, false, case.prelude), shape)
+      threads.is_clean(threads.compile(pending, body, true, case.prelude), shape)
     end)
   end
 end
@@ -30,8 +29,7 @@ end)
 
 describe("a race's finding", function()
   it("names both threads and lines, the block and the cure, once with a count", function()
-    helpers.need_nvrtc(pending)
-    local ptx = threads.compile("if (t == 0) data[3] = 1;\nif (t >= 32) atomicAdd(data + 3, 1);")
+    local ptx = threads.compile(pending, "if (t == 0) data[3] = 1;\nif (t >= 32) atomicAdd(data + 3, 1);")
     local findings = threads.findings(ptx, { block = 64 }, 1)
     assert.equal(1, #findings)
     local finding = findings[1]

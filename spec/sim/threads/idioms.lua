@@ -6,6 +6,11 @@ local GROUPS = [[
 #include <cooperative_groups/scan.h>
 namespace cg = cooperative_groups;]]
 
+local CUB = [[
+#include <cub/block/block_radix_sort.cuh>
+#include <cub/block/block_reduce.cuh>
+#include <cub/block/block_scan.cuh>]]
+
 return {
   { "a last-block reduction with no second fence, which resets its counter", [[
     __shared__ bool is_last;
@@ -85,6 +90,31 @@ return {
       int *swap = from; from = to; to = swap;
     }
     data[64 + 64 * b + t] = from[t];]] },
+  { "a warp that looks back over earlier blocks, with a fence in its loop", [[
+    volatile int *ready = data;
+    int before = 0;
+    if (t < 32) {
+      bool has_all;
+      do {
+        has_all = t >= b || ready[t];
+        __threadfence();
+      } while (!__all_sync(~0u, has_all));
+      for (int i = 0; i < b; i++) before += data[64 + 64 * i + 63 - t];
+    }
+    data[64 + 64 * b + t] = before + t;
+    __syncthreads();
+    if (t == 0) __threadfence(), ready[b] = 1;]] },
+  { "CUB's block reduction, scan and sort", prelude = CUB, [[
+    using Reduce = cub::BlockReduce<int, 64>;
+    using Scan = cub::BlockScan<int, 64>;
+    using Sort = cub::BlockRadixSort<int, 64, 2>;
+    __shared__ union { Reduce::TempStorage reduce; Scan::TempStorage scan; Sort::TempStorage sort; } s;
+    int keys[2] = { t * 37 % 64, t * 11 % 64 }, sum = Reduce(s.reduce).Sum(t, 45);
+    __syncthreads();
+    Scan(s.scan).ExclusiveSum(keys, keys);
+    __syncthreads();
+    Sort(s.sort).Sort(keys);
+    data[64 * b + t] = keys[0] + keys[1] + (t == 0 ? sum : 0);]] },
   { "cooperative groups", prelude = GROUPS, [[
     __shared__ int tile[64];
     auto block = cg::this_thread_block();

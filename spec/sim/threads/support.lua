@@ -3,6 +3,7 @@
 local assert = require "luassert"
 local gpumem = require "gpumem"
 local helpers = require "spec.kernel.helpers"
+local support = require "spec.support"
 
 local threads = {}
 
@@ -24,14 +25,18 @@ end
 
 -- The PTX of a kernel with this body, which starts on line 4 if there is no `prelude`. It has
 -- `data`, its thread's index `t`, and its block's `b`.
-function threads.compile(body, fixed, prelude)
+function threads.compile(pending, body, fixed, prelude)
+  helpers.need_nvrtc(pending)
   local sim <close> = assert(gpumem.simulator())
-  local module <close> = assert(sim:compile((prelude or "") .. [[
+  local module <close>, message = sim:compile((prelude or "") .. [[
 
 extern "C" __global__ void test(int *data) {
   const int t = threadIdx.x, b = blockIdx.x;
-]] .. body .. "}", { defines = { FIXED = fixed and 1 or 0 }, cache = false }))
-  return module.ptx
+]] .. body .. "}", { defines = { FIXED = fixed and 1 or 0 }, cache = false })
+  if not module and support.bundled and message:find "open source file" then
+    support.skip(pending, "tool", "the CUDA toolkit's headers are not installed")
+  end
+  return assert(module, message).ptx
 end
 
 -- Asserts that no seed gives a finding.

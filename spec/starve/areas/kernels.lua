@@ -6,6 +6,27 @@ for _, name in ipairs { "arithmetic", "calls", "matrices", "threads" } do
   sources[name] = file:read("a")
 end
 
+-- It has a race, junk and a skipped barrier, and passes a flag, so that each check allocates.
+sources.racing = [[
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry racing(.param .u64 out) {
+  .reg .pred %p; .reg .b32 %t, %r; .reg .b64 %out;
+  .shared .align 4 .b8 tile[8];
+  ld.param.u64 %out, [out];
+  mov.u32 %t, %tid.x;
+  st.global.u32 [%out], %t;
+  membar.gl;
+  atom.acq_rel.global.add.u32 %r, [%out + 4], 1;
+  cp.async.ca.shared.global [tile + 4], [%out + 8], 4;
+  cp.async.wait_all;
+  ld.shared.u32 %r, [tile];
+  setp.lt.u32 %p, %t, 32;
+  @%p bar.sync 0;
+  st.global.u32 [%out + 12], %r;
+}]]
+
 return function(try)
   local device <close> = try(gpumem.simulator, { memory = "64MiB" })
   local memory <close> = try(gpumem.resource.direct, device)
@@ -24,4 +45,7 @@ return function(try)
   assert(string.unpack("i4", try(out.read, out, 4, 252)) == 16)
   launch("threads", { "inout" }, 32)
   assert(string.unpack("f", try(out.read, out, 4, 68)) == 32)
+  launch("racing", { "inout" }, 64)
+  local findings = try(device.findings, device)
+  assert(#findings >= 3 or findings.omitted, "a finding was lost without a word")
 end

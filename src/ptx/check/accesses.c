@@ -14,6 +14,7 @@ static void prepare(gm_ptx_word_access *access, gm_ptx_machine *machine, gm_ptx_
     bool covers_all = traits->strength == GM_PTX_INDIVISIBLE &&
                       (is_shared || instruction->mode.scope != GM_PTX_BLOCK_SCOPE);
     bool is_pending = traits->is_async && is_shared;
+    gm_ptx_warp_checks_of(machine)->has_only_polled &= traits->observes && kind == GM_PTX_LOAD;
     *access = (gm_ptx_word_access){
         .record = {.block = (uint32_t)machine->block->number,
                    .time = traits->observes ? gm_ptx_tick(machine) : machine->checker->now,

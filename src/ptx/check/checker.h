@@ -41,6 +41,8 @@ typedef struct {
 
     gm_ptx_view views[GM_PTX_LANES];
     bool has_views;
+    bool has_only_polled; /* since `fence_time` */
+    uint32_t fence_time;  /* of the last fence of the whole warp */
     uint32_t last_synchronized[GM_PTX_LANES];
     uint32_t last_store[GM_PTX_LANES]; /* its pc, for the lanes in `workers` */
     uint32_t workers;                  /* lanes that have stored since the last barrier */

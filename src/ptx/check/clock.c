@@ -4,16 +4,19 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "base/size.h"
 
 enum {
-    CHUNK_NODES = 512
+    CHUNK_NODES = 512,
+    MEMOS = 8192
 };
 
 struct gm_ptx_clock {
     uint64_t key; /* of a leaf, or of any leaf below */
     uint32_t references;
-    uint32_t level; /* 0 for a leaf; else the children first differ in bit `level - 1` */
+    unsigned serial : 24; /* to hash by, since an address would make the cost vary between runs */
+    unsigned level : 8;   /* 0 for a leaf; else the children first differ in bit `level - 1` */
     union {
         gm_ptx_clock *children[2];
         gm_ptx_times times;
@@ -23,6 +26,13 @@ struct gm_ptx_clock {
 struct gm_ptx_clock_chunk {
     struct gm_ptx_clock_chunk *next;
     gm_ptx_clock nodes[CHUNK_NODES];
+};
+
+/* It holds a reference to each. */
+struct gm_ptx_clock_memo {
+    gm_ptx_clock *a;
+    gm_ptx_clock *b;
+    gm_ptx_clock *joined;
 };
 
 bool gm_ptx_allow(gm_ptx_allowance *allowance, uint64_t bytes) {
@@ -48,6 +58,9 @@ static gm_ptx_clock *new_node(gm_ptx_clock_pool *pool, gm_ptx_clock contents) {
         if (!chunk) {
             return NULL;
         }
+        if (pool->chunks && !pool->memos) { /* small launches do without */
+            pool->memos = gm_ptx_allocate(pool->allowance, MEMOS * sizeof *pool->memos);
+        }
         chunk->next = pool->chunks;
         pool->chunks = chunk;
         for (size_t i = 0; i < CHUNK_NODES; i++) {
@@ -58,6 +71,7 @@ static gm_ptx_clock *new_node(gm_ptx_clock_pool *pool, gm_ptx_clock contents) {
     pool->spare = node->children[0];
     *node = contents;
     node->references = 1;
+    node->serial = pool->made++ & 0xFFFFFF;
     return node;
 }
 
@@ -101,15 +115,14 @@ static bool has_children(const gm_ptx_clock *node, const gm_ptx_clock *wanted) {
            node->children[1] == wanted->children[1];
 }
 
+static gm_ptx_clock *join(gm_ptx_clock_pool *pool, gm_ptx_clock *a, gm_ptx_clock *b);
+
 /* Returns a new reference. It reuses `b` where it can, so that clocks come to share nodes. */
-static gm_ptx_clock *join(gm_ptx_clock_pool *pool, gm_ptx_clock *a, gm_ptx_clock *b) {
-    if (a == b) {
-        return retain(a);
-    }
+static gm_ptx_clock *join_anew(gm_ptx_clock_pool *pool, gm_ptx_clock *a, gm_ptx_clock *b) {
     pool->steps++;
     uint32_t split = a->key == b->key ? 0 : 64 - (uint32_t)__builtin_clzll(a->key ^ b->key);
     gm_ptx_clock wanted = {.key = a->key,
-                           .level = (uint32_t)gm_max(split, gm_max(a->level, b->level))};
+                           .level = gm_max(split, gm_max(a->level, b->level)) & 0xFF};
     if (wanted.level == 0) {
         return join_leaves(pool, a, b);
     }
@@ -132,6 +145,25 @@ static gm_ptx_clock *join(gm_ptx_clock_pool *pool, gm_ptx_clock *a, gm_ptx_clock
     release(pool, wanted.children[0]);
     release(pool, wanted.children[1]);
     return retain(same ? same : a);
+}
+
+static gm_ptx_clock *join(gm_ptx_clock_pool *pool, gm_ptx_clock *a, gm_ptx_clock *b) {
+    if (a == b) {
+        return retain(a);
+    }
+    if (!pool->memos || a->level == 0 || b->level == 0) {
+        return join_anew(pool, a, b);
+    }
+    struct gm_ptx_clock_memo *memo =
+        &pool->memos[gm_mix((uint64_t)a->serial << 32 | b->serial) % MEMOS];
+    if (memo->a != a || memo->b != b) {
+        gm_ptx_clock *joined = join_anew(pool, a, b);
+        gm_ptx_clock_clear(pool, &memo->a);
+        gm_ptx_clock_clear(pool, &memo->b);
+        gm_ptx_clock_clear(pool, &memo->joined);
+        *memo = (struct gm_ptx_clock_memo){retain(a), retain(b), joined};
+    }
+    return retain(memo->joined);
 }
 
 void gm_ptx_clock_join(gm_ptx_clock_pool *pool, gm_ptx_clock **clock, gm_ptx_clock *other) {
@@ -165,6 +197,7 @@ void gm_ptx_clock_clear(gm_ptx_clock_pool *pool, gm_ptx_clock **clock) {
 }
 
 void gm_ptx_clock_pool_free(gm_ptx_clock_pool *pool) {
+    free(pool->memos);
     while (pool->chunks) {
         struct gm_ptx_clock_chunk *chunk = pool->chunks;
         pool->chunks = chunk->next;

@@ -31,6 +31,8 @@ typedef struct {
     gm_ptx_allowance *allowance;
     struct gm_ptx_clock_chunk *chunks;
     gm_ptx_clock *spare;
+    struct gm_ptx_clock_memo *memos; /* recent joins, since a warp's lanes make much the same */
+    uint32_t made;
     uint64_t steps; /* nodes that joins have visited */
 } gm_ptx_clock_pool;
 

@@ -74,6 +74,7 @@ void gm_ptx_order_reset(gm_ptx_machine *machine, gm_ptx_block_checks *block) {
     }
     for (uint32_t i = 0; i < machine->warp_count; i++) {
         clear_views(machine, &block->warps[i]);
+        block->warps[i].has_only_polled = false;
     }
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&block->flags, entry));) {
         gm_ptx_clock *clock = entry->pointer;
@@ -165,10 +166,10 @@ static void add_snapshot(gm_ptx_machine *machine, gm_ptx_clock **clock, unsigned
     gm_ptx_clock_clear(pool, &own);
 }
 
-void gm_ptx_order_fence(gm_ptx_machine *machine) {
+static void fence(gm_ptx_machine *machine, uint32_t lanes) {
     const gm_ptx_mode *mode = &machine->instruction->mode;
     bool is_far = mode->scope != GM_PTX_BLOCK_SCOPE;
-    GM_PTX_EACH_LANE(lane, machine->active) {
+    GM_PTX_EACH_LANE(lane, lanes) {
         gm_ptx_clock **own = own_clocks(machine, lane);
         if (mode->order != GM_PTX_RELEASE) {
             add_own(machine, &own[GM_PTX_KNOWN], lane,
@@ -179,6 +180,26 @@ void gm_ptx_order_fence(gm_ptx_machine *machine) {
             join(machine, &own[GM_PTX_FENCED_FAR], is_far ? own[GM_PTX_FENCED_NEAR] : NULL);
         }
     }
+}
+
+/* A warp that spins on flags with a fence and a vote in each round, as decoupled look-back does,
+ * shares its views anyway. Then one lane's fence serves for all. */
+void gm_ptx_order_fence(gm_ptx_machine *machine) {
+    gm_ptx_warp_checks *warp = gm_ptx_warp_checks_of(machine);
+    uint32_t alive = machine->warp->alive;
+    if (machine->active != alive) {
+        fence(machine, machine->active);
+        return;
+    }
+    if (warp->has_only_polled && warp->all_lanes.loads > warp->fence_time) {
+        gm_ptx_order_lanes(machine, alive, false);
+        fence(machine, 1U << gm_ptx_first_lane(alive));
+        gm_ptx_order_lanes(machine, alive, false);
+    } else {
+        fence(machine, alive);
+    }
+    warp->has_only_polled = machine->instruction->mode.order != GM_PTX_ACQUIRE;
+    warp->fence_time = machine->checker->now;
 }
 
 static void leave_at(gm_ptx_machine *machine, gm_map *flags, uint64_t key, gm_ptx_clock *clock) {
