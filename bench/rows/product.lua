@@ -36,5 +36,5 @@ local function cases(options)
 end
 
 return {
-  { name = "product", about = "an interpreted matrix product, beside C and Oclgrind", cases = cases },
+  { name = "product", about = "an interpreted product, beside C and Oclgrind", cases = cases },
 }

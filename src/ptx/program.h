@@ -90,6 +90,7 @@ typedef struct {
     bool observes;          /* it reads atomically, and the thread acts on the value */
     bool is_polled;         /* a loop waits for that value */
     bool is_async;
+    bool may_copy_padding;
     bool may_be_merged; /* a store that may stand for those of several branches */
     bool orders_warps;  /* it can order threads other than by a barrier of the whole block */
     bool orders_blocks;

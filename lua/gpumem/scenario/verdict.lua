@@ -16,8 +16,8 @@ local ENTRY_WORDING = {
   { "running thread", "%s: the thread that was started here did not end; join or close it%s" },
 }
 
-local INCOMPLETE = "OutOfMemory: the host had too little memory for the checks, or they reached one "
-  .. "of the simulator's limits, such as GPUMEM_CHECK_MEMORY; they may have missed a bug"
+local INCOMPLETE = "OutOfMemory: the host had too little memory for the checks, or they reached "
+  .. "one of the simulator's limits, such as GPUMEM_CHECK_MEMORY; they may have missed a bug"
 
 local UNRELATED = "The scenario went on after the call that was made to fail, and that error came "
   .. "later. Check each result, and pass a failure's message on."

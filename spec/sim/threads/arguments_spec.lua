@@ -8,7 +8,8 @@ local support = require "spec.support"
 local SEEDS = { seeds = 3 }
 
 -- Each thread stores to the word of `x` that has its index.
-local NUMBER = helpers.test_ptx({ "x", "y" }, "mad.wide.u32 %d0, %t, 4, %x; st.global.u32 [%d0], %t;")
+local NUMBER = helpers.test_ptx({ "x", "y" },
+  "mad.wide.u32 %d0, %t, 4, %x; st.global.u32 [%d0], %t;")
 
 local function on_block(signature, threads, arguments)
   return function(memory, stream, _, sim)
@@ -58,6 +59,22 @@ describe("a kernel's argument", function()
     sim_support.finds({ kind = "AccessMisuse", offset = 160 }, SEEDS, on_storage("out", 40, 256))
     sim_support.finds_nothing(SEEDS, on_storage("out", 64, 256))
     sim_support.finds_nothing(SEEDS, on_storage("inout", 40, 256))
+  end)
+end)
+
+describe("a launch with more address ranges than are remembered", function()
+  it("says that a race with another stream may have been missed", function()
+    local ptx = helpers.test_ptx({ "x" },
+      "mad.lo.u32 %r0, %b, 1024, %t; mad.wide.u32 %d0, %r0, 8, %x; st.global.u32 [%d0], %t;")
+    local function omitted(blocks)
+      return sim_support.run({}, function(memory, stream, _, sim)
+        local kernel <close> = helpers.kernel(sim, ptx, "test", { "out" })
+        local x <close> = assert(memory:allocate(8192 * blocks, stream))
+        assert(stream:launch(kernel, { grid = blocks, block = 1024 }, x))
+      end).omitted
+    end
+    assert.is_nil(omitted(256))
+    assert.equal(1, omitted(257))
   end)
 end)
 

@@ -19,6 +19,16 @@ bugs.races = {
       if (FIXED) __syncwarp();
     }
     data[t] = part[t];]] },
+  { "in a volatile sum that later decides a branch", "Race", "put __syncwarp()", block = 32, [[
+    __shared__ volatile int part[64];
+    int sum = part[t] = part[t + 32] = t;
+    for (int step = 16; step > 0; step /= 2) {
+      if (FIXED || step == 16) __syncwarp();
+      sum += part[t + step];
+      if (FIXED) __syncwarp();
+      part[t] = sum;
+    }
+    if (sum > 5) data[t] = 1;]] },
   { "across a shuffle, which orders no store", "Race", "put __syncwarp()", block = 32, [[
     data[t] = t;
     int other = __shfl_xor_sync(~0u, t, 1);

@@ -29,14 +29,16 @@ end)
 
 describe("a race's finding", function()
   it("names both threads and lines, the block and the cure, once with a count", function()
-    local ptx = threads.compile(pending, "if (t == 0) data[3] = 1;\nif (t >= 32) atomicAdd(data + 3, 1);")
+    local ptx = threads.compile(pending,
+      "if (t == 0) data[3] = 1;\nif (t >= 32) atomicAdd(data + 3, 1);")
     local findings = threads.findings(ptx, { block = 64 }, 1)
     assert.equal(1, #findings)
     local finding = findings[1]
     assert.same({ "test", "global", "data", 12 },
       { finding.kernel, finding.space, finding.tag, finding.offset })
     assert.is_true(finding.count >= 1)
-    assert.matches("thread (0,0,0) of block (0,0,0) at kernel.cu:4 writes", finding.message, 1, true)
+    assert.matches("thread (0,0,0) of block (0,0,0) at kernel.cu:4 writes",
+      finding.message, 1, true)
     assert.matches("thread %(%d%d,0,0%) of block %(0,0,0%) at kernel.cu:5 atomically updates",
       finding.message)
     assert.matches("put __syncthreads() between them", finding.message, 1, true)

@@ -71,6 +71,12 @@ return {
     if (t >= 24) return;
     int next = __shfl_down_sync(0xffffff, value, 1);
     data[64 * b + t] = t < 19 ? value + next : 0;]] },
+  { "a copy of a struct with padding", [[
+    struct Pair { double sum; int count; };
+    __shared__ Pair pairs[64];
+    pairs[t].sum = t, pairs[t].count = b;
+    __syncthreads();
+    ((Pair *)data)[64 * b + t] = pairs[63 - t];]] },
   { "an early return that stores a default", [[
     __shared__ int tile[64];
     if (t >= 40) {
@@ -108,7 +114,11 @@ return {
     using Reduce = cub::BlockReduce<int, 64>;
     using Scan = cub::BlockScan<int, 64>;
     using Sort = cub::BlockRadixSort<int, 64, 2>;
-    __shared__ union { Reduce::TempStorage reduce; Scan::TempStorage scan; Sort::TempStorage sort; } s;
+    __shared__ union {
+      Reduce::TempStorage reduce;
+      Scan::TempStorage scan;
+      Sort::TempStorage sort;
+    } s;
     int keys[2] = { t * 37 % 64, t * 11 % 64 }, sum = Reduce(s.reduce).Sum(t, 45);
     __syncthreads();
     Scan(s.scan).ExclusiveSum(keys, keys);

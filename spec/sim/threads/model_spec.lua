@@ -198,8 +198,9 @@ describe("the race check inside a kernel", function()
     for number = 1, KERNELS do
       math.randomseed(number)
       local kernel = random_kernel()
-      local ptx = helpers.test_ptx({ "data" }, ("mad.lo.u32 %%r0, %%b, %d, %%t; // start\n%s"):format(
-        THREADS, table.concat(kernel.lines, "\n")), ".shared .align 4 .b8 tile[8];")
+      local body = ("mad.lo.u32 %%r0, %%b, %d, %%t; // start\n%s"):format(
+        THREADS, table.concat(kernel.lines, "\n"))
+      local ptx = helpers.test_ptx({ "data" }, body, ".shared .align 4 .b8 tile[8];")
       local start = select(2, ptx:match("^.-// start\n"):gsub("\n", ""))
       for seed = 1, 2 do
         local word_of, missed = races_of(kernel)

@@ -36,6 +36,9 @@ static void add_junk(gm_ptx_machine *machine, const gm_ptx_operand *operand, jun
         gm_ptx_register *target = &machine->registers[operand->slot];
         target->junk |= added.lanes;
         target->junk_cause = added.cause;
+        if (!machine->warp->has_junk) { /* so this instruction's operands were not noted */
+            memset(machine->checker->stored_junk, 0, sizeof machine->checker->stored_junk);
+        }
         machine->warp->has_junk = true;
         machine->warp->stack->has_had_junk = true;
     }
@@ -234,7 +237,8 @@ void gm_ptx_access_junk(gm_ptx_machine *machine, const gm_ptx_request *request, 
         return;
     }
     uint32_t bytes = instruction->mode.types[0].bits / 8U;
-    bool is_all_junk = true; /* part of a vector may be a struct's padding */
+    /* Part of a vector may be a struct's padding too. */
+    bool is_all_junk = !instruction->traits.may_copy_padding;
     for (size_t i = 0; i < instruction->mode.elements; i++, address += bytes) {
         if (space == GM_PTX_SHARED) {
             access_shared(machine, request->kind, i, address, bytes, lanes);

@@ -36,10 +36,17 @@ static inline const gm_ptx_record *record_at(const gm_ptx_word_access *access, u
 
 unsigned gm_ptx_racing_lane(const gm_ptx_word_access *access, const gm_ptx_record *record,
                             bool is_store) {
+    const gm_ptx_view *views = gm_ptx_warp_checks_of(access->machine)->views;
+    bool is_own_warp = record->block == access->record.block && record->warp == access->record.warp;
+    const gm_ptx_view *last = NULL;
     GM_PTX_EACH_LANE(lane, access->record.lanes) {
-        if (gm_ptx_unordered_lanes(access->machine, record, is_store, lane) != 0) {
+        /* Lanes with the same clock know the same of other warps. */
+        bool is_new =
+            is_own_warp || !last || last->clocks[GM_PTX_KNOWN] != views[lane].clocks[GM_PTX_KNOWN];
+        if (is_new && gm_ptx_unordered_lanes(access->machine, record, is_store, lane) != 0) {
             return lane;
         }
+        last = &views[lane];
     }
     return GM_PTX_LANES;
 }

@@ -8,12 +8,15 @@
 
 enum {
     MOST_PASSES = 32,
+    LONGEST_COPY = 32, /* of a struct, in instructions */
+    WIDEST_FIELD = 16,
 
     /* What a register's value is used for. */
     USED = 1,
-    TESTED = 2,  /* it decides a branch */
-    AWAITED = 4, /* it decides whether a loop goes on */
-    EXPECTED = 8 /* a compare-and-swap compares memory with it */
+    TESTED = 2,   /* it decides a branch */
+    AWAITED = 4,  /* it decides whether a loop goes on */
+    EXPECTED = 8, /* a compare-and-swap compares memory with it */
+    STORED = 16
 };
 
 /* A register points into shared variable number n - 1, or is one of these. */
@@ -86,7 +89,13 @@ static uint32_t direct_use(const gm_ptx_instruction *instruction, uint32_t i) {
     }
     /* What a caller or a callee does with a value is not known. */
     bool is_passed = instruction->mode.space == GM_PTX_PARAM && instruction->results.count == 0;
-    return is_passed || instruction->form->flow == GM_PTX_BRANCHES ? USED | TESTED | AWAITED : USED;
+    if (is_passed) {
+        return USED | TESTED | AWAITED | EXPECTED;
+    }
+    if (instruction->form->flow == GM_PTX_BRANCHES) {
+        return USED | TESTED | AWAITED;
+    }
+    return i > 0 && instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY ? USED | STORED : USED;
 }
 
 static uint32_t uses_of_results(const analysis *self, const gm_ptx_instruction *instruction) {
@@ -111,12 +120,13 @@ static bool spread_uses(analysis *self, uint32_t at) {
     if (passed & EXPECTED && !is_one_of(instruction, " mov cvt ")) {
         passed &= ~(uint32_t)EXPECTED;
     }
-    /* An address is no flag, and neither is a sum of floats. */
+    /* An address is no flag. Nor is a sum of floats, or one that is stored. */
+    bool is_data = passed & STORED || instruction->mode.types[0].kind == GM_PTX_REAL;
     if (instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY ||
-        (passed && instruction->mode.types[0].kind == GM_PTX_REAL &&
-         is_one_of(instruction, " add mul fma min max "))) {
+        (passed & TESTED && is_data && is_one_of(instruction, " add mul fma min max "))) {
         passed = 0;
     }
+    passed &= ~(uint32_t)STORED;
     bool has_changed = false;
     for (uint32_t i = 0; i < instruction->sources.count; i++) {
         const gm_ptx_operand *source = &self->operands[instruction->sources.first + i];
@@ -212,6 +222,33 @@ static bool spread_merging(analysis *self, uint32_t at) {
     return has_merged_source(self, &self->code[at]) && define_results(self, at, 2);
 }
 
+/* True if a store writes a value just as it was loaded, right above another store's bytes. That is
+ * how a struct's padding is copied. */
+static bool may_copy_padding(const analysis *self, uint32_t at) {
+    const gm_ptx_operand *own = &self->operands[self->code[at].sources.first];
+    if (!is_one_of(&self->code[at], " st ") || own[0].kind != GM_PTX_REGISTER ||
+        own[1].kind != GM_PTX_REGISTER) {
+        return false;
+    }
+    bool is_loaded = false;
+    bool follows_field = false;
+    for (uint32_t i = at > LONGEST_COPY ? at - LONGEST_COPY : 0;
+         i < self->count && i < at + LONGEST_COPY; i++) {
+        const gm_ptx_instruction *other = &self->code[i];
+        if (other->traits.junk_rule != GM_PTX_JUNK_IN_MEMORY) {
+            continue;
+        }
+        const gm_ptx_operand *address = &self->operands[other->sources.first];
+        follows_field |= other->results.count == 0 && address->kind == GM_PTX_REGISTER &&
+                         address->slot == own[0].slot &&
+                         own[0].value - address->value - 1 < WIDEST_FIELD;
+        for (uint32_t j = 0; j < other->results.count; j++) {
+            is_loaded |= self->operands[other->results.first + j].slot == own[1].slot;
+        }
+    }
+    return is_loaded && follows_field;
+}
+
 static void assign_strength(gm_ptx_instruction *instruction, uint32_t uses) {
     const gm_ptx_mode *mode = &instruction->mode;
     gm_ptx_traits *traits = &instruction->traits;
@@ -300,6 +337,7 @@ gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *funct
     for (gm_ptx_instruction *at = self.code; at < self.code + count; at++) {
         assign_strength(at, knows_uses ? uses_of_results(&self, at) : USED | TESTED | AWAITED);
         assign_ordering(at);
+        at->traits.may_copy_padding = may_copy_padding(&self, (uint32_t)(at - self.code));
         at->traits.may_be_merged = !knows_merging || has_merged_source(&self, at);
         uint32_t variable = knows_variables && at->sources.count > 0
                                 ? variable_of(&self, &self.operands[at->sources.first])
