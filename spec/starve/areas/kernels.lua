@@ -12,19 +12,19 @@ sources.racing = [[
 .target sm_80
 .address_size 64
 .visible .entry racing(.param .u64 out) {
-  .reg .pred %p; .reg .b32 %t, %r; .reg .b64 %out;
+  .reg .pred %p; .reg .b32 %t, %r, %old; .reg .b64 %out;
   .shared .align 4 .b8 tile[8];
   ld.param.u64 %out, [out];
   mov.u32 %t, %tid.x;
   st.global.u32 [%out], %t;
   membar.gl;
-  atom.acq_rel.global.add.u32 %r, [%out + 4], 1;
+  atom.acq_rel.global.add.u32 %old, [%out + 4], 1;
   cp.async.ca.shared.global [tile + 4], [%out + 8], 4;
   cp.async.wait_all;
   ld.shared.u32 %r, [tile];
   setp.lt.u32 %p, %t, 32;
   @%p bar.sync 0;
-  st.global.u32 [%out + 12], %r;
+  st.global.u32 [%out + 64], %r;
 }]]
 
 return function(try)

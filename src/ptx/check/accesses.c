@@ -2,10 +2,6 @@
 #include "base/size.h"
 #include "ptx/check/checker.h"
 
-enum {
-    GROUP_SLOTS = 128
-};
-
 static void prepare(gm_ptx_word_access *access, gm_ptx_machine *machine, gm_ptx_space space,
                     gm_ptx_access_kind kind) {
     const gm_ptx_instruction *instruction = machine->instruction;
@@ -117,6 +113,10 @@ void gm_ptx_check_span(gm_ptx_machine *machine, const gm_ptx_request *request,
     bool is_load = request->kind == GM_PTX_LOAD;
     bool is_heap = span->space == GM_PTX_GLOBAL && span->offset < machine->launch->first_address;
     bool may_have_junk = span->space == GM_PTX_SHARED || (!is_load && machine->warp->has_junk);
+    if (span->space == GM_PTX_SHARED) {
+        gm_ptx_record_deferred(machine);
+        machine->block->checks->has_open_stores |= !is_load;
+    }
     gm_ptx_word_access access;
     prepare(&access, machine, span->space, request->kind);
     bool is_strong = access.traits->strength != GM_PTX_WEAK && machine->entry->orders_warps;
@@ -152,26 +152,17 @@ void gm_ptx_check_span(gm_ptx_machine *machine, const gm_ptx_request *request,
     }
 }
 
-/* Lanes that load the same address are checked together. */
 void gm_ptx_check_shared_load(gm_ptx_machine *machine, const uint32_t *offsets, uint32_t bytes) {
-    uint8_t leaders[GROUP_SLOTS] = {0};
-    uint32_t groups[GM_PTX_LANES] = {0};
-    uint32_t leading = 0;
-    unsigned shift = (unsigned)__builtin_ctz(bytes);
-    GM_PTX_EACH_LANE(lane, machine->active) {
-        uint32_t index = offsets[lane] >> shift;
-        uint8_t *leader = &leaders[(index + index / GROUP_SLOTS) % GROUP_SLOTS];
-        if (offsets[*leader] != offsets[lane] || !(leading >> *leader & 1)) {
-            *leader = (uint8_t)lane;
-            leading |= 1U << lane;
-        }
-        groups[*leader] |= 1U << lane;
+    if (gm_ptx_defer_load(machine, offsets, bytes)) {
+        return;
     }
+    gm_ptx_record_deferred(machine);
     gm_ptx_request request = {.bytes = bytes, .kind = GM_PTX_LOAD};
     gm_ptx_word_access access;
     prepare(&access, machine, GM_PTX_SHARED, GM_PTX_LOAD);
     const uint32_t *written = machine->block->checks->written;
-    GM_PTX_EACH_LANE(lane, leading) {
+    uint32_t groups[GM_PTX_LANES];
+    GM_PTX_EACH_LANE(lane, gm_ptx_group_lanes(offsets, machine->active, bytes, groups)) {
         uint32_t offset = offsets[lane];
         if (overruns(&access, offset, bytes, groups[lane])) {
             continue;

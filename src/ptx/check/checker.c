@@ -35,6 +35,8 @@ void gm_ptx_checks_start_block(gm_ptx_machine *machine, gm_ptx_block *block) {
     machine->allowance.is_spent |= block->number > UINT32_MAX; /* records could not name it */
     gm_ptx_block_checks *checks = block->checks;
     memset(checks->written, 0, written_bytes);
+    checks->has_open_stores = false;
+    checks->deferred.count = 0;
     gm_ptx_shadow_clear(&checks->shadow);
     gm_ptx_order_reset(machine, checks);
     for (uint32_t i = 0; i < machine->warp_count; i++) {
@@ -63,6 +65,7 @@ void gm_ptx_checks_end(gm_ptx_machine *machine, gm_ptx_outcome *outcome) {
         for (uint32_t i = 0; i < machine->warp_count; i++) {
             free(block->warps[i].copies.items);
         }
+        free(block->deferred.items);
         gm_map_free(&block->flags);
         gm_ptx_shadow_free(&block->shadow);
         free(block);

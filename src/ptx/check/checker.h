@@ -54,6 +54,13 @@ typedef struct {
     uint32_t junk_input_cause;
 } gm_ptx_warp_checks;
 
+/* A warp's load from shared memory that is not yet in the shadow. */
+typedef struct {
+    gm_ptx_record record;
+    uint32_t bytes;
+    uint32_t offsets[GM_PTX_LANES];
+} gm_ptx_deferred_load;
+
 struct gm_ptx_block_checks {
     struct gm_ptx_block_checks *next;
     uint32_t start_time;
@@ -64,6 +71,8 @@ struct gm_ptx_block_checks {
     gm_ptx_view arrivals[GM_PTX_BARRIERS];
     gm_map flags; /* a word to the clock that was released there for this block */
     gm_ptx_shadow shadow;
+    bool has_open_stores; /* in shared memory, which the last barrier may not have ordered */
+    GM_ARRAY(gm_ptx_deferred_load) deferred;
 
     /* For each word of shared memory: a bit for each byte that holds a value, and above those four
      * the cause of the junk that was stored in the others, or 0. */
@@ -175,7 +184,8 @@ typedef struct {
     gm_ptx_access_kind kind;
     gm_ptx_list list;
     bool may_pack;
-    uint32_t packed; /* the record that this span's untouched words share, or 0 */
+    bool was_deferred; /* so it is not by the machine's current warp */
+    uint32_t packed;   /* the record that this span's untouched words share, or 0 */
 } gm_ptx_word_access;
 
 /* Reports the access's races with earlier ones, and remembers it. */
@@ -203,6 +213,18 @@ static inline const gm_ptx_traits *gm_ptx_traits_of(const gm_ptx_word_access *ac
                                                     const gm_ptx_record *record) {
     return &access->machine->module->code.items[record->pc].traits;
 }
+
+/* deferred.c */
+
+/* Takes the current load if nothing can be wrong with it yet. */
+bool gm_ptx_defer_load(gm_ptx_machine *machine, const uint32_t *offsets, uint32_t bytes);
+
+/* Call this before any other access to shared memory is checked. */
+void gm_ptx_record_deferred(gm_ptx_machine *machine);
+
+/* Returns one lane for each offset, and gives its `groups` entry the lanes with that offset. */
+uint32_t gm_ptx_group_lanes(const uint32_t *offsets, uint32_t lanes, uint32_t bytes,
+                            uint32_t *groups);
 
 /* copies.c */
 void gm_ptx_note_copy(gm_ptx_machine *machine, unsigned lane, uint32_t offset, uint32_t bytes);

@@ -80,6 +80,9 @@ static inline uint32_t lanes_to_keep(pass *self, const gm_ptx_record *record) {
     if (is_near && !is_recent && !self->is_store) {
         return 0;
     }
+    if (access->was_deferred) {
+        return others;
+    }
     bool is_worth_asking = !is_recent || record->warp == own->warp || machine->entry->orders_warps;
     is_worth_asking &= self->is_store || is_near || self->tried <= MOST_TRIED_BY_CLOCK;
     return is_worth_asking && gm_ptx_racing_lane(access, record, self->is_store) == GM_PTX_LANES

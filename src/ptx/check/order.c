@@ -25,6 +25,7 @@ static uint64_t key_of(uint64_t block, uint32_t unit) {
 }
 
 static void join(gm_ptx_machine *machine, gm_ptx_clock **clock, gm_ptx_clock *other) {
+    assert(machine->checker);
     gm_ptx_clock_pool *pool = &machine->checker->clocks;
     gm_ptx_clock_join(pool, clock, other);
     machine->clock += pool->steps / NODES_PER_STEP;
@@ -312,6 +313,8 @@ void gm_ptx_order_arrival(gm_ptx_machine *machine, unsigned number) {
 static void order_whole_block(gm_ptx_machine *machine) {
     gm_ptx_block_checks *block = machine->block->checks;
     uint32_t now = block->barrier_time = gm_ptx_tick(machine);
+    block->deferred.count = 0;
+    block->has_open_stores = false;
     for (uint32_t i = 0; i < machine->warp_count; i++) {
         gm_ptx_warp_checks *warp = &block->warps[i];
         uint32_t alive = machine->block->warps[i].alive;
@@ -323,6 +326,7 @@ static void order_whole_block(gm_ptx_machine *machine) {
         }
         clear_views(machine, warp);
         block->has_skippers |= (warp->workers & ~alive) != 0;
+        block->has_open_stores |= block->has_skippers || warp->copies.count > 0;
         warp->workers = 0;
     }
 }

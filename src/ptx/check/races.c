@@ -216,6 +216,11 @@ void gm_ptx_check_word(gm_ptx_word_access *access) {
         gm_ptx_record record = gm_ptx_unpack(access, plain[GM_PTX_STORES]);
         plain[GM_PTX_STORES] = gm_ptx_shadow_add(shadow, &record);
     }
+    if (!is_atomic && !page->atomic && !writes && plain[GM_PTX_STORES] == 0) {
+        access->record.rereads = false;
+        gm_ptx_remember(access, &plain[GM_PTX_LOADS]);
+        return;
+    }
     word_history word = {{plain[0], plain[1], page->atomic ? (*page->atomic)[place][0] : 0,
                           page->atomic ? (*page->atomic)[place][1] : 0}};
     access->record.rereads = false;

@@ -276,9 +276,10 @@ static void assign_strength(gm_ptx_instruction *instruction, uint32_t uses) {
         traits->strength = traits->is_async || initializes ? GM_PTX_WEAK : GM_PTX_INDIVISIBLE;
         traits->observes = strstr(instruction->form->words, "_wait") != NULL;
     }
+    unsigned is_narrow = mode->scope == GM_PTX_BLOCK_SCOPE;
     traits->conflict_class =
-        (uint8_t)(traits->strength | traits->observes << 2 | traits->is_polled << 3 |
-                  traits->updates << 4 | (mode->scope == GM_PTX_BLOCK_SCOPE) << 5);
+        (uint8_t)(traits->strength + 4U * traits->observes + 8U * traits->is_polled +
+                  16U * traits->updates + 32U * is_narrow);
 }
 
 static void assign_ordering(gm_ptx_instruction *instruction) {
