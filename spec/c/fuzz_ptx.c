@@ -38,6 +38,11 @@ static void print(void *device, gm_text text) {
     memcpy(device, text.data, gm_min(text.length, DEVICE_BYTES));
 }
 
+static void report(void *device, const gm_ptx_finding *finding) {
+    (void)device;
+    require(finding->count > 0 && finding->opening[0] != '\0' && finding->rest[0] != '\0');
+}
+
 static void run(const gm_ptx_module *module, const gm_ptx_kernel *kernel, uint8_t *device) {
     uint8_t *arguments = calloc(gm_max(kernel->parameter_bytes, 1), 1);
     require(arguments != NULL);
@@ -55,6 +60,8 @@ static void run(const gm_ptx_module *module, const gm_ptx_kernel *kernel, uint8_
                             .end_address = 2 * BASE,
                             .step_limit = 2000,
                             .touch = touch,
+                            .report = report,
+                            .check_bytes = 4 * GM_MIB,
                             .print = print,
                             .context = device};
     launch.heap = kernel->uses_heap ? gm_ptx_heap_create() : NULL;
