@@ -133,7 +133,9 @@ function M.oclgrind(with)
   end
   return {
     units = with.rows * with.width,
-    time = function() return run_oclgrind(with.rows, with.width) - run_oclgrind(TILE, TILE) end,
+    time = function()
+      return math.max(0, run_oclgrind(with.rows, with.width) - run_oclgrind(TILE, TILE))
+    end,
   }
 end
 

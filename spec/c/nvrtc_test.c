@@ -154,9 +154,9 @@ static void check_options(int major, int minor, const char *expected) {
 }
 
 static void turns_the_cache_off_where_there_is_one(void) {
-    check_options(12, 8, "--gpu-architecture=sm_86;");
-    check_options(12, 9, "--gpu-architecture=sm_86;--no-cache;");
-    check_options(13, 0, "--gpu-architecture=sm_86;--no-cache;");
+    check_options(12, 8, "--gpu-architecture=sm_86;--generate-line-info;");
+    check_options(12, 9, "--gpu-architecture=sm_86;--no-cache;--generate-line-info;");
+    check_options(13, 0, "--gpu-architecture=sm_86;--no-cache;--generate-line-info;");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
