@@ -152,4 +152,12 @@ return {
       data[256 + 64 * b + t] += tile[63 - t];
       gate.arrive_and_wait();
     }]] },
+  { "a cuda::pipeline of the whole block", prelude = GROUPS .. "\n#include <cuda/pipeline>", [[
+    #pragma nv_diag_suppress static_var_with_dynamic_init
+    __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 1> state;
+    auto pipeline = cuda::make_pipeline(cg::this_thread_block(), &state);
+    pipeline.producer_acquire();
+    pipeline.producer_commit();
+    pipeline.consumer_wait();
+    pipeline.consumer_release();]] },
 }

@@ -272,7 +272,9 @@ static void assign_strength(gm_ptx_instruction *instruction, uint32_t uses) {
     } else if (is_one_of(instruction, " mbarrier cp ")) {
         traits->is_async = instruction->sources.count >= 3 && is_one_of(instruction, " cp ");
         traits->updates = !traits->is_async;
-        bool initializes = strncmp(instruction->form->words, "in", 2) == 0; /* or invalidates */
+        /* `inval` counts as atomic, since cuda::pipeline puts only a match between it and the
+         * other lanes' arrivals. */
+        bool initializes = strncmp(instruction->form->words, "init", 4) == 0;
         traits->strength = traits->is_async || initializes ? GM_PTX_WEAK : GM_PTX_INDIVISIBLE;
         traits->observes = strstr(instruction->form->words, "_wait") != NULL;
     }
