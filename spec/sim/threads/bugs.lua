@@ -89,13 +89,6 @@ bugs.races = {
     if (!FIXED) tile[t] = t;
     while (!__mbarrier_test_wait(&gate, token)) {}
     data[t] = tile[63 - t];]] },
-  { "with a thread that exits before the barrier", "Race", "exited without reaching", [[
-    __shared__ int tile[64];
-    tile[t] = t;
-    if (FIXED) __syncthreads();
-    if (t >= 32) return;
-    __syncthreads();
-    data[t] = tile[t + 32];]] },
 }
 
 bugs.junk = {

@@ -160,4 +160,10 @@ return {
     pipeline.producer_commit();
     pipeline.consumer_wait();
     pipeline.consumer_release();]] },
+  { "threads that fill their part of a tile and then return", [[
+    __shared__ int tile[64];
+    tile[t] = t * t;
+    if (t >= data[0] + 50) return;
+    __syncthreads();
+    data[64 + 64 * b + t] = tile[63 - t];]] },
 }

@@ -41,9 +41,8 @@ typedef struct {
 
     gm_ptx_view views[GM_PTX_LANES];
     bool has_views;
-    bool has_only_polled; /* since `fence_time` */
-    uint32_t fence_time;  /* of the last fence of the whole warp */
-    uint32_t last_synchronized[GM_PTX_LANES];
+    bool has_only_polled;              /* since `fence_time` */
+    uint32_t fence_time;               /* of the last fence of the whole warp */
     uint32_t last_store[GM_PTX_LANES]; /* its pc, for the lanes in `workers` */
     uint32_t workers;                  /* lanes that have stored since the last barrier */
 
@@ -66,8 +65,7 @@ struct gm_ptx_block_checks {
     uint32_t start_time;
     uint32_t barrier_time; /* of the last barrier of the whole block, or else the start */
     uint32_t barrier_pc;
-    bool has_skippers; /* a thread has stored and then exited without reaching a barrier */
-    gm_ptx_view view;  /* every thread has this as well as its own */
+    gm_ptx_view view; /* every thread has this as well as its own */
     gm_ptx_view arrivals[GM_PTX_BARRIERS];
     gm_map flags; /* a word to the clock that was released there for this block */
     gm_ptx_shadow shadow;
@@ -92,7 +90,6 @@ typedef struct {
 typedef enum {
     GM_PTX_RACE,
     GM_PTX_RACE_WITH_COPY,
-    GM_PTX_RACE_WITH_EXITED,
     GM_PTX_SHARED_OVERRUN,
     GM_PTX_UNWRITTEN_USED,
     GM_PTX_ABSENT_LANE_USED,

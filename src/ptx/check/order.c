@@ -68,7 +68,6 @@ static void add_own(gm_ptx_machine *machine, gm_ptx_clock **clock, unsigned lane
 
 void gm_ptx_order_reset(gm_ptx_machine *machine, gm_ptx_block_checks *block) {
     block->start_time = block->barrier_time = gm_ptx_tick(machine);
-    block->has_skippers = false;
     clear_view(machine, &block->view);
     for (size_t i = 0; i < GM_PTX_BARRIERS; i++) {
         clear_view(machine, &block->arrivals[i]);
@@ -107,17 +106,6 @@ static uint32_t lanes_unknown_to(const gm_ptx_clock *clock, const gm_ptx_record 
     return lanes;
 }
 
-/* A barrier does not order the plain stores of threads that exited without reaching it. */
-static uint32_t lanes_not_at_barrier(const gm_ptx_machine *machine, const gm_ptx_record *record) {
-    const gm_ptx_warp_checks *warp = &machine->block->checks->warps[record->warp];
-    bool is_atomic = machine->module->code.items[record->pc].traits.strength == GM_PTX_INDIVISIBLE;
-    uint32_t lanes = 0;
-    GM_PTX_EACH_LANE(lane, is_atomic ? 0 : record->lanes) {
-        lanes |= (uint32_t)(warp->last_synchronized[lane] <= record->time) << lane;
-    }
-    return lanes;
-}
-
 uint32_t gm_ptx_unordered_lanes(const gm_ptx_machine *machine, const gm_ptx_record *record,
                                 bool is_store, unsigned lane) {
     const gm_ptx_block_checks *block = machine->block->checks;
@@ -128,7 +116,7 @@ uint32_t gm_ptx_unordered_lanes(const gm_ptx_machine *machine, const gm_ptx_reco
     }
     bool is_near = record->block == machine->block->number;
     if (is_near && record->time < block->barrier_time) {
-        lanes = is_store ? lanes_not_at_barrier(machine, record) : 0;
+        return 0;
     }
     if (is_near && record->warp == machine->warp->index) {
         lanes &= covers(warp->all_lanes, record, is_store) ? 0 : ~(1U << lane);
@@ -147,7 +135,7 @@ static void add_snapshot(gm_ptx_machine *machine, gm_ptx_clock **clock, unsigned
     gm_ptx_warp_checks *warp = gm_ptx_warp_checks_of(machine);
     uint64_t key = key_of(machine->block->number, 0);
     uint32_t barrier = block->barrier_time;
-    uint32_t now = warp->last_synchronized[lane] = gm_ptx_tick(machine);
+    uint32_t now = gm_ptx_tick(machine);
     gm_ptx_clock *own = NULL;
     if (barrier > block->start_time) {
         gm_ptx_clock_raise(pool, &own, key + WHOLE_BLOCK, (gm_ptx_times){barrier, barrier});
@@ -286,9 +274,6 @@ void gm_ptx_order_lanes(gm_ptx_machine *machine, uint32_t lanes, bool orders_sto
     } else {
         order_some_lanes(warp, lanes, (gm_ptx_times){now, orders_stores ? now : 0});
     }
-    GM_PTX_EACH_LANE(lane, orders_stores ? lanes : 0) {
-        warp->last_synchronized[lane] = now;
-    }
     if (warp->has_views) {
         gm_ptx_view all = {{0}};
         GM_PTX_EACH_LANE(lane, lanes) {
@@ -312,21 +297,16 @@ void gm_ptx_order_arrival(gm_ptx_machine *machine, unsigned number) {
 
 static void order_whole_block(gm_ptx_machine *machine) {
     gm_ptx_block_checks *block = machine->block->checks;
-    uint32_t now = block->barrier_time = gm_ptx_tick(machine);
+    block->barrier_time = gm_ptx_tick(machine);
     block->deferred.count = 0;
     block->has_open_stores = false;
     for (uint32_t i = 0; i < machine->warp_count; i++) {
         gm_ptx_warp_checks *warp = &block->warps[i];
-        uint32_t alive = machine->block->warps[i].alive;
-        GM_PTX_EACH_LANE(lane, alive) {
-            warp->last_synchronized[lane] = now;
-        }
         GM_PTX_EACH_LANE(lane, warp->has_views ? GM_PTX_ALL_LANES : 0) {
             join_view(machine, &block->view, &warp->views[lane]);
         }
         clear_views(machine, warp);
-        block->has_skippers |= (warp->workers & ~alive) != 0;
-        block->has_open_stores |= block->has_skippers || warp->copies.count > 0;
+        block->has_open_stores |= warp->copies.count > 0;
         warp->workers = 0;
     }
 }

@@ -108,14 +108,10 @@ static void note_race(const gm_ptx_word_access *access, const gm_ptx_record *rec
     gm_ptx_access_kind kind = !is_store                                   ? GM_PTX_LOAD
                               : gm_ptx_traits_of(access, record)->updates ? GM_PTX_ATOMIC
                                                                           : GM_PTX_STORE;
-    bool has_exited = record->block == access->record.block &&
-                      record->time < machine->block->checks->barrier_time;
     gm_ptx_note_problem(
         machine,
         (gm_ptx_note){
-            .problem = record->is_pending ? GM_PTX_RACE_WITH_COPY
-                       : has_exited       ? GM_PTX_RACE_WITH_EXITED
-                                          : GM_PTX_RACE,
+            .problem = record->is_pending ? GM_PTX_RACE_WITH_COPY : GM_PTX_RACE,
             .first = {record->pc, record->block, record->warp * GM_PTX_LANES + other, kind},
             .second = gm_ptx_party_of(machine, lane, access->kind),
             .space = access->space,
@@ -128,7 +124,7 @@ static inline bool is_before_barrier(const gm_ptx_word_access *access, const gm_
                                      bool is_store) {
     const gm_ptx_block_checks *block = access->machine->block->checks;
     return record->time < block->barrier_time && record->block == access->record.block &&
-           !(is_store && (block->has_skippers || record->is_pending));
+           !(is_store && record->is_pending);
 }
 
 static bool stores_alike(const gm_ptx_word_access *access, const gm_ptx_record *record,

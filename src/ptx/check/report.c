@@ -16,7 +16,7 @@ typedef struct {
 } phrase;
 
 static bool is_race(gm_ptx_problem problem) {
-    return problem <= GM_PTX_RACE_WITH_EXITED;
+    return problem <= GM_PTX_RACE_WITH_COPY;
 }
 
 static uint64_t line_of(const gm_ptx_machine *machine, uint32_t pc) {
@@ -113,10 +113,6 @@ static const char *cure_for_race(const gm_ptx_machine *machine, const gm_ptx_not
     if (note->problem == GM_PTX_RACE_WITH_COPY) {
         return "the first is an asynchronous copy, so its thread must wait for it "
                "(cp.async.wait_group), and then meet the readers at a barrier";
-    }
-    if (note->problem == GM_PTX_RACE_WITH_EXITED) {
-        return "the first thread exited without reaching the barrier between them, so move "
-               "__syncthreads() to where every thread reaches it";
     }
     if (first->traits.strength == GM_PTX_INDIVISIBLE &&
         second->traits.strength == GM_PTX_INDIVISIBLE) {
