@@ -166,4 +166,31 @@ return {
     if (t >= data[0] + 50) return;
     __syncthreads();
     data[64 + 64 * b + t] = tile[63 - t];]] },
+  { "a store and a return from a loop of barriers", [[
+    __shared__ int tile[64];
+    int sum = t, *out = data + 64 + 64 * b + t;
+    for (int i = 0; i < data[0] + 4; i++) {
+      if (t >= 50 - 8 * i) {
+        *out = -1;
+        return;
+      }
+      tile[t] = sum;
+      __syncthreads();
+      sum += tile[t / 2];
+      __syncthreads();
+    }
+    *out = 2 * sum;]] },
+  { "a store and a return between two calls of a helper with a barrier", [[
+    __shared__ int first[64], second[64];
+    auto reverse = [t](int *tile, int value, int count) {
+      tile[t] = value;
+      __syncthreads();
+      return tile[count - 1 - t];
+    };
+    int value = reverse(first, t, 64), *out = data + 64 + 64 * b + t;
+    if (t >= data[0] + 50) {
+      *out = 0;
+      return;
+    }
+    *out = reverse(second, value, 50);]] },
 }

@@ -67,29 +67,45 @@ static bool is_past(gm_ptx_machine *machine, uint32_t later, uint32_t earlier) {
            !leads_to(machine, later, earlier);
 }
 
-/* True if the block's last barrier was in the same loop as the one at `pc`, unrolled or not. */
-static bool repeats_last_barrier(gm_ptx_machine *machine, uint32_t pc) {
+static uint64_t first_target(const gm_ptx_module *module, uint32_t pc) {
+    gm_ptx_operands targets = module->code.items[pc].targets;
+    return targets.count > 0 ? module->operands.items[targets.first].value : pc + 1;
+}
+
+/* True if the barrier at `pc` and the block's last one are in a loop with a single exit. A second
+ * exit may be an early return. */
+static bool is_in_plain_loop(gm_ptx_machine *machine, uint32_t pc) {
+    const gm_ptx_module *module = machine->module;
     const gm_ptx_block_checks *block = machine->block->checks;
-    const gm_ptx_instruction *now = &machine->module->code.items[pc];
-    const gm_ptx_instruction *last = &machine->module->code.items[block->barrier_pc];
-    if (block->barrier_time == block->start_time || last->function != now->function) {
+    const gm_ptx_function *function = &module->functions.items[module->code.items[pc].function];
+    machine->clock += (function->end - function->entry) / 16;
+    uint32_t last = pc;
+    while (last < function->end && first_target(module, last) > pc) {
+        last++;
+    }
+    if (last == function->end || block->barrier_time == block->start_time) {
         return false;
     }
-    return (now->source_line != 0 && now->source_line == last->source_line &&
-            now->source_file == last->source_file) ||
-           leads_to(machine, pc, block->barrier_pc);
+    uint64_t first = first_target(module, last);
+    uint32_t exits = module->code.items[last].guard != 0;
+    for (uint32_t at = (uint32_t)first; at < last; at++) {
+        uint64_t target = first_target(module, at);
+        exits += target < first || target > last;
+    }
+    return exits == 1 && block->barrier_pc >= first && block->barrier_pc < last;
 }
 
 /* `exited` are lanes of that warp that `waiter` has waited for in vain. An early return that stores
  * a default compiles to the same code as a branch around the barrier and then a store of either
- * value. So such a store counts only if the thread has left a loop of barriers. */
+ * value. So such a store counts only if the thread has left a loop of barriers by its only exit. */
 static void check_exited(gm_ptx_machine *machine, gm_ptx_party waiter, uint32_t warp_index,
                          uint32_t exited, bool is_barrier) {
     const gm_ptx_warp_checks *warp = &machine->block->checks->warps[warp_index];
+    bool has_left_loop =
+        is_barrier && (exited & warp->workers) != 0 && is_in_plain_loop(machine, waiter.pc);
     GM_PTX_EACH_LANE(lane, exited & warp->workers) {
         uint32_t pc = warp->last_store[lane];
-        bool is_certain = !machine->module->code.items[pc].traits.may_be_merged ||
-                          (is_barrier && repeats_last_barrier(machine, waiter.pc));
+        bool is_certain = !machine->module->code.items[pc].traits.may_be_merged || has_left_loop;
         if (is_certain && is_past(machine, pc, waiter.pc)) {
             gm_ptx_party skipper = {pc, waiter.block, warp_index * GM_PTX_LANES + lane,
                                     GM_PTX_STORE};
