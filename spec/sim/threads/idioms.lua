@@ -193,4 +193,14 @@ return {
       return;
     }
     *out = reverse(second, value, 50);]] },
+  { "a last-block ticket that a shuffle hands to the warp", [[
+    int ticket = 0;
+    if (t == 0) {
+      data[8 + b] = b + 1;
+      __threadfence();
+      ticket = atomicAdd(data, 1);
+    }
+    if (__shfl_sync(~0u, ticket, 0) == gridDim.x - 1 && t < gridDim.x) {
+      atomicAdd(data + 1, data[8 + t]);
+    }]] },
 }

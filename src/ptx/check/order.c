@@ -279,6 +279,9 @@ void gm_ptx_order_lanes(gm_ptx_machine *machine, uint32_t lanes, bool orders_sto
         GM_PTX_EACH_LANE(lane, lanes) {
             join_view(machine, &all, &warp->views[lane]);
         }
+        /* Even a shuffle orders the stores that a lane has fenced. */
+        join(machine, &all.clocks[GM_PTX_KNOWN],
+             orders_stores ? NULL : all.clocks[GM_PTX_FENCED_NEAR]);
         GM_PTX_EACH_LANE(lane, lanes) {
             clear_view(machine, &warp->views[lane]);
             join_view(machine, &warp->views[lane], &all);
