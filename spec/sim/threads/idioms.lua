@@ -203,4 +203,30 @@ return {
     if (__shfl_sync(~0u, ticket, 0) == gridDim.x - 1 && t < gridDim.x) {
       atomicAdd(data + 1, data[8 + t]);
     }]] },
+  { "a flag that one thread polls for its block, through a shared variable", [[
+    volatile int *turn = data;
+    __shared__ int seen;
+    do {
+      __syncthreads();
+      if (t == 0) seen = *turn;
+      __syncthreads();
+    } while (seen != b);
+    data[64 + t] += b;
+    __syncthreads();
+    if (t == 0) __threadfence(), *turn = b + 1;]] },
+  { "a poll of the sum of two flags, which is also stored", [[
+    volatile int *done = data;
+    if (t == 0 && b < 2) data[8 + b] = 5, __threadfence(), done[b] = 1;
+    if (t == 0 && b == 2) {
+      int count;
+      do count = done[0] + done[1]; while (count < 2);
+      data[16] = data[8] + data[9], data[17] = count;
+    }]] },
+  { "a poll of the sum of two floats", [[
+    volatile float *done = (float *)data;
+    if (t == 0 && b < 2) data[8 + b] = 5, __threadfence(), done[b] = 1;
+    if (t == 0 && b == 2) {
+      while (done[0] + done[1] < 1.5f) {}
+      data[16] = data[8] + data[9];
+    }]] },
 }

@@ -16,7 +16,8 @@ enum {
     TESTED = 2,   /* it decides a branch */
     AWAITED = 4,  /* it decides whether a loop goes on */
     EXPECTED = 8, /* a compare-and-swap compares memory with it */
-    STORED = 16
+    STORED = 16,
+    RELAYED = 32 /* it decides a branch through shared memory, or a loop as part of a sum */
 };
 
 /* A register points into shared variable number n - 1, or is one of these. */
@@ -29,10 +30,12 @@ typedef struct {
     const gm_ptx_operand *operands;
     uint32_t entry;
     uint32_t count;
-    uint32_t *uses;         /* by register */
-    uint32_t *variables;    /* by register */
-    uint32_t *definitions;  /* by register: how many; 2 also if a source has more than one */
-    uint32_t *loops_before; /* by instruction: how many backward branches precede it */
+    uint32_t *uses;            /* by register */
+    uint32_t *variables;       /* by register */
+    uint32_t *definitions;     /* by register: how many; 2 also if a source has more than one */
+    uint32_t *loops_before;    /* by instruction: how many backward branches precede it */
+    uint32_t *loop_depths;     /* by instruction: how many backward branches span it */
+    uint64_t tested_variables; /* the `variable_bit` of each load that decides a branch */
 } analysis;
 
 /* `names` has a space on both sides of each. */
@@ -82,8 +85,25 @@ static bool steers_loop(const analysis *self, uint32_t at) {
            (target < self->count && self->loops_before[target] > self->loops_before[at]);
 }
 
+static uint32_t variable_of(const analysis *self, const gm_ptx_operand *operand) {
+    return operand->kind == GM_PTX_REGISTER    ? self->variables[operand->slot]
+           : operand->kind == GM_PTX_IN_SHARED ? operand->slot + 1
+                                               : NO_VARIABLE;
+}
+
+/* A bit for the shared variable that a memory instruction accesses, or 0. Variables may share one.
+ */
+static uint64_t variable_bit(const analysis *self, const gm_ptx_instruction *instruction) {
+    uint32_t variable = variable_of(self, &self->operands[instruction->sources.first]);
+    if (variable != UNSET && variable < ANY_VARIABLE) {
+        return UINT64_C(1) << variable % 64;
+    }
+    return instruction->mode.space == GM_PTX_SHARED ? 1 : 0;
+}
+
 /* The uses that an instruction itself makes of source number `i`. */
-static uint32_t direct_use(const gm_ptx_instruction *instruction, uint32_t i) {
+static uint32_t direct_use(const analysis *self, const gm_ptx_instruction *instruction,
+                           uint32_t i) {
     if (instruction->mode.variant == GM_PTX_COMPARE_AND_SWAP && i == 1) {
         return USED | EXPECTED;
     }
@@ -95,7 +115,10 @@ static uint32_t direct_use(const gm_ptx_instruction *instruction, uint32_t i) {
     if (instruction->form->flow == GM_PTX_BRANCHES) {
         return USED | TESTED | AWAITED;
     }
-    return i > 0 && instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY ? USED | STORED : USED;
+    if (i == 0 || instruction->traits.junk_rule != GM_PTX_JUNK_IN_MEMORY) {
+        return USED;
+    }
+    return USED | STORED | (self->tested_variables & variable_bit(self, instruction) ? RELAYED : 0);
 }
 
 static uint32_t uses_of_results(const analysis *self, const gm_ptx_instruction *instruction) {
@@ -113,26 +136,35 @@ static bool add_uses(analysis *self, uint32_t slot, uint32_t uses) {
     return is_new;
 }
 
-/* Returns true if it has learned anything. */
+/* This and the `spread` functions return true if they have learned anything. */
+static bool note_tested_load(analysis *self, const gm_ptx_instruction *instruction) {
+    uint64_t before = self->tested_variables;
+    self->tested_variables |= variable_bit(self, instruction);
+    return self->tested_variables != before;
+}
+
 static bool spread_uses(analysis *self, uint32_t at) {
     const gm_ptx_instruction *instruction = &self->code[at];
     uint32_t passed = uses_of_results(self, instruction);
     if (passed & EXPECTED && !is_one_of(instruction, " mov cvt ")) {
         passed &= ~(uint32_t)EXPECTED;
     }
-    /* An address is no flag. Nor is a sum of floats, or one that is stored. */
+    /* An address is no flag. Nor is a sum of floats, or one that is stored, unless a loop awaits
+     * it. */
     bool is_data = passed & STORED || instruction->mode.types[0].kind == GM_PTX_REAL;
-    if (instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY ||
-        (passed & TESTED && is_data && is_one_of(instruction, " add mul fma min max "))) {
+    bool has_changed = false;
+    if (instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY) {
+        has_changed = passed & TESTED && note_tested_load(self, instruction);
         passed = 0;
+    } else if (passed & TESTED && is_data && is_one_of(instruction, " add mul fma min max ")) {
+        passed = passed & (AWAITED | RELAYED) ? RELAYED : 0;
     }
     passed &= ~(uint32_t)STORED;
-    bool has_changed = false;
     for (uint32_t i = 0; i < instruction->sources.count; i++) {
         const gm_ptx_operand *source = &self->operands[instruction->sources.first + i];
         if (is_register(source) || source->scale) {
             has_changed |= add_uses(self, source->scale ? source->index_slot : source->slot,
-                                    passed | direct_use(instruction, i));
+                                    passed | direct_use(self, instruction, i));
         }
     }
     if (instruction->guard) {
@@ -142,12 +174,6 @@ static bool spread_uses(analysis *self, uint32_t at) {
         has_changed |= add_uses(self, instruction->guard, USED | TESTED | (is_loop ? AWAITED : 0));
     }
     return has_changed;
-}
-
-static uint32_t variable_of(const analysis *self, const gm_ptx_operand *operand) {
-    return operand->kind == GM_PTX_REGISTER    ? self->variables[operand->slot]
-           : operand->kind == GM_PTX_IN_SHARED ? operand->slot + 1
-                                               : NO_VARIABLE;
 }
 
 static uint32_t merge(uint32_t a, uint32_t b) {
@@ -249,7 +275,20 @@ static bool may_copy_padding(const analysis *self, uint32_t at) {
     return is_loaded && follows_field;
 }
 
-static void assign_strength(gm_ptx_instruction *instruction, uint32_t uses) {
+/* Adds what a load's RELAYED amounts to. The elements of a volatile shared array are more often
+ * data than flags, so in shared memory it counts only at a fixed address. */
+static uint32_t resolve_relay(const analysis *self, uint32_t at, uint32_t uses) {
+    const gm_ptx_instruction *instruction = &self->code[at];
+    if (!(uses & RELAYED) || !is_one_of(instruction, " ld ") ||
+        (variable_bit(self, instruction) != 0 &&
+         self->operands[instruction->sources.first].kind == GM_PTX_REGISTER)) {
+        return uses;
+    }
+    return uses | TESTED | (self->loop_depths[at] > 0 ? AWAITED : 0);
+}
+
+static void assign_strength(const analysis *self, uint32_t at, uint32_t uses) {
+    gm_ptx_instruction *instruction = &self->code[at];
     const gm_ptx_mode *mode = &instruction->mode;
     gm_ptx_traits *traits = &instruction->traits;
     bool is_ordered = mode->order >= GM_PTX_RELAXED;
@@ -307,26 +346,41 @@ static bool settle(analysis *self, bool (*spread)(analysis *, uint32_t), bool go
     return !has_changed;
 }
 
+static void find_loops(analysis *self) {
+    for (uint32_t i = 0; i < self->count; i++) {
+        uint32_t target = target_of(self, i);
+        self->loops_before[i + 1] = self->loops_before[i] + (target <= i);
+        if (target <= i) {
+            self->loop_depths[target]++;
+            self->loop_depths[i + 1]--;
+        }
+    }
+    for (uint32_t i = 1; i < self->count; i++) {
+        self->loop_depths[i] += self->loop_depths[i - 1];
+    }
+}
+
 gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *function,
                              gm_error *error) {
     size_t registers = function->register_count;
     uint32_t count = function->end - function->entry;
-    uint32_t *words = calloc(3 * registers + count + 1, sizeof *words);
+    uint32_t *words = calloc(3 * registers + 2 * ((size_t)count + 1), sizeof *words);
     if (!words) {
         return gm_fail_host_memory(error);
     }
-    analysis self = {module->code.items + function->entry,
-                     module->operands.items,
-                     function->entry,
-                     count,
-                     words,
-                     words + registers,
-                     words + 2 * registers,
-                     words + 3 * registers};
+    analysis self = {.code = module->code.items + function->entry,
+                     .operands = module->operands.items,
+                     .entry = function->entry,
+                     .count = count,
+                     .uses = words,
+                     .variables = words + registers,
+                     .definitions = words + 2 * registers,
+                     .loops_before = words + 3 * registers,
+                     .loop_depths = words + 3 * registers + count + 1};
+    find_loops(&self);
     for (uint32_t i = 0; i < count; i++) {
         self.code[i].traits.junk_rule = (uint8_t)junk_rule_of(&self.code[i]);
         define_results(&self, i, 1);
-        self.loops_before[i + 1] = self.loops_before[i] + (target_of(&self, i) <= i);
     }
     for (uint32_t i = 0; i < function->parameters.count; i++) {
         const gm_ptx_operand *parameter = &self.operands[function->parameters.first + i];
@@ -334,13 +388,15 @@ gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *funct
             self.variables[parameter->slot] = ANY_VARIABLE;
         }
     }
+    bool knows_variables = settle(&self, spread_variables, false);
     bool knows_uses = settle(&self, spread_uses, true);
     bool knows_merging = settle(&self, spread_merging, false);
-    bool knows_variables = settle(&self, spread_variables, false);
     for (gm_ptx_instruction *at = self.code; at < self.code + count; at++) {
-        assign_strength(at, knows_uses ? uses_of_results(&self, at) : USED | TESTED | AWAITED);
+        uint32_t place = (uint32_t)(at - self.code);
+        uint32_t uses = knows_uses ? uses_of_results(&self, at) : USED | TESTED | AWAITED;
+        assign_strength(&self, place, resolve_relay(&self, place, uses));
         assign_ordering(at);
-        at->traits.may_copy_padding = may_copy_padding(&self, (uint32_t)(at - self.code));
+        at->traits.may_copy_padding = may_copy_padding(&self, place);
         at->traits.may_be_merged = !knows_merging || has_merged_source(&self, at);
         uint32_t variable = knows_variables && at->sources.count > 0
                                 ? variable_of(&self, &self.operands[at->sources.first])
