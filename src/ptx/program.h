@@ -89,6 +89,8 @@ typedef struct {
     bool updates;           /* what it stores is not one of its operands */
     bool observes;          /* it reads atomically, and the thread acts on the value */
     bool is_polled;         /* a loop waits for that value */
+    bool is_glance; /* a volatile load of each thread's own element, tested but not in a loop */
+    bool needs_far_fence; /* a compare-and-swap that a fence of block scope follows */
     bool is_async;
     bool may_copy_padding;
     bool may_be_merged; /* a store that may stand for those of several branches */

@@ -89,6 +89,33 @@ bugs.races = {
     if (!FIXED) tile[t] = t;
     while (!__mbarrier_test_wait(&gate, token)) {}
     data[t] = tile[63 - t];]] },
+  { "in a volatile maximum, whose loads decide branches", "Race", "put __syncwarp()", block = 32, [[
+    __shared__ volatile int best[32];
+    best[t] = t * 7 % 32;
+    __syncwarp();
+    #pragma unroll
+    for (int step = 16; step > 0; step /= 2) {
+      if (t < step && best[t + step] > best[t]) best[t] = best[t + step];
+      if (FIXED) __syncwarp();
+    }
+    if (t == 0) data[0] = best[0];]] },
+  { "in a lock that is taken with a block-scope fence", "Race", "__threadfence()", grid = 3, [[
+    if (t == 0) {
+      while (atomicCAS(data, 0, 1) != 0) {}
+      FIXED ? __threadfence() : __threadfence_block();
+      data[1] += b + 1;
+      __threadfence();
+      atomicExch(data, 0);
+    }]] },
+  { "in a plain reset of a counter that others still update", "Race", "variable 'count'", [[
+    __shared__ int count;
+    if (t == 0) count = 0;
+    __syncthreads();
+    data[t] = atomicAdd(&count, 1);
+    if (FIXED) __syncthreads();
+    if (t == 63) count = 0;
+    __syncthreads();
+    data[64 + t] = count;]] },
 }
 
 bugs.junk = {

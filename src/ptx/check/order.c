@@ -229,7 +229,8 @@ void gm_ptx_order_release(gm_ptx_machine *machine, unsigned lane, gm_ptx_space s
 }
 
 /* Only an access that is marked relaxed needs a fence after it. CUDA's own last-block reduction has
- * none after its atomic, and code like it is everywhere. */
+ * none after its atomic, and code like it is everywhere. But a lock that is taken with a fence of
+ * block scope learns nothing from other blocks. */
 void gm_ptx_order_acquire(gm_ptx_machine *machine, unsigned lane, gm_ptx_space space,
                           uint64_t word) {
     const gm_map *flags = far_flags(machine, space);
@@ -242,7 +243,8 @@ void gm_ptx_order_acquire(gm_ptx_machine *machine, unsigned lane, gm_ptx_space s
     uint8_t order = machine->instruction->mode.order;
     bool needs_fence = order == GM_PTX_RELAXED || order == GM_PTX_RELEASE;
     gm_ptx_clock **learned = &own[needs_fence ? GM_PTX_OBSERVED_FAR : GM_PTX_KNOWN];
-    join(machine, learned, far);
+    bool is_held_back = space != GM_PTX_SHARED && machine->instruction->traits.needs_far_fence;
+    join(machine, is_held_back ? &own[GM_PTX_OBSERVED_FAR] : learned, far);
     join(machine, learned, near);
     join(machine, &own[GM_PTX_OBSERVED_NEAR], needs_fence ? near : NULL);
     join(machine, &own[GM_PTX_FENCED_FAR], far);

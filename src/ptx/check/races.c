@@ -79,6 +79,10 @@ static bool is_narrow(const gm_ptx_word_access *access, const gm_ptx_record *rec
     return access->machine->module->code.items[record->pc].mode.scope == GM_PTX_BLOCK_SCOPE;
 }
 
+static bool awaits_signal(const gm_ptx_traits *traits) {
+    return traits->observes && !traits->is_glance;
+}
+
 /* Whether two conflicting accesses may be unordered. */
 static bool is_allowed(const gm_ptx_word_access *access, const word_history *word,
                        const gm_ptx_record *record, bool is_store) {
@@ -93,8 +97,8 @@ static bool is_allowed(const gm_ptx_word_access *access, const word_history *wor
         return true;
     }
     /* A volatile store may set a flag or open a lock, for an atomic read to see. */
-    bool is_signal =
-        (is_store && later->observes) || (access->kind != GM_PTX_LOAD && earlier->observes);
+    bool is_signal = (is_store && awaits_signal(later)) ||
+                     (access->kind != GM_PTX_LOAD && awaits_signal(earlier));
     if (later->strength != GM_PTX_WEAK && (is_signal || is_flag(access, word))) {
         return true;
     }

@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #include "ptx/load/parser.h"
+#include "ptx/run/special.h"
 
 enum {
     MOST_PASSES = 32,
     LONGEST_COPY = 32, /* of a struct, in instructions */
     WIDEST_FIELD = 16,
+    LONGEST_SPIN = 16, /* from a lock's compare-and-swap to its fence, in instructions */
 
     /* What a register's value is used for. */
     USED = 1,
@@ -17,7 +19,8 @@ enum {
     AWAITED = 4,  /* it decides whether a loop goes on */
     EXPECTED = 8, /* a compare-and-swap compares memory with it */
     STORED = 16,
-    RELAYED = 32 /* it decides a branch through shared memory, or a loop as part of a sum */
+    RELAYED = 32, /* it decides a branch through shared memory, or a loop as part of a sum */
+    ACTED_ON = 64 /* the thread does more with it than put it in global memory */
 };
 
 /* A register points into shared variable number n - 1, or is one of these. */
@@ -30,12 +33,15 @@ typedef struct {
     const gm_ptx_operand *operands;
     uint32_t entry;
     uint32_t count;
+    bool is_kernel;
     uint32_t *uses;            /* by register */
     uint32_t *variables;       /* by register */
     uint32_t *definitions;     /* by register: how many; 2 also if a source has more than one */
+    uint32_t *follows_lane;    /* by register: true if it has another value in each lane */
     uint32_t *loops_before;    /* by instruction: how many backward branches precede it */
     uint32_t *loop_depths;     /* by instruction: how many backward branches span it */
     uint64_t tested_variables; /* the `variable_bit` of each load that decides a branch */
+    bool tests_global;         /* a load that may be from global memory decides a branch */
 } analysis;
 
 /* `names` has a space on both sides of each. */
@@ -121,6 +127,16 @@ static uint32_t direct_use(const analysis *self, const gm_ptx_instruction *instr
     return USED | STORED | (self->tested_variables & variable_bit(self, instruction) ? RELAYED : 0);
 }
 
+/* True if source number `i` has an effect besides the instruction's results. A value in global
+ * memory has none, unless the function may load and test it. */
+static bool acts_on(const analysis *self, const gm_ptx_instruction *instruction, uint32_t i) {
+    if (i > 0 && instruction->mode.space == GM_PTX_GLOBAL && is_one_of(instruction, " st ")) {
+        return self->tests_global;
+    }
+    return instruction->results.count == 0 || instruction->form->flow != GM_PTX_CONTINUES ||
+           instruction->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY;
+}
+
 static uint32_t uses_of_results(const analysis *self, const gm_ptx_instruction *instruction) {
     uint32_t uses = 0;
     for (uint32_t i = 0; i < instruction->results.count; i++) {
@@ -138,9 +154,13 @@ static bool add_uses(analysis *self, uint32_t slot, uint32_t uses) {
 
 /* This and the `spread` functions return true if they have learned anything. */
 static bool note_tested_load(analysis *self, const gm_ptx_instruction *instruction) {
-    uint64_t before = self->tested_variables;
-    self->tested_variables |= variable_bit(self, instruction);
-    return self->tested_variables != before;
+    uint64_t bit = variable_bit(self, instruction);
+    bool is_global =
+        bit == 0 && instruction->mode.space <= GM_PTX_GLOBAL && is_one_of(instruction, " ld ");
+    bool is_new = (bit & ~self->tested_variables) != 0 || (is_global && !self->tests_global);
+    self->tested_variables |= bit;
+    self->tests_global |= is_global;
+    return is_new;
 }
 
 static bool spread_uses(analysis *self, uint32_t at) {
@@ -157,21 +177,23 @@ static bool spread_uses(analysis *self, uint32_t at) {
         has_changed = passed & TESTED && note_tested_load(self, instruction);
         passed = 0;
     } else if (passed & TESTED && is_data && is_one_of(instruction, " add mul fma min max ")) {
-        passed = passed & (AWAITED | RELAYED) ? RELAYED : 0;
+        passed = ACTED_ON | (passed & (AWAITED | RELAYED) ? RELAYED : 0);
     }
     passed &= ~(uint32_t)STORED;
     for (uint32_t i = 0; i < instruction->sources.count; i++) {
         const gm_ptx_operand *source = &self->operands[instruction->sources.first + i];
         if (is_register(source) || source->scale) {
             has_changed |= add_uses(self, source->scale ? source->index_slot : source->slot,
-                                    passed | direct_use(self, instruction, i));
+                                    passed | direct_use(self, instruction, i) |
+                                        (acts_on(self, instruction, i) ? ACTED_ON : 0));
         }
     }
     if (instruction->guard) {
         bool is_loop =
             instruction->form->flow != GM_PTX_CONTINUES &&
             (steers_loop(self, at) || (!self->code[at + 1].guard && steers_loop(self, at + 1)));
-        has_changed |= add_uses(self, instruction->guard, USED | TESTED | (is_loop ? AWAITED : 0));
+        has_changed |=
+            add_uses(self, instruction->guard, USED | ACTED_ON | TESTED | (is_loop ? AWAITED : 0));
     }
     return has_changed;
 }
@@ -219,6 +241,29 @@ static bool spread_variables(analysis *self, uint32_t at) {
         }
     }
     return has_changed;
+}
+
+static bool follows_lane(const analysis *self, const gm_ptx_operand *operand) {
+    return operand->kind == GM_PTX_SPECIAL
+               ? gm_ptx_special_counts_lanes(operand)
+               : operand->kind == GM_PTX_REGISTER && self->follows_lane[operand->slot];
+}
+
+static bool spread_lanes(analysis *self, uint32_t at) {
+    const gm_ptx_instruction *instruction = &self->code[at];
+    if (instruction->results.count != 1 ||
+        !is_one_of(instruction, " mov cvt cvta add sub mul mad shl or xor ")) {
+        return false;
+    }
+    const gm_ptx_operand *result = &self->operands[instruction->results.first];
+    if (result->kind != GM_PTX_REGISTER || self->follows_lane[result->slot]) {
+        return false;
+    }
+    for (uint32_t i = 0; i < instruction->sources.count; i++) {
+        self->follows_lane[result->slot] |=
+            follows_lane(self, &self->operands[instruction->sources.first + i]);
+    }
+    return self->follows_lane[result->slot];
 }
 
 static bool has_merged_source(const analysis *self, const gm_ptx_instruction *instruction) {
@@ -275,6 +320,22 @@ static bool may_copy_padding(const analysis *self, uint32_t at) {
     return is_loaded && follows_field;
 }
 
+/* True if the next thing that a thread does after this compare-and-swap is a fence of block scope.
+ */
+static bool has_narrow_fence(const analysis *self, uint32_t at) {
+    for (uint32_t i = at; i < self->count && i < at + LONGEST_SPIN; i++) {
+        const gm_ptx_instruction *next = &self->code[i];
+        if (is_one_of(next, " fence membar ")) {
+            return next->mode.scope == GM_PTX_BLOCK_SCOPE;
+        }
+        if (next->traits.junk_rule == GM_PTX_JUNK_IN_MEMORY &&
+            next->mode.variant != GM_PTX_COMPARE_AND_SWAP) {
+            break;
+        }
+    }
+    return false;
+}
+
 /* Adds what a load's RELAYED amounts to. The elements of a volatile shared array are more often
  * data than flags, so in shared memory it counts only at a fixed address. */
 static uint32_t resolve_relay(const analysis *self, uint32_t at, uint32_t uses) {
@@ -296,6 +357,9 @@ static void assign_strength(const analysis *self, uint32_t at, uint32_t uses) {
     if (is_one_of(instruction, " ld ")) {
         traits->observes = is_ordered || (is_volatile && uses & TESTED);
         traits->is_polled = traits->observes && uses & AWAITED;
+        traits->is_glance = is_volatile && traits->observes && !traits->is_polled &&
+                            self->is_kernel && self->loop_depths[at] == 0 &&
+                            follows_lane(self, &self->operands[instruction->sources.first]);
         traits->strength = traits->observes || uses & EXPECTED ? GM_PTX_INDIVISIBLE
                            : is_volatile                       ? GM_PTX_UNCACHED
                                                                : GM_PTX_WEAK;
@@ -306,8 +370,9 @@ static void assign_strength(const analysis *self, uint32_t at, uint32_t uses) {
     } else if (is_one_of(instruction, " atom red ")) {
         traits->strength = GM_PTX_INDIVISIBLE;
         traits->updates = true;
-        traits->observes =
-            uses & USED || mode->order == GM_PTX_ACQUIRE || mode->order == GM_PTX_ACQUIRE_RELEASE;
+        traits->needs_far_fence = !is_ordered && has_narrow_fence(self, at);
+        traits->observes = uses & (self->is_kernel ? ACTED_ON : USED) ||
+                           mode->order == GM_PTX_ACQUIRE || mode->order == GM_PTX_ACQUIRE_RELEASE;
     } else if (is_one_of(instruction, " mbarrier cp ")) {
         traits->is_async = instruction->sources.count >= 3 && is_one_of(instruction, " cp ");
         traits->updates = !traits->is_async;
@@ -320,7 +385,7 @@ static void assign_strength(const analysis *self, uint32_t at, uint32_t uses) {
     unsigned is_narrow = mode->scope == GM_PTX_BLOCK_SCOPE;
     traits->conflict_class =
         (uint8_t)(traits->strength + 4U * traits->observes + 8U * traits->is_polled +
-                  16U * traits->updates + 32U * is_narrow);
+                  16U * traits->updates + 32U * is_narrow + 64U * traits->is_glance);
 }
 
 static void assign_ordering(gm_ptx_instruction *instruction) {
@@ -364,7 +429,7 @@ gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *funct
                              gm_error *error) {
     size_t registers = function->register_count;
     uint32_t count = function->end - function->entry;
-    uint32_t *words = calloc(3 * registers + 2 * ((size_t)count + 1), sizeof *words);
+    uint32_t *words = calloc(4 * registers + 2 * ((size_t)count + 1), sizeof *words);
     if (!words) {
         return gm_fail_host_memory(error);
     }
@@ -372,11 +437,13 @@ gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *funct
                      .operands = module->operands.items,
                      .entry = function->entry,
                      .count = count,
+                     .is_kernel = function->is_kernel,
                      .uses = words,
                      .variables = words + registers,
                      .definitions = words + 2 * registers,
-                     .loops_before = words + 3 * registers,
-                     .loop_depths = words + 3 * registers + count + 1};
+                     .follows_lane = words + 3 * registers,
+                     .loops_before = words + 4 * registers,
+                     .loop_depths = words + 4 * registers + count + 1};
     find_loops(&self);
     for (uint32_t i = 0; i < count; i++) {
         self.code[i].traits.junk_rule = (uint8_t)junk_rule_of(&self.code[i]);
@@ -390,10 +457,12 @@ gm_kind gm_ptx_assign_traits(gm_ptx_module *module, const gm_ptx_function *funct
     }
     bool knows_variables = settle(&self, spread_variables, false);
     bool knows_uses = settle(&self, spread_uses, true);
+    settle(&self, spread_lanes, false);
     bool knows_merging = settle(&self, spread_merging, false);
     for (gm_ptx_instruction *at = self.code; at < self.code + count; at++) {
         uint32_t place = (uint32_t)(at - self.code);
-        uint32_t uses = knows_uses ? uses_of_results(&self, at) : USED | TESTED | AWAITED;
+        uint32_t uses =
+            knows_uses ? uses_of_results(&self, at) : USED | ACTED_ON | TESTED | AWAITED;
         assign_strength(&self, place, resolve_relay(&self, place, uses));
         assign_ordering(at);
         at->traits.may_copy_padding = may_copy_padding(&self, place);

@@ -97,6 +97,11 @@ bool gm_ptx_special_find(gm_text name, gm_ptx_operand *operand, bool *is_vector)
     return false;
 }
 
+bool gm_ptx_special_counts_lanes(const gm_ptx_operand *operand) {
+    source from = specials[operand->slot].from;
+    return from == LANE || (from == THREAD && operand->value == 0);
+}
+
 bool gm_ptx_special_needs_reserve(const gm_ptx_operand *operand) {
     return specials[operand->slot].from >= RESERVED_START;
 }
