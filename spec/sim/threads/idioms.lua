@@ -229,4 +229,18 @@ return {
       while (done[0] + done[1] < 1.5f) {}
       data[16] = data[8] + data[9];
     }]] },
+  { "a store and a return from an unrolled loop of barriers", [[
+    __shared__ int tile[64];
+    int sum = t, *out = data + 64 + 64 * b + t;
+    #pragma unroll
+    for (int i = 0; i < 4; i++) {
+      if (t >= data[0] + 50 - 8 * i) {
+        out[512] = -1;
+        return;
+      }
+      tile[t] = sum;
+      __syncthreads();
+      *out = sum += tile[t / 2];
+      __syncthreads();
+    }]] },
 }

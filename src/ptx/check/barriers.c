@@ -4,10 +4,12 @@
 #include "ptx/check/checker.h"
 #include "ptx/instructions/form.h"
 
-enum {
+/* How the paths from one instruction relate to another. */
+typedef enum {
     UNREACHABLE = 1,
-    REACHABLE
-};
+    REACHABLE,
+    UNAVOIDABLE /* no path leaves the function without passing it */
+} reach;
 
 /* A search of one function's instructions. Each is queued at most once. */
 typedef struct {
@@ -24,20 +26,26 @@ static void enqueue(search *self, uint64_t pc) {
     }
 }
 
-static bool search_path(gm_ptx_machine *machine, uint32_t from, uint32_t to) {
+static reach search_path(gm_ptx_machine *machine, uint32_t from, uint32_t to) {
     const gm_ptx_module *module = machine->module;
     const gm_ptx_function *function = &module->functions.items[module->code.items[from].function];
     size_t length = function->end - function->entry;
     uint32_t *words = calloc(2 * length, sizeof *words);
     if (!words) {
         machine->allowance.is_spent = true;
-        return false;
+        return UNREACHABLE;
     }
     search self = {function->entry, 0, words, words + length};
     enqueue(&self, from);
+    bool is_avoided = false;
     for (uint32_t i = 0; i < self.count; i++) {
+        if (self.queue[i] == to) {
+            continue;
+        }
         const gm_ptx_instruction *instruction = &module->code.items[self.queue[i]];
         gm_ptx_flow flow = instruction->form->flow;
+        is_avoided |=
+            flow != GM_PTX_CONTINUES && flow != GM_PTX_CALLS && instruction->targets.count == 0;
         if (flow == GM_PTX_CONTINUES || flow == GM_PTX_CALLS || instruction->guard) {
             enqueue(&self, self.queue[i] + 1);
         }
@@ -48,23 +56,24 @@ static bool search_path(gm_ptx_machine *machine, uint32_t from, uint32_t to) {
     machine->clock += length / 16;
     bool is_reached = self.marks[to - self.entry];
     free(words);
-    return is_reached;
+    return !is_reached ? UNREACHABLE : is_avoided ? REACHABLE : UNAVOIDABLE;
 }
 
-static bool leads_to(gm_ptx_machine *machine, uint32_t from, uint32_t to) {
+static reach reach_of(gm_ptx_machine *machine, uint32_t from, uint32_t to) {
     gm_map_entry *entry =
         gm_ptx_insert(&machine->allowance, &machine->checker->reachable, (uint64_t)from << 32 | to);
     if (entry && entry->number == 0) {
-        entry->number = search_path(machine, from, to) ? REACHABLE : UNREACHABLE;
+        entry->number = search_path(machine, from, to);
     }
-    return entry && entry->number == REACHABLE;
+    return entry ? (reach)entry->number : UNREACHABLE;
 }
 
 /* True if a thread at `later` has left `earlier` behind for good. */
 static bool is_past(gm_ptx_machine *machine, uint32_t later, uint32_t earlier) {
     const gm_ptx_instruction *code = machine->module->code.items;
-    return code[later].function == code[earlier].function && leads_to(machine, earlier, later) &&
-           !leads_to(machine, later, earlier);
+    return code[later].function == code[earlier].function &&
+           reach_of(machine, earlier, later) != UNREACHABLE &&
+           reach_of(machine, later, earlier) == UNREACHABLE;
 }
 
 static uint64_t first_target(const gm_ptx_module *module, uint32_t pc) {
@@ -97,7 +106,8 @@ static bool is_in_plain_loop(gm_ptx_machine *machine, uint32_t pc) {
 
 /* `exited` are lanes of that warp that `waiter` has waited for in vain. An early return that stores
  * a default compiles to the same code as a branch around the barrier and then a store of either
- * value. So such a store counts only if the thread has left a loop of barriers by its only exit. */
+ * value. So such a store counts only if the thread has left a loop of barriers by its only exit. A
+ * store that the waiter need not reach may be that of an early return too. */
 static void check_exited(gm_ptx_machine *machine, gm_ptx_party waiter, uint32_t warp_index,
                          uint32_t exited, bool is_barrier) {
     const gm_ptx_warp_checks *warp = &machine->block->checks->warps[warp_index];
@@ -106,7 +116,8 @@ static void check_exited(gm_ptx_machine *machine, gm_ptx_party waiter, uint32_t 
     GM_PTX_EACH_LANE(lane, exited & warp->workers) {
         uint32_t pc = warp->last_store[lane];
         bool is_certain = !machine->module->code.items[pc].traits.may_be_merged || has_left_loop;
-        if (is_certain && is_past(machine, pc, waiter.pc)) {
+        if (is_certain && is_past(machine, pc, waiter.pc) &&
+            reach_of(machine, waiter.pc, pc) == UNAVOIDABLE) {
             gm_ptx_party skipper = {pc, waiter.block, warp_index * GM_PTX_LANES + lane,
                                     GM_PTX_STORE};
             gm_ptx_note_problem(machine, (gm_ptx_note){GM_PTX_BARRIER_SKIPPED, waiter, skipper,

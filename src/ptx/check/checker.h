@@ -117,7 +117,7 @@ struct gm_ptx_checker {
     gm_ptx_block_checks *blocks;
     gm_map flags; /* a word of global memory to the clock that was released there for all blocks */
     gm_ptx_shadow shadow;
-    gm_map reachable; /* a pair of instructions to whether the first leads to the second */
+    gm_map reachable; /* a pair of instructions to how the first leads to the second */
 
     /* A cause is one more than an index here. Each instruction that has made junk has one. */
     GM_ARRAY(gm_ptx_note) causes;
