@@ -5,8 +5,10 @@ local scope = require "gpumem.internal.scope"
 local words = require "gpumem.internal.words"
 
 -- A shell waits on a pipe from this process. It has a session of its own, since a worker dies with
--- its whole group. If the pipe ends without a line, other writers get a moment to die too.
-local REMOVER = [[exec $(command -v setsid) sh -c 'read -r _ || sleep 1; rm -rf -- "$0"' %s]]
+-- its whole group. If the pipe ends without a line, other writers may still be dying, and a slow
+-- one can make a file again, so the folder is removed until it stays away for a second.
+local REMOVER = [[exec $(command -v setsid) sh -c 'read -r _ && exec rm -rf -- "$0"; ]]
+  .. [[for _ in 1 2 3 4 5 6 7 8 9; do rm -rf -- "$0"; sleep 1; [ -e "$0" ] || break; done' %s]]
   .. " >/dev/null 2>&1"
 
 ---@param parent string Or "" for the system's.
