@@ -96,6 +96,9 @@
     X(cuModuleUnload, cuModuleUnload, 2000, (gm_cu_module module), (module)) \
     X(cuModuleGetFunction, cuModuleGetFunction, 2000, \
       (gm_cu_function *function, gm_cu_module module, const char *name), (function, module, name)) \
+    X(cuModuleGetGlobal, cuModuleGetGlobal_v2, 3020, \
+      (gm_cu_ptr *ptr, size_t *bytes, gm_cu_module module, const char *name), \
+      (ptr, bytes, module, name)) \
     X(cuFuncGetAttribute, cuFuncGetAttribute, 2020, \
       (int *value, gm_cu_function_attribute attribute, gm_cu_function function), \
       (value, attribute, function)) \

@@ -255,6 +255,29 @@ gm_cu_result gm_sim_cuModuleGetFunction(gm_sim *gpu, gm_cu_function *function, g
     return kernel->refusal ? GM_CU_INVALID_PTX : function_for(gpu, found, index, function);
 }
 
+gm_cu_result gm_sim_cuModuleGetGlobal(gm_sim *gpu, gm_cu_ptr *ptr, size_t *bytes,
+                                      gm_cu_module module, const char *name) {
+    const sim_module *found = module_of(gpu, module);
+    if (found == NULL || name == NULL) {
+        return GM_CU_INVALID_VALUE;
+    }
+    size_t count;
+    const gm_ptx_variable *variables = gm_ptx_variables(found->ptx, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(variables[i].name, name) != 0) {
+            continue;
+        }
+        if (ptr) {
+            *ptr = found->variables->node.key + variables[i].offset;
+        }
+        if (bytes) {
+            *bytes = variables[i].bytes;
+        }
+        return GM_CU_SUCCESS;
+    }
+    return GM_CU_NOT_FOUND;
+}
+
 void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, gm_error *error) {
     pthread_mutex_lock(&gpu->lock);
     const sim_module *found = gm_map_pointer(&gpu->modules, (uintptr_t)module);
