@@ -125,22 +125,24 @@ describe("SiLU", function()
 end)
 
 describe("attention", function()
-  -- `case` has the options, and may have a dtype, a `skip` for each input, a `change` to make to
-  -- their random lists, and a `tolerance`.
+  -- `case` has the options, and may have a dtype, the shape of the `cache`, a `skip` for each input,
+  -- a `change` to make to their random lists, and a `tolerance`.
   local function check(shape, case)
-    local lists, inputs = {}, {}
+    local lists, inputs, shapes = {}, {}, { shape, case.cache or shape, case.cache or shape }
     for i = 1, 3 do
-      lists[i] = random_list(count_of(shape), 2)
+      lists[i] = random_list(count_of(shapes[i]), 2)
     end
     if case.change then
       case.change(table.unpack(lists))
     end
     for i = 1, 3 do
-      inputs[i] = upload(lists[i], case.dtype or "f32", shape, case.skip and case.skip[i])
+      inputs[i] = upload(lists[i], case.dtype or "f32", shapes[i], case.skip and case.skip[i])
       lists[i] = assert(inputs[i]:read())
     end
-    local options = { scale = case.scale, causal = case.causal }
-    local expected = reference.attention(lists[1], lists[2], lists[3], shape, options)
+    local options = {
+      scale = case.scale, causal = case.causal, positions_first = case.positions_first,
+    }
+    local expected = reference.attention(lists[1], lists[2], lists[3], shape, options, case.cache)
     assert_near(expected, case.tolerance or 4e-6, 0, inputs[1], function()
       return exec:flash_attention(inputs[1], inputs[2], inputs[3], options)
     end)
@@ -164,6 +166,30 @@ describe("attention", function()
           check({ 13, 20 }, { causal = causal, dtype = dtype, skip = { nil, nil, 1 } })
           check({ 11, 80 }, { causal = causal, dtype = dtype, skip = { 2 } })
           check({ 5, 131 }, { causal = causal, dtype = dtype, skip = { 3, 1, 2 } })
+        end)
+      end
+
+      for _, dtype in ipairs(DTYPES) do
+        it("takes a longer cache of " .. dtype .. " with fewer heads, in either layout", function()
+          for _, sizes in ipairs { { 4, 1, 2, 133, 8 }, { 6, 3, 2, 9, 7 }, { 2, 21, 1, 139, 4 } } do
+            local heads, queries, k_heads, keys, width = table.unpack(sizes)
+            check({ heads, queries, width },
+              { causal = causal, dtype = dtype, cache = { k_heads, keys, width } })
+            check({ queries, heads, width }, {
+              causal = causal, dtype = dtype, cache = { keys, k_heads, width },
+              positions_first = true, skip = { 8, 8, 8 },
+            })
+          end
+        end)
+
+        it("keeps a NaN in a cache of " .. dtype .. " to the queries that see it", function()
+          local expected = check({ 70, 2 }, {
+            causal = causal, dtype = dtype, cache = { 191, 2 },
+            change = function(_, k, v)
+              v[2 * 124], v[2 * 131 - 1], k[2 * 188] = NAN, NAN, NAN
+            end,
+          })
+          assert.same({ causal, false }, { expected[4] == expected[4], expected[6] == expected[6] })
         end)
       end
 
@@ -210,6 +236,12 @@ describe("attention", function()
     end)
   end
 
+  it("takes more queries than keys, unless it is causal", function()
+    for _, dtype in ipairs(DTYPES) do
+      check({ 2, 70, 4 }, { dtype = dtype, cache = { 1, 3, 4 } })
+    end
+  end)
+
   it("carries its softmax across tiles of keys in wide heads too", function()
     for _, head_dim in ipairs { 33, 65, 129 } do
       check({ 131, head_dim }, { causal = true })
@@ -251,7 +283,16 @@ describe("an operation", function()
     refuses("no size of zero, but x is [0]", "silu", zeros(0))
     refuses("k is f32 [32, 4]", "flash_attention", q, zeros { 32, 4 }, q)
     refuses("k is f32 [1, 4, 32]", "flash_attention", q, zeros { 1, 4, 32 }, q)
-    refuses("q is f32 [4, 32] and v is f16 [4, 32]", "flash_attention", q, q,
+    local short, none, three = zeros { 3, 32 }, zeros { 0, 32 }, zeros { 3, 4, 32 }
+    refuses("k and v alike, but k is f32 [3, 32]", "flash_attention", q, short, q)
+    refuses("no size of zero, but k is [0, 32]", "flash_attention", q, none, none)
+    refuses("no more queries than keys", "flash_attention", q, short, short, { causal = true })
+    refuses("a multiple of k's", "flash_attention", zeros { 4, 4, 32 }, three, three)
+    refuses("a multiple of k's", "flash_attention", zeros { 3, 2, 32 }, three, three,
+      { positions_first = true })
+    refuses_three("at most 8388608 elements for a position",
+      assert(exec:storage({ 1, 32769, 256 }, "f16")), { positions_first = true })
+    refuses("k is f32 [4, 32] and v is f16 [4, 32]", "flash_attention", q, q,
       zeros({ 4, 32 }, "f16"))
     refuses_three("but q is f64", zeros({ 4, 32 }, "f64"))
     refuses_three("[heads, seq_len, head_dim], but q is [128]", zeros(128))

@@ -11,9 +11,9 @@ function reference.silu(x)
 end
 
 -- Fills the row of `output` that starts after `query`. Keys start after `first`, up to `last`.
-local function attend(output, q, k, v, query, first, last, head_dim, scale)
+local function attend(output, q, k, v, query, first, last, step, head_dim, scale)
   local scores, highest, total = {}, -math.huge, 0
-  for key = first, last, head_dim do
+  for key = first, last, step do
     local score = 0
     for column = 1, head_dim do
       score = score + q[query + column] * k[key + column]
@@ -21,26 +21,41 @@ local function attend(output, q, k, v, query, first, last, head_dim, scale)
     scores[key] = score * scale
     highest = math.max(highest, scores[key])
   end
-  for key = first, last, head_dim do
+  for key = first, last, step do
     scores[key] = math.exp(scores[key] - highest)
     total = total + scores[key]
   end
   for column = 1, head_dim do
     local sum = 0
-    for key = first, last, head_dim do
+    for key = first, last, step do
       sum = sum + scores[key] * v[key + column]
     end
     output[query + column] = sum / total
   end
 end
 
-function reference.attention(q, k, v, shape, options)
+-- Gives the heads, the length, and a function from a head and a position to their row's offset.
+local function layout(shape, positions_first)
+  local heads, length, head_dim = shape[#shape - 2] or 1, shape[#shape - 1], shape[#shape]
+  if positions_first and #shape == 3 then
+    heads, length = length, heads
+  end
+  return heads, length, function(head, position)
+    return (positions_first and position * heads + head or head * length + position) * head_dim
+  end
+end
+
+function reference.attention(q, k, v, shape, options, k_shape)
   local output, head_dim = {}, shape[#shape]
-  local head_size = shape[#shape - 1] * head_dim
-  for query = 0, #q - 1, head_dim do
-    local first = query - query % head_size
-    local last = options.causal and query or first + head_size - head_dim
-    attend(output, q, k, v, query, first, last, head_dim, options.scale or head_dim ^ -0.5)
+  local heads, queries, q_at = layout(shape, options.positions_first)
+  local k_heads, keys, k_at = layout(k_shape or shape, options.positions_first)
+  for head = 0, heads - 1 do
+    local k_head = head * k_heads // heads
+    for i = 0, queries - 1 do
+      local last = options.causal and keys - queries + i or keys - 1
+      attend(output, q, k, v, q_at(head, i), k_at(k_head, 0), k_at(k_head, last), k_at(0, 1),
+        head_dim, options.scale or head_dim ^ -0.5)
+    end
   end
   return output
 end

@@ -44,9 +44,9 @@ describe("beyond element 2^32", function()
     local x, y = run_far_block("src/ops/attention/attention.ptx", registers, 2,
       function(stream, module, input, output)
         local kernel = assert(module:kernel("flash_attention_32_small",
-          { "in", "in", "in", "out", "u64", "u64", "i32", "i32", "f32", "i32" }))
-        return stream:launch(kernel, { block = 128 }, input, input, input, output, head + 1,
-          shape[1], shape[2], 0, 1 / math.log(2), 0)
+          { "in", "in", "in", "out", "struct" }))
+        return stream:launch(kernel, { block = 128 }, input, input, input, output,
+          string.pack("I8I8I8I8I8I8 iiiifi", head + 1, 1, 2, 2, 2, 2, 1, 1, 1, 0, 1 / math.log(2), 0))
       end)
     assert(reference.compare(reference.attention(x, x, x, shape, {}), y, "f32", 1e-6, 0))
   end)

@@ -3,7 +3,9 @@
 
 ---@class gpumem.AttentionOptions
 ---@field scale? number Of the logits. Default: head_dim ^ -0.5.
----@field causal? boolean Whether a query sees only the keys up to its own position.
+---@field causal? boolean Whether a query sees only the keys up to its own position. The last
+---query has the position of the last key.
+---@field positions_first? boolean Whether three dimensions are [seq_len, heads, head_dim].
 
 ---@class gpumem.Executor
 local Executor = {}
@@ -13,8 +15,9 @@ local Executor = {}
 ---@return gpumem.Storage? y, string? message, gpumem.Kind? kind
 function Executor:silu(x) end
 
----New storage with softmax(scale * q k^T) v for each head. The inputs have one dtype and one shape:
----[seq_len, head_dim] or [heads, seq_len, head_dim], with a head_dim of at most 256.
+---New storage with softmax(scale * q k^T) v for each head. The inputs have one dtype, and are
+---[seq_len, head_dim] or [heads, seq_len, head_dim], with a head_dim of at most 256. `k` and `v`
+---are alike, and may have another length than `q` and fewer heads.
 ---@param q gpumem.Storage
 ---@param k gpumem.Storage
 ---@param v gpumem.Storage

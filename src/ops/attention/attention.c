@@ -1,5 +1,5 @@
 /* Flash attention: softmax(scale * Q K^T) V for each head, without ever holding all the scores.
- * The tensors are [seq_len, head_dim] or [heads, seq_len, head_dim], all alike. */
+ * K and V may have another length than Q, and fewer heads. */
 #include "ops/attention/attention.h"
 
 #include <inttypes.h>
@@ -22,11 +22,11 @@
 extern const char gm_attention_ptx[];
 
 #define KERNEL(name)                                                                               \
-    { gm_attention_ptx, NAME "_" name, "in in in out u64 u64 i32 i32 f32 i32" }
+    { gm_attention_ptx, NAME "_" name, "in in in out struct" }
 
 /* For heads up to `width` wide. */
 typedef struct {
-    uint64_t width;
+    int width;
     gm_builtin usual;
     gm_builtin small;
 } kernel_pair;
@@ -39,34 +39,31 @@ static const kernel_pair kernels[] = {
 };
 
 typedef struct {
-    uint64_t heads;
-    uint64_t seq_len;
-    uint64_t head_dim;
-    double scale;
-    gm_float_format format;
-    bool causal;
+    gm_attention_shape shape;
+    float scale;
 } problem;
 
 /* Blocks of few queries do less arithmetic for each load. They pay where the usual ones would be
  * mostly empty, or would leave most of the GPU idle for long. */
-static const gm_builtin *choose_kernel(const problem *self, int multiprocessors, uint64_t *blocks) {
+static const gm_builtin *choose_kernel(const gm_attention_shape *self, int multiprocessors,
+                                       uint64_t *blocks) {
     const kernel_pair *pair = kernels;
     while (pair->width < self->head_dim) {
         pair++;
     }
-    *blocks = self->heads * gm_divide_up(self->seq_len, GM_ATTENTION_QUERIES(pair->width));
+    *blocks = self->heads * gm_divide_up(self->queries, GM_ATTENTION_QUERIES(pair->width));
     bool leaves_idle =
-        self->seq_len > 2 * GM_ATTENTION_KEYS && *blocks <= (uint64_t)multiprocessors / 2;
-    if (self->seq_len > GM_ATTENTION_FEW_QUERIES && !leaves_idle) {
+        self->keys > 2 * GM_ATTENTION_KEYS && *blocks <= (uint64_t)multiprocessors / 2;
+    if (self->queries > GM_ATTENTION_FEW_QUERIES && !leaves_idle) {
         return &pair->usual;
     }
-    *blocks = self->heads * gm_divide_up(self->seq_len, GM_ATTENTION_FEW_QUERIES);
+    *blocks = self->heads * gm_divide_up(self->queries, GM_ATTENTION_FEW_QUERIES);
     return &pair->small;
 }
 
 static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_t *pointers,
                     gm_error *error) {
-    const problem *self = parameters;
+    const gm_attention_shape *self = &((const problem *)parameters)->shape;
     uint64_t blocks;
     const gm_builtin *kernel = choose_kernel(self, gm_launcher_multiprocessors(launcher), &blocks);
     uint64_t grid_y = gm_divide_up(blocks, INT32_MAX);
@@ -77,12 +74,7 @@ static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[1]},
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[2]},
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[3]},
-        {.kind = GM_ARGUMENT_INTEGER, .integer = (int64_t)self->heads},
-        {.kind = GM_ARGUMENT_INTEGER, .integer = (int64_t)self->seq_len},
-        {.kind = GM_ARGUMENT_INTEGER, .integer = (int64_t)self->head_dim},
-        {.kind = GM_ARGUMENT_INTEGER, .integer = self->format},
-        {.kind = GM_ARGUMENT_REAL, .real = self->scale * M_LOG2E},
-        {.kind = GM_ARGUMENT_INTEGER, .integer = self->causal},
+        {.kind = GM_ARGUMENT_STRUCT, .bytes = {(const char *)self, sizeof *self}},
     };
     return gm_launcher_add(launcher, kernel, &shape, arguments, GM_COUNT(arguments), error);
 }
@@ -98,20 +90,18 @@ typedef struct {
 /* A head's last queries go first: causal ones take longest, and threads should end together. */
 static void run_tasks(void *context, uint64_t first, uint64_t end, uint32_t worker) {
     const native_run *run = context;
-    const problem *self = run->problem;
-    uint64_t head_bytes = self->seq_len * self->head_dim * GM_FORMAT_BYTES(self->format);
+    const gm_attention_shape *shape = &run->problem->shape;
+    uint64_t size = GM_FORMAT_BYTES(shape->format);
     for (uint64_t task = first; task < end; task++) {
-        uint64_t offset = task / run->tasks_per_head * head_bytes;
+        uint64_t q_offset = task / run->tasks_per_head * shape->q_head_stride * size;
+        uint64_t k_offset = task / run->tasks_per_head / shape->group * shape->k_head_stride * size;
         gm_attention_head head = {
-            .q = (const char *)run->addresses[0] + offset,
-            .k = (const char *)run->addresses[1] + offset,
-            .v = (const char *)run->addresses[2] + offset,
-            .output = (char *)run->addresses[3] + offset,
-            .seq_len = self->seq_len,
-            .head_dim = self->head_dim,
-            .format = self->format,
-            .scale = (float)self->scale,
-            .causal = self->causal,
+            .shape = *shape,
+            .q = (const char *)run->addresses[0] + q_offset,
+            .k = (const char *)run->addresses[1] + k_offset,
+            .v = (const char *)run->addresses[2] + k_offset,
+            .output = (char *)run->addresses[3] + q_offset,
+            .scale = run->problem->scale,
         };
         uint64_t position = run->tasks_per_head - 1 - task % run->tasks_per_head;
         run->twins->attend(&head, position * run->twins->queries, &run->scratch[worker]);
@@ -119,13 +109,13 @@ static void run_tasks(void *context, uint64_t first, uint64_t end, uint32_t work
 }
 
 static gm_kind native(const void *parameters, void *const *addresses, gm_error *error) {
-    const problem *self = parameters;
+    const gm_attention_shape *self = &((const problem *)parameters)->shape;
     native_run run = {
-        .problem = self, .addresses = addresses, .twins = GM_BEST_TWIN(gm_attention_twin)};
-    run.tasks_per_head = gm_divide_up(self->seq_len, run.twins->queries);
+        .problem = parameters, .addresses = addresses, .twins = GM_BEST_TWIN(gm_attention_twin)};
+    run.tasks_per_head = gm_divide_up(self->queries, run.twins->queries);
     uint64_t tasks = self->heads * run.tasks_per_head;
     uint64_t grain =
-        gm_divide_up(PIECE_PRODUCTS, run.twins->queries * self->seq_len * self->head_dim);
+        gm_divide_up(PIECE_PRODUCTS, run.twins->queries * self->keys * (unsigned)self->head_dim);
     uint64_t workers = gm_min(gm_parallel_workers(), gm_divide_up(tasks, grain));
     run.scratch = aligned_alloc(_Alignof(gm_attention_scratch), workers * sizeof *run.scratch);
     if (!run.scratch) {
@@ -136,54 +126,130 @@ static gm_kind native(const void *parameters, void *const *addresses, gm_error *
     return GM_OK;
 }
 
-static gm_kind check_like_q(const gm_tensor *q, const gm_tensor *other, const char *name,
-                            gm_error *error) {
-    if (other->dtype != q->dtype || !gm_tensor_same_shape(q, other)) {
+enum {
+    SCALE,
+    CAUSAL,
+    POSITIONS_FIRST
+};
+
+typedef struct {
+    uint64_t heads;
+    uint64_t length;
+    uint64_t head_dim;
+    uint64_t head_stride;
+    uint64_t stride;
+} layout;
+
+static layout layout_of(const gm_tensor *tensor, bool positions_first) {
+    const uint64_t *size = tensor->shape;
+    if (tensor->rank == 2) {
+        return (layout){1, size[0], size[1], 0, size[1]};
+    }
+    return positions_first ? (layout){size[1], size[0], size[2], size[2], size[1] * size[2]}
+                           : (layout){size[0], size[1], size[2], size[1] * size[2], size[2]};
+}
+
+static gm_kind refuse(const char *need, const char *one_name, const gm_tensor *one,
+                      const char *other_name, const gm_tensor *other, gm_error *error) {
+    return gm_fail(error, GM_INVALID_ARGUMENT, NAME " needs %s, but %s is %s %s and %s is %s %s",
+                   need, one_name, one->dtype->name, GM_SHAPE(one), other_name, other->dtype->name,
+                   GM_SHAPE(other));
+}
+
+static gm_kind check_inputs(const gm_op_call *call, gm_float_format *format, gm_error *error) {
+    const gm_tensor *q = call->inputs[0];
+    const gm_tensor *k = call->inputs[1];
+    const gm_tensor *v = call->inputs[2];
+    GM_TRY(gm_check_floats(NAME, "q", q, format, error));
+    if (q->rank != 2 && q->rank != 3) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
-                       NAME " needs one dtype and shape, but q is %s %s and %s is %s %s",
-                       q->dtype->name, GM_SHAPE(q), name, other->dtype->name, GM_SHAPE(other));
+                       NAME " takes [seq_len, head_dim] or %s, but q is %s",
+                       call->options[POSITIONS_FIRST].value != 0 ? "[seq_len, heads, head_dim]"
+                                                                 : "[heads, seq_len, head_dim]",
+                       GM_SHAPE(q));
+    }
+    if (k->dtype != q->dtype || k->rank != q->rank ||
+        k->shape[k->rank - 1] != q->shape[q->rank - 1]) {
+        return refuse("one dtype, rank and head_dim", "q", q, "k", k, error);
+    }
+    if (v->dtype != k->dtype || !gm_tensor_same_shape(k, v)) {
+        return refuse("k and v alike", "k", k, "v", v, error);
+    }
+    return gm_check_floats(NAME, "k", k, format, error);
+}
+
+static gm_kind check_layouts(const gm_op_call *call, layout q, layout k, gm_error *error) {
+    if (q.head_dim > GM_ATTENTION_MOST_HEAD_DIM) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       NAME " takes a head_dim from 1 to %d, not %" PRIu64,
+                       GM_ATTENTION_MOST_HEAD_DIM, q.head_dim);
+    }
+    if (q.stride > GM_ATTENTION_MOST_STRIDE) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       NAME " takes at most %d elements for a position, not %" PRIu64,
+                       GM_ATTENTION_MOST_STRIDE, q.stride);
+    }
+    if (q.heads % k.heads != 0) {
+        return refuse("q's heads to be a multiple of k's", "q", call->inputs[0], "k",
+                      call->inputs[1], error);
+    }
+    if (call->options[CAUSAL].value != 0 && q.length > k.length) {
+        return refuse("no more queries than keys when it is causal", "q", call->inputs[0], "k",
+                      call->inputs[1], error);
     }
     return GM_OK;
 }
 
-enum {
-    SCALE,
-    CAUSAL
-};
+/* A lone query sees every key. The heads of a group can then be the queries of one head, so that
+ * their keys are read once. */
+static void fold_groups(gm_attention_shape *shape) {
+    shape->queries = shape->group;
+    shape->heads /= shape->group;
+    shape->group = 1;
+    shape->q_stride = shape->head_dim;
+    shape->q_head_stride = shape->queries * (unsigned)shape->head_dim;
+    shape->causal = false;
+}
 
 static gm_kind describe(const gm_op_call *call, void *parameters, gm_tensor *output,
                         gm_error *error) {
     (void)output;
-    const gm_tensor *q = call->inputs[0];
-    problem *self = parameters;
-    *self = (problem){.causal = call->options[CAUSAL].value != 0};
-    GM_TRY(gm_check_floats(NAME, "q", q, &self->format, error));
-    if (q->rank != 2 && q->rank != 3) {
-        return gm_fail(error, GM_INVALID_ARGUMENT,
-                       NAME " takes [seq_len, head_dim] or [heads, seq_len, head_dim], but q is %s",
-                       GM_SHAPE(q));
-    }
-    GM_TRY(check_like_q(q, call->inputs[1], "k", error));
-    GM_TRY(check_like_q(q, call->inputs[2], "v", error));
-    self->heads = q->rank == 3 ? q->shape[0] : 1;
-    self->seq_len = q->shape[q->rank - 2];
-    self->head_dim = q->shape[q->rank - 1];
-    if (self->head_dim > GM_ATTENTION_MOST_HEAD_DIM) {
-        return gm_fail(error, GM_INVALID_ARGUMENT,
-                       NAME " takes a head_dim from 1 to %d, not %" PRIu64,
-                       GM_ATTENTION_MOST_HEAD_DIM, self->head_dim);
-    }
-    self->scale =
-        call->options[SCALE].is_set ? call->options[SCALE].value : 1 / sqrt((double)self->head_dim);
-    if (!(fabs(self->scale) <= MOST_SCALE)) {
+    gm_float_format format;
+    GM_TRY(check_inputs(call, &format, error));
+    layout q = layout_of(call->inputs[0], call->options[POSITIONS_FIRST].value != 0);
+    layout k = layout_of(call->inputs[1], call->options[POSITIONS_FIRST].value != 0);
+    GM_TRY(check_layouts(call, q, k, error));
+    double scale =
+        call->options[SCALE].is_set ? call->options[SCALE].value : 1 / sqrt((double)q.head_dim);
+    if (!(fabs(scale) <= MOST_SCALE)) {
         return gm_fail(error, GM_INVALID_ARGUMENT, NAME " takes a scale from %g to %g, not %g",
-                       -MOST_SCALE, MOST_SCALE, self->scale);
+                       -MOST_SCALE, MOST_SCALE, scale);
+    }
+    problem *self = parameters;
+    self->scale = (float)scale;
+    self->shape = (gm_attention_shape){
+        .heads = q.heads,
+        .group = q.heads / k.heads,
+        .queries = q.length,
+        .keys = k.length,
+        .q_head_stride = q.head_stride,
+        .k_head_stride = k.head_stride,
+        .q_stride = (int)q.stride,
+        .k_stride = (int)k.stride,
+        .head_dim = (int)q.head_dim,
+        .format = format,
+        .scale = (float)(scale * M_LOG2E),
+        .causal = call->options[CAUSAL].value != 0,
+    };
+    if (q.length == 1) {
+        fold_groups(&self->shape);
     }
     return GM_OK;
 }
 
-const gm_op gm_op_flash_attention = {{NAME, plan, native},
-                                     .inputs = {"q", "k", "v"},
-                                     .options = {[SCALE] = "scale", [CAUSAL] = "causal"},
-                                     .is_boolean = {[CAUSAL] = true},
-                                     .describe = describe};
+const gm_op gm_op_flash_attention = {
+    {NAME, plan, native},
+    .inputs = {"q", "k", "v"},
+    .options = {[SCALE] = "scale", [CAUSAL] = "causal", [POSITIONS_FIRST] = "positions_first"},
+    .is_boolean = {[CAUSAL] = true, [POSITIONS_FIRST] = true},
+    .describe = describe};

@@ -17,16 +17,12 @@ constexpr int PADDING = 4;
 
 #define MINUS_INFINITY __uint_as_float(0xFF800000)
 
-struct Problem {
+struct Problem : gm_attention_shape {
     const void *q;
     const void *k;
     const void *v;
     void *output;
-    u64 heads;
-    u64 seq_len;
     Layout layout;
-    float scale; /* times log2(e) */
-    bool causal;
 };
 
 /* Neighbouring floats that move in one instruction. */
@@ -69,12 +65,14 @@ template <int WIDTH, int QUERIES> struct Block {
 
     const Problem &problem;
     Shared &shared;
-    u64 head_corner; /* in elements */
+    u64 q_corner; /* of the block, in elements */
+    u64 k_corner; /* of the head */
     u64 first_query;
     int group = threadIdx.x / 32 + threadIdx.x % 2 * 4;
     int member = threadIdx.x % 32 / 2;
-    int queries = int(min(problem.seq_len - first_query, u64(QUERIES)));
-    u64 end_key = problem.causal ? first_query + queries : problem.seq_len;
+    int queries = int(min(problem.queries - first_query, u64(QUERIES)));
+    u64 position = first_query + problem.keys - problem.queries; /* of that query, among the keys */
+    u64 end_key = problem.causal ? position + queries : problem.keys;
 
     Slice<Q_ROWS, DEPTH> next_q;
     Slice<KEYS, DEPTH> next_k;
@@ -84,8 +82,8 @@ template <int WIDTH, int QUERIES> struct Block {
     float total[OWN_QUERIES]; /* of this member's weights alone */
     Run<RUN> output[OWN_QUERIES][RUNS];
 
-    GM_METHOD u64 corner_of(u64 row) {
-        return head_corner + row * problem.layout.head_dim;
+    GM_METHOD u64 corner_of(u64 key) {
+        return k_corner + key * problem.k_stride;
     }
 
     GM_METHOD int keys_from(u64 first_key) {
@@ -93,15 +91,16 @@ template <int WIDTH, int QUERIES> struct Block {
     }
 
     GM_METHOD void fetch_q_and_k(u64 first_key, int depth) {
-        int columns = problem.layout.head_dim - depth;
-        next_q.fetch(problem.q, corner_of(first_query) + depth, queries, columns, problem.layout);
-        next_k.fetch(problem.k, corner_of(first_key) + depth, keys_from(first_key), columns,
+        int columns = problem.head_dim - depth;
+        next_q.fetch(problem.q, q_corner + depth, problem.q_stride, queries, columns,
                      problem.layout);
+        next_k.fetch(problem.k, corner_of(first_key) + depth, problem.k_stride,
+                     keys_from(first_key), columns, problem.layout);
     }
 
     GM_METHOD void fetch_v(u64 first_key) {
-        next_v.fetch(problem.v, corner_of(first_key), keys_from(first_key), problem.layout.head_dim,
-                     problem.layout);
+        next_v.fetch(problem.v, corner_of(first_key), problem.k_stride, keys_from(first_key),
+                     problem.head_dim, problem.layout);
     }
 
     GM_METHOD void add_to_scores(int depth) {
@@ -130,19 +129,19 @@ template <int WIDTH, int QUERIES> struct Block {
 #pragma unroll 1
         do {
             __syncthreads();
-            next_q.commit(shared.q, problem.layout.format);
-            next_k.commit(shared.k, problem.layout.format);
+            next_q.commit(shared.q, problem.format);
+            next_k.commit(shared.k, problem.format);
             __syncthreads();
-            int columns = min(problem.layout.head_dim - depth, DEPTH);
+            int columns = min(problem.head_dim - depth, DEPTH);
             depth += DEPTH;
-            if (depth < problem.layout.head_dim) {
+            if (depth < problem.head_dim) {
                 fetch_q_and_k(first_key, depth);
             }
 #pragma unroll 1
             for (int column = 0; column < columns; column += 4) {
                 add_to_scores(column);
             }
-        } while (depth < problem.layout.head_dim);
+        } while (depth < problem.head_dim);
     }
 
     /* Turns the scores of a thread's i-th query into weights, relative to its highest so far. */
@@ -218,21 +217,21 @@ template <int WIDTH, int QUERIES> struct Block {
         }
     }
 
-    /* `diagonal` is the key that has the position of the first query, a multiple of four. */
+    /* `diagonal` is the key that has the position of the first query. It may precede the tile. */
     GM_METHOD void add_values(u64 first_key, int diagonal) {
         int keys = keys_from(first_key);
         int key = 0;
 #pragma unroll 1
         do {
             __syncthreads();
-            next_v.commit(shared.v, problem.layout.format);
+            next_v.commit(shared.v, problem.format);
             __syncthreads();
             int end = min(key + VALUES, keys);
             if (end < keys) {
                 fetch_v(first_key + end);
             }
 #pragma unroll 1
-            for (; key < min(end, diagonal); key += 4) {
+            for (; key < min(end, diagonal & ~3); key += 4) {
                 add_four_values(key);
             }
 #pragma unroll 1
@@ -263,14 +262,13 @@ template <int WIDTH, int QUERIES> struct Block {
 #pragma unroll 1
         for (int row = threadIdx.x / 32; row < queries; row += GM_ATTENTION_THREADS / 32) {
 #pragma unroll 1
-            for (int column = threadIdx.x % 32; column < problem.layout.head_dim; column += 32) {
-                u64 index = corner_of(first_query + row) + column;
+            for (int column = threadIdx.x % 32; column < problem.head_dim; column += 32) {
+                u64 index = q_corner + (row * problem.q_stride + column);
                 float value = shared.weights[row][column];
-                if (problem.layout.format == GM_FORMAT_F32) {
+                if (problem.format == GM_FORMAT_F32) {
                     static_cast<float *>(problem.output)[index] = value;
                 } else {
-                    static_cast<u16 *>(problem.output)[index] =
-                        narrow(value, problem.layout.format);
+                    static_cast<u16 *>(problem.output)[index] = narrow(value, problem.format);
                 }
             }
         }
@@ -286,7 +284,8 @@ template <int WIDTH, int QUERIES> struct Block {
             fetch_q_and_k(first_key, 0);
             find_scores(first_key);
             fetch_v(first_key);
-            int diagonal = problem.causal ? int(min(first_query - first_key, u64(KEYS))) : KEYS;
+            long long ahead = position - first_key;
+            int diagonal = problem.causal && ahead < KEYS ? int(ahead) : KEYS;
 #pragma unroll
             for (int i = 0; i < OWN_QUERIES; i++) {
                 weigh(i, min(keys_from(first_key), diagonal + group + i * GROUPS + 1));
@@ -302,27 +301,25 @@ template <int WIDTH, int QUERIES> struct Block {
 template <int WIDTH, int QUERIES> GM_DEVICE void attend(const Problem &problem) {
     __shared__ typename Block<WIDTH, QUERIES>::Shared shared;
     u64 block = u64(blockIdx.y) * gridDim.x + blockIdx.x;
-    u64 blocks_per_head = (problem.seq_len + QUERIES - 1) / QUERIES;
+    u64 blocks_per_head = (problem.queries + QUERIES - 1) / QUERIES;
     u64 head = block / blocks_per_head;
     if (head < problem.heads) {
         u64 first_query = ((head + 1) * blocks_per_head - 1 - block) * QUERIES;
-        u64 head_corner = head * problem.seq_len * problem.layout.head_dim;
-        Block<WIDTH, QUERIES>{problem, shared, head_corner, first_query}.run();
+        u64 q_corner = head * problem.q_head_stride + first_query * problem.q_stride;
+        u64 k_corner = head / problem.group * problem.k_head_stride;
+        Block<WIDTH, QUERIES>{problem, shared, q_corner, k_corner, first_query}.run();
     }
 }
 
-GM_DEVICE Layout layout_of(const void *q, const void *k, const void *v, int head_dim, int format) {
-    u64 addresses = u64(q) | u64(k) | u64(v);
-    bool aligned = head_dim % 4 == 0 && (addresses & (4 * GM_FORMAT_BYTES(format) - 1)) == 0;
-    return {gm_float_format(format), head_dim, aligned};
+GM_DEVICE Layout layout_of(const void *q, const void *k, const void *v, gm_attention_shape shape) {
+    u64 misalignment = (u64(q) | u64(k) | u64(v)) & (4 * GM_FORMAT_BYTES(shape.format) - 1);
+    return {shape.format, shape.head_dim % 4 == 0 && misalignment == 0};
 }
 
 #define KERNEL(name, width, queries)                                                               \
     extern "C" __global__ __launch_bounds__(GM_ATTENTION_THREADS) void name(                       \
-        const void *q, const void *k, const void *v, void *output, u64 heads, u64 seq_len,         \
-        int head_dim, int format, float scale, int causal) {                                       \
-        attend<width, queries>({q, k, v, output, heads, seq_len,                                   \
-                                layout_of(q, k, v, head_dim, format), scale, causal != 0});        \
+        const void *q, const void *k, const void *v, void *output, gm_attention_shape shape) {     \
+        attend<width, queries>({shape, q, k, v, output, layout_of(q, k, v, shape)});               \
     }
 
 KERNEL(flash_attention_32, 32, GM_ATTENTION_QUERIES(32))

@@ -6,7 +6,6 @@
 #include <stdint.h>
 
 #include "ops/attention/shape.h"
-#include "ops/float_format.h"
 #include "ops/native/twins.h"
 
 enum {
@@ -14,17 +13,14 @@ enum {
     GM_TWIN_MOST_QUERIES = 72
 };
 
-/* Each matrix is seq_len x head_dim. */
+/* Each pointer is to the first element of one head. */
 typedef struct {
+    gm_attention_shape shape;
     const char *q;
     const char *k;
     const char *v;
     char *output;
-    uint64_t seq_len;
-    size_t head_dim;
-    gm_float_format format;
-    float scale;
-    bool causal;
+    float scale; /* without the factor that the shape's has */
 } gm_attention_head;
 
 /* A thread's own. Only the part that the head_dim needs is touched. */

@@ -9,7 +9,6 @@
 /* What Q, K and V have in common. */
 struct Layout {
     gm_float_format format;
-    int head_dim;
     bool aligned; /* every quad is whole, and aligned to its size */
 };
 
@@ -68,9 +67,10 @@ template <int ROWS, int COLUMNS> struct Slice {
     }
 
     template <typename Element>
-    GM_METHOD void fetch_as(const Element *corner, int rows, int columns, Layout layout) {
-        const Element *from = opaque(corner + u32(own_row() * layout.head_dim + own_column()));
-        u32 step = ROW_STEP * layout.head_dim;
+    GM_METHOD void fetch_as(const Element *corner, int stride, int rows, int columns,
+                            Layout layout) {
+        const Element *from = opaque(corner + u32(own_row() * stride + own_column()));
+        u32 step = ROW_STEP * stride;
         int count = columns - own_column();
         rows -= own_row();
         if (layout.aligned) {
@@ -89,11 +89,12 @@ template <int ROWS, int COLUMNS> struct Slice {
     }
 
     /* `corner` counts elements. Beyond `rows` and `columns` nothing is read, and the slice is 0. */
-    GM_METHOD void fetch(const void *matrix, u64 corner, int rows, int columns, Layout layout) {
+    GM_METHOD void fetch(const void *matrix, u64 corner, int stride, int rows, int columns,
+                         Layout layout) {
         if (layout.format == GM_FORMAT_F32) {
-            fetch_as(static_cast<const u32 *>(matrix) + corner, rows, columns, layout);
+            fetch_as(static_cast<const u32 *>(matrix) + corner, stride, rows, columns, layout);
         } else {
-            fetch_as(static_cast<const u16 *>(matrix) + corner, rows, columns, layout);
+            fetch_as(static_cast<const u16 *>(matrix) + corner, stride, rows, columns, layout);
         }
     }
 

@@ -34,7 +34,7 @@ typedef struct {
 } panel;
 
 /* Which lanes of a row's vector hold the panel's query `first` or a later one. */
-VECTOR_INLINE masks queries_from(size_t first, int vector) {
+VECTOR_INLINE masks queries_from(ptrdiff_t first, int vector) {
     static const int32_t positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     masks lanes;
     memcpy(&lanes, positions, sizeof lanes);
@@ -48,7 +48,7 @@ typedef struct {
     size_t along;
     const row *terms;
     size_t count;
-    size_t diagonal; /* query n has no term beyond diagonal + n, not even a NaN times zero */
+    ptrdiff_t diagonal; /* query n has no term beyond diagonal + n, not even a NaN times zero */
 } product;
 
 VECTOR_INLINE void add_term(row *sums, size_t rows, const product *of, const float *factors,
@@ -57,7 +57,8 @@ VECTOR_INLINE void add_term(row *sums, size_t rows, const product *of, const flo
     UNROLLED for (size_t i = 0; i < rows; i++) {
         floats factor = splat(factors[i * of->across + j * of->along]);
         UNROLLED for (int n = 0; n < PANEL_VECTORS; n++) {
-            floats seen = masked ? zero_unless(queries_from(j - of->diagonal, n), factor) : factor;
+            floats seen =
+                masked ? zero_unless(queries_from((ptrdiff_t)j - of->diagonal, n), factor) : factor;
             sums[i].at[n] = multiply_add(seen, term.at[n], sums[i].at[n]);
         }
     }
@@ -73,7 +74,7 @@ VECTOR_INLINE void multiply_rows(row *result, size_t first, size_t rows, const p
     }
     const float *factors = of->factors + first * of->across;
     size_t j = 0;
-    for (; j < gm_min(of->count, of->diagonal); j++) {
+    for (; j < of->count && (ptrdiff_t)j < of->diagonal; j++) {
         add_term(sums, rows, of, factors, j, false);
     }
     for (; j < of->count; j++) {
@@ -100,10 +101,10 @@ VECTOR_INLINE void multiply(row *result, size_t rows, product of, const row *dec
 
 /* Turns scores into weights, relative to the highest so far, and gives what that leaves of all
  * earlier weights. */
-VECTOR_INLINE row weigh(panel *self, row *scores, size_t keys, size_t diagonal, float scale) {
+VECTOR_INLINE row weigh(panel *self, row *scores, size_t keys, ptrdiff_t diagonal, float scale) {
     const floats hidden = splat(-INFINITY);
     row highest = self->highest;
-    for (size_t j = 0; j < keys; j++) {
+    for (ptrdiff_t j = 0; j < (ptrdiff_t)keys; j++) {
         UNROLLED for (int n = 0; n < PANEL_VECTORS; n++) {
             floats score = scores[j].at[n] * scale;
             score = j > diagonal ? choose(queries_from(j - diagonal, n), score, hidden) : score;
@@ -126,46 +127,60 @@ VECTOR_INLINE row weigh(panel *self, row *scores, size_t keys, size_t diagonal, 
     return decay;
 }
 
+/* Rows of f32. */
+typedef struct {
+    const float *first;
+    size_t stride;
+} matrix;
+
 static TARGET void add_tile(panel *self, const gm_attention_head *head, uint64_t first_key,
-                            size_t keys, const float *k, const float *v, row *weights) {
-    size_t diagonal = keys;
-    if (head->causal) {
-        if (first_key >= self->first_query + PANEL_QUERIES) {
+                            size_t keys, matrix k, matrix v, row *weights) {
+    ptrdiff_t diagonal = (ptrdiff_t)keys;
+    if (head->shape.causal) {
+        uint64_t position = self->first_query + head->shape.keys - head->shape.queries;
+        if (first_key >= position + PANEL_QUERIES) {
             return;
         }
-        keys = gm_min(keys, self->first_query + PANEL_QUERIES - first_key);
-        diagonal = self->first_query - first_key;
+        keys = gm_min(keys, position + PANEL_QUERIES - first_key);
+        diagonal = (ptrdiff_t)gm_min(position, first_key + keys) - (ptrdiff_t)first_key;
     }
-    size_t width = head->head_dim;
-    multiply(weights, keys, (product){k, width, 1, self->q, width, width}, NULL);
+    size_t width = (size_t)head->shape.head_dim;
+    multiply(weights, keys, (product){k.first, k.stride, 1, self->q, width, (ptrdiff_t)width},
+             NULL);
     row decay = weigh(self, weights, keys, diagonal, head->scale);
-    multiply(self->output, width, (product){v, 1, width, weights, keys, diagonal}, &decay);
+    multiply(self->output, width, (product){v.first, 1, v.stride, weights, keys, diagonal}, &decay);
 }
 
 static inline TARGET floats unchanged(floats values) {
     return values;
 }
 
-/* Rows of a matrix as f32: where they lie, or else in `room`. */
-static TARGET const float *rows_as_f32(const gm_attention_head *head, const char *matrix,
-                                       uint64_t first, size_t count, float *room) {
-    const char *from = matrix + first * head->head_dim * GM_FORMAT_BYTES(head->format);
-    if (head->format == GM_FORMAT_F32) {
-        return (const float *)from;
+/* Rows of an input as f32: where they lie, or else in `room`. */
+static TARGET matrix rows_as_f32(const gm_attention_shape *shape, const char *input, int stride,
+                                 uint64_t first, size_t count, float *room) {
+    size_t width = (size_t)shape->head_dim;
+    size_t pitch = (size_t)stride * GM_FORMAT_BYTES(shape->format);
+    if (shape->format == GM_FORMAT_F32) {
+        return (matrix){(const float *)(input + first * pitch), (size_t)stride};
     }
-    map_elements(from, head->format, (char *)room, GM_FORMAT_F32, count * head->head_dim,
-                 unchanged);
-    return room;
+    size_t together = stride == shape->head_dim ? count : 1;
+    for (size_t i = 0; i < count; i += together) {
+        map_elements(input + (first + i) * pitch, shape->format, (char *)(room + i * width),
+                     GM_FORMAT_F32, together * width, unchanged);
+    }
+    return (matrix){room, width};
 }
 
 static TARGET void start_panel(panel *self, const gm_attention_head *head, float *room) {
-    size_t queries = gm_min(PANEL_QUERIES, head->seq_len - self->first_query);
-    const float *q = rows_as_f32(head, head->q, self->first_query, queries, room);
-    memset(self->q, 0, head->head_dim * sizeof(row));
-    memset(self->output, 0, head->head_dim * sizeof(row));
+    const gm_attention_shape *shape = &head->shape;
+    size_t width = (size_t)shape->head_dim;
+    size_t queries = gm_min(PANEL_QUERIES, shape->queries - self->first_query);
+    matrix q = rows_as_f32(shape, head->q, shape->q_stride, self->first_query, queries, room);
+    memset(self->q, 0, width * sizeof(row));
+    memset(self->output, 0, width * sizeof(row));
     for (size_t i = 0; i < queries; i++) {
-        for (size_t column = 0; column < head->head_dim; column++) {
-            ((float *)&self->q[column])[i] = q[i * head->head_dim + column];
+        for (size_t column = 0; column < width; column++) {
+            ((float *)&self->q[column])[i] = q.first[i * q.stride + column];
         }
     }
     for (int n = 0; n < PANEL_VECTORS; n++) {
@@ -175,41 +190,48 @@ static TARGET void start_panel(panel *self, const gm_attention_head *head, float
 }
 
 static TARGET void finish_panel(panel *self, const gm_attention_head *head, float *room) {
-    size_t queries = gm_min(PANEL_QUERIES, head->seq_len - self->first_query);
-    for (size_t column = 0; column < head->head_dim; column++) {
+    const gm_attention_shape *shape = &head->shape;
+    size_t width = (size_t)shape->head_dim;
+    size_t pitch = (size_t)shape->q_stride * GM_FORMAT_BYTES(shape->format);
+    size_t queries = gm_min(PANEL_QUERIES, shape->queries - self->first_query);
+    for (size_t column = 0; column < width; column++) {
         for (int n = 0; n < PANEL_VECTORS; n++) {
             self->output[column].at[n] /= self->total.at[n];
         }
     }
     for (size_t i = 0; i < queries; i++) {
-        for (size_t column = 0; column < head->head_dim; column++) {
-            room[i * head->head_dim + column] = ((const float *)&self->output[column])[i];
+        for (size_t column = 0; column < width; column++) {
+            room[i * width + column] = ((const float *)&self->output[column])[i];
         }
     }
-    char *to = head->output + self->first_query * head->head_dim * GM_FORMAT_BYTES(head->format);
-    map_elements((const char *)room, GM_FORMAT_F32, to, head->format, queries * head->head_dim,
-                 unchanged);
+    size_t together = shape->q_stride == shape->head_dim ? queries : 1;
+    for (size_t i = 0; i < queries; i += together) {
+        map_elements((const char *)(room + i * width), GM_FORMAT_F32,
+                     head->output + (self->first_query + i) * pitch, shape->format,
+                     together * width, unchanged);
+    }
 }
 
 static TARGET void attend(const gm_attention_head *head, uint64_t first_query,
                           gm_attention_scratch *scratch) {
     _Static_assert((int)PANEL_QUERIES <= GM_TWIN_KEYS, "a panel must fit in the room for a tile");
-    uint64_t end_query = gm_min(first_query + QUERIES, head->seq_len);
+    const gm_attention_shape *shape = &head->shape;
+    uint64_t end_query = gm_min(first_query + QUERIES, shape->queries);
     panel panels[PANELS];
     size_t count = 0;
     for (uint64_t first = first_query; first < end_query; first += PANEL_QUERIES, count++) {
         panels[count].first_query = first;
-        panels[count].q = (row *)scratch->q + count * head->head_dim;
-        panels[count].output = (row *)scratch->output + count * head->head_dim;
+        panels[count].q = (row *)scratch->q + count * (size_t)shape->head_dim;
+        panels[count].output = (row *)scratch->output + count * (size_t)shape->head_dim;
         start_panel(&panels[count], head, scratch->k);
     }
-    /* Tiles start where panels do, so none starts partway along a panel's diagonal. */
+    /* Tiles are whole panels long, so that without a cache none starts along a diagonal. */
     const size_t tile = (size_t)GM_TWIN_KEYS / PANEL_QUERIES * PANEL_QUERIES;
-    uint64_t end_key = head->causal ? end_query : head->seq_len;
+    uint64_t end_key = shape->keys - (shape->causal ? shape->queries - end_query : 0);
     for (uint64_t first_key = 0; first_key < end_key; first_key += tile) {
         size_t keys = gm_min(tile, end_key - first_key);
-        const float *k = rows_as_f32(head, head->k, first_key, keys, scratch->k);
-        const float *v = rows_as_f32(head, head->v, first_key, keys, scratch->v);
+        matrix k = rows_as_f32(shape, head->k, shape->k_stride, first_key, keys, scratch->k);
+        matrix v = rows_as_f32(shape, head->v, shape->k_stride, first_key, keys, scratch->v);
         for (size_t i = 0; i < count; i++) {
             add_tile(&panels[i], head, first_key, keys, k, v, (row *)scratch->weights);
         }
