@@ -1,6 +1,7 @@
 #include "binding/elements.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/size.h"
@@ -60,6 +61,22 @@ static int push_option(lua_State *L, int options, const char *key) {
     return lua_gettop(L);
 }
 
+/* The shape that the list's first entries imply. */
+static gm_kind measure_list(lua_State *L, int list, const gm_dtype *dtype, gm_tensor *tensor,
+                            gm_error *error) {
+    uint64_t shape[GM_MOST_RANK] = {0};
+    size_t rank = 0;
+    for (lua_pushvalue(L, list); lua_istable(L, -1); lua_remove(L, -2)) {
+        if (rank == GM_MOST_RANK) {
+            return gm_fail(error, GM_INVALID_ARGUMENT, "lists nest at most %d deep", GM_MOST_RANK);
+        }
+        shape[rank++] = lua_rawlen(L, -1);
+        lua_rawgeti(L, -1, 1);
+    }
+    lua_pop(L, 1);
+    return gm_tensor_describe(tensor, dtype, rank, shape, error);
+}
+
 gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int list, uint64_t bytes,
                       gm_tensor *tensor, gm_error *error) {
     const gm_dtype *dtype = NULL;
@@ -68,12 +85,15 @@ gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int l
     if (!lua_isnil(L, shape)) {
         return gm_lua_shape(L, shape, dtype, tensor, error);
     }
-    if (list == 0 && bytes % dtype->bytes != 0) {
+    if (list) {
+        return measure_list(L, list, dtype, tensor, error);
+    }
+    if (bytes % dtype->bytes != 0) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
                        "%" PRIu64 " bytes are not a whole number of %s elements", bytes,
                        dtype->name);
     }
-    uint64_t count = list ? lua_rawlen(L, list) : bytes / dtype->bytes;
+    uint64_t count = bytes / dtype->bytes;
     return gm_tensor_describe(tensor, dtype, 1, &count, error);
 }
 
@@ -104,56 +124,105 @@ gm_kind gm_lua_encode_element(lua_State *L, int index, const gm_dtype *dtype, ui
                                  dtype->name, lua_tonumber(L, index), why);
 }
 
-static gm_kind encode_list(lua_State *L, int index, const gm_tensor *tensor, char *to,
-                           gm_error *error) {
-    const gm_dtype *dtype = tensor->dtype;
-    for (uint64_t i = 1; i <= tensor->count; i++, to += dtype->bytes) {
-        if (lua_rawgeti(L, index, (lua_Integer)i) != LUA_TNUMBER) {
-            luaL_error(L, "data must be a flat list of numbers, but element %I is a %s",
-                       (lua_Integer)i, luaL_typename(L, -1));
-        }
+typedef struct {
+    gm_tensor layout; /* of the lists */
+    uint64_t path[GM_MOST_RANK];
+    char *to;
+} encoder;
+
+/* Names the entry at that depth, as "2" or "[2, 1]". */
+static const char *name_entry(const encoder *self, int depth, char text[GM_SHAPE_TEXT_SIZE]) {
+    if (depth == 1) {
+        snprintf(text, GM_SHAPE_TEXT_SIZE, "%" PRIu64, self->path[0]);
+        return text;
+    }
+    gm_tensor place = {.rank = depth};
+    memcpy(place.shape, self->path, sizeof place.shape);
+    return gm_tensor_format_shape(&place, text);
+}
+
+/* Encodes the value on top of the stack. */
+static gm_kind encode_entry(lua_State *L, encoder *self, int depth, gm_error *error) {
+    const gm_tensor *layout = &self->layout;
+    char name[GM_SHAPE_TEXT_SIZE];
+    int top = lua_gettop(L);
+    int type = lua_type(L, top);
+    if (type == LUA_TNUMBER && depth == layout->rank) {
         uint64_t bits = 0;
-        const char *why = encode_number(L, -1, dtype, &bits);
-        if (why) {
-            return gm_fail(error, GM_INVALID_ARGUMENT,
-                           "%s cannot hold element %" PRIu64 ", %.14g: %s", dtype->name, i,
-                           lua_tonumber(L, -1), why);
-        }
-        memcpy(to, &bits, dtype->bytes);
-        lua_pop(L, 1);
+        const char *why = encode_number(L, top, layout->dtype, &bits);
+        memcpy(self->to, &bits, layout->dtype->bytes);
+        self->to += layout->dtype->bytes;
+        return why == NULL ? GM_OK
+                           : gm_fail(error, GM_INVALID_ARGUMENT,
+                                     "%s cannot hold element %s, %.14g: %s", layout->dtype->name,
+                                     name_entry(self, depth, name), lua_tonumber(L, top), why);
+    }
+    if (type != LUA_TNUMBER && type != LUA_TTABLE) {
+        luaL_error(L, "data must be lists of numbers, but element %s is a %s",
+                   name_entry(self, depth, name), luaL_typename(L, top));
+    }
+    if (type == LUA_TNUMBER || depth == layout->rank ||
+        (depth > 0 && gm_lua_list_length(L, top, "data") != layout->shape[depth])) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       "the lists are ragged: element %s does not fit the shape %s of the first",
+                       name_entry(self, depth, name), GM_SHAPE(layout));
+    }
+    for (uint64_t i = 1; i <= layout->shape[depth]; i++, lua_pop(L, 1)) {
+        self->path[depth] = i;
+        lua_rawgeti(L, top, (lua_Integer)i);
+        GM_TRY(encode_entry(L, self, depth + 1, error));
     }
     return GM_OK;
 }
 
-gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
-                      gm_error *error) {
-    bool is_list = lua_istable(L, index);
-    uint64_t given = is_list ? gm_lua_list_length(L, index, "data") : lua_rawlen(L, index);
-    uint64_t wanted = is_list ? tensor->count : tensor->bytes;
-    if (given != wanted) {
-        return gm_fail(error, GM_INVALID_ARGUMENT, "%s %s takes %" PRIu64 " %s, not %" PRIu64,
-                       tensor->dtype->name, GM_SHAPE(tensor), wanted, is_list ? "numbers" : "bytes",
-                       given);
-    }
-    if (!is_list) {
-        *data = lua_tostring(L, index);
-        return GM_OK;
-    }
-    char *room = lua_newuserdatauv(L, tensor->bytes, 0);
-    *data = room;
-    return encode_list(L, index, tensor, room, error);
+static gm_kind check_length(const gm_tensor *tensor, uint64_t wanted, uint64_t given,
+                            const char *unit, gm_error *error) {
+    return given == wanted
+               ? GM_OK
+               : gm_fail(error, GM_INVALID_ARGUMENT, "%s %s takes %" PRIu64 " %s, not %" PRIu64,
+                         tensor->dtype->name, GM_SHAPE(tensor), wanted, unit, given);
 }
 
-void gm_lua_push_elements(lua_State *L, const gm_dtype *dtype, const char *data, uint64_t count) {
-    lua_createtable(L, (int)gm_min(count, INT32_MAX), 0);
-    for (uint64_t i = 1; i <= count; i++, data += dtype->bytes) {
+gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
+                      gm_error *error) {
+    if (!lua_istable(L, index)) {
+        *data = lua_tostring(L, index);
+        return check_length(tensor, tensor->bytes, lua_rawlen(L, index), "bytes", error);
+    }
+    luaL_checkstack(L, GM_MOST_RANK + LUA_MINSTACK, NULL);
+    gm_lua_list_length(L, index, "data");
+    encoder self = {0};
+    GM_TRY(measure_list(L, index, tensor->dtype, &self.layout, error));
+    if (self.layout.rank > 1 && !gm_tensor_same_shape(&self.layout, tensor)) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "%s %s cannot take lists of the shape %s",
+                       tensor->dtype->name, GM_SHAPE(tensor), GM_SHAPE(&self.layout));
+    }
+    GM_TRY(check_length(tensor, tensor->count, self.layout.count, "numbers", error));
+    *data = self.to = lua_newuserdatauv(L, tensor->bytes, 0);
+    lua_pushvalue(L, index);
+    return encode_entry(L, &self, 0, error);
+}
+
+void gm_lua_push_element(lua_State *L, const gm_dtype *dtype, uint64_t bits) {
+    if (dtype->type_class == GM_DTYPE_FLOAT) {
+        lua_pushnumber(L, gm_dtype_decode_real(dtype, bits));
+    } else {
+        lua_pushinteger(L, gm_dtype_decode_integer(dtype, bits));
+    }
+}
+
+const char *gm_lua_push_elements(lua_State *L, const gm_dtype *dtype, int rank,
+                                 const uint64_t *shape, const char *data) {
+    if (rank == 0) {
         uint64_t bits = 0;
         memcpy(&bits, data, dtype->bytes);
-        if (dtype->type_class == GM_DTYPE_FLOAT) {
-            lua_pushnumber(L, gm_dtype_decode_real(dtype, bits));
-        } else {
-            lua_pushinteger(L, gm_dtype_decode_integer(dtype, bits));
-        }
+        gm_lua_push_element(L, dtype, bits);
+        return data + dtype->bytes;
+    }
+    lua_createtable(L, (int)gm_min(shape[0], INT32_MAX), 0);
+    for (uint64_t i = 1; i <= shape[0]; i++) {
+        data = gm_lua_push_elements(L, dtype, rank - 1, shape + 1, data);
         lua_rawseti(L, -2, (lua_Integer)i);
     }
+    return data;
 }

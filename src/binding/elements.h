@@ -13,8 +13,8 @@ gm_kind gm_lua_dtype(lua_State *L, int index, const gm_dtype *fallback, const gm
 gm_kind gm_lua_shape(lua_State *L, int index, const gm_dtype *dtype, gm_tensor *tensor,
                      gm_error *error);
 
-/* Describes a tensor from the options `dtype` and `shape`. Without a shape it is a row: as long as
- * the list at `list` if that is not 0, or else of `bytes`. */
+/* Describes a tensor from the options `dtype` and `shape`. Without a shape it has that of the list
+ * at `list` if that is not 0, or else is a row of `bytes`. */
 gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int list, uint64_t bytes,
                       gm_tensor *tensor, gm_error *error);
 
@@ -23,7 +23,8 @@ void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor);
 /* Raises unless the value is a list or a string. */
 void gm_lua_check_data(lua_State *L, int index);
 
-/* The list or string at `index` as exactly the tensor's bytes. It may push what holds them. */
+/* The list or string at `index` as exactly the tensor's bytes. A list is flat, or nested in the
+ * tensor's shape. It may push what holds the bytes. */
 gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
                       gm_error *error);
 
@@ -31,4 +32,8 @@ gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const vo
 gm_kind gm_lua_encode_element(lua_State *L, int index, const gm_dtype *dtype, uint64_t *bits,
                               gm_error *error);
 
-void gm_lua_push_elements(lua_State *L, const gm_dtype *dtype, const char *data, uint64_t count);
+void gm_lua_push_element(lua_State *L, const gm_dtype *dtype, uint64_t bits);
+
+/* Pushes nested lists of that shape, or a number if the rank is 0. Returns the end of the data. */
+const char *gm_lua_push_elements(lua_State *L, const gm_dtype *dtype, int rank,
+                                 const uint64_t *shape, const char *data);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stddef.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/size.h"
@@ -45,11 +44,14 @@ int gm_lua_output_or_failure(lua_State *L, gm_kind recorded, const gm_error *err
     return gm_lua_top_or_failure(L, recorded, error);
 }
 
-/* It also tells a simulator the line of Lua. */
-static const gm_tensor *self(lua_State *L) {
+const gm_tensor *gm_lua_storage_self(lua_State *L) {
     const gm_tensor *tensor = gm_lua_tensor(L, 1);
     gm_lua_note_origin(L, gm_storage_device(tensor->storage));
     return tensor;
+}
+
+static const gm_tensor *self(lua_State *L) {
+    return gm_lua_storage_self(L);
 }
 
 static int state(lua_State *L) {
@@ -118,7 +120,7 @@ static int read_elements(lua_State *L) {
     if (read_prefix(L, count, tensor->count, tensor->dtype->bytes, &buffer, &error) != GM_OK) {
         return gm_lua_failure(L, &error);
     }
-    gm_lua_push_elements(L, tensor->dtype, luaL_buffaddr(&buffer), count);
+    gm_lua_push_elements(L, tensor->dtype, 1, &count, luaL_buffaddr(&buffer));
     return 1;
 }
 
@@ -218,13 +220,6 @@ static bool push_field(lua_State *L, gm_handle *handle, const char *key) {
     return true;
 }
 
-/* Printing asks the device nothing, or it would change what a simulator does next. */
-static void describe(const gm_handle *handle, char *text, size_t size) {
-    const gm_tensor *tensor = &((const storage_handle *)handle)->tensor;
-    snprintf(text, size, "%s %s, %s, %s", tensor->dtype->name, GM_SHAPE(tensor),
-             GM_SIZE(tensor->bytes), gm_storage_state_name(gm_storage_peek(tensor->storage)));
-}
-
 static int close_storage(lua_State *L) {
     const gm_handle *handle = gm_lua_handle(L, 1, GM_LUA_STORAGE);
     if (handle->object) {
@@ -287,7 +282,6 @@ void gm_lua_open_storage(lua_State *L) {
                                      .name = "gpumem.storage",
                                      .methods = methods,
                                      .release = release,
-                                     .describe = describe,
                                      .field = push_field};
     gm_lua_define(L, &type);
 }

@@ -9,6 +9,9 @@
 /* Raises on another type or a closed handle. */
 const gm_tensor *gm_lua_tensor(lua_State *L, int index);
 
+/* The same for index 1. It also tells a simulator the line of Lua. */
+const gm_tensor *gm_lua_storage_self(lua_State *L);
+
 /* Pushes a closed handle with a copy of `description`. Once its storage is set, open it. */
 gm_tensor *gm_lua_new_storage(lua_State *L, const gm_tensor *description);
 void gm_lua_open_tensor(gm_tensor *tensor);

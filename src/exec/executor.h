@@ -36,6 +36,10 @@ gm_kind gm_executor_adopt(gm_executor *executor, gm_tensor *tensor, gm_block *bl
 /* Returns true if existing storage on the block prevents adopting those bytes as ready storage. */
 bool gm_adoption_is_blocked(const gm_block *block, uint64_t ptr, uint64_t bytes);
 
+/* Records a copy. The two have one dtype and, but for leading extents of 1, one shape. */
+gm_kind gm_executor_copy(gm_executor *executor, const gm_tensor *to, const gm_tensor *from,
+                         gm_error *error);
+
 /* Submits the recorded operations. If `batch` is not NULL, it receives a batch that ends after
  * them, which the caller releases. */
 gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error);

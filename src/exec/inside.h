@@ -52,8 +52,9 @@ typedef struct {
 } gm_claim;
 
 typedef struct {
-    gm_launch *launch; /* if NULL, a write of `data`; if that is NULL too, a fill */
+    gm_launch *launch; /* if NULL, a write of `data`, or else a copy of `source`, or else a fill */
     const void *data;
+    uint64_t source;
     uint64_t ptr;
     uint64_t bytes;
     uint64_t element;

@@ -95,6 +95,8 @@ static gm_kind run_steps(const gm_operation *operation, gm_stream *stream, gm_er
             GM_TRY(gm_launch_submit(step->launch, stream, error));
         } else if (step->data) {
             GM_TRY(gm_stream_write_staged(stream, step->ptr, step->data, step->bytes, error));
+        } else if (step->source) {
+            GM_TRY(gm_stream_copy(stream, step->ptr, step->source, step->bytes, error));
         } else {
             GM_TRY(fill(step, stream, error));
         }

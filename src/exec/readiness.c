@@ -124,7 +124,7 @@ gm_kind gm_operand_refuse(const gm_operand *operand, const char *subject, gm_err
     gm_kind kind = gm_storage_refuse(storage, subject, error);
     if (operand->access == GM_ACCESS_WRITE && storage->plan == NULL &&
         !gm_tensor_is_whole(operand->tensor)) {
-        gm_error_append(error, "; a partial view cannot initialize it");
+        gm_error_append(error, "; a partial view cannot initialize it, so fill the whole first");
     }
     return kind;
 }

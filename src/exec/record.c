@@ -149,3 +149,42 @@ gm_kind gm_executor_launch(gm_executor *executor, gm_kernel *kernel, const gm_la
     return enqueue_or_drop(executor, operation,
                            add_launch(operation, kernel, shape, arguments, count, error), error);
 }
+
+static gm_tensor without_leading_ones(gm_tensor tensor) {
+    while (tensor.rank > 0 && tensor.shape[0] == 1) {
+        memmove(tensor.shape, tensor.shape + 1, (size_t)--tensor.rank * sizeof *tensor.shape);
+    }
+    return tensor;
+}
+
+static gm_kind check_copy(gm_tensor to, gm_tensor from, gm_error *error) {
+    gm_tensor bare[] = {without_leading_ones(to), without_leading_ones(from)};
+    if (to.dtype != from.dtype || !gm_tensor_same_shape(&bare[0], &bare[1])) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "cannot copy %s %s into %s %s; %s it first",
+                       from.dtype->name, GM_SHAPE(&from), to.dtype->name, GM_SHAPE(&to),
+                       to.dtype != from.dtype ? "cast" : "take a view of");
+    }
+    if (to.storage == from.storage && to.offset < from.offset + from.bytes &&
+        from.offset < to.offset + to.bytes) {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "a copy's source and target overlap");
+    }
+    return GM_OK;
+}
+
+gm_kind gm_executor_copy(gm_executor *executor, const gm_tensor *to, const gm_tensor *from,
+                         gm_error *error) {
+    gm_operand operands[] = {{from, GM_ACCESS_READ, "the source"},
+                             {to, GM_ACCESS_WRITE, "the target"}};
+    GM_TRY(check_copy(*to, *from, error));
+    GM_TRY(gm_executor_check(executor, "copy", operands, 2, error));
+    if (to->bytes == 0) {
+        return GM_OK;
+    }
+    gm_operation *operation = gm_operation_new(executor->stream->device, operands, 2);
+    if (operation == NULL) {
+        return gm_fail_host_memory(error);
+    }
+    gm_step step = {.ptr = gm_tensor_ptr(to), .source = gm_tensor_ptr(from), .bytes = to->bytes};
+    gm_kind kind = GM_ARRAY_PUSH(&operation->steps, step) ? GM_OK : gm_fail_host_memory(error);
+    return enqueue_or_drop(executor, operation, kind, error);
+}

@@ -57,6 +57,10 @@ gm_kind gm_storage_wait_ready(gm_storage *storage, gm_error *error);
  * writes the storage. */
 gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_error *error);
 
+/* Copies one element to the host for printing, or gives false if the storage is not ready or cannot
+ * be read. It flushes nothing, leaves every state as it was, and is hidden from a simulator. */
+bool gm_tensor_peek(const gm_tensor *tensor, uint64_t index, uint64_t *bits);
+
 /* These run after the work that uses the old contents, or join the thread's open capture. `data`
  * has tensor->bytes bytes, and may be reused once the call returns. `element` holds the value in
  * its low bytes. */

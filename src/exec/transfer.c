@@ -29,6 +29,35 @@ gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_e
     return gm_stream_read(&device->reader, data, gm_tensor_ptr(tensor), bytes, error);
 }
 
+static gm_kind read_unnoticed(const gm_storage *storage, uint64_t ptr, void *data, uint64_t bytes,
+                              gm_error *error) {
+    gm_device *device = gm_storage_device(storage);
+    GM_TRY(gm_device_check_poison(device, error));
+    /* An upload counts as ready while it is under way. */
+    if (storage->writer && !storage->writer->is_over) {
+        const gm_event *event;
+        GM_TRY(gm_batch_event(storage->writer, &event, error));
+        GM_TRY(gm_event_synchronize(device, event, error));
+    }
+    if (storage->shares_block) {
+        GM_TRY(gm_block_wait_for_writes(storage->block, error));
+    }
+    return gm_stream_read(&device->reader, data, ptr, bytes, error);
+}
+
+bool gm_tensor_peek(const gm_tensor *tensor, uint64_t index, uint64_t *bits) {
+    if (gm_storage_peek(tensor->storage) != GM_STORAGE_READY) {
+        return false;
+    }
+    uint32_t bytes = tensor->dtype->bytes;
+    gm_error ignored; /* the values are then left out */
+    gm_observer_hide();
+    gm_kind kind = read_unnoticed(tensor->storage, gm_tensor_ptr(tensor) + index * bytes, bits,
+                                  bytes, &ignored);
+    gm_observer_unhide();
+    return kind == GM_OK;
+}
+
 static gm_operation *new_transfer(const gm_operand *operand, gm_step step, bool copies) {
     gm_operation *operation =
         gm_operation_new(gm_storage_device(operand->tensor->storage), operand, 1);

@@ -3,7 +3,7 @@
 
 ---@alias gpumem.Shape integer|integer[] A count, or up to 8 extents.
 
----@alias gpumem.Data number[]|string A flat list of numbers, or their bytes.
+---@alias gpumem.Data number[]|table[]|string Flat or nested lists of numbers, or their bytes.
 
 ---@alias gpumem.State "uninitialized"|"ready"|"recorded"|"captured"|"submitted"|"failed"
 
@@ -44,6 +44,24 @@ function Executor:storage(shape, dtype, tag) end
 ---@return gpumem.Storage? storage, string? message, gpumem.Kind? kind
 function Executor:adopt(block, options) end
 
+---Records a copy. The two have one dtype and, but for leading extents of 1, one shape.
+---@param to gpumem.Storage
+---@param from gpumem.Storage
+---@return true? ok, string? message, gpumem.Kind? kind
+function Executor:copy(to, from) end
+
+---New storage with each element converted.
+---@param x gpumem.Storage
+---@param dtype gpumem.Dtype
+---@return gpumem.Storage? y, string? message, gpumem.Kind? kind
+function Executor:cast(x, dtype) end
+
+---New storage whose dimension i is dimension order[i] of x.
+---@param x gpumem.Storage
+---@param order integer[]
+---@return gpumem.Storage? y, string? message, gpumem.Kind? kind
+function Executor:permute(x, order) end
+
 ---Records the kernel, ordered by its signature.
 ---@param kernel gpumem.Kernel
 ---@param shape gpumem.LaunchShape
@@ -79,6 +97,7 @@ function Plan:submit() end
 ---@field dtype gpumem.Dtype
 ---@field shape integer[]
 ---@field byte_len integer
+---@operator len: integer
 local Storage = {}
 
 ---Asks the device, and does not wait.
@@ -118,6 +137,21 @@ function Storage:read(count) end
 ---@param length? gpumem.Size All by default.
 ---@return string? bytes, string? message, gpumem.Kind? kind
 function Storage:read_bytes(length) end
+
+---Reads nested lists, or a number if there are no dimensions.
+---@return any lists, string? message, gpumem.Kind? kind
+function Storage:to_table() end
+
+---Reads one element.
+---@param ... integer One index for each dimension, from 1.
+---@return number? value, string? message, gpumem.Kind? kind
+function Storage:get(...) end
+
+---A view along the first dimension.
+---@param first integer From 1.
+---@param last integer
+---@return gpumem.Storage? view, string? message, gpumem.Kind? kind
+function Storage:rows(first, last) end
 
 ---Queued behind the work that uses the old contents.
 ---@param data gpumem.Data The exact length.
