@@ -111,3 +111,61 @@ describe("gpumem.busted:", function()
     assert.matches("4 successes / 0 failures / 0 errors / 0 pending", run.stdout .. run.stderr)
   end)
 end)
+
+describe("assert.all_close", function()
+  local exec
+
+  before_each(function()
+    exec = assert(gpumem.executor(support.device()))
+  end)
+
+  after_each(function()
+    exec:close()
+  end)
+
+  local function differs(text, ...)
+    support.raises(text, function(...) assert.all_close(...) end, ...)
+    assert.is_not.all_close(...)
+  end
+
+  it("allows what the dtype or the options allow", function()
+    local x = assert(exec:upload { { 0.1, 1 / 0 }, { 1000, 0 } })
+    assert.all_close(x, { { 0.1, 1 / 0 }, { 1000.001, 0 } })
+    assert.all_close(assert(exec:cast(x, "bf16")), x)
+    assert.all_close(x, { { 0.2, 1 / 0 }, { 1010, 0 } }, { rtol = 0.01, atol = 0.1 })
+    assert.all_close(exec:upload({ 3 }, { shape = {} }), 3)
+    support.raises("but all are", function() assert.is_not.all_close(x, x) end)
+  end)
+
+  it("shows the worst element", function()
+    local x = assert(exec:upload { { 1, 2, 3 }, { 4, 5, 6 } })
+    differs("2 of 6 elements are not close. The worst is [2, 1]: it is 4.0, not 4.5", x,
+      { { 1, 2.1, 3 }, { 4.5, 5, 6 } })
+    differs("my words", x, { 1 }, "my words")
+  end)
+
+  it("passes no NaN, other infinity, other shape or nearby integer", function()
+    local loose = { rtol = 1e9, atol = 1e9 }
+    differs("[2]: it is NaN", exec:upload { 1, 0 / 0 }, { 1, 0 / 0 }, loose)
+    differs("not NaN", exec:upload { 1 }, { 0 / 0 }, loose)
+    differs("not inf", exec:upload { 1 }, { 1 / 0 }, loose)
+    differs("not inf", exec:upload { -1 / 0 }, { 1 / 0 }, loose)
+    differs("shape [2], but it is [1, 2]", exec:upload { { 1, 2 } }, { 1, 2 })
+    differs("shape [0], but it is [1]", exec:upload { 1 }, {})
+    differs("off by 1 ", exec:upload({ 1 << 62 }, { dtype = "i64" }), { (1 << 62) + 1 })
+    differs("off by 1.84e+19", exec:upload({ -1 }, { dtype = "u64" }),
+      exec:upload({ -1 }, { dtype = "i8" }))
+  end)
+
+  it("raises on misuse, even when it is negated", function()
+    local x = assert(exec:upload { { 1 }, { 2 } })
+    for _, check in ipairs { function(...) assert.all_close(...) end,
+      function(...) assert.is_not.all_close(...) end } do
+      support.raises("uninitialized", check, exec:storage(1), { 1 })
+      support.raises("ragged", check, x, { { 1 }, { 2, 3 } })
+      support.raises("must be a number", check, x, { { 1 }, { "2" } })
+      support.raises("unknown option 'tol'", check, x, x, { tol = 1 })
+      support.raises("finite", check, x, x, { atol = 0 / 0 })
+    end
+  end)
+end)

@@ -8,6 +8,7 @@ local EXPORTS = {
     sink.callback sink.csv sink.jsonl sink.memory sink.null sink.ring thread version worker]],
   ["gpumem.golden"] = [[check_config check_schedule compare config_traces evaluate load
     performance_assertions save schedule_traces]],
+  ["gpumem.npy"] = "load save",
   ["gpumem.prune"] = [[config layer load_config pruner schedule.cubic schedule.gradual
     schedule.one_shot]],
   ["gpumem.report"] = "write",

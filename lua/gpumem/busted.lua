@@ -11,7 +11,7 @@ local FINDINGS_SHOWN = 10
 
 ---Each check gives whether it holds, what to say if not, and the assertion's result.
 ---@type table<string, fun(...): boolean, string?, any>
-local checks = {}
+local checks = { all_close = require "gpumem.busted.all_close" }
 
 ---Raises whether or not the assertion is negated.
 ---@param holds any
@@ -98,6 +98,7 @@ function checks.matches_golden(records, path)
 end
 
 local NEGATED = {
+  all_close = "Expected an element that is not close, but all are",
   no_leaks = "Expected a leak, but there is none",
   no_findings = "Expected a finding, but there is none",
   fails_with = "Expected the call not to fail with that kind",
@@ -105,13 +106,16 @@ local NEGATED = {
 }
 
 -- One more may follow, which is the message of a failure, as in luassert's own assertions.
-local ARGUMENTS = { no_leaks = 1, no_findings = 1, matches_golden = 2 }
+local ARGUMENTS = { all_close = 3, no_leaks = 1, no_findings = 1, matches_golden = 2 }
 
 say:set("assertion.gpumem.positive", "%s")
 for name, check in pairs(checks) do
   local negative = ("assertion.gpumem.%s.negative"):format(name)
   say:set(negative, NEGATED[name])
   luassert:register("assertion", name, function(state, arguments, level)
+    if name == "all_close" and arguments.n == 3 and type(arguments[3]) == "string" then
+      arguments[3], arguments[4], arguments.n = nil, arguments[3], 4
+    end
     for position = (ARGUMENTS[name] or arguments.n) + 1, arguments.n do
       local extra = arguments[position]
       if position == ARGUMENTS[name] + 1 and type(extra) == "string" then
