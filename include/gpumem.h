@@ -16,6 +16,7 @@ extern "C" {
 #endif
 
 struct lua_State;
+struct DLManagedTensorVersioned; /* of dlpack.h, version 1 */
 
 #pragma GCC visibility push(default)
 
@@ -80,6 +81,22 @@ typedef void gpumem_release(void *data, void *owner);
  * path loses the memory. `release` may be NULL. */
 int gpumem_wrap(struct lua_State *L, int device, gpumem_place place, void *data, size_t bytes,
                 const char *tag, gpumem_release *release, void *owner);
+
+/* Shares the storage at `index` as a DLPack tensor, which you own. Work that you queue on `stream`
+ * follows the work issued on the storage so far. If `stream` is NULL, the call waits for that work.
+ * On sim the tensor is a read-only copy.
+ *
+ * Call its deleter once, on any thread, even after lua_close and with your work still queued. The
+ * state's next call to gpumem then waits for the GPU and lets go of the storage. */
+struct DLManagedTensorVersioned *gpumem_to_dlpack(struct lua_State *L, int index, void *stream);
+
+/* Pushes storage over a contiguous DLPack tensor, for the executor at index `executor`. Its work
+ * follows what is now queued on `stream`. If that is NULL, the call waits for the GPU.
+ *
+ * On success gpumem owns the tensor, and calls its deleter as gpumem_wrap calls `release`. If this
+ * function fails or raises, the tensor is unchanged and still yours. */
+int gpumem_from_dlpack(struct lua_State *L, int executor, struct DLManagedTensorVersioned *tensor,
+                       void *stream);
 
 /* Pushes a gpumem.resource for a resource of gpumem_alloc.h. Scripts then allocate from the same
  * memory. The handle keeps the resource alive, whether or not you close yours. */

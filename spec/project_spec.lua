@@ -52,8 +52,8 @@ describe("an installation", function()
       support.skip(pending, "sanitizer", "a sanitizer adds symbols of its own")
     end
     local module = support.prefix .. "/lib/lua/5.4/gpumem.so"
-    assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_push_resource\ngpumem_take_resource\n"
-      .. "gpumem_wrap\nluaopen_gpumem\n",
+    assert.equal("gpumem_begin_use\ngpumem_end_use\ngpumem_from_dlpack\ngpumem_push_resource\n"
+      .. "gpumem_take_resource\ngpumem_to_dlpack\ngpumem_wrap\nluaopen_gpumem\n",
       support.shell(support.command("nm", "-Dj", "--defined-only", module)).stdout)
     local dynamic = support.shell(support.command("readelf", "-d", module)).stdout
     assert.matches("NODELETE", dynamic)

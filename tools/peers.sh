@@ -34,6 +34,17 @@ finish_peer() {
   tally_findings "$output.findings"
 }
 
+# PyPI's torch needs gigabytes of CUDA libraries, so this one is conda-forge's. Its Python takes the
+# other packages from .tools/python.
+run_arrays_peer() {
+  local version
+  version=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  need_conda torch "python=$version" 'pytorch=2.13.0=cpu_generic*'
+  PYTHON=$PWD/.tools/torch/bin/python start_peer numpy-and-torch arrays \
+    PYTHONPATH="$PWD/.tools/python/lib/python$version/site-packages" "$@"
+  wait $!
+}
+
 run_peers() {
   need_build_packages
   need_cuda_toolkit
@@ -44,11 +55,13 @@ run_peers() {
   mkdir build/dev/peers
   # No tensor cores and no CUDA graphs, which the software driver lacks; no kernels cached by an
   # earlier run; no worker processes.
-  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) bindings lupa nvrtc ptx
+  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) arrays bindings lupa nvrtc ptx
+  local lua=(LUA_PATH_5_4="$PWD/lua/?.lua;;" LUA_CPATH_5_4="$PWD/build/dev/lib/lua/5.4/?.so")
+  run_arrays_peer "${lua[@]}" -- "$@" &
+  arrays=$!
   start_peer cuda-bindings bindings -- "$@"
   bindings=$!
-  start_peer lupa hosts LUA_PATH_5_4="$PWD/lua/?.lua;;" \
-    LUA_CPATH_5_4="$PWD/build/dev/lib/lua/5.4/?.so" -- "$@"
+  start_peer lupa hosts "${lua[@]}" -- "$@"
   lupa=$!
   start_peer tinygrad-ptx operations DEV=CUDA:PTX "${tinygrad[@]}" -- "$@"
   ptx=$!
@@ -60,5 +73,6 @@ run_peers() {
   finish_peer lupa "$lupa" "$@"
   finish_peer tinygrad-ptx "$ptx" "$@"
   finish_peer tinygrad-nvrtc "$nvrtc" "$@"
+  finish_peer numpy-and-torch "$arrays" "$@"
   end_tally
 }

@@ -27,10 +27,15 @@ target_link_libraries(example_budget PRIVATE gpumem_alloc)
 add_executable(alloc_test alloc_test.c)
 target_include_directories(alloc_test PRIVATE ../c ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(alloc_test PRIVATE gpumem_alloc Threads::Threads ${CMAKE_DL_LIBS})
+add_executable(dlpack_test dlpack_test.c)
+target_include_directories(dlpack_test PRIVATE ../c ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(dlpack_test PRIVATE gpumem ${LUA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 foreach(device cpu sim cuda)
+  add_test(NAME dlpack_on_${device} COMMAND dlpack_test ${device})
   add_test(NAME alloc_on_${device} COMMAND alloc_test ${device}
            ${PROJECT_SOURCE_DIR}/examples/traces/distilgpt2_train.csv)
-  # It prints nothing, and the stand-in driver prints its findings.
-  set_tests_properties(alloc_on_${device} PROPERTIES FAIL_REGULAR_EXPRESSION "." TIMEOUT 300
+  # They print nothing, and the stand-in driver prints its findings.
+  set_tests_properties(alloc_on_${device} dlpack_on_${device} PROPERTIES
+      FAIL_REGULAR_EXPRESSION "." TIMEOUT 300
       ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/standin;GPUMEM_STANDIN_FINDINGS=")
 endforeach()

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "driver/driver.h"
+#include "exec/dlpack.h"
 
 #define CUDA(L, name, ...) check((L), #name, cuda.name(__VA_ARGS__))
 
@@ -241,15 +242,42 @@ static int close_resource(lua_State *L) {
     return push_status(L, gpumem_resource_close(lua_touserdata(L, 1)));
 }
 
+static int delete_tensor(lua_State *L) {
+    gm_dl_tensor *tensor = lua_touserdata(L, 1);
+    tensor->deleter(tensor);
+    return 0;
+}
+
+/* disguise(tensor): makes it read-only, after which gpumem takes it for another library's. Gives
+ * its device type. */
+static int disguise(lua_State *L) {
+    gm_dl_tensor *tensor = lua_touserdata(L, 1);
+    tensor->flags = GM_DL_READ_ONLY;
+    lua_pushinteger(L, tensor->device_type);
+    return 1;
+}
+
 __attribute__((visibility("default"))) int luaopen_host_calls(lua_State *L);
 
 int luaopen_host_calls(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"open_gpu", open_gpu}, {"close_gpu", close_gpu}, {"lend", lend},
-        {"releases", releases}, {"wrap", wrap},           {"read", read_memory},
-        {"copy", copy},         {"describe", describe},   {"end_use", end_use},
-        {"loans", count_loans}, {"take", take},           {"give", give},
-        {"allocate", allocate}, {"free", free_pointer},   {"close", close_resource},
+        {"open_gpu", open_gpu},
+        {"close_gpu", close_gpu},
+        {"lend", lend},
+        {"releases", releases},
+        {"wrap", wrap},
+        {"read", read_memory},
+        {"copy", copy},
+        {"describe", describe},
+        {"end_use", end_use},
+        {"loans", count_loans},
+        {"take", take},
+        {"give", give},
+        {"allocate", allocate},
+        {"free", free_pointer},
+        {"close", close_resource},
+        {"delete", delete_tensor},
+        {"disguise", disguise},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -24,15 +24,25 @@ void gm_lua_push_executors(lua_State *L) {
     }
 }
 
+/* It pushes nil if the option is not set. */
+static bool push_handle_option(lua_State *L, const char *key, gm_lua_type_id id) {
+    if (!gm_lua_option(L, 2, key)) {
+        lua_pushnil(L);
+        return false;
+    }
+    if (gm_lua_test(L, -1, id) == NULL) {
+        luaL_error(L, "%s must be a gpumem.%s, not a %s", key, key, luaL_typename(L, -1));
+    }
+    return true;
+}
+
 static int new_executor(lua_State *L) {
-    static const char *const keys[] = {"resource", NULL};
+    static const char *const keys[] = {"resource", "stream", NULL};
     gm_lua_device(L, 1);
     lua_settop(L, 2);
     gm_lua_check_options(L, 2, keys);
-    bool has_resource = gm_lua_option(L, 2, "resource");
-    if (has_resource && gm_lua_test(L, 3, GM_LUA_RESOURCE) == NULL) {
-        return luaL_error(L, "resource must be a gpumem.resource, not a %s", luaL_typename(L, 3));
-    }
+    bool has_resource = push_handle_option(L, "resource", GM_LUA_RESOURCE);
+    bool has_stream = push_handle_option(L, "stream", GM_LUA_STREAM);
     /* Each that was dropped still holds a stream, and perhaps the pages of its own pool. */
     if (gm_executors_want_collection(gm_lua_device(L, 1)) && gm_lua_may_collect(L)) {
         lua_gc(L, LUA_GCCOLLECT);
@@ -48,9 +58,10 @@ static int new_executor(lua_State *L) {
         gm_lua_audit_resource(L, state, 3);
     }
     gm_resource *resource = has_resource ? gm_lua_object(L, 3, GM_LUA_RESOURCE) : NULL;
+    gm_stream *stream = has_stream ? gm_lua_object(L, 4, GM_LUA_STREAM) : NULL;
     gm_executor *executor = NULL;
     gm_error error;
-    gm_kind kind = gm_executor_create(gm_lua_device(L, 1), resource, &executor, &error);
+    gm_kind kind = gm_executor_create(gm_lua_device(L, 1), resource, stream, &executor, &error);
     if (kind == GM_OK) {
         gm_executor_count_storage(executor, &state->garbage.live_bytes);
     }

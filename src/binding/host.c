@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "binding/block.h"
 #include "binding/device.h"
+#include "binding/dlpack.h"
 #include "binding/storage.h"
 #include "exec/host_use.h"
 
@@ -232,6 +233,44 @@ gpumem_resource *gpumem_take_resource(lua_State *L, int index) {
     call(L, take_resource, (void *)&taken, index, "gpumem.resource");
     lua_pop(L, taken ? 1 : 0);
     return taken;
+}
+
+typedef struct {
+    gm_dl_tensor *tensor;
+    void *stream;
+} dlpack_request;
+
+static int to_dlpack(lua_State *L) {
+    dlpack_request *request = lua_touserdata(L, REQUEST);
+    if (!gm_lua_test(L, SUBJECT, GM_LUA_STORAGE)) {
+        return 0;
+    }
+    gm_error error;
+    gm_kind kind = gm_lua_export_tensor(L, SUBJECT, request->stream, &request->tensor, &error);
+    return gm_lua_result(L, kind, &error);
+}
+
+struct DLManagedTensorVersioned *gpumem_to_dlpack(lua_State *L, int index, void *stream) {
+    dlpack_request request = {NULL, stream};
+    call(L, to_dlpack, &request, index, "gpumem.storage");
+    lua_pop(L, request.tensor ? 1 : 0);
+    return (void *)request.tensor;
+}
+
+static int from_dlpack(lua_State *L) {
+    const dlpack_request *request = lua_touserdata(L, REQUEST);
+    if (!gm_lua_test(L, SUBJECT, GM_LUA_EXECUTOR)) {
+        return 0;
+    }
+    gm_error error;
+    gm_kind kind = gm_lua_import_tensor(L, SUBJECT, request->tensor, request->stream, &error);
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+int gpumem_from_dlpack(lua_State *L, int executor, struct DLManagedTensorVersioned *tensor,
+                       void *stream) {
+    dlpack_request request = {(void *)tensor, stream};
+    return call(L, from_dlpack, &request, executor, "gpumem.executor") == 1;
 }
 
 static void abandon(void *object) {

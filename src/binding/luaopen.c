@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "binding/core/core.h"
 #include "binding/process/thread.h"
+#include "exec/dlpack.h"
 #include "log/mailbox.h"
 
 /* Its address is a key in the registry. */
@@ -19,6 +20,10 @@ static int close_state(lua_State *L) {
     if (state->mailbox) {
         gm_mailbox_close(state->mailbox);
         state->mailbox = NULL;
+    }
+    if (state->exports) {
+        gm_exports_close(state->exports);
+        state->exports = NULL;
     }
     return 0;
 }

@@ -17,43 +17,55 @@ enum {
     FEW_EXECUTORS = 8
 };
 
-static gm_kind choose_resource(gm_device *device, gm_resource *given, gm_resource **out,
-                               gm_error *error) {
+static gm_kind check_current(const gm_device *device, const gm_device *given, const char *what,
+                             gm_error *error) {
+    if (given == device) {
+        return GM_OK;
+    }
+    gm_error_set(error, GM_POISONED,
+                 "the device has recovered, but the %s is from before; make a new one. The first "
+                 "cause: %s",
+                 what, gm_error_detail(&given->poison));
+    error->fault = given->poison.fault;
+    return GM_POISONED;
+}
+
+static gm_kind choose_resource(gm_executor *executor, gm_resource *given, gm_error *error) {
+    gm_device *device = executor->lease->device;
+    GM_TRY(check_current(device, executor->stream->device, "stream", error));
     if (given == NULL) {
-        return gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, out, error);
+        return gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, &executor->resource,
+                              error);
     }
-    if (gm_resource_device(given) != device) {
-        const gm_error *poison = &gm_resource_device(given)->poison;
-        gm_error_set(error, GM_POISONED,
-                     "the device has recovered, but the resource is from before; make a new one. "
-                     "The first cause: %s",
-                     gm_error_detail(poison));
-        error->fault = poison->fault;
-        return GM_POISONED;
-    }
+    GM_TRY(check_current(device, gm_resource_device(given), "resource", error));
     gm_resource_retain(given);
-    *out = given;
+    executor->resource = given;
     return GM_OK;
 }
 
-gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor **out,
-                           gm_error *error) {
+gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_stream *stream,
+                           gm_executor **out, gm_error *error) {
     if (resource && gm_device_latest(gm_resource_device(resource)) != gm_device_latest(device)) {
         return gm_fail(error, GM_INVALID_ARGUMENT, "the resource is another device's");
+    }
+    if (stream && gm_device_latest(stream->device) != gm_device_latest(device)) {
+        return gm_fail(error, GM_STREAM_MISUSE, "the stream is another device's");
     }
     gm_executor *executor = calloc(1, sizeof *executor);
     if (executor == NULL) {
         return gm_fail_host_memory(error);
     }
     executor->owners = 1;
-    gm_kind kind = gm_lease_take(device, &executor->stream, error);
+    gm_kind kind = gm_lease_take(device, &executor->lease, error);
     if (kind != GM_OK) {
         free(executor);
         return kind;
     }
-    kind = choose_resource(executor->stream->device, resource, &executor->resource, error);
+    executor->stream = stream ? stream : executor->lease;
+    gm_stream_retain(executor->stream);
+    kind = choose_resource(executor, resource, error);
     if (kind != GM_OK) {
-        gm_lease_return(executor->stream);
+        gm_lease_return(executor->lease);
         gm_executor_release(executor);
         return kind;
     }
@@ -66,6 +78,7 @@ void gm_executor_release(gm_executor *executor) {
     if (--executor->owners == 0) {
         assert(executor->open == NULL && executor->resource == NULL);
         gm_stream_release(executor->stream);
+        gm_stream_release(executor->lease);
         free(executor);
     }
 }
@@ -75,7 +88,7 @@ gm_kind gm_executor_close(gm_executor *executor, gm_error *error) {
     gm_kind drained = gm_executor_drain(executor, error);
     gm_kind kind = gm_stream_synchronize(executor->stream, drained == GM_OK ? error : &later);
     /* Even if the wait failed, a stream that is not poisoned keeps its order and can be reused. */
-    gm_lease_return(executor->stream);
+    gm_lease_return(executor->lease);
     gm_resource_release(executor->resource);
     executor->resource = NULL;
     gm_executor_release(executor);
@@ -183,7 +196,7 @@ gm_kind gm_executor_enqueue(gm_executor *executor, gm_operation *operation, gm_e
     }
     gm_claims_commit(operation->claims, operation->claim_count, executor->open);
     gm_operations_append(&executor->queue, operation);
-    return GM_OK;
+    return gm_executor_shares_stream(executor) ? gm_executor_drain(executor, error) : GM_OK;
 }
 
 gm_kind gm_executor_flush(gm_executor *executor, gm_batch **batch, gm_error *error) {

@@ -9,9 +9,9 @@
 typedef struct gm_executor gm_executor;
 
 /* If `resource` is NULL, the executor creates its own pool. If the device is poisoned, this tries
- * to recover it. */
-gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_executor **out,
-                           gm_error *error);
+ * to recover it. If `stream` is not NULL, the executor submits each operation to it at once. */
+gm_kind gm_executor_create(gm_device *device, gm_resource *resource, gm_stream *stream,
+                           gm_executor **out, gm_error *error);
 
 /* Synchronizes the executor and closes it, even on failure. Its storage and plans keep working. A
  * poisoned device does not count as a failure here. */

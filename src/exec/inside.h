@@ -17,7 +17,7 @@ struct gm_batch {
     gm_executor *open_in; /* the executor that is recording it; NULL once submitted */
     gm_event event;       /* unrecorded only while open, or if recording it failed */
     uint64_t tick;        /* gm_device_tick at its submission */
-    uint64_t last_waiter; /* the id of a stream that waits for it already, or 0 */
+    uint64_t last_waiter; /* 1 + the id of a stream that waits for it already, or 0 */
     bool is_over;         /* the host has seen it finish */
 };
 
@@ -39,6 +39,7 @@ struct gm_storage {
     bool has_failed;
     bool is_abandoned; /* its plan was freed unsubmitted; earlier work ignores that failure */
     bool is_initialized;
+    bool is_read_only;    /* its lender allows no writes, so it is always ready */
     bool counts_as_ready; /* the writer is an upload, which only gpumem has to wait for */
     bool shares_block;    /* a script may have the block, so work prepares and finishes it */
     bool collected;       /* a garbage collector decides when it is freed */
@@ -89,6 +90,7 @@ typedef struct {
 struct gm_executor {
     uint64_t owners; /* held by its handle, its storage and its plans */
     gm_stream *stream;
+    gm_stream *lease;      /* the same, unless the program gave its own stream */
     gm_resource *resource; /* NULL once it is closed */
     gm_operations queue;
     uint64_t queued_bytes;
@@ -107,6 +109,11 @@ struct gm_plan {
 /* executor.c */
 
 void gm_executor_release(gm_executor *executor);
+
+/* The program queues its own work there, so nothing may stay recorded, and a read waits for all. */
+static inline bool gm_executor_shares_stream(const gm_executor *executor) {
+    return executor->stream != executor->lease;
+}
 
 /* Submits the queue that holds the operation that writes the storage, with an event right after
  * that operation. */
@@ -176,6 +183,7 @@ gm_kind gm_plan_add(gm_plan *plan, gm_operation *operation, gm_error *error);
 gm_kind gm_storage_create(gm_executor *home, gm_block *block, uint64_t ptr, uint64_t bytes,
                           gm_storage **out, gm_error *error);
 void gm_storage_renew_version(gm_storage *storage);
+void gm_storage_stop_counting(gm_storage *storage);
 
 static inline bool gm_tensor_is_whole(const gm_tensor *tensor) {
     return tensor->bytes == tensor->storage->bytes;

@@ -11,11 +11,11 @@ static gm_kind follow(gm_batch *batch, gm_executor *executor, bool joins_queue, 
         GM_TRY(gm_executor_drain(batch->open_in, error));
     }
     gm_stream *stream = executor->stream;
-    if (batch->stream->id != stream->id && batch->last_waiter != stream->id) {
+    if (batch->stream->id != stream->id && batch->last_waiter != stream->id + 1) {
         const gm_event *event;
         GM_TRY(gm_batch_event(batch, &event, error));
         GM_TRY(gm_stream_wait(stream, event, error));
-        batch->last_waiter = stream->id;
+        batch->last_waiter = stream->id + 1;
     }
     return GM_OK;
 }

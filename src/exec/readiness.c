@@ -81,6 +81,9 @@ static gm_kind explain(const gm_storage *storage, gm_kind kind, const char *subj
     if (state == GM_STORAGE_FAILED) {
         return gm_fail(error, kind, "%s has failed: %s", subject, gm_storage_cause(storage));
     }
+    if (storage->is_read_only) {
+        return gm_fail(error, kind, "%s is read-only, as its DLPack tensor was", subject);
+    }
     bool in_capture = state == GM_STORAGE_RECORDED && storage->plan;
     return gm_fail(error, kind, "%s is %s: %s", subject, gm_storage_state_name(state),
                    in_capture ? "it is an output of the open capture" : advice[state]);
@@ -110,6 +113,9 @@ gm_kind gm_storage_wait_ready(gm_storage *storage, gm_error *error) {
 
 bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_clear_failure) {
     const gm_storage *storage = claim.storage;
+    if (storage->is_read_only && claim.writes) {
+        return false;
+    }
     if (storage->plan) {
         return storage->plan == plan;
     }
@@ -122,7 +128,7 @@ bool gm_claim_is_allowed(gm_claim claim, const gm_plan *plan, bool may_clear_fai
 gm_kind gm_operand_refuse(const gm_operand *operand, const char *subject, gm_error *error) {
     const gm_storage *storage = operand->tensor->storage;
     gm_kind kind = gm_storage_refuse(storage, subject, error);
-    if (operand->access == GM_ACCESS_WRITE && storage->plan == NULL &&
+    if (operand->access == GM_ACCESS_WRITE && storage->plan == NULL && !storage->is_read_only &&
         !gm_tensor_is_whole(operand->tensor)) {
         gm_error_append(error, "; a partial view cannot initialize it, so fill the whole first");
     }

@@ -107,6 +107,13 @@ static void end_block(gm_storage *storage) {
     }
 }
 
+void gm_storage_stop_counting(gm_storage *storage) {
+    if (storage->counted_in) {
+        *storage->counted_in -= storage->bytes;
+        storage->counted_in = NULL;
+    }
+}
+
 void gm_storage_release(gm_storage *storage) {
     assert(storage->owners > storage->queued_owners);
     if (--storage->owners > 0) {
@@ -116,9 +123,7 @@ void gm_storage_release(gm_storage *storage) {
     if (storage->block) {
         end_block(storage);
     }
-    if (storage->counted_in) {
-        *storage->counted_in -= storage->bytes;
-    }
+    gm_storage_stop_counting(storage);
     gm_executor_release(storage->home);
     free(storage->readers.items);
     free(storage->cause);

@@ -4,6 +4,18 @@
 
 #include "exec/inside.h"
 
+/* Waits for the writes that no executor made, and reads. */
+static gm_kind read_after_others(const gm_storage *storage, uint64_t ptr, void *data,
+                                 uint64_t bytes, gm_error *error) {
+    if (storage->shares_block) {
+        GM_TRY(gm_block_wait_for_writes(storage->block, error));
+    }
+    gm_stream *stream = gm_executor_shares_stream(storage->home)
+                            ? storage->home->stream
+                            : &gm_storage_device(storage)->reader;
+    return gm_stream_read(stream, data, ptr, bytes, error);
+}
+
 gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_error *error) {
     gm_storage *storage = tensor->storage;
     gm_device *device = gm_storage_device(storage);
@@ -23,10 +35,7 @@ gm_kind gm_tensor_read(const gm_tensor *tensor, void *data, uint64_t bytes, gm_e
     if (storage->writer) {
         GM_TRY(gm_batch_wait(storage->writer, error));
     }
-    if (storage->shares_block) {
-        GM_TRY(gm_block_wait_for_writes(storage->block, error));
-    }
-    return gm_stream_read(&device->reader, data, gm_tensor_ptr(tensor), bytes, error);
+    return read_after_others(storage, gm_tensor_ptr(tensor), data, bytes, error);
 }
 
 static gm_kind read_unnoticed(const gm_storage *storage, uint64_t ptr, void *data, uint64_t bytes,
@@ -39,10 +48,7 @@ static gm_kind read_unnoticed(const gm_storage *storage, uint64_t ptr, void *dat
         GM_TRY(gm_batch_event(storage->writer, &event, error));
         GM_TRY(gm_event_synchronize(device, event, error));
     }
-    if (storage->shares_block) {
-        GM_TRY(gm_block_wait_for_writes(storage->block, error));
-    }
-    return gm_stream_read(&device->reader, data, ptr, bytes, error);
+    return read_after_others(storage, ptr, data, bytes, error);
 }
 
 bool gm_tensor_peek(const gm_tensor *tensor, uint64_t index, uint64_t *bits) {
@@ -132,6 +138,9 @@ gm_kind gm_tensor_reuse(const gm_tensor *tensor, const void *data, gm_error *err
     GM_TRY(gm_storage_ensure_ready(storage, error));
     if (data) {
         return gm_tensor_upload(tensor, data, error);
+    }
+    if (storage->is_read_only) {
+        return gm_storage_refuse(storage, "the storage", error);
     }
     if (!gm_tensor_is_whole(tensor)) {
         return gm_fail(error, GM_INVALID_ARGUMENT,

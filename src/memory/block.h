@@ -93,6 +93,10 @@ void gm_block_unwrap(gm_block *block);
 
 /* lent.c */
 
+enum {
+    GM_LENT_HOST_ALIGNMENT = 16 /* of a kernel's widest access */
+};
+
 typedef struct {
     void *data;
     uint64_t bytes;

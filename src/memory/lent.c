@@ -5,10 +5,6 @@
 #include "base/size.h"
 #include "memory/block.h"
 
-enum {
-    HOST_ALIGNMENT = 16 /* of a kernel's widest access */
-};
-
 /* The block's detail. */
 typedef struct {
     gm_lender lender;
@@ -26,10 +22,10 @@ static gm_kind check_memory(const gm_device *device, const gm_lender *lender, gm
         return gm_fail(error, GM_INVALID_ARGUMENT, "cannot wrap %s at %p", GM_SIZE(lender->bytes),
                        lender->data);
     }
-    if (!lender->on_gpu && address % HOST_ALIGNMENT != 0) {
+    if (!lender->on_gpu && address % GM_LENT_HOST_ALIGNMENT != 0) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
                        "memory on the host must be aligned to %d bytes, which %p is not",
-                       HOST_ALIGNMENT, lender->data);
+                       GM_LENT_HOST_ALIGNMENT, lender->data);
     }
     return GM_OK;
 }

@@ -44,6 +44,12 @@ function Executor:storage(shape, dtype, tag) end
 ---@return gpumem.Storage? storage, string? message, gpumem.Kind? kind
 function Executor:adopt(block, options) end
 
+---Ready storage over a DLManagedTensorVersioned, which it owns unless the call fails.
+---@param pointer lightuserdata|integer
+---@param stream? lightuserdata|integer The producer's CUstream. Without one, it waits for the GPU.
+---@return gpumem.Storage? storage, string? message, gpumem.Kind? kind
+function Executor:from_dlpack(pointer, stream) end
+
 ---Records a copy. The two have one dtype and, but for leading extents of 1, one shape.
 ---@param to gpumem.Storage
 ---@param from gpumem.Storage
@@ -175,3 +181,8 @@ function Storage:view(options) end
 ---A block over the same bytes. The memory is freed once both have let go of it.
 ---@return gpumem.Block? block, string? message, gpumem.Kind? kind
 function Storage:block() end
+
+---A DLManagedTensorVersioned over the same bytes, whose deleter the consumer must call.
+---@param stream? lightuserdata|integer The consumer's CUstream. Without one, it waits.
+---@return lightuserdata? pointer, string? message, gpumem.Kind? kind
+function Storage:dlpack(stream) end

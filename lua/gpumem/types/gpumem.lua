@@ -68,7 +68,7 @@ function gpumem.simulator(options) end
 
 ---Records work on storage and runs it in order. On a poisoned device it first tries to recover.
 ---@param device gpumem.Device
----@param options? { resource: gpumem.Resource? } A new pool by default.
+---@param options? { resource: gpumem.Resource?, stream: gpumem.Stream? } Its own by default.
 ---@return gpumem.Executor? executor, string? message, gpumem.Kind? kind
 function gpumem.executor(device, options) end
 

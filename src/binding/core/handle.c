@@ -7,6 +7,7 @@
 #include "binding/core/handle.h"
 #include "binding/core/parts.h"
 #include "binding/core/values.h"
+#include "exec/dlpack.h"
 #include "log/mailbox.h"
 
 /* The upvalues of a registered function. */
@@ -50,6 +51,9 @@ static int call_entry(lua_State *L) {
     }
     if (state->injected.receiver) {
         gm_lua_forget_injected(state, entry->name);
+    }
+    if (state->exports) {
+        gm_exports_release_deleted(state->exports);
     }
     int results = entry->func(L);
     if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {

@@ -106,6 +106,7 @@ typedef struct gm_lua_state {
     gm_lua_keepers keepers;
     struct gm_mailbox *mailbox;    /* records for callback sinks; NULL until there is one */
     void (*deliver)(lua_State *L); /* runs their callbacks; set with the mailbox */
+    struct gm_exports *exports;    /* DLPack tensors; NULL until there is one */
     struct gm_pacer *pacer;    /* NULL unless a scenario's runner has taken over the collector */
     struct gm_thread *threads; /* those not yet joined */
     struct gm_audit *audit;    /* of the scenario that is running, with a reference; or NULL */
