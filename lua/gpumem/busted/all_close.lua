@@ -120,9 +120,12 @@ return function(x, want, options)
       worst = { excess = excess, place = place, off = off, allowed = allowed }
     end
   end
-  return count == 0, worst.place and ("%d of %d elements are not close. The worst is %s: it is %s, "
-    .. "not %s, which is off by %s where %.3g is allowed (rtol %g, atol %g)"):format(count, #actual,
+  if count == 0 then
+    return true
+  end
+  return false, ("%d of %d elements are not close. The worst is %s: it is %s, not %s, which is off "
+    .. "by %s where %.3g is allowed (rtol %g, atol %g)"):format(count, #actual,
     name_place(worst.place, shape), values.show(actual[worst.place]),
-    values.show(wanted[worst.place]), worst.off == worst.off and ("%.3g"):format(worst.off) or "NaN",
-    worst.allowed, rtol, atol)
+    values.show(wanted[worst.place]),
+    worst.off == worst.off and ("%.3g"):format(worst.off) or "NaN", worst.allowed, rtol, atol)
 end
