@@ -18,10 +18,16 @@ need_ptx_compiler() {
     die "the build failed: see build/dev/build.log"
 }
 
+# oldest_architecture FILE: 75, or 80 for a file named like attention_sm80.cu.
+oldest_architecture() {
+  [[ $1 =~ _sm([0-9]+)\.cu$ ]] && echo "${BASH_REMATCH[1]}" || echo "${PTX_ARCHITECTURES[0]}"
+}
+
 # Drops filler lines, and the unused variables of nv::target, which would cost device memory.
 compile_ptx() {
   GPUMEM_NVRTC=$PWD/.tools/nvrtc-12.0/lib/libnvrtc.so.12 build/dev/compile_ptx "$1" \
-    --gpu-architecture=compute_75 --std=c++17 --include-path=. --include-path=src |
+    --gpu-architecture="compute_$(oldest_architecture "$1")" --std=c++17 \
+    --include-path=. --include-path=src |
     grep -Ev '^.global .*_INTERNAL_.*2nv6target|^\s*(// (begin|end) inline asm)?$'
 }
 
@@ -64,7 +70,8 @@ run_check_ptx() {
     tally_one "$status"
     status=0
     for architecture in "${PTX_ARCHITECTURES[@]}"; do
-      printf '%s\0' "${source%.cu}.ptx" "$architecture"
+      ((architecture < $(oldest_architecture "$source"))) ||
+        printf '%s\0' "${source%.cu}.ptx" "$architecture"
     done | xargs -0 -n 2 -P "$(nproc)" bash -o pipefail -c 'assemble_ptx "$@"' - || status=$?
     tally_one "$status"
   done

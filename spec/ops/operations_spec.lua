@@ -21,6 +21,7 @@ end)
 
 after_each(function()
   require("gpumem_spec_hooks").limit_simd()
+  require("gpumem_spec_hooks").limit_capability()
   exec:close()
   assert.same({}, device:findings())
 end)
@@ -125,8 +126,9 @@ describe("SiLU", function()
 end)
 
 describe("attention", function()
-  -- `case` has the options, and may have a dtype, the shape of the `cache`, a `skip` for each input,
-  -- a `change` to make to their random lists, and a `tolerance`.
+  -- `case` has the options, and may have a dtype, the shape of the `cache`, a `skip` for each
+  -- input, a `change` to make to their random lists, and a `tolerance`. With `older`, a GPU also
+  -- runs the kernels that one without tensor cores would.
   local function check(shape, case)
     local lists, inputs, shapes = {}, {}, { shape, case.cache or shape, case.cache or shape }
     for i = 1, 3 do
@@ -143,9 +145,13 @@ describe("attention", function()
       scale = case.scale, causal = case.causal, positions_first = case.positions_first,
     }
     local expected = reference.attention(lists[1], lists[2], lists[3], shape, options, case.cache)
-    assert_near(expected, case.tolerance or 4e-6, 0, inputs[1], function()
-      return exec:flash_attention(inputs[1], inputs[2], inputs[3], options)
-    end)
+    local has_two_kernels = inputs[1].dtype ~= "f32" and device:info().backend ~= "cpu"
+    for _, capability in ipairs(case.older and has_two_kernels and { 80, 75 } or { 80 }) do
+      require("gpumem_spec_hooks").limit_capability(capability)
+      assert_near(expected, case.tolerance or 4e-6, 0, inputs[1], function()
+        return exec:flash_attention(inputs[1], inputs[2], inputs[3], options)
+      end)
+    end
     return expected
   end
 
@@ -162,14 +168,15 @@ describe("attention", function()
 
       for _, dtype in ipairs(DTYPES) do
         it("takes " .. dtype .. ", aligned or not", function()
-          check({ 2, 70, 8 }, { causal = causal, dtype = dtype, skip = { 4, 4, 4 } })
-          check({ 13, 20 }, { causal = causal, dtype = dtype, skip = { nil, nil, 1 } })
-          check({ 11, 80 }, { causal = causal, dtype = dtype, skip = { 2 } })
-          check({ 5, 131 }, { causal = causal, dtype = dtype, skip = { 3, 1, 2 } })
+          for shape, skip in pairs {
+            [{ 2, 70, 8 }] = { 4, 4, 4 }, [{ 13, 20 }] = { nil, nil, 1 }, [{ 11, 80 }] = { 2 },
+            [{ 5, 131 }] = { 3, 1, 2 },
+          } do
+            math.randomseed(5)
+            check(shape, { causal = causal, dtype = dtype, skip = skip, older = true })
+          end
         end)
-      end
 
-      for _, dtype in ipairs(DTYPES) do
         it("takes a longer cache of " .. dtype .. " with fewer heads, in either layout", function()
           for _, sizes in ipairs { { 4, 1, 2, 133, 8 }, { 6, 3, 2, 9, 7 }, { 2, 21, 1, 139, 4 } } do
             local heads, queries, k_heads, keys, width = table.unpack(sizes)
@@ -177,7 +184,7 @@ describe("attention", function()
               { causal = causal, dtype = dtype, cache = { k_heads, keys, width } })
             check({ queries, heads, width }, {
               causal = causal, dtype = dtype, cache = { keys, k_heads, width },
-              positions_first = true, skip = { 8, 8, 8 },
+              positions_first = true, skip = { 8, 8, 8 }, older = true,
             })
           end
         end)
@@ -191,50 +198,91 @@ describe("attention", function()
           })
           assert.same({ causal, false }, { expected[4] == expected[4], expected[6] == expected[6] })
         end)
-      end
 
-      it("takes any scale", function()
-        for _, scale in ipairs { 0, -0.7, 1 } do
-          check({ 21, 6 }, { causal = causal, scale = scale })
-        end
-      end)
-
-      -- Whole numbers make the products exact in f32, so that near ties do not blur the result.
-      it("does not overflow on large logits", function()
-        local function to_whole_numbers(q, k)
-          for i = 1, #q do
-            q[i], k[i] = math.floor(q[i] * 3), math.floor(k[i] * 3)
+        it("takes any scale for " .. dtype, function()
+          for _, scale in ipairs { 0, -0.7, 1 } do
+            check({ 21, 6 }, { causal = causal, dtype = dtype, scale = scale, cache = { 90, 6 } })
           end
-        end
-        for _, scale in ipairs { 8, -1e12, 1e30 } do
-          check({ 140, 4 },
-            { causal = causal, scale = scale, change = to_whole_numbers, tolerance = 1e-5 })
-        end
-      end)
+        end)
 
-      it("gives no weight to logits of minus infinity, even to whole tiles of them", function()
-        local expected = check({ 150, 1 }, {
-          causal = causal,
-          change = function(q, k)
+        -- Whole numbers make the products exact in f32, so that near ties do not blur the result.
+        it("does not overflow on large logits of " .. dtype, function()
+          local function to_whole_numbers(q, k)
             for i = 1, #q do
-              q[i], k[i] = 1 + math.abs(q[i]), i <= 135 and -INFINITY or k[i]
+              q[i], k[i] = math.floor(q[i] * 3), math.floor(k[i] * 3)
             end
-          end,
-        })
-        assert.is_true(math.abs(expected[150]) < 2)
-      end)
+          end
+          for _, scale in ipairs { 8, 1e3, 1e6, -1e12, 1e30 } do
+            check({ 140, 4 }, {
+              causal = causal, dtype = dtype, scale = scale, change = to_whole_numbers,
+              tolerance = 1e-5,
+            })
+          end
+        end)
 
-      it("keeps an infinity or a NaN to the results that depend on it", function()
-        local expected = check({ 2, 90, 2 }, {
-          causal = causal,
-          change = function(q, k, v)
-            q[7], v[2 * 30], v[2 * 83 - 1], k[180 + 2 * 70] = NAN, INFINITY, -INFINITY, NAN
-          end,
-        })
-        assert.equal(causal, math.abs(expected[2 * 29]) < 2)
-      end)
+        it("gives no weight to whole tiles of logits of minus infinity in " .. dtype, function()
+          local expected = check({ 150, 1 }, {
+            causal = causal, dtype = dtype,
+            change = function(q, k)
+              for i = 1, #q do
+                q[i], k[i] = 1 + math.abs(q[i]), i <= 135 and -INFINITY or k[i]
+              end
+            end,
+          })
+          assert.is_true(math.abs(expected[150]) < 2)
+        end)
+
+        it("keeps an infinity or a NaN of " .. dtype .. " to what depends on it", function()
+          local expected = check({ 2, 90, 2 }, {
+            causal = causal, dtype = dtype,
+            change = function(q, k, v)
+              q[7], v[2 * 30], v[2 * 83 - 1], k[180 + 2 * 70] = NAN, INFINITY, -INFINITY, NAN
+              v[2 * 87], k[180 + 2 * 50] = -INFINITY, causal and INFINITY or 0
+            end,
+          })
+          assert.equal(causal, math.abs(expected[2 * 29]) < 2)
+        end)
+      end
     end)
   end
+
+  for _, dtype in ipairs { "f16", "bf16" } do
+    it("takes whole and partial tiles of " .. dtype .. " at each width of tensor cores", function()
+      check({ 131, 64 }, { causal = true, dtype = dtype })
+      check({ 67, 1, 128 }, { causal = true, dtype = dtype, cache = { 130, 1, 128 },
+        positions_first = true })
+      check({ 3, 2, 256 }, { dtype = dtype, cache = { 67, 2, 256 }, positions_first = true })
+      check({ 11, 130, 1 }, { causal = true, dtype = dtype })
+    end)
+  end
+
+  it("keeps the weights that are too small for f16", function()
+    local expected = check({ 1, 1 }, {
+      dtype = "f16", cache = { 200, 1 },
+      change = function(q, k, v)
+        for i = 1, #k do
+          q[1], k[i], v[i] = 1, i == 1 and 18 or 0, i == 1 and 0 or 50
+        end
+      end,
+    })
+    assert.is_true(expected[1] > 1e-4)
+  end)
+
+  it("lets no later key or value change a bit of a row", function()
+    local q, k, v = random_list(80, 2), random_list(800, 2), random_list(800, 2)
+    for _, dtype in ipairs(DTYPES) do
+      local function all_but_the_last_row(last)
+        k[793], v[794], v[800] = last, last, -last
+        local output = assert(exec:flash_attention(upload(q, dtype, { 10, 8 }),
+          upload(k, dtype, { 100, 8 }), upload(v, dtype, { 100, 8 }), { causal = true }))
+        return assert(output:read_bytes()):sub(1, output.byte_len // 10 * 9)
+      end
+      local plain = all_but_the_last_row(0)
+      for _, last in ipairs { 6e4, INFINITY, NAN } do
+        assert.is_true(all_but_the_last_row(last) == plain, dtype)
+      end
+    end
+  end)
 
   it("takes more queries than keys, unless it is causal", function()
     for _, dtype in ipairs(DTYPES) do

@@ -46,7 +46,7 @@ describe("beyond element 2^32", function()
         local kernel = assert(module:kernel("flash_attention_32_small",
           { "in", "in", "in", "out", "struct" }))
         return stream:launch(kernel, { block = 128 }, input, input, input, output,
-          string.pack("I8I8I8I8I8I8 iiiifi", head + 1, 1, 2, 2, 2, 2, 1, 1, 1, 0, 1 / math.log(2), 0))
+          string.pack("JJJJJJiiiifi", head + 1, 1, 2, 2, 2, 2, 1, 1, 1, 0, 1 / math.log(2), 0))
       end)
     assert(reference.compare(reference.attention(x, x, x, shape, {}), y, "f32", 1e-6, 0))
   end)

@@ -2,11 +2,15 @@
  * module therefore drops that reference once loaded, and retakes it just before its release. */
 #include "kernel/builtin.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/call.h"
+
 enum {
-    MOST_PARAMETERS = 32
+    MOST_PARAMETERS = 32,
+    USUAL_TARGET = 75
 };
 
 typedef struct gm_loaded_builtin {
@@ -15,6 +19,8 @@ typedef struct gm_loaded_builtin {
     gm_kernel *kernel;
     bool loaded_its_module;
 } loaded_builtin;
+
+static atomic_int most_capability = INT_MAX;
 
 static gm_kind create_kernel(gm_module *module, const gm_builtin *builtin, gm_kernel **out,
                              gm_error *error) {
@@ -86,8 +92,32 @@ static gm_kind find_or_load(gm_device *device, const gm_builtin *builtin, gm_ker
     return GM_OK;
 }
 
+void gm_builtin_limit_capability(int most) {
+    atomic_store(&most_capability, most);
+}
+
+static gm_kind check_target(gm_device *device, const gm_builtin *builtin, gm_error *error) {
+    static const char directive[] = ".target sm_";
+    long target = strtol(strstr(builtin->ptx, directive) + strlen(directive), NULL, 10);
+    if (target <= USUAL_TARGET) {
+        return GM_OK;
+    }
+    int major = 0;
+    int minor = 0;
+    GM_TRY(GM_CALL(device, error, cuDeviceGetAttribute, &major,
+                   GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device->handle));
+    GM_TRY(GM_CALL(device, error, cuDeviceGetAttribute, &minor,
+                   GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device->handle));
+    if (target > 10 * major + minor || target > atomic_load(&most_capability)) {
+        return gm_fail(error, GM_UNSUPPORTED, "kernel '%s' needs compute capability %ld.%ld",
+                       builtin->name, target / 10, target % 10);
+    }
+    return GM_OK;
+}
+
 gm_kind gm_builtin_kernel(gm_device *device, const gm_builtin *builtin, gm_kernel **out,
                           gm_error *error) {
+    GM_TRY(check_target(device, builtin, error));
     pthread_mutex_lock(&device->setup_lock);
     gm_kind kind = find_or_load(device, builtin, out, error);
     pthread_mutex_unlock(&device->setup_lock);

@@ -1,4 +1,4 @@
-/* Conversions on the GPU that need no toolkit header, and no instruction newer than sm_75. */
+/* Floats on the GPU that need no toolkit header, and no instruction newer than sm_75. */
 #pragma once
 
 #include "ops/float_format.h"
@@ -9,6 +9,14 @@ using u64 = unsigned long long;
 
 #define GM_METHOD __device__ __forceinline__
 #define GM_DEVICE static GM_METHOD
+
+#define MINUS_INFINITY __uint_as_float(0xFF800000)
+
+GM_DEVICE float power_of_two(float exponent) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+    return power;
+}
 
 /* The two 16-bit floats in a word, the low one first. */
 GM_DEVICE float2 widen_pair(u32 pair, gm_float_format format) {

@@ -19,56 +19,80 @@
 /* The multiplications that are worth waking a thread for. */
 #define PIECE_PRODUCTS (UINT64_C(1) << 20)
 
+/* The kernels for tensor cores count positions and blocks in 32 bits. */
+#define MOST_FOR_MMA (UINT64_C(1) << 30)
+
 extern const char gm_attention_ptx[];
+extern const char gm_attention_sm80_ptx[];
 
-#define KERNEL(name)                                                                               \
+#define PLAIN(name)                                                                                \
     { gm_attention_ptx, NAME "_" name, "in in in out struct" }
+#define MMA(name)                                                                                  \
+    { gm_attention_sm80_ptx, NAME "_" name, "in in in out struct" }
 
-/* For heads up to `width` wide. */
+/* Each is for heads up to `width` wide. */
 typedef struct {
     int width;
-    gm_builtin usual;
-    gm_builtin small;
-} kernel_pair;
+    gm_builtin builtin;
+} kernel;
 
-static const kernel_pair kernels[] = {
-    {32, KERNEL("32"), KERNEL("32_small")},
-    {64, KERNEL("64"), KERNEL("64_small")},
-    {128, KERNEL("128"), KERNEL("128_small")},
-    {GM_ATTENTION_MOST_HEAD_DIM, KERNEL("256"), KERNEL("256_small")},
-};
+static const kernel usual_kernels[] = {
+    {32, PLAIN("32")}, {64, PLAIN("64")}, {128, PLAIN("128")}, {256, PLAIN("256")}};
+static const kernel small_kernels[] = {{32, PLAIN("32_small")},
+                                       {64, PLAIN("64_small")},
+                                       {128, PLAIN("128_small")},
+                                       {256, PLAIN("256_small")}};
+static const kernel mma_kernels[] = {
+    {64, MMA("64_mma")}, {128, MMA("128_mma")}, {256, MMA("256_mma")}};
 
 typedef struct {
     gm_attention_shape shape;
     float scale;
 } problem;
 
-/* Blocks of few queries do less arithmetic for each load. They pay where the usual ones would be
- * mostly empty, or would leave most of the GPU idle for long. */
-static const gm_builtin *choose_kernel(const gm_attention_shape *self, int multiprocessors,
-                                       uint64_t *blocks) {
-    const kernel_pair *pair = kernels;
-    while (pair->width < self->head_dim) {
-        pair++;
+typedef struct {
+    const gm_builtin *kernel;
+    uint64_t blocks;
+    uint64_t shared_bytes;
+} choice;
+
+static const kernel *narrowest(const kernel *kernels, int head_dim) {
+    while (kernels->width < head_dim) {
+        kernels++;
     }
-    *blocks = self->heads * gm_divide_up(self->queries, GM_ATTENTION_QUERIES(pair->width));
-    bool leaves_idle =
-        self->keys > 2 * GM_ATTENTION_KEYS && *blocks <= (uint64_t)multiprocessors / 2;
-    if (self->queries > GM_ATTENTION_FEW_QUERIES && !leaves_idle) {
-        return &pair->usual;
-    }
-    *blocks = self->heads * gm_divide_up(self->queries, GM_ATTENTION_FEW_QUERIES);
-    return &pair->small;
+    return kernels;
 }
 
-static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_t *pointers,
-                    gm_error *error) {
-    const gm_attention_shape *self = &((const problem *)parameters)->shape;
-    uint64_t blocks;
-    const gm_builtin *kernel = choose_kernel(self, gm_launcher_multiprocessors(launcher), &blocks);
-    uint64_t grid_y = gm_divide_up(blocks, INT32_MAX);
-    gm_launch_shape shape = {.grid = {(int64_t)gm_divide_up(blocks, grid_y), (int64_t)grid_y, 1},
-                             .block = {GM_ATTENTION_THREADS, 1, 1}};
+/* Blocks of few queries do less arithmetic for each load. They pay where the usual ones would be
+ * mostly empty, or would leave most of the GPU idle for long. */
+static choice choose_plain(const gm_attention_shape *self, int multiprocessors) {
+    const kernel *usual = narrowest(usual_kernels, self->head_dim);
+    uint64_t blocks = self->heads * gm_divide_up(self->queries, GM_ATTENTION_QUERIES(usual->width));
+    bool leaves_idle =
+        self->keys > 2 * GM_ATTENTION_KEYS && blocks <= (uint64_t)multiprocessors / 2;
+    if (self->queries > GM_ATTENTION_FEW_QUERIES && !leaves_idle) {
+        return (choice){&usual->builtin, blocks, 0};
+    }
+    return (choice){&narrowest(small_kernels, self->head_dim)->builtin,
+                    self->heads * gm_divide_up(self->queries, GM_ATTENTION_FEW_QUERIES), 0};
+}
+
+/* Shared memory has the block's queries, a tile of keys and one of values. */
+static choice choose_mma(const gm_attention_shape *self) {
+    const kernel *mma = narrowest(mma_kernels, self->head_dim);
+    uint64_t queries = GM_ATTENTION_MMA_QUERIES(mma->width);
+    uint64_t keys = GM_ATTENTION_MMA_KEYS(mma->width);
+    return (choice){&mma->builtin, self->heads * gm_divide_up(self->queries, queries),
+                    (queries + 2 * keys) * (unsigned)mma->width * GM_FORMAT_BYTES(self->format)};
+}
+
+static gm_kind launch(gm_launcher *launcher, choice chosen, const gm_attention_shape *self,
+                      const uint64_t *pointers, gm_error *error) {
+    uint64_t grid_y = gm_divide_up(chosen.blocks, INT32_MAX);
+    gm_launch_shape shape = {
+        .grid = {(int64_t)gm_divide_up(chosen.blocks, grid_y), (int64_t)grid_y, 1},
+        .block = {GM_ATTENTION_THREADS, 1, 1},
+        .shared_bytes = chosen.shared_bytes};
     gm_argument arguments[] = {
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[0]},
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[1]},
@@ -76,7 +100,21 @@ static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_
         {.kind = GM_ARGUMENT_BUFFER, .ptr = pointers[3]},
         {.kind = GM_ARGUMENT_STRUCT, .bytes = {(const char *)self, sizeof *self}},
     };
-    return gm_launcher_add(launcher, kernel, &shape, arguments, GM_COUNT(arguments), error);
+    return gm_launcher_add(launcher, chosen.kernel, &shape, arguments, GM_COUNT(arguments), error);
+}
+
+static gm_kind plan(gm_launcher *launcher, const void *parameters, const uint64_t *pointers,
+                    gm_error *error) {
+    const gm_attention_shape *self = &((const problem *)parameters)->shape;
+    if (self->format != GM_FORMAT_F32 && self->keys <= MOST_FOR_MMA &&
+        self->heads * self->queries <= MOST_FOR_MMA) {
+        gm_kind kind = launch(launcher, choose_mma(self), self, pointers, error);
+        if (kind != GM_UNSUPPORTED) {
+            return kind;
+        }
+    }
+    choice plain = choose_plain(self, gm_launcher_multiprocessors(launcher));
+    return launch(launcher, plain, self, pointers, error);
 }
 
 typedef struct {

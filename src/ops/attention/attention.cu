@@ -15,8 +15,6 @@ constexpr int OWN_KEYS = KEYS / MEMBERS;
 constexpr int DEPTH = 16; /* the columns of a slice of Q or K */
 constexpr int PADDING = 4;
 
-#define MINUS_INFINITY __uint_as_float(0xFF800000)
-
 struct Problem : gm_attention_shape {
     const void *q;
     const void *k;
@@ -30,12 +28,6 @@ template <int COUNT> struct alignas(4 * COUNT) Run { float at[COUNT]; };
 
 template <int COUNT> GM_DEVICE Run<COUNT> &run_at(float &first) {
     return reinterpret_cast<Run<COUNT> &>(first);
-}
-
-GM_DEVICE float power_of_two(float exponent) {
-    float power;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-    return power;
 }
 
 template <typename Combine> GM_DEVICE float across_group(float value, Combine combine) {

@@ -30,3 +30,7 @@ typedef struct {
 /* The queries of a block, in the kernel for heads up to `width` wide. The widest takes fewer, so
  * that their output still fits in registers. */
 #define GM_ATTENTION_QUERIES(width) ((width) > 128 ? 32 : 64)
+
+/* A block's queries, and a tile's keys, in the kernels for tensor cores. */
+#define GM_ATTENTION_MMA_QUERIES(width) ((width) > 64 ? 64 : 128)
+#define GM_ATTENTION_MMA_KEYS(width) ((width) > 128 ? 32 : 64)
