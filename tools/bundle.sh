@@ -192,6 +192,7 @@ run_check_bundle() {
   result_has "$trial" '^PASSED on the stand-in driver\. This is no hardware result' \
     '^Card +gpumem stand-in' '^Driver .*CUDA [0-9]' '^passed +doctor' '^passed +spec/exec/plan' \
     '^passed +scenario poison_lifecycle' '^passed +bench gpu-silu' \
+    '^passed +bench gpu-decode.*skipped torch' \
     'no working C compiler|NVRTC is not'
   sed '1,/^==== .*--show$/d' "$trial/result.txt" >"$trial/gpu.json"
   lua5.4 bench/run.lua --build $BUNDLE --show "$trial/gpu.json" | grep 'none of this is a GPU' ||

@@ -53,20 +53,37 @@ local function silu(options)
   }
 end
 
-local function attention(options)
-  local with = options.smoke and { heads = 1, length = 16, repeats = 1 }
-    or { heads = 16, length = 2048, repeats = 10 }
-  return {
-    common.lua_case {
-      work = ("Causal attention, %d x %d x 64"):format(with.heads, with.length),
-      lua = "operations.attention",
-      with = common.changed(with, { device = "cuda", width = 64 }),
-      grown = "heads",
-      peer = common.python("torch's fused kernel", "with_torch.attention"),
-      agree = { error = 1e-3 },
-      rounds = 9,
-    },
+--- How far torch's results may be from ours. In 16 bits it rounds each softmax weight.
+local ATTENTION_ERRORS = { f32 = 1e-3, f16 = 2e-3, bf16 = 1e-2 }
+
+local function attention_case(work, with, grown)
+  return common.lua_case {
+    work = work .. ", " .. with.dtype,
+    lua = "operations.attention",
+    with = common.changed(with, { device = "cuda" }),
+    grown = grown,
+    peer = common.python("torch's fused kernel", "with_torch.attention"),
+    agree = { error = ATTENTION_ERRORS[with.dtype] },
+    rounds = 9,
   }
+end
+
+local function attention(options)
+  local size = options.smoke and { heads = 1, length = 16, repeats = 1 }
+    or { heads = 16, length = 2048, repeats = 10 }
+  local function case(dtype, width, grown)
+    return attention_case(("Causal attention, %d x %d x %d"):format(size.heads, size.length, width),
+      common.changed(size, { dtype = dtype, width = width }), grown)
+  end
+  return { case("f32", 64, "heads"), case("f16", 64), case("bf16", 128) }
+end
+
+local function decode(options)
+  local with = options.smoke and { heads = 2, key_heads = 1, length = 16, repeats = 1 }
+    or { heads = 32, key_heads = 8, length = 4096, repeats = 50 }
+  local work = ("A decode step of %d heads, with a cache of %d x %d x 128"):format(with.heads,
+    with.key_heads, with.length)
+  return { attention_case(work, common.changed(with, { dtype = "f16", width = 128 })) }
 end
 
 local function pruning(options, title, rows, with, case)
@@ -104,5 +121,6 @@ return {
   { name = "gpu-silu", about = "SiLU, beside a device copy", cases = silu },
   { name = "gpu-2:4", about = "2:4 by magnitude, beside a device copy", cases = two_of_four },
   { name = "gpu-attention", about = "causal attention, beside torch", cases = attention },
+  { name = "gpu-decode", about = "attention over a cache, beside torch", cases = decode },
   { name = "gpu-prune", about = "magnitude and Wanda, beside torch", cases = beside_torch },
 }

@@ -50,7 +50,7 @@ local function planned(exec, with, operation)
   end
   return {
     time = function() return timed(exec, with, submit) end,
-    result = function() return (assert(output:read_bytes())) end,
+    result = function() return (assert(assert(exec:cast(output, "f32")):read_bytes())) end,
   }
 end
 
@@ -60,9 +60,16 @@ function M.silu(with)
   return planned(exec, with, function() return exec:silu(x) end)
 end
 
+--- With `key_heads` it is a decode step: one query for each head, and a cache of `length` keys.
 function M.attention(with)
-  local exec, shape = new_executor(with), { with.heads, with.length, with.width }
-  local q, k, v = upload(exec, shape, 1), upload(exec, shape, 2), upload(exec, shape, 3)
+  local exec = new_executor(with)
+  local function input(heads, length, seed)
+    local floats <close> = upload(exec, { heads, length, with.width }, seed)
+    return assert(exec:cast(floats, with.dtype or "f32"))
+  end
+  local q = input(with.heads, with.key_heads and 1 or with.length, 1)
+  local k = input(with.key_heads or with.heads, with.length, 2)
+  local v = input(with.key_heads or with.heads, with.length, 3)
   return planned(exec, with, function() return exec:flash_attention(q, k, v, { causal = true }) end)
 end
 

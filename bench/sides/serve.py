@@ -30,7 +30,8 @@ def serve(work):
             seconds = work.time()
             reply(seconds=seconds)
         elif request.startswith("save "):
-            result = work.result.cpu().numpy() if hasattr(work.result, "cpu") else work.result
+            result = work.result
+            result = result.float().cpu().numpy() if hasattr(result, "cpu") else result
             result.tofile(request.removeprefix("save "))
             reply()
         else:

@@ -7,6 +7,7 @@ from work import MissingError, Work
 
 VERSION = f"torch {torch.__version__}"
 BLOCK_COLUMNS = 128
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 torch.set_grad_enabled(False)
 
@@ -37,12 +38,25 @@ def silu(device, elements):
     return work(device, lambda: torch.ops.aten.silu.out(x, out=y))
 
 
-def attention(device, heads, length, width, repeats=1):
+def attention(
+    device: str,
+    heads: int,
+    length: int,
+    width: int,
+    repeats: int = 1,
+    dtype: str = "f32",
+    key_heads: int | None = None,
+) -> Work:
+    """In a decode step a group's heads are the queries of one head, which any torch can fuse."""
+
     # Only four dimensions get the fused kernels.
-    q, k, v = (on(device, floats((1, heads, length, width), seed)) for seed in (1, 2, 3))
-    return work(
-        device, lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=True), repeats
-    )
+    def tensor(rows: int, seed: int) -> torch.Tensor:
+        return on(device, floats((1, key_heads or heads, rows, width), seed)).to(DTYPES[dtype])
+
+    q = tensor(heads // key_heads if key_heads else length, 1)
+    k, v = tensor(length, 2), tensor(length, 3)
+    attend = functional.scaled_dot_product_attention
+    return work(device, lambda: attend(q, k, v, is_causal=not key_heads), repeats)
 
 
 def pruning(device, rows, columns, prune):

@@ -57,7 +57,7 @@ local function digest_benchmark(step, ending)
   local remarks = {}
   for _, case in ipairs(results.cases) do
     remarks[#remarks + 1] = case.failed or case.skipped
-      or case.missing and "without its peer: " .. case.missing
+      or case.missing and ("skipped %s: %s"):format(case.peer_name, case.missing)
       or case.met == false and not results.caution and "missed a target" or nil
   end
   step.benchmarks, step.text, step.remark = results, "", remarks[1]
