@@ -168,13 +168,13 @@ describe("attention", function()
 
       for _, dtype in ipairs(DTYPES) do
         it("takes " .. dtype .. ", aligned or not", function()
-          for shape, skip in pairs {
-            [{ 2, 70, 8 }] = { 4, 4, 4 }, [{ 13, 20 }] = { nil, nil, 1 }, [{ 11, 80 }] = { 2 },
-            [{ 5, 131 }] = { 3, 1, 2 },
-          } do
-            math.randomseed(5)
+          local function check_view(shape, skip)
             check(shape, { causal = causal, dtype = dtype, skip = skip, older = true })
           end
+          check_view({ 2, 70, 8 }, { 4, 4, 4 })
+          check_view({ 13, 20 }, { nil, nil, 1 })
+          check_view({ 11, 80 }, { 2 })
+          check_view({ 5, 131 }, { 3, 1, 2 })
         end)
 
         it("takes a longer cache of " .. dtype .. " with fewer heads, in either layout", function()

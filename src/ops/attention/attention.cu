@@ -308,9 +308,12 @@ GM_DEVICE Layout layout_of(const void *q, const void *k, const void *v, gm_atten
     return {shape.format, shape.head_dim % 4 == 0 && misalignment == 0};
 }
 
+/* Unless it is told how many blocks a multiprocessor should hold, ptxas may spill to fit more. */
+#define BLOCKS(width, queries) (queries == GM_ATTENTION_FEW_QUERIES && width <= 64 ? 4 : 2)
+
 #define KERNEL(name, width, queries)                                                               \
-    extern "C" __global__ __launch_bounds__(GM_ATTENTION_THREADS) void name(                       \
-        const void *q, const void *k, const void *v, void *output, gm_attention_shape shape) {     \
+    extern "C" __global__ __launch_bounds__(GM_ATTENTION_THREADS, BLOCKS(width, queries)) void     \
+    name(const void *q, const void *k, const void *v, void *output, gm_attention_shape shape) {    \
         attend<width, queries>({shape, q, k, v, output, layout_of(q, k, v, shape)});               \
     }
 
