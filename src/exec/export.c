@@ -1,6 +1,7 @@
 /* An exported tensor is a use by the host that lasts until the tensor's deleter is called. */
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/process.h"
 #include "exec/dlpack.h"
 #include "exec/host_use.h"
@@ -9,6 +10,7 @@
 typedef struct exported {
     gm_dl_tensor shown;
     uint64_t flags; /* as they were exported */
+    uint64_t hash;  /* of the copy on sim */
     gm_host_use use;
     gm_exports *queue;
     struct exported *next;
@@ -34,6 +36,26 @@ static void release_queue(gm_exports *queue) {
     }
 }
 
+static uint64_t hash_copy(const gm_host_use *use) {
+    bool is_copy = gm_observer_is_checking(use->stream->device) && use->bytes > 0;
+    return is_copy ? gm_hash((gm_text){use->data, use->bytes}, 0) : 0;
+}
+
+static void end_export(exported *self) {
+    /* Some consumers, such as PyTorch, ignore the flag that forbids this. */
+    if (hash_copy(&self->use) != self->hash) {
+        gm_text tag = self->use.tensor.storage->block->tag;
+        gm_findings_add(self->use.stream->device->findings,
+                        (gm_finding){.kind = GM_FOUND_ACCESS_MISUSE, .tag = tag},
+                        "a write to the DLPack tensor of '%.*s' was lost, because a simulator "
+                        "exports a read-only copy; use the cpu device",
+                        GM_TEXT_ARGS(tag));
+    }
+    gm_storage_renew_version(self->use.tensor.storage);
+    gm_host_use_drop(&self->use);
+    free(self);
+}
+
 /* It is called with the lock, which it does not hold during a release. That may call another
  * library's deleter, which may wait for a lock of its own or call ours. */
 static void empty_and_unlock(gm_exports *queue) {
@@ -42,9 +64,7 @@ static void empty_and_unlock(gm_exports *queue) {
         for (exported *ended; (ended = queue->deleted);) {
             queue->deleted = ended->next;
             pthread_mutex_unlock(&queue->lock);
-            gm_storage_renew_version(ended->use.tensor.storage);
-            gm_host_use_drop(&ended->use);
-            free(ended);
+            end_export(ended);
             gm_refcount_release(&queue->refs); /* the caller has another */
             pthread_mutex_lock(&queue->lock);
         }
@@ -176,6 +196,7 @@ gm_kind gm_dl_export(gm_exports **exports, const gm_tensor *tensor, gm_cu_stream
     gm_storage_renew_version(tensor->storage);
     self->queue = *exports;
     gm_refcount_retain(&self->queue->refs);
+    self->hash = hash_copy(&self->use);
     describe(self);
     *out = &self->shown;
     return GM_OK;

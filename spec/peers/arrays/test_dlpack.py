@@ -68,6 +68,13 @@ def test_an_export_shares_memory_or_is_read_only(lua):
         assert lua.run("return table.unpack((...):read())", x) == (7, 8)
 
 
+def test_a_write_to_a_simulators_copy_is_a_finding(new_state):
+    lua = new_state("sim")
+    lua.run("device = gpumem.simulator(); exec = gpumem.executor(device)")
+    torch.from_dlpack(lua.give(lua.run("return exec:upload { 1, 2 }"))).zero_()
+    assert lua.run("return device:findings()[1].kind") == "AccessMisuse"
+
+
 @pytest.mark.parametrize("consume", [np.from_dlpack, torch.from_dlpack])
 def test_an_export_ends_on_another_thread_or_after_its_state(new_state, consume):
     lua = new_state("cpu")
