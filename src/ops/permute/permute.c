@@ -1,5 +1,6 @@
 #include "ops/permute/permute.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/parallel.h"
@@ -21,6 +22,7 @@ static gm_permute_layout cut(const gm_permute_layout *whole, uint64_t width, uin
     for (uint32_t i = 0; i < layout.rank; i++) {
         gm_permute_axis *axis = &layout.axes[i];
         axis->step = gm_min(axis->extent, i == 0 ? width : i == 1 ? height : 1);
+        assert(axis->step > 0);
         axis->steps = (axis->extent - 1) / axis->step + 1;
         layout.tiles *= axis->steps;
     }
