@@ -55,7 +55,8 @@ add_library(gpumem_headers INTERFACE)
 target_include_directories(gpumem_headers INTERFACE src include)
 target_include_directories(gpumem_headers SYSTEM INTERFACE ${JANSSON_INCLUDE_DIR}
                            ${XXHASH_INCLUDE_DIR})
-set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
+# libstdc++ has the demangler. Its versioned name needs no C++ compiler or development package.
+set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m -l:libstdc++.so.6)
 
 add_folders(lower_layers base cache driver ptx sim device kernel log memory api)
 add_folders(upper_layers format probe trace exec ops)

@@ -151,13 +151,13 @@ describe("module:kernel", function()
       module:kernel("add", { "u32", "f32", "inout" }))
   end)
 
-  it("lists the names there are, and hints at extern \"C\" if they are mangled", function()
+  it("lists the names there are, and takes a mangled one in either form", function()
     local plain <close> = assert(device:load_ptx(empty_kernels("first()", "second()")))
     assert.equal("InvalidArgument: no kernel is named 'third'; the module has first, second",
       support.fails("InvalidArgument", plain:kernel("third", {})))
     support.fails("InvalidArgument", plain:kernel("first\0", {}))
     local mangled <close> = assert(device:load_ptx(empty_kernels("_Z5scalev()")))
-    fails("InvalidArgument", 'extern "C"', mangled:kernel("scale", {}))
+    assert.equal("_Z5scalev", assert(mangled:kernel("scale", {})).name)
     assert.equal("_Z5scalev", assert(mangled:kernel("_Z5scalev", {})).name)
   end)
 
@@ -174,7 +174,7 @@ describe("module:kernel", function()
 
   it("raises on a signature that is not a list of known entries", function()
     local module <close> = assert(device:load_ptx(helpers.ADD))
-    support.raises("table expected", module.kernel, module, "add")
+    support.raises("table expected", module.kernel, module, "add", "u32")
     support.raises("entry 2 of the signature is 'float'", module.kernel, module, "add",
       { "u32", "float", "inout" })
     support.raises("must be a string", module.kernel, module, "add", { 32 })

@@ -26,15 +26,22 @@ static gm_parameter parameter_at(lua_State *L, lua_Integer position) {
     return parameter;
 }
 
+static const gm_parameter *push_signature(lua_State *L, size_t *count) {
+    luaL_checktype(L, SIGNATURE, LUA_TTABLE);
+    *count = gm_lua_list_length(L, SIGNATURE, "the signature");
+    gm_parameter *signature = lua_newuserdatauv(L, *count * sizeof *signature, 0);
+    for (size_t i = 0; i < *count; i++) {
+        signature[i] = parameter_at(L, (lua_Integer)i + 1);
+    }
+    return signature;
+}
+
 static int new_kernel(lua_State *L) {
     gm_lua_object(L, MODULE, GM_LUA_MODULE);
     gm_text name = gm_lua_text(L, NAME);
-    luaL_checktype(L, SIGNATURE, LUA_TTABLE);
-    size_t count = gm_lua_list_length(L, SIGNATURE, "the signature");
-    gm_parameter *signature = lua_newuserdatauv(L, count * sizeof *signature, 0);
-    for (size_t i = 0; i < count; i++) {
-        signature[i] = parameter_at(L, (lua_Integer)i + 1);
-    }
+    size_t count = 0;
+    const gm_parameter *signature =
+        lua_isnoneornil(L, SIGNATURE) ? NULL : push_signature(L, &count);
     gm_handle *handle = gm_lua_new(L, GM_LUA_KERNEL, sizeof *handle, 0);
     gm_module *module = gm_lua_object(L, MODULE, GM_LUA_MODULE);
     gm_error error;
@@ -50,7 +57,7 @@ static bool push_field(lua_State *L, gm_handle *handle, const char *key) {
         return false;
     }
     const gm_kernel *kernel = gm_lua_object(L, 1, GM_LUA_KERNEL);
-    lua_pushstring(L, kernel->declaration->name);
+    lua_pushstring(L, kernel->declaration->symbol.linked);
     return true;
 }
 

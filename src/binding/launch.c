@@ -75,24 +75,40 @@ static gm_kind read_shape(lua_State *L, gm_launch_shape *shape, gm_error *error)
     return error->kind;
 }
 
+/* Storage on a stream would go without its ordering, and a block on an executor could be freed or
+ * written while the launch is only recorded. So each takes its own kind, and says how to convert.
+ */
+static const char *advice_for(lua_State *L, int index, gm_lua_type_id buffer) {
+    if (buffer == GM_LUA_BLOCK && gm_lua_test(L, index, GM_LUA_STORAGE)) {
+        return "; call exec:launch, or pass storage:block()";
+    }
+    if (buffer == GM_LUA_STORAGE && gm_lua_test(L, index, GM_LUA_BLOCK)) {
+        return "; call stream:launch, or pass exec:adopt(block)";
+    }
+    return "";
+}
+
 static void check_type(lua_State *L, const gm_kernel *kernel, int position, gm_lua_type_id buffer) {
     int index = FIRST_ARGUMENT + position;
     const gm_parameter *parameter = &kernel->parameters[position];
     const char *wanted = NULL;
-    if (parameter->kind == GM_PARAMETER_NUMBER) {
+    const char *advice = "";
+    if (parameter->kind == GM_PARAMETER_NUMBER ||
+        (parameter->dtype && lua_type(L, index) == LUA_TNUMBER)) {
         wanted = lua_type(L, index) == LUA_TNUMBER ? NULL : "a number";
     } else if (parameter->kind == GM_PARAMETER_STRUCT) {
         wanted = lua_type(L, index) == LUA_TSTRING ? NULL : "a string of bytes";
     } else if (!lua_isnil(L, index) && gm_lua_test(L, index, buffer) == NULL) {
         wanted = buffer == GM_LUA_BLOCK ? "a block or nil" : "storage or nil";
+        advice = advice_for(L, index, buffer);
     } else if (!lua_isnil(L, index) && buffer == GM_LUA_STORAGE) {
         gm_lua_tensor(L, index);
     }
     if (wanted) {
         const gm_lua_type *ours = gm_lua_type_at(L, index);
-        luaL_error(L, "argument %d of kernel '%s' (%s) must be %s, not a %s", position + 1,
+        luaL_error(L, "argument %d of kernel '%s' (%s) must be %s, not a %s%s", position + 1,
                    kernel->declaration->name, parameter->name, wanted,
-                   ours ? ours->name : luaL_typename(L, index));
+                   ours ? ours->name : luaL_typename(L, index), advice);
     }
 }
 
@@ -147,6 +163,36 @@ static gm_kind launch_on_blocks(lua_State *L, const gm_launch_shape *shape, gm_a
                           error);
 }
 
+/* A source cannot say that a pointer is only written. But storage with no contents can only be an
+ * output, and as one it must be written whole, and before it is read. */
+static gm_access access_of(const gm_parameter *parameter, const gm_tensor *tensor) {
+    if (!parameter->writes) {
+        return GM_ACCESS_READ;
+    }
+    bool is_output =
+        !parameter->reads ||
+        (parameter->is_inferred && gm_storage_peek(tensor->storage) == GM_STORAGE_UNINITIALIZED);
+    return is_output ? GM_ACCESS_WRITE : GM_ACCESS_READ_WRITE;
+}
+
+static gm_kind take_storage(const gm_kernel *kernel, size_t position, const gm_tensor *tensor,
+                            gm_operand *operand, gm_argument *argument, gm_error *error) {
+    const gm_parameter *parameter = &kernel->parameters[position];
+    if (parameter->element && parameter->element != tensor->dtype) {
+        return gm_fail(error, GM_INVALID_ARGUMENT,
+                       "argument %zu of kernel '%.200s' points to %s, and the storage is %s; "
+                       "convert it with exec:cast, or reinterpret its bytes with storage:view",
+                       position + 1, kernel->declaration->name, parameter->element->name,
+                       tensor->dtype->name);
+    }
+    *operand = (gm_operand){.tensor = tensor, .access = access_of(parameter, tensor)};
+    argument->ptr = gm_tensor_ptr(tensor);
+    argument->is_empty = tensor->bytes == 0;
+    argument->buffer_bytes = tensor->bytes;
+    argument->must_be_filled = operand->access == GM_ACCESS_WRITE;
+    return GM_OK;
+}
+
 static gm_kind launch_on_storage(lua_State *L, const gm_launch_shape *shape, gm_argument *arguments,
                                  size_t count, gm_error *error) {
     gm_kernel *kernel = gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
@@ -154,22 +200,18 @@ static gm_kind launch_on_storage(lua_State *L, const gm_launch_shape *shape, gm_
     if (operands == NULL) {
         return gm_fail_host_memory(error);
     }
-    for (size_t i = 0; i < count; i++) {
+    gm_kind kind = GM_OK;
+    for (size_t i = 0; i < count && kind == GM_OK; i++) {
         int index = FIRST_ARGUMENT + (int)i;
         if (lua_isuserdata(L, index)) {
-            const gm_parameter *parameter = &kernel->parameters[i];
-            operands[i].tensor = gm_lua_tensor(L, index);
-            operands[i].access = !parameter->writes ? GM_ACCESS_READ
-                                 : parameter->reads ? GM_ACCESS_READ_WRITE
-                                                    : GM_ACCESS_WRITE;
-            arguments[i].ptr = gm_tensor_ptr(operands[i].tensor);
-            arguments[i].is_empty = operands[i].tensor->bytes == 0;
-            arguments[i].buffer_bytes = operands[i].tensor->bytes;
-            arguments[i].must_be_filled = operands[i].access == GM_ACCESS_WRITE;
+            kind = take_storage(kernel, i, gm_lua_tensor(L, index), &operands[i], &arguments[i],
+                                error);
         }
     }
-    gm_kind kind = gm_executor_launch(gm_lua_executor(L, SELF), kernel, shape, arguments, operands,
-                                      count, error);
+    if (kind == GM_OK) {
+        kind = gm_executor_launch(gm_lua_executor(L, SELF), kernel, shape, arguments, operands,
+                                  count, error);
+    }
     free(operands);
     return kind;
 }

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binding/block.h"
 #include "binding/cache.h"
 #include "binding/device.h"
+#include "device/call.h"
 #include "kernel/module.h"
 
 enum {
@@ -152,7 +154,8 @@ static int failure_with_log(lua_State *L, const gm_error *error, gm_buffer log) 
 }
 
 static int compile(lua_State *L) {
-    static const char *const keys[] = {"defines", "include_dirs", "options", "cache", NULL};
+    static const char *const keys[] = {"defines", "include_dirs", "options",
+                                       "kernels", "cache",        NULL};
     gm_lua_device(L, DEVICE);
     gm_source source = {.text = gm_lua_text(L, TEXT)};
     gm_lua_check_options(L, OPTIONS, keys);
@@ -161,6 +164,7 @@ static int compile(lua_State *L) {
     source.defines = defines_option(L);
     source.include_dirs = list_option(L, "include_dirs", "each of include_dirs");
     source.options = list_option(L, "options", "each of options");
+    source.kernels = list_option(L, "kernels", "each of kernels");
     gm_handle *cache = cache_path ? gm_lua_push_compile_cache(L, cache_path) : NULL;
     gm_handle *log_owner = gm_lua_own(L);
     gm_handle *handle = gm_lua_new(L, GM_LUA_MODULE, sizeof *handle, 0);
@@ -175,6 +179,54 @@ static int compile(lua_State *L) {
         gm_lua_warn_of_cache(L, cache);
     }
     return kind == GM_OK ? 1 : failure_with_log(L, &error, log);
+}
+
+static void release_module(void *data, void *module) {
+    (void)data;
+    gm_module_release(module);
+}
+
+/* The module lends the memory, so it lives until the block and all storage over it are gone. */
+static gm_kind wrap_variable(gm_module *module, const gm_symbol *symbol, gm_block **out,
+                             gm_error *error) {
+    gm_cu_ptr ptr = 0;
+    size_t bytes = 0;
+    GM_TRY(GM_CALL(module->device, error, cuModuleGetGlobal, &ptr, &bytes, module->handle,
+                   symbol->linked));
+    GM_TRY(gm_block_wrap(module->device, ptr, bytes, out, error));
+    gm_lender *lender = malloc(sizeof *lender);
+    if (lender == NULL) {
+        gm_block_unwrap(*out);
+        return gm_fail_host_memory(error);
+    }
+    *lender = (gm_lender){.on_gpu = true, .release = release_module, .owner = module};
+    gm_module_retain(module);
+    /* Another module's kernel may be given the address, so the unload must wait for all work. */
+    atomic_store(&module->launched, true);
+    (*out)->detail = lender;
+    (*out)->tag = gm_text_of(symbol->name);
+    return GM_OK;
+}
+
+static gm_kind push_variable(lua_State *L, gm_error *error) {
+    gm_lua_object(L, 1, GM_LUA_MODULE);
+    gm_text name = gm_lua_text(L, 2);
+    gm_lua_block *handle = gm_lua_new_block(L, GM_LUA_WRAPPED, GM_LUA_BLOCK_TAG);
+    lua_pushvalue(L, 2);
+    lua_setiuservalue(L, -2, GM_LUA_BLOCK_TAG);
+    gm_module *module = gm_lua_object(L, 1, GM_LUA_MODULE);
+    const gm_symbol *symbol = NULL;
+    gm_block *block = NULL;
+    GM_TRY(gm_device_check_poison(module->device, error));
+    GM_TRY(gm_module_find_variable(module, name, &symbol, error));
+    GM_TRY(wrap_variable(module, symbol, &block, error));
+    gm_lua_adopt_block(handle, block);
+    return GM_OK;
+}
+
+static int variable(lua_State *L) {
+    gm_error error;
+    return gm_lua_top_or_failure(L, push_variable(L, &error), &error);
 }
 
 static bool push_field(lua_State *L, gm_handle *handle, const char *key) {
@@ -202,8 +254,10 @@ GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_module)
 void gm_lua_open_module(lua_State *L) {
     static const gm_lua_function device_methods[] = {
         {"load_ptx", load_ptx, 2}, {"compile", compile, 3}, {0}};
+    static const gm_lua_function methods[] = {{"variable", variable, 2}, {0}};
     static const gm_lua_type type = {.id = GM_LUA_MODULE,
                                      .name = "gpumem.module",
+                                     .methods = methods,
                                      .release = release,
                                      .retain = retain,
                                      .describe = describe,

@@ -197,6 +197,9 @@ gm_kind gm_nvrtc_fail(const gm_nvrtc *nvrtc, const char *call, gm_nvrtc_result c
     case GM_NVRTC_ERROR_INVALID_OPTION:
         return gm_fail(error, GM_COMPILE, "NVRTC %d.%d refused an option", nvrtc->major,
                        nvrtc->minor);
+    case GM_NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID:
+        return gm_fail(error, GM_COMPILE, "NVRTC %d.%d refused a name in the option kernels",
+                       nvrtc->major, nvrtc->minor);
     case GM_NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
         return gm_fail(error, GM_UNSUPPORTED, "NVRTC %d.%d cannot load its libnvrtc-builtins",
                        nvrtc->major, nvrtc->minor);

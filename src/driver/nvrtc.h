@@ -17,7 +17,8 @@ typedef struct gm_nvrtc_program_opaque *gm_nvrtc_program;
     X(ERROR_OUT_OF_MEMORY, 1) \
     X(ERROR_INVALID_OPTION, 5) \
     X(ERROR_COMPILATION, 6) \
-    X(ERROR_BUILTIN_OPERATION_FAILURE, 7)
+    X(ERROR_BUILTIN_OPERATION_FAILURE, 7) \
+    X(ERROR_NAME_EXPRESSION_NOT_VALID, 10)
 
 /* X(result, name, parameters). NVRTC 12.0 has them all. */
 #define GM_NVRTC_CALLS(X) \
@@ -29,6 +30,9 @@ typedef struct gm_nvrtc_program_opaque *gm_nvrtc_program;
       (gm_nvrtc_program *program, const char *source, const char *name, int header_count, \
        const char *const *headers, const char *const *header_names)) \
     X(gm_nvrtc_result, nvrtcDestroyProgram, (gm_nvrtc_program *program)) \
+    X(gm_nvrtc_result, nvrtcAddNameExpression, (gm_nvrtc_program program, const char *expression)) \
+    X(gm_nvrtc_result, nvrtcGetLoweredName, \
+      (gm_nvrtc_program program, const char *expression, const char **lowered)) \
     X(gm_nvrtc_result, nvrtcCompileProgram, \
       (gm_nvrtc_program program, int option_count, const char *const *options)) \
     X(gm_nvrtc_result, nvrtcGetProgramLogSize, (gm_nvrtc_program program, size_t *bytes)) \

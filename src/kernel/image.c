@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/c_headers.h"
+
 /* What the compiler's messages and failed asserts call the source. */
 #define SOURCE_NAME "kernel.cu"
 
@@ -18,7 +20,28 @@ void gm_image_free(gm_image *image) {
     free(image->ptx.items);
     free(image->cubin.items);
     free(image->log.items);
+    free(image->names.items);
+    free(image->types.items);
     *image = (gm_image){0};
+}
+
+bool gm_pairs_add(gm_buffer *pairs, const char *key, const char *value) {
+    return gm_buffer_append(pairs, key, strlen(key) + 1) &&
+           gm_buffer_append(pairs, value, strlen(value) + 1);
+}
+
+const char *gm_pairs_find(const gm_buffer *pairs, gm_text key) {
+    for (size_t at = 0; at < pairs->count;) {
+        size_t value = at + strlen(pairs->items + at) + 1;
+        if (value >= pairs->count) {
+            break;
+        }
+        if (gm_text_equals(key, pairs->items + at)) {
+            return pairs->items + value;
+        }
+        at = value + strlen(pairs->items + value) + 1;
+    }
+    return NULL;
 }
 
 /* NVIDIA's libraries take C strings, and would silently drop all that follows a NUL. */
@@ -71,8 +94,8 @@ static bool has_option(gm_words options, const char *start) {
 
 static bool list_options(const gm_nvrtc *nvrtc, int architecture, const gm_source *source,
                          option_list *list) {
-    char target[16];
-    snprintf(target, sizeof target, "sm_%d", architecture);
+    char target[24];
+    snprintf(target, sizeof target, "%s_%d", source->skips_cubin ? "compute" : "sm", architecture);
     bool has_target =
         has_option(source->options, "-arch") || has_option(source->options, "--gpu-architecture");
     /* For its cache NVRTC starts NVIDIA's driver, even when the device is ours. Releases without
@@ -130,6 +153,33 @@ static void end_at_nul(gm_buffer *text) {
     text->count = text->count > 0 ? strnlen(text->items, text->count - 1) : 0;
 }
 
+static gm_kind add_names(const gm_nvrtc *nvrtc, gm_nvrtc_program program, gm_words kernels,
+                         gm_error *error) {
+    for (size_t i = 0; i < kernels.count; i++) {
+        gm_nvrtc_result code = nvrtc->nvrtcAddNameExpression(program, kernels.items[i]);
+        if (code != GM_NVRTC_SUCCESS) {
+            return gm_nvrtc_fail(nvrtc, "nvrtcAddNameExpression", code, error);
+        }
+    }
+    return GM_OK;
+}
+
+static gm_kind fetch_names(const gm_nvrtc *nvrtc, gm_nvrtc_program program, gm_words kernels,
+                           gm_buffer *names, gm_error *error) {
+    for (size_t i = 0; i < kernels.count; i++) {
+        const char *lowered = NULL;
+        gm_nvrtc_result code = nvrtc->nvrtcGetLoweredName(program, kernels.items[i], &lowered);
+        if (code != GM_NVRTC_SUCCESS || lowered == NULL) {
+            code = code == GM_NVRTC_SUCCESS ? GM_NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID : code;
+            return gm_nvrtc_fail(nvrtc, "nvrtcGetLoweredName", code, error);
+        }
+        if (!gm_pairs_add(names, kernels.items[i], lowered)) {
+            return gm_fail_host_memory(error);
+        }
+    }
+    return GM_OK;
+}
+
 static gm_kind build(const gm_nvrtc *nvrtc, gm_nvrtc_program program, const option_list *options,
                      gm_image *image, gm_error *error) {
     gm_nvrtc_result code = run_compiler(nvrtc, program, options);
@@ -151,16 +201,39 @@ static gm_kind build(const gm_nvrtc *nvrtc, gm_nvrtc_program program, const opti
     return code == GM_NVRTC_SUCCESS ? GM_OK : gm_nvrtc_fail(nvrtc, "nvrtcGetCUBIN", code, error);
 }
 
-static gm_kind compile_string(const gm_nvrtc *nvrtc, const char *text, const option_list *options,
-                              gm_image *image, gm_error *error) {
+static gm_kind attempt(const gm_nvrtc *nvrtc, const char *text, gm_words kernels,
+                       const option_list *options, const gm_c_headers *headers, gm_image *image,
+                       gm_error *error) {
     gm_nvrtc_program program = NULL;
-    gm_nvrtc_result code = nvrtc->nvrtcCreateProgram(&program, text, SOURCE_NAME, 0, NULL, NULL);
+    gm_nvrtc_result code = nvrtc->nvrtcCreateProgram(&program, text, SOURCE_NAME, headers->count,
+                                                     headers->texts, headers->names);
     if (code != GM_NVRTC_SUCCESS) {
         return gm_nvrtc_fail(nvrtc, "nvrtcCreateProgram", code, error);
     }
-    gm_kind kind = build(nvrtc, program, options, image, error);
+    gm_kind kind = add_names(nvrtc, program, kernels, error);
+    kind = kind == GM_OK ? build(nvrtc, program, options, image, error) : kind;
+    kind = kind == GM_OK ? fetch_names(nvrtc, program, kernels, &image->names, error) : kind;
     nvrtc->nvrtcDestroyProgram(&program);
     return kind;
+}
+
+/* Compiles again for as long as the log names something that our C headers have. */
+static gm_kind compile_string(const gm_nvrtc *nvrtc, const char *text, gm_words kernels,
+                              option_list *options, gm_image *image, gm_error *error) {
+    gm_c_headers headers;
+    gm_c_headers_begin(&headers, &nvrtc->header_folders);
+    for (;;) {
+        gm_kind kind = attempt(nvrtc, text, kernels, options, &headers, image, error);
+        const char *option = NULL;
+        if (kind != GM_COMPILE || image->log.count == 0 ||
+            !gm_c_headers_add_missing(&headers, image->log.items, &option)) {
+            return kind;
+        }
+        gm_image_free(image);
+        if (option && !add_option(options, option, "")) {
+            return gm_fail_host_memory(error);
+        }
+    }
 }
 
 gm_kind gm_image_compile(const gm_nvrtc *nvrtc, int architecture, const gm_source *source,
@@ -169,8 +242,11 @@ gm_kind gm_image_compile(const gm_nvrtc *nvrtc, int architecture, const gm_sourc
     option_list options = {0};
     gm_kind kind = copy_as_string(source->text, SOURCE_NAME, &text, error);
     if (kind == GM_OK) {
-        kind = list_options(nvrtc, architecture, source, &options)
-                   ? compile_string(nvrtc, text.items, &options, image, error)
+        /* NVRTC 12.0 appends a directive for each name, which must start a line of its own. */
+        const char *end = source->kernels.count > 0 ? "\n\n" : "";
+        kind = gm_buffer_append(&text, end, strlen(end) + 1) &&
+                       list_options(nvrtc, architecture, source, &options)
+                   ? compile_string(nvrtc, text.items, source->kernels, &options, image, error)
                    : gm_fail_host_memory(error);
     }
     free(options.text.items);

@@ -9,7 +9,16 @@ typedef struct {
     gm_buffer ptx;   /* a NUL follows its count */
     gm_buffer cubin; /* empty if there is only PTX */
     gm_buffer log;   /* the compiler's errors and warnings */
+
+    /* Lists of pairs. The first is from each of the source's `kernels` to its name in the PTX. The
+     * second is from a name in the PTX to a mangled name that ends in its parameters' types. */
+    gm_buffer names;
+    gm_buffer types;
 } gm_image;
+
+/* A list of pairs is strings end to end, each with its NUL. The second gives NULL for no match. */
+bool gm_pairs_add(gm_buffer *pairs, const char *key, const char *value);
+const char *gm_pairs_find(const gm_buffer *pairs, gm_text key);
 
 typedef struct {
     const char **items;
@@ -22,6 +31,8 @@ typedef struct {
     gm_words defines; /* NAME or NAME=VALUE */
     gm_words include_dirs;
     gm_words options; /* NVRTC's own */
+    gm_words kernels; /* C++ names, of which the templates are instantiated */
+    bool skips_cubin;
 } gm_source;
 
 /* The caller frees the image whether or not these succeed. */

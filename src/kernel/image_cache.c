@@ -1,5 +1,5 @@
-/* A key is "image2:" and the digest of all that decides the compiler's output. A value is the PTX,
- * the CUBIN and the log, each after its length. Another layout needs another prefix. */
+/* A key is "image3:" and the digest of all that decides the compiler's output. A value is the
+ * buffers of an image, each after its length. Another layout needs another prefix. */
 #include "kernel/image_cache.h"
 
 #include <endian.h>
@@ -9,7 +9,9 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "kernel/c_headers.h"
 #include "kernel/includes.h"
+#include "kernel/reflect.h"
 
 typedef struct {
     char prefix[7];
@@ -90,8 +92,9 @@ static bool make_key(const gm_nvrtc *nvrtc, int architecture, const gm_source *s
     bool known = add_part(&all, compiler, strlen(compiler)) &&
                  add_part(&all, source->text.data, source->text.length) &&
                  add_words(&all, source->defines) && add_words(&all, source->include_dirs) &&
-                 add_words(&all, source->options) && describe_headers(nvrtc, source, &all);
-    memcpy(key->prefix, "image2:", sizeof key->prefix);
+                 add_words(&all, source->options) && add_words(&all, source->kernels) &&
+                 gm_c_headers_describe(&all) && describe_headers(nvrtc, source, &all);
+    memcpy(key->prefix, "image3:", sizeof key->prefix);
     key->digest = gm_digest_of((gm_text){all.items, all.count});
     free(all.items);
     return known;
@@ -125,7 +128,8 @@ static bool recall(gm_cache *cache, const image_key *key, gm_image *image) {
         return false;
     }
     bool whole = take_part(&entry.value, &image->ptx) && take_part(&entry.value, &image->cubin) &&
-                 take_part(&entry.value, &image->log);
+                 take_part(&entry.value, &image->log) && take_part(&entry.value, &image->names) &&
+                 take_part(&entry.value, &image->types);
     if (!whole) {
         gm_image_free(image);
     }
@@ -137,7 +141,9 @@ static void remember(gm_cache *cache, const image_key *key, const gm_image *imag
     gm_error ignored;
     if (add_part(&value, image->ptx.items, image->ptx.count) &&
         add_part(&value, image->cubin.items, image->cubin.count) &&
-        add_part(&value, image->log.items, image->log.count)) {
+        add_part(&value, image->log.items, image->log.count) &&
+        add_part(&value, image->names.items, image->names.count) &&
+        add_part(&value, image->types.items, image->types.count)) {
         gm_cache_put(cache, text_of(key), (gm_text){value.items, value.count}, &ignored);
     }
     free(value.items);
@@ -152,6 +158,7 @@ gm_kind gm_image_compile_cached(gm_cache *cache, const gm_nvrtc *nvrtc, int arch
     }
     atomic_fetch_add(&compilations, 1);
     GM_TRY(gm_image_compile(nvrtc, architecture, source, image, error));
+    GM_TRY(gm_image_reflect(nvrtc, architecture, source, image, error));
     /* A header that was saved while the compiler ran would put the new code under the old key. */
     image_key after;
     if (keyed && make_key(nvrtc, architecture, source, &after) &&

@@ -29,26 +29,9 @@ bool gm_parameter_named(gm_text name, gm_parameter *parameter) {
     return dtype != NULL;
 }
 
-static gm_kind find(const gm_module *module, gm_text name, const gm_ptx_kernel **declaration,
-                    gm_error *error) {
-    bool any_mangled = false;
-    for (size_t i = 0; i < gm_ptx_kernel_count(module->signatures); i++) {
-        *declaration = gm_ptx_kernel_at(module->signatures, i);
-        if (gm_text_equals(name, (*declaration)->name)) {
-            return GM_OK;
-        }
-        any_mangled |= strncmp((*declaration)->name, "_Z", 2) == 0;
-    }
-    char names[512];
-    gm_module_list_kernels(module, names, sizeof names);
-    return gm_fail(error, GM_INVALID_ARGUMENT, "no kernel is named '%.*s'; the module has %s%s",
-                   GM_TEXT_ARGS(name), names,
-                   any_mangled ? ". C++ mangles a kernel's name unless it is extern \"C\"" : "");
-}
-
 /* Compilers keep neither an integer's sign nor the difference between a pointer and an integer, and
  * declare halves and structs as untyped bytes. */
-static bool matches(const gm_parameter *parameter, const gm_ptx_parameter *declared) {
+bool gm_parameter_matches(const gm_parameter *parameter, const gm_ptx_parameter *declared) {
     if (parameter->kind == GM_PARAMETER_STRUCT) {
         return declared->type_class == GM_PTX_BITS;
     }
@@ -77,8 +60,9 @@ static gm_kind append_declaration(const gm_ptx_kernel *declaration, gm_error *er
     return error->kind;
 }
 
-static gm_kind check_signature(const gm_ptx_kernel *declaration, const gm_parameter *signature,
-                               size_t count, gm_error *error) {
+static gm_kind take_signature(gm_kernel *kernel, const gm_parameter *signature, size_t count,
+                              gm_error *error) {
+    const gm_ptx_kernel *declaration = kernel->declaration;
     if (count != declaration->parameter_count) {
         gm_error_set(error, GM_INVALID_ARGUMENT,
                      "kernel '%.200s' has %zu parameter%s, and the signature has %zu",
@@ -87,19 +71,20 @@ static gm_kind check_signature(const gm_ptx_kernel *declaration, const gm_parame
         return append_declaration(declaration, error);
     }
     for (size_t i = 0; i < count; i++) {
-        if (!matches(&signature[i], &declaration->parameters[i])) {
+        if (!gm_parameter_matches(&signature[i], &declaration->parameters[i])) {
             gm_error_set(error, GM_INVALID_ARGUMENT,
                          "parameter %zu of kernel '%.200s' cannot be '%s'", i + 1,
                          declaration->name, signature[i].name);
             return append_declaration(declaration, error);
         }
+        kernel->parameters[i] = signature[i];
     }
     return GM_OK;
 }
 
 static gm_kind ask_driver(gm_kernel *kernel, gm_error *error) {
     gm_device *device = kernel->module->device;
-    const char *name = kernel->declaration->name;
+    const char *name = kernel->declaration->symbol.linked;
     if (GM_CALL(device, error, cuModuleGetFunction, &kernel->handle, kernel->module->handle,
                 name) != GM_OK) {
         if (error->driver_code == GM_CU_INVALID_PTX) {
@@ -117,9 +102,9 @@ gm_kind gm_kernel_create(gm_module *module, gm_text name, const gm_parameter *si
                          size_t count, gm_kernel **out, gm_error *error) {
     const gm_ptx_kernel *declaration = NULL;
     GM_TRY(gm_device_check_poison(module->device, error));
-    GM_TRY(find(module, name, &declaration, error));
-    GM_TRY(check_signature(declaration, signature, count, error));
-    gm_kernel *kernel = calloc(1, sizeof *kernel + count * sizeof *signature);
+    GM_TRY(gm_module_find_kernel(module, name, &declaration, error));
+    gm_kernel *kernel =
+        calloc(1, sizeof *kernel + declaration->parameter_count * sizeof *signature);
     if (kernel == NULL) {
         return gm_fail_host_memory(error);
     }
@@ -127,10 +112,9 @@ gm_kind gm_kernel_create(gm_module *module, gm_text name, const gm_parameter *si
     gm_module_retain(module);
     kernel->module = module;
     kernel->declaration = declaration;
-    for (size_t i = 0; i < count; i++) {
-        kernel->parameters[i] = signature[i];
-    }
-    gm_kind kind = ask_driver(kernel, error);
+    gm_kind kind = signature ? take_signature(kernel, signature, count, error)
+                             : gm_infer_signature(module, declaration, kernel->parameters, error);
+    kind = kind == GM_OK ? ask_driver(kernel, error) : kind;
     if (kind != GM_OK) {
         gm_kernel_release(kernel);
         return kind;
@@ -149,8 +133,10 @@ void gm_kernel_release(gm_kernel *kernel) {
 void gm_kernel_describe(const gm_kernel *kernel, char *text, size_t size) {
     size_t used = (size_t)snprintf(text, size, "%s(", kernel->declaration->name);
     for (size_t i = 0; i < kernel->declaration->parameter_count && used < size; i++) {
-        used += (size_t)snprintf(text + used, size - used, "%s%s", i > 0 ? ", " : "",
-                                 kernel->parameters[i].name);
+        const gm_parameter *parameter = &kernel->parameters[i];
+        used += (size_t)snprintf(text + used, size - used, "%s%s%s%s", i > 0 ? ", " : "",
+                                 parameter->name, parameter->element ? " " : "",
+                                 parameter->element ? parameter->element->name : "");
     }
     if (used < size) {
         snprintf(text + used, size - used, ")");

@@ -14,14 +14,21 @@ typedef enum {
 /* One entry of a signature. */
 typedef struct {
     const char *name;      /* a static string */
-    const gm_dtype *dtype; /* of a number */
+    const gm_dtype *dtype; /* of a number, or of a buffer that may be a number instead */
     gm_parameter_kind kind;
     bool reads; /* what the kernel does with a buffer */
     bool writes;
+
+    /* Only an inferred signature has these. */
+    bool is_inferred;
+    const gm_dtype *negative; /* if the sign is unknown, the dtype of a number below zero */
+    const gm_dtype *element;  /* what a buffer must hold, or NULL for anything */
 } gm_parameter;
 
 /* A dtype, "in", "out", "inout" or "struct"; false for any other name. */
 bool gm_parameter_named(gm_text name, gm_parameter *parameter);
+
+bool gm_parameter_matches(const gm_parameter *parameter, const gm_ptx_parameter *declared);
 
 typedef struct {
     gm_refcount refs;
@@ -36,7 +43,8 @@ typedef struct {
     gm_parameter parameters[];
 } gm_kernel;
 
-/* InvalidArgument if there is no such kernel, or if the signature is not what its PTX declares. */
+/* InvalidArgument if there is no such kernel, or if the signature is not what its PTX declares.
+ * If `signature` is NULL, it is inferred. */
 gm_kind gm_kernel_create(gm_module *module, gm_text name, const gm_parameter *signature,
                          size_t count, gm_kernel **out, gm_error *error);
 
@@ -46,5 +54,10 @@ static inline void gm_kernel_retain(gm_kernel *kernel) {
 
 void gm_kernel_release(gm_kernel *kernel);
 
-/* Writes "scale(i32, f32, inout)", cut short if it does not fit. */
+/* infer.c: fills in one entry for each parameter, from the source's types where the compiler has
+ * told them, and else from the PTX. InvalidArgument if a number could be encoded wrongly. */
+gm_kind gm_infer_signature(const gm_module *module, const gm_ptx_kernel *declaration,
+                           gm_parameter *signature, gm_error *error);
+
+/* Writes "scale(i32, f32, inout f32)", cut short if it does not fit. */
 void gm_kernel_describe(const gm_kernel *kernel, char *text, size_t size);

@@ -117,10 +117,13 @@ static gm_kind freeze(const gm_kernel *kernel, size_t index, const gm_argument *
     const void *encoded = &bits;
     const char *why = "it is another kind of value";
     char wanted_size[48];
-    if (parameter->kind == GM_PARAMETER_NUMBER && argument->kind == GM_ARGUMENT_INTEGER) {
-        why = gm_dtype_encode_integer(parameter->dtype, argument->integer, &bits);
-    } else if (parameter->kind == GM_PARAMETER_NUMBER && argument->kind == GM_ARGUMENT_REAL) {
-        why = gm_dtype_encode_real(parameter->dtype, argument->real, &bits);
+    const gm_dtype *negative = parameter->negative ? parameter->negative : parameter->dtype;
+    if (parameter->dtype && argument->kind == GM_ARGUMENT_INTEGER) {
+        why = gm_dtype_encode_integer(argument->integer < 0 ? negative : parameter->dtype,
+                                      argument->integer, &bits);
+    } else if (parameter->dtype && argument->kind == GM_ARGUMENT_REAL) {
+        why = gm_dtype_encode_real(argument->real < 0 ? negative : parameter->dtype, argument->real,
+                                   &bits);
     } else if (parameter->kind == GM_PARAMETER_BUFFER && argument->kind == GM_ARGUMENT_BUFFER) {
         bits = argument->ptr;
         why = NULL;

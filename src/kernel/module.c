@@ -96,7 +96,7 @@ static gm_kind load(gm_module *module, const gm_image *image, gm_error *error) {
     return load_code(module, ptx.data, error);
 }
 
-/* On success the module takes the image's PTX and log. */
+/* On success the module takes all of the image but its CUBIN. */
 static gm_kind create(gm_device *device, gm_image *image, gm_module **out, gm_error *error) {
     gm_module *module = calloc(1, sizeof *module);
     if (module == NULL) {
@@ -110,7 +110,8 @@ static gm_kind create(gm_device *device, gm_image *image, gm_module **out, gm_er
         gm_module_release(module);
         return kind;
     }
-    module->image = (gm_image){.ptx = image->ptx, .log = image->log};
+    module->image = *image;
+    module->image.cubin = (gm_buffer){0};
     *image = (gm_image){.cubin = image->cubin};
     *out = module;
     return GM_OK;
@@ -193,21 +194,4 @@ void gm_module_release(gm_module *module) {
     gm_image_free(&module->image);
     gm_device_release(module->device);
     free(module);
-}
-
-void gm_module_list_kernels(const gm_module *module, char *text, size_t size) {
-    static const size_t room_for_the_rest = sizeof ", and 18446744073709551615 more";
-    size_t count = gm_ptx_kernel_count(module->signatures);
-    size_t used = 0;
-    snprintf(text, size, "no kernels");
-    for (size_t i = 0; i < count; i++) {
-        const char *name = gm_ptx_kernel_at(module->signatures, i)->name;
-        size_t room = size - used - room_for_the_rest;
-        if (i > 0 && strlen(name) + 2 > room) {
-            snprintf(text + used, size - used, ", and %zu more", count - i);
-            return;
-        }
-        used += (size_t)snprintf(text + used, size - used, "%s%.*s", i > 0 ? ", " : "", (int)room,
-                                 name);
-    }
 }

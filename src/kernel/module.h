@@ -42,6 +42,14 @@ static inline void gm_module_retain(gm_module *module) {
 
 void gm_module_release(gm_module *module);
 
+/* names.c */
+
+/* These take a name as the PTX or C++ spells it. InvalidArgument if it fits none, or several. */
+gm_kind gm_module_find_kernel(const gm_module *module, gm_text name, const gm_ptx_kernel **out,
+                              gm_error *error);
+gm_kind gm_module_find_variable(const gm_module *module, gm_text name, const gm_symbol **out,
+                                gm_error *error);
+
 /* Writes the names of its kernels with commas between them, or as many as fit and a count of the
  * rest. `size` is at least 64. */
 void gm_module_list_kernels(const gm_module *module, char *text, size_t size);

@@ -11,6 +11,7 @@ void gm_ptx_free(gm_ptx_module *module) {
         return;
     }
     for (size_t i = 0; i < module->entries.count; i++) {
+        free(module->entries.items[i].kernel.symbol.linked);
         free(module->entries.items[i].parameters.items);
         free(module->entries.items[i].placements.items);
     }
@@ -22,7 +23,7 @@ void gm_ptx_free(gm_ptx_module *module) {
         free(file->pointer);
     }
     for (size_t i = 0; i < module->variables.count; i++) {
-        free(module->variables.items[i].name);
+        free(module->variables.items[i].symbol.linked);
     }
     for (size_t i = 0; i < module->shared_variables.count; i++) {
         free(module->shared_variables.items[i].name);
@@ -79,10 +80,13 @@ void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image) 
         memcpy(image + extent.offset, contents, extent.bytes);
         contents += extent.bytes;
     }
+    if (module->constants.count > 0) {
+        memcpy(image + module->constants_offset, module->constants.items, module->constants.count);
+    }
     for (size_t i = 0; i < module->relocations.count; i++) {
         gm_ptx_relocation relocation = module->relocations.items[i];
         uint8_t *home =
-            relocation.space == GM_PTX_GLOBAL ? image : (uint8_t *)module->constants.items;
+            relocation.space == GM_PTX_GLOBAL ? image : image + module->constants_offset;
         uint64_t value = (base + relocation.target) >> relocation.shift;
         memcpy(home + relocation.offset, &value, relocation.bytes);
     }

@@ -216,7 +216,8 @@ struct gm_ptx_module {
     GM_ARRAY(gm_ptx_shared_variable) shared_variables;
     gm_map files; /* .file's number to its name */
 
-    gm_buffer constants;
+    gm_buffer constants;       /* the first contents of the constant space */
+    uint64_t constants_offset; /* of that space among the variables, after the global ones */
     GM_ARRAY(gm_ptx_variable) variables;
     uint64_t global_bytes;
     uint64_t global_base;

@@ -7,7 +7,7 @@
 
 #include "base/findings.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "base/symbol.h"
 
 typedef enum {
     GM_PTX_BITS, /* .b8 to .b64, and arrays, which are how structs are passed */
@@ -24,7 +24,8 @@ typedef struct {
 
 /* The signature of an .entry. The module owns its strings and arrays. */
 typedef struct {
-    const char *name;
+    const char *name; /* symbol.name, which is the one to show */
+    gm_symbol symbol;
     const gm_ptx_parameter *parameters;
     size_t parameter_count;
     uint32_t parameter_bytes;
@@ -44,8 +45,8 @@ typedef struct gm_ptx_module gm_ptx_module;
  * not keep `source`. */
 gm_kind gm_ptx_load(gm_text source, gm_ptx_module **out, gm_error *error);
 
-/* Reads only the kernels' declarations and skips everything else, so it takes any PTX that a real
- * GPU would. The module cannot run. */
+/* Reads only the kernels' declarations and the variables' names, and skips everything else, so it
+ * takes any PTX that a real GPU would. The module cannot run. */
 gm_kind gm_ptx_load_signatures(gm_text source, gm_ptx_module **out, gm_error *error);
 
 void gm_ptx_free(gm_ptx_module *module);
@@ -63,15 +64,17 @@ unsigned gm_ptx_target(const gm_ptx_module *module);
 uint64_t gm_ptx_global_bytes(const gm_ptx_module *module);
 
 typedef struct {
-    char *name;
-    uint64_t offset;
+    gm_symbol symbol;
+    uint64_t offset; /* this and the rest are known only in a module that can run */
     uint64_t bytes;
+    bool is_constant;
 } gm_ptx_variable;
 
-/* The global variables, owned by the module. Gaps between them let an overrun be detected. */
+/* The global and constant variables, owned by the module. Both kinds lie in device memory, where
+ * the host can write them. Gaps between the global ones let an overrun be detected. */
 const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *count);
 
-/* Sets the global variables' base address, a multiple of 512, and writes their initial values to
+/* Sets the variables' base address, a multiple of 512, and writes their initial values to
  * `image`, which is zeroed. If they need any memory, call this once before any launch. */
 void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);
 

@@ -93,7 +93,7 @@ static gm_cu_result parse(const char *image, gm_ptx_module **ptx, gm_error *erro
 
 static bool index_kernels(sim_module *module) {
     for (size_t i = gm_ptx_kernel_count(module->ptx); i-- > 0;) {
-        gm_text name = gm_text_of(gm_ptx_kernel_at(module->ptx, i)->name);
+        gm_text name = gm_text_of(gm_ptx_kernel_at(module->ptx, i)->symbol.linked);
         gm_map_entry *entry = gm_map_insert(&module->kernels, gm_hash(name, 0));
         if (entry == NULL) {
             return false;
@@ -121,7 +121,7 @@ static bool place_variables(gm_sim *gpu, sim_module *module) {
     const gm_ptx_variable *variables = gm_ptx_variables(module->ptx, &count);
     for (size_t i = 0; i < count && written; i++) {
         gm_sim_note note = {base + variables[i].offset, variables[i].bytes,
-                            gm_text_of(variables[i].name), .is_filled = true};
+                            gm_text_of(variables[i].symbol.name), .is_filled = true};
         gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
         if (block) {
             block->is_variable = true;
@@ -233,7 +233,7 @@ static const gm_ptx_kernel *kernel_named(const sim_module *module, const char *n
                                          size_t *index) {
     const gm_map_entry *first = gm_map_find(&module->kernels, gm_hash(gm_text_of(name), 0));
     for (size_t i = first ? first->number : SIZE_MAX; i < gm_ptx_kernel_count(module->ptx); i++) {
-        if (strcmp(gm_ptx_kernel_at(module->ptx, i)->name, name) == 0) {
+        if (strcmp(gm_ptx_kernel_at(module->ptx, i)->symbol.linked, name) == 0) {
             *index = i;
             return gm_ptx_kernel_at(module->ptx, i);
         }
@@ -264,7 +264,7 @@ gm_cu_result gm_sim_cuModuleGetGlobal(gm_sim *gpu, gm_cu_ptr *ptr, size_t *bytes
     size_t count;
     const gm_ptx_variable *variables = gm_ptx_variables(found->ptx, &count);
     for (size_t i = 0; i < count; i++) {
-        if (strcmp(variables[i].name, name) != 0) {
+        if (found->variables == NULL || strcmp(variables[i].symbol.linked, name) != 0) {
             continue;
         }
         if (ptr) {
@@ -284,8 +284,8 @@ void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, 
     size_t index;
     const gm_ptx_kernel *kernel = found ? kernel_named(found, name, &index) : NULL;
     if (kernel && kernel->refusal) {
-        gm_error_set(error, GM_COMPILE, "kernel '%.200s' cannot run on this device: %s", name,
-                     kernel->refusal);
+        gm_error_set(error, GM_COMPILE, "kernel '%.200s' cannot run on this device: %s",
+                     kernel->name, kernel->refusal);
         error->driver_code = GM_CU_INVALID_PTX;
     }
     pthread_mutex_unlock(&gpu->lock);

@@ -17,6 +17,7 @@
 ---@field defines? table<string|integer, string|number|boolean>
 ---@field include_dirs? string[] Searched before the toolkit's headers.
 ---@field options? string[] NVRTC's own.
+---@field kernels? string[] C++ names, such as "scale<float>", whose templates are instantiated.
 ---@field cache? string|false Where results are kept. Default: under XDG_CACHE_HOME.
 
 ---@class gpumem.Device
@@ -38,13 +39,18 @@ function Device:compile(source, options) end
 ---@field log string The compiler's warnings.
 local Module = {}
 
----@param name string
----@param signature gpumem.Parameter[] One entry a parameter; checked against the PTX.
+---@param name string As C++ or the PTX spells it.
+---@param signature? gpumem.Parameter[] One entry a parameter. By default it is inferred.
 ---@return gpumem.Kernel? kernel, string? message, gpumem.Kind? kind
 function Module:kernel(name, signature) end
 
+---A block over a `__device__` or `__constant__` variable. It keeps the module loaded.
+---@param name string
+---@return gpumem.Block? block, string? message, gpumem.Kind? kind
+function Module:variable(name) end
+
 ---@class gpumem.Kernel: gpumem.Handle
----@field name string
+---@field name string As the PTX spells it.
 
 ---@class gpumem.Stream
 local Stream = {}

@@ -27,6 +27,18 @@ sources.racing = [[
   st.global.u32 [%out + 64], %r;
 }]]
 
+sources.named = [[
+.version 8.0
+.target sm_80
+.address_size 64
+.const .align 4 .u32 _ZN2ns3tapE;
+.visible .entry _ZN2ns4peekEPi(.param .u64 out) {
+  .reg .b32 %r; .reg .b64 %out;
+  ld.param.u64 %out, [out];
+  ld.const.u32 %r, [_ZN2ns3tapE];
+  st.global.u32 [%out], %r;
+}]]
+
 return function(try)
   local device <close> = try(gpumem.simulator, { memory = "64MiB" })
   local memory <close> = try(gpumem.resource.direct, device)
@@ -45,6 +57,12 @@ return function(try)
   assert(string.unpack("i4", try(out.read, out, 4, 252)) == 16)
   launch("threads", { "inout" }, 32)
   assert(string.unpack("f", try(out.read, out, 4, 68)) == 32)
+  local named <close> = try(device.load_ptx, device, sources.named)
+  local tap <close> = try(named.variable, named, "ns::tap")
+  local peek <close> = try(named.kernel, named, "ns::peek")
+  try(stream.write, stream, tap, "taps")
+  try(stream.launch, stream, peek, {}, out)
+  assert(try(out.read, out, 4) == "taps")
   launch("racing", { "inout" }, 64)
   local findings = try(device.findings, device)
   assert(#findings >= 3 or findings.omitted, "a finding was lost without a word")

@@ -236,14 +236,16 @@ gm_kind gm_ptx_parse_function(gm_ptx_parser *parser, bool is_kernel) {
     bool has_body = false;
     gm_kind kind = parse_rest(parser, is_kernel ? &entry : NULL, &has_body);
     if (kind == GM_OK && is_kernel && has_body) {
-        entry.kernel.name = current(parser)->name;
+        bool is_named = gm_symbol_create(gm_text_of(current(parser)->name), &entry.kernel.symbol);
+        entry.kernel.name = entry.kernel.symbol.name;
         entry.kernel.parameters = entry.parameters.items;
         entry.kernel.parameter_count = entry.parameters.count;
-        if (GM_ARRAY_PUSH(&parser->module->entries, entry)) {
+        if (is_named && GM_ARRAY_PUSH(&parser->module->entries, entry)) {
             return GM_OK;
         }
         kind = gm_fail_host_memory(parser->error);
     }
+    free(entry.kernel.symbol.linked);
     free(entry.parameters.items);
     return kind;
 }

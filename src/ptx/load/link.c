@@ -230,6 +230,7 @@ static gm_kind check_usable(const gm_ptx_module *module, gm_error *error) {
 }
 
 gm_kind gm_ptx_link(gm_ptx_parser *parser) {
+    gm_ptx_place_constants(parser->module);
     resolve_functions(parser);
     GM_TRY(check_calls(parser));
     size_t functions = parser->module->functions.count;

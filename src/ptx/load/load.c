@@ -92,9 +92,33 @@ static gm_kind parse_directive(gm_ptx_parser *parser) {
     return gm_ptx_accept(parser, ";") ? GM_OK : parse_declaration(parser);
 }
 
-static gm_kind skip_unless_kernel(gm_ptx_parser *parser) {
+/* Lists the names that follow `.global` or `.const`. Each is the first in its declarator. */
+static gm_kind skim_variables(gm_ptx_parser *parser) {
+    bool wants_name = true;
+    while (parser->token.kind != GM_PTX_TOKEN_END && !gm_ptx_accept(parser, ";")) {
+        if (gm_ptx_sees(parser, "{")) {
+            GM_TRY(gm_ptx_skip_group(parser, "{", "}"));
+            continue;
+        }
+        gm_ptx_token token = gm_ptx_take(parser);
+        if (wants_name && token.kind == GM_PTX_TOKEN_NAME) {
+            GM_TRY(gm_ptx_list_variable(parser, &(gm_ptx_symbol){.name = token.text}));
+            wants_name = false;
+        }
+        wants_name |= gm_text_equals(token.text, ",");
+    }
+    return GM_OK;
+}
+
+static gm_kind skim(gm_ptx_parser *parser) {
     if (gm_ptx_sees(parser, "{")) {
         return gm_ptx_skip_group(parser, "{", "}");
+    }
+    if (gm_ptx_sees(parser, "(")) {
+        return gm_ptx_skip_group(parser, "(", ")");
+    }
+    if (gm_ptx_accept(parser, ".global") || gm_ptx_accept(parser, ".const")) {
+        return skim_variables(parser);
     }
     bool is_kernel = gm_text_equals(gm_ptx_take(parser).text, ".entry");
     return is_kernel ? gm_ptx_parse_function(parser, true) : GM_OK;
@@ -104,7 +128,7 @@ static gm_kind parse_module(gm_ptx_parser *parser) {
     bool can_run = parser->module->can_run;
     GM_TRY(parse_preamble(parser));
     while (parser->token.kind != GM_PTX_TOKEN_END) {
-        GM_TRY(can_run ? parse_directive(parser) : skip_unless_kernel(parser));
+        GM_TRY(can_run ? parse_directive(parser) : skim(parser));
     }
     return can_run ? gm_ptx_link(parser) : GM_OK;
 }

@@ -176,6 +176,12 @@ gm_kind gm_ptx_place_in_frame(gm_ptx_parser *parser, gm_ptx_declaration *declara
 /* Extends constant memory to `end`, with zeros. */
 gm_kind gm_ptx_grow_constants(gm_ptx_parser *parser, uint64_t end);
 
+/* Adds a global or constant variable to those that the host can ask for. */
+gm_kind gm_ptx_list_variable(gm_ptx_parser *parser, const gm_ptx_symbol *symbol);
+
+/* Puts constant memory after the global variables, once all are declared. */
+void gm_ptx_place_constants(gm_ptx_module *module);
+
 bool gm_ptx_sees_variables(const gm_ptx_parser *parser);
 gm_kind gm_ptx_parse_variables(gm_ptx_parser *parser, bool is_external);
 

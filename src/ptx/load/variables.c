@@ -6,7 +6,8 @@
 #include "ptx/load/parser.h"
 
 enum {
-    GAP_BETWEEN_GLOBALS = 64
+    GAP_BETWEEN_GLOBALS = 64,
+    CONSTANTS_ALIGNMENT = 256
 };
 
 static const struct {
@@ -201,14 +202,29 @@ static gm_kind declare_shared(gm_ptx_parser *parser, gm_ptx_declaration *declara
     return gm_ptx_declare(parser, *symbol);
 }
 
-static gm_kind list_variable(gm_ptx_parser *parser, const gm_ptx_symbol *symbol) {
-    gm_ptx_variable variable = {strndup(symbol->name.data, symbol->name.length),
-                                symbol->address.value, whole_bytes(symbol)};
-    if (variable.name == NULL || !GM_ARRAY_PUSH(&parser->module->variables, variable)) {
-        free(variable.name);
+gm_kind gm_ptx_list_variable(gm_ptx_parser *parser, const gm_ptx_symbol *symbol) {
+    gm_ptx_variable variable = {.offset = symbol->address.value,
+                                .bytes = whole_bytes(symbol),
+                                .is_constant = symbol->space == GM_PTX_CONST};
+    if (!gm_symbol_create(symbol->name, &variable.symbol) ||
+        !GM_ARRAY_PUSH(&parser->module->variables, variable)) {
+        free(variable.symbol.linked);
         return gm_fail_host_memory(parser->error);
     }
     return GM_OK;
+}
+
+void gm_ptx_place_constants(gm_ptx_module *module) {
+    if (module->constants.count == 0) {
+        return;
+    }
+    uint64_t gap = module->global_bytes > 0 ? GAP_BETWEEN_GLOBALS : 0;
+    module->constants_offset = gm_round_up(module->global_bytes + gap, CONSTANTS_ALIGNMENT);
+    module->global_bytes = module->constants_offset + module->constants.count;
+    for (size_t i = 0; i < module->variables.count; i++) {
+        gm_ptx_variable *variable = &module->variables.items[i];
+        variable->offset += variable->is_constant ? module->constants_offset : 0;
+    }
 }
 
 /* The name is declared before the initializer, which may use it. */
@@ -216,7 +232,7 @@ static gm_kind declare_static(gm_ptx_parser *parser, gm_ptx_declaration *declara
     gm_ptx_symbol *symbol = &declaration->symbol;
     gm_ptx_module *module = parser->module;
     bool is_global = symbol->space == GM_PTX_GLOBAL;
-    uint64_t gap = module->variables.count > 0 ? GAP_BETWEEN_GLOBALS : 0;
+    uint64_t gap = module->global_bytes > 0 ? GAP_BETWEEN_GLOBALS : 0;
     uint64_t used = is_global ? module->global_bytes + gap : module->constants.count;
     symbol->address = (gm_ptx_operand){.kind = is_global ? GM_PTX_IN_GLOBAL : GM_PTX_IMMEDIATE,
                                        .bits = 64,
@@ -226,9 +242,9 @@ static gm_kind declare_static(gm_ptx_parser *parser, gm_ptx_declaration *declara
         GM_TRY(gm_ptx_parse_initializer(parser, declaration));
     }
     uint64_t end = symbol->address.value + whole_bytes(symbol);
+    GM_TRY(gm_ptx_list_variable(parser, symbol));
     if (is_global) {
         module->global_bytes = end;
-        GM_TRY(list_variable(parser, symbol));
         return check_room(parser, end, GM_PTX_MOST_GLOBAL_BYTES, "a module's global");
     }
     return gm_ptx_grow_constants(parser, end);

@@ -147,6 +147,19 @@ static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *reques
     return true;
 }
 
+/* The constant space is a window on device memory, so that the caller sees a kernel read it. */
+static bool resolve_constant(gm_ptx_machine *machine, gm_ptx_request request, gm_ptx_span *span) {
+    const gm_ptx_module *module = machine->module;
+    gm_ptx_span global = *span;
+    global.space = GM_PTX_GLOBAL;
+    global.offset += module->global_base + module->constants_offset;
+    request.origin = GM_PTX_NO_ORIGIN;
+    bool is_resolved = resolve_global(machine, &request, &global);
+    span->host = global.host;
+    span->count = global.count;
+    return is_resolved;
+}
+
 static bool resolve_bounded(gm_ptx_machine *machine, const gm_ptx_request *request,
                             gm_ptx_span *span) {
     bool may_write = span->space == GM_PTX_SHARED ||
@@ -161,7 +174,6 @@ static bool resolve_bounded(gm_ptx_machine *machine, const gm_ptx_request *reque
     if (span->space == GM_PTX_LOCAL) {
         size = machine->path->frame_end;
     } else if (span->space == GM_PTX_CONST) {
-        start = (uint8_t *)machine->module->constants.items;
         size = machine->module->constants.count;
     } else if (span->space == GM_PTX_PARAM) {
         start = (uint8_t *)machine->launch->arguments;
@@ -174,10 +186,13 @@ static bool resolve_bounded(gm_ptx_machine *machine, const gm_ptx_request *reque
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, reason);
         return false;
     }
+    cut(span, size - span->offset);
+    if (span->space == GM_PTX_CONST) {
+        return resolve_constant(machine, *request, span);
+    }
     span->host = span->space == GM_PTX_LOCAL
                      ? gm_ptx_local_bytes(machine, span->first, span->offset)
                      : start + span->offset;
-    cut(span, size - span->offset);
     return true;
 }
 

@@ -112,9 +112,12 @@ static void junk_row(gm_ptx_machine *machine, gm_ptx_local_row *row, uint32_t la
 bool gm_ptx_enter(gm_ptx_machine *machine, gm_ptx_path *path, const gm_ptx_function *function) {
     path->frame_end = path->frame_base + function->frame_bytes;
     if (path->depth > MOST_DEPTH || path->frame_end > GM_PTX_MOST_LOCAL_BYTES) {
+        gm_symbol symbol;
+        bool is_readable = gm_symbol_create(gm_text_of(function->name), &symbol);
         gm_ptx_fault(machine, GM_PTX_STACK_OVERFLOW, gm_ptx_first_lane(path->lanes),
-                     "the stack overflows in a call of '%.200s', %u calls deep", function->name,
-                     path->depth);
+                     "the stack overflows in a call of '%.200s', %u calls deep",
+                     is_readable ? symbol.name : function->name, path->depth);
+        free(symbol.linked);
         return false;
     }
     if (!make_room(machine, path, (size_t)path->register_base + function->register_count)) {
