@@ -11,6 +11,7 @@ sweep_settings() {
   fragmentation) echo --set rounds=1 --set limit=32MiB ;;
   out_of_memory) echo --set pieces=8 --set limit=8MiB ;;
   pruning) echo --set schedule=oneshot_1000 --set layers=2 --set size=4 ;;
+  */transfers.lua) echo --gpus 2 ;;
   threads) echo --set threads=2 --set steps=16 ;;
   esac
 }

@@ -56,7 +56,8 @@ static bool run_resource(void *resource, const workload *work, void **slots) {
 static allocator open_pool(const char *device_name, gm_sink *sink) {
     open_device(device_name);
     gm_resource *pool;
-    must_succeed(gm_pool_create(device, (gm_pool_options){GM_SIZE_MAX, 0}, &pool, &error), &error);
+    must_succeed(gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, &pool, &error),
+                 &error);
     if (sink) {
         must_succeed(gm_logging_create(pool, sink, &pool, &error), &error);
     }

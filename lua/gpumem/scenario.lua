@@ -6,6 +6,7 @@ local sweep = require "gpumem.scenario.sweep"
 
 ---@class gpumem.scenario.Options
 ---@field device? string|gpumem.Device Default "sim": a fresh simulator with each run's seed.
+---@field gpus? integer How many cards that simulator has. Default 1.
 ---@field seed? integer Default 0.
 ---@field seeds? integer Run this many seeds, from 0.
 ---@field params? table<string, any> Strings are converted to the type of the default.
@@ -37,6 +38,7 @@ local sweep = require "gpumem.scenario.sweep"
 
 local OPTION_TYPES = {
   device = "string or device",
+  gpus = "integer",
   seed = "integer",
   seeds = "integer",
   params = "table",

@@ -60,6 +60,30 @@ SAME_FIELD(gm_cu_pool_properties, handle_types, CUmemPoolProps, handleTypes);
 SAME_FIELD(gm_cu_pool_properties, location, CUmemPoolProps, location);
 SAME_FIELD(gm_cu_pool_properties, windows_only, CUmemPoolProps, win32SecurityAttributes);
 
+#define SAME_SIDE(ours, theirs, side, prefix)                                                      \
+    SAME_FIELD(ours, side.x, theirs, prefix##XInBytes);                                            \
+    SAME_FIELD(ours, side.y, theirs, prefix##Y);                                                   \
+    SAME_FIELD(ours, side.memory_type, theirs, prefix##MemoryType);                                \
+    SAME_FIELD(ours, side.host, theirs, prefix##Host);                                             \
+    SAME_FIELD(ours, side.ptr, theirs, prefix##Device);                                            \
+    SAME_FIELD(ours, side.pitch, theirs, prefix##Pitch)
+#define SAME_COPY(ours, theirs)                                                                    \
+    SAME_SHAPE(ours, theirs);                                                                      \
+    SAME_SIDE(ours, theirs, from, src);                                                            \
+    SAME_SIDE(ours, theirs, to, dst);                                                              \
+    SAME_FIELD(ours, width, theirs, WidthInBytes);                                                 \
+    SAME_FIELD(ours, height, theirs, Height)
+
+/* NOLINTBEGIN(bugprone-sizeof-expression) */
+SAME_COPY(gm_cu_copy_2d, CUDA_MEMCPY2D);
+SAME_COPY(gm_cu_peer_copy_3d, CUDA_MEMCPY3D_PEER);
+SAME_FIELD(gm_cu_peer_copy_3d, from.context, CUDA_MEMCPY3D_PEER, srcContext);
+SAME_FIELD(gm_cu_peer_copy_3d, from.height, CUDA_MEMCPY3D_PEER, srcHeight);
+SAME_FIELD(gm_cu_peer_copy_3d, to.context, CUDA_MEMCPY3D_PEER, dstContext);
+SAME_FIELD(gm_cu_peer_copy_3d, to.height, CUDA_MEMCPY3D_PEER, dstHeight);
+SAME_FIELD(gm_cu_peer_copy_3d, depth, CUDA_MEMCPY3D_PEER, Depth);
+/* NOLINTEND(bugprone-sizeof-expression) */
+
 /* With their types in place of those just compared, each signature must be theirs exactly: that of
  * the export, and that of the version we claim for it. */
 #define gm_cu_context CUcontext
@@ -76,6 +100,12 @@ SAME_FIELD(gm_cu_pool_properties, windows_only, CUmemPoolProps, win32SecurityAtt
 #define gm_cu_access CUmemAccessDesc
 #define gm_cu_physical_properties CUmemAllocationProp
 #define gm_cu_pool_properties CUmemPoolProps
+#define gm_cu_copy_2d CUDA_MEMCPY2D
+#define gm_cu_peer_copy_3d CUDA_MEMCPY3D_PEER
+
+/* cuda.h 13 gives this name to a form that driver 525 lacks, and no longer declares the old one. */
+#undef cuMemPrefetchAsync
+extern __typeof__(*(PFN_cuMemPrefetchAsync_v8000)0) cuMemPrefetchAsync;
 
 #define SIGNATURE(name, symbol, version, parameters, arguments)                                    \
     SAME_TYPE(CUresult(*) parameters, PFN_##name##_v##version);                                    \

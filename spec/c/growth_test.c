@@ -181,7 +181,7 @@ static uint64_t work_of(void (*program)(size_t), size_t n, bool simulated) {
     options.simulated = simulated;
     options.memory = 64 * GM_MIB;
     MUST(gm_device_open_software, &options, &device);
-    MUST(gm_pool_create, device, (gm_pool_options){GM_SIZE_MAX, 0}, &pool);
+    MUST(gm_pool_create, device, (gm_pool_options){.limit = GM_SIZE_MAX}, &pool);
     gm_block *block = allocate(NULL, 4 * (uint64_t)MANY);
     source = block->ptr;
     target = source + 2 * (uint64_t)MANY;

@@ -66,7 +66,8 @@ int main(void) {
     CHECK(gm_device_open_software(&options, &device, &error) == GM_OK);
     CHECK(gm_stream_create(device, &stream, &error) == GM_OK);
     CHECK(gm_null_sink_create(&sink, &error) == GM_OK);
-    CHECK(gm_pool_create(device, (gm_pool_options){GM_SIZE_MAX, 0}, &layers[0], &error) == GM_OK);
+    CHECK(gm_pool_create(device, (gm_pool_options){.limit = GM_SIZE_MAX}, &layers[0], &error) ==
+          GM_OK);
     CHECK(gm_budget_create(layers[0], GM_GIB, &layers[1], &error) == GM_OK);
     CHECK(gm_logging_create(layers[1], sink, &layers[2], &error) == GM_OK);
 

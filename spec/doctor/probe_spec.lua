@@ -24,7 +24,9 @@ describe("gpumem doctor --probe", function()
       pageable_write = "yes", unmap_waits = "yes", set_access_waits = "no",
       illegal_address = "ILLEGAL_ADDRESS (700)", misaligned = "MISALIGNED_ADDRESS (716)",
       trap = "LAUNCH_FAILED (719)", calls_after_fault = "none", set_current_after_fault = "success",
-      callback_after_fault = "no", other_device_after_fault = "yes",
+      callback_after_fault = "no", pinned = "yes", managed = "yes", odd_pitch = "yes",
+      across_gpus = "yes", priority = "-5", pinned_copy_waits = "no", host_copy_waits = "yes",
+      other_device_after_fault = "no, cuMemcpyHtoDAsync gave CUDA_ERROR_ILLEGAL_ADDRESS (700)",
       retain_after_assert = "no, cuDevicePrimaryCtxRetain gave CUDA_ERROR_ASSERT (710)",
     } do
       assert.equal(answer, named[name].answer, name)
@@ -52,7 +54,7 @@ describe("gpumem doctor --probe", function()
   it("passes a driver that differs only where it may, and misuses it nowhere", function()
     local result, named, findings = doctor.json(doctor.contrary "other_codes", "--probe")
     assert.same({ true, "" }, { result.passed, findings })
-    assert.same({ differs = "trap calls_after_fault", skipped = "other_device_after_fault" },
+    assert.same({ differs = "trap calls_after_fault", skipped = "across_gpus other_device_after_fault" },
       others(result))
     assert.same({ "ILLEGAL_INSTRUCTION (715)", "LAUNCH_FAILED (719)" },
       { named.trap.answer, named.trap.simulator })

@@ -22,6 +22,16 @@ local stacks = {
   { "pool with a limit", function(device) return R.pool(device, { limit = "64MiB" }) end },
   { "pool of segments", R.pool, device = without_virtual_memory },
   { "pool on cpu", R.pool, device = function() return gpumem.device("cpu") end },
+  { "pinned pool", function(device) return R.pool(device, { memory = "pinned" }) end },
+  { "managed direct", function(device) return R.direct(device, { memory = "managed" }) end },
+  {
+    "guard(budget(pinned direct))",
+    function(device) return R.guard(R.budget(R.direct(device, { memory = "pinned" }), "1GB")) end,
+  },
+  {
+    "logging(budget(managed pool))",
+    function(device) return logged(R.budget(R.pool(device, { memory = "managed" }), "64MiB")) end,
+  },
   { "budget(pool)", function(device) return R.budget(R.pool(device), "64MiB") end },
   { "budget(async)", function(device) return R.budget(R.async(device), "64MiB") end },
   { "logging(direct)", function(device) return logged(R.direct(device)) end },

@@ -10,6 +10,7 @@ local SEEDS = support.sanitized and 5 or 200
 local MESSAGES = {
   missing_wait = { "Race: ", "'batch'", "@upload:write@", "@compute:copy@", ":wait(" },
   early_free = { "UseAfterFree: ", "'activations'", "@side:copy@", "@:free()@", "stream:use" },
+  double_buffer = { "Race: ", "'buffers'", "@stream:copy@", "@buffer:write@", "synchronize" },
   overrun = {
     "OutOfBounds: ", "'indices' (4000 bytes) at offset 4000", "@:launch(@", "@:allocate(@",
     "thread (", "check the index",

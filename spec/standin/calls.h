@@ -21,9 +21,6 @@ typedef struct {
 /* X(name, value): ours is STANDIN_name, the toolkit's CU_name. */
 #define STANDIN_CONSTANTS(X)                                                                       \
     X(CTX_FLAGS_MASK, 0xff)                                                                        \
-    X(MEMHOSTALLOC_PORTABLE, 1)                                                                    \
-    X(MEMHOSTALLOC_DEVICEMAP, 2)                                                                   \
-    X(MEMHOSTALLOC_WRITECOMBINED, 4)                                                               \
     X(GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                                           \
     X(GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, 2)                                               \
     X(GET_PROC_ADDRESS_SUCCESS, 0)                                                                 \

@@ -76,7 +76,7 @@ gm_cu_result standin_cuCtxCreate_v4(gm_cu_context *context, standin_context_opti
 gm_cu_result standin_cuCtxDestroy_v2(gm_cu_context context) {
     bool was_current = context == current();
     STANDIN_TRY(standin_cuCtxPushCurrent_v2(context));
-    gm_cu_result result = gm_sim_driver.cuDevicePrimaryCtxRelease(gm_sim_ordinal(standin_gpu()));
+    gm_cu_result result = gm_sim_driver.cuDevicePrimaryCtxRelease(gm_sim_ordinal(standin_gpu(), 0));
     standin_cuCtxPopCurrent_v2(NULL);
     return result == GM_CU_SUCCESS && was_current ? standin_cuCtxPopCurrent_v2(NULL) : result;
 }
@@ -97,7 +97,7 @@ gm_cu_result standin_cuCtxGetDevice_v2(gm_cu_device *device, gm_cu_context conte
         return GM_CU_INVALID_VALUE;
     }
     STANDIN_TRY(within(context, standin_context_health));
-    *device = gm_sim_ordinal(standin_gpu());
+    *device = gm_sim_ordinal(standin_gpu(), 0);
     return GM_CU_SUCCESS;
 }
 

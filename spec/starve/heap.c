@@ -76,10 +76,7 @@ static const char *library_at(void *place) {
         return NULL;
     }
     static const char *const watched[] = {
-        "/gpumem.so",
-        "/libgpumem",
-        "/libjansson",
-        "/liblua",
+        "/gpumem.so", "/libgpumem", "/libjansson", "/liblua",
 #ifndef UNDER_ADDRESS_SANITIZER /* which aborts if the C library fails it */
         "/libc.so",
 #endif

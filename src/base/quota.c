@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -107,6 +108,19 @@ uint64_t gm_quota_processors(const char *membership, const char *root) {
 
 uint64_t gm_quota_memory(const char *membership, const char *root) {
     return tightest_limit(membership, root, "memory", memory_of_group);
+}
+
+static uint64_t host_memory;
+
+static void measure_host_memory(void) {
+    host_memory = gm_min((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+                         gm_quota_memory("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+uint64_t gm_quota_host_memory(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, measure_host_memory);
+    return host_memory;
 }
 
 uint64_t gm_quota_address_space(void) {

@@ -11,5 +11,8 @@ uint64_t gm_quota_processors(const char *membership, const char *root);
 /* Likewise their tightest limit on memory, in bytes. */
 uint64_t gm_quota_memory(const char *membership, const char *root);
 
+/* The host's memory, within this process's control groups. */
+uint64_t gm_quota_host_memory(void);
+
 /* The bytes that it may map, used or not, by `ulimit -v` and `ulimit -d`; or UINT64_MAX. */
 uint64_t gm_quota_address_space(void);

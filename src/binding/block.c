@@ -21,7 +21,8 @@ void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block) {
     handle->ptr = block->ptr;
     handle->bytes = block->bytes;
     handle->generation = block->generation;
-    handle->stream_id = block->stream->id & ((UINT64_C(1) << 47) - 1);
+    handle->stream_id = block->stream->id & ((UINT64_C(1) << 45) - 1);
+    handle->memory = gm_block_memory(block) & 3;
     handle->device_ordinal = (uint8_t)block->stream->device->ordinal;
 }
 
@@ -67,15 +68,28 @@ gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream
     if (stream == NULL) {
         return GM_OK;
     }
-    return gm_device_check_same(
+    return gm_device_check_peer(
         stream->device, range->block->stream->device, error, GM_STREAM_MISUSE,
         "block '%.*s' and the stream are on different devices", GM_TEXT_ARGS(range->block->tag));
 }
 
-gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
-                     gm_error *error) {
+gm_kind gm_lua_range_to_copy(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                             gm_error *error) {
     GM_TRY(gm_lua_range_regardless(L, index, stream, range, error));
     return gm_device_check_deferred(range->block->stream->device, error);
+}
+
+gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                     gm_error *error) {
+    GM_TRY(gm_lua_range_to_copy(L, index, stream, range, error));
+    const gm_device *home = range->block->stream->device;
+    if (stream && stream->device != home && gm_block_memory(range->block) == GM_MEMORY_DEVICE) {
+        return gm_fail(error, GM_STREAM_MISUSE,
+                       "block '%.*s' is on GPU %d and the stream on GPU %d; only stream:copy "
+                       "crosses between them",
+                       GM_TEXT_ARGS(range->block->tag), home->ordinal, stream->device->ordinal);
+    }
+    return GM_OK;
 }
 
 gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error *error) {
@@ -195,15 +209,7 @@ static gm_kind part_of(lua_State *L, uint64_t offset, uint64_t bytes, gm_range *
 static gm_kind write_now(lua_State *L, uint64_t offset, gm_text data, gm_error *error) {
     gm_range part;
     GM_TRY(part_of(L, offset, data.length, &part, error));
-    gm_stream *stream = part.block->stream;
-    GM_TRY(gm_block_prepare(part.block, stream, GM_ACCESS_WRITE, error));
-    GM_TRY(gm_stream_write(stream, part.ptr, data.data, data.length, error));
-    gm_kind kind = gm_stream_synchronize(stream, error);
-    if (kind != GM_OK) {
-        gm_error ignored; /* the write may still be queued, so later uses should follow it */
-        gm_block_finish(part.block, stream, GM_ACCESS_WRITE, &ignored);
-    }
-    return kind;
+    return gm_range_write(part, data.data, error);
 }
 
 static int write_block(lua_State *L) {
@@ -216,8 +222,7 @@ static int write_block(lua_State *L) {
 static gm_kind read_now(lua_State *L, uint64_t offset, uint64_t length, char *to, gm_error *error) {
     gm_range part;
     GM_TRY(part_of(L, offset, length, &part, error));
-    GM_TRY(gm_block_prepare(part.block, part.block->stream, GM_ACCESS_WRITE, error));
-    return gm_stream_read(part.block->stream, to, part.ptr, length, error);
+    return gm_range_read(part, to, error);
 }
 
 static int read_block(lua_State *L) {
@@ -319,6 +324,10 @@ static bool push_field(lua_State *L, gm_handle *base, const char *key) {
     if (strcmp(key, "tag") == 0) {
         gm_text tag = tag_of(L, 1);
         lua_pushlstring(L, tag.data, tag.length);
+        return true;
+    }
+    if (strcmp(key, "memory") == 0) {
+        lua_pushstring(L, gm_memory_names[handle->memory]);
         return true;
     }
     if (strcmp(key, "state") == 0) {

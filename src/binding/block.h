@@ -6,6 +6,7 @@
 #pragma once
 
 #include "binding/core/core.h"
+#include "memory/transfer.h"
 
 typedef enum {
     GM_LUA_ALLOCATED,
@@ -19,7 +20,8 @@ typedef struct {
     uint64_t bytes;
     uint64_t generation;
     /* Packed so that an untagged block is 120 bytes, the most for malloc's fast bins. */
-    uint64_t stream_id : 47;
+    uint64_t stream_id : 45;
+    gm_memory memory : 2;
     bool is_counted : 1; /* among its Lua state's live bytes */
     unsigned device_ordinal : 8;
     gm_lua_block_kind kind : 2;
@@ -32,24 +34,22 @@ enum {
     GM_LUA_BLOCK_TAG = 3
 };
 
-/* All or part of a live block. Good until the next Lua call that can allocate. */
-typedef struct {
-    gm_block *block;
-    uint64_t ptr;
-    uint64_t bytes;
-} gm_range;
-
 /* Pushes a handle with no block yet, and with the user values up to `user_values`. */
 gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind, int user_values);
 void gm_lua_adopt_block(gm_lua_block *handle, gm_block *block);
 
-/* The range of the block or slice at `index`. Raises on another type; UseAfterFree if it is freed;
- * StreamMisuse if `stream` is not NULL and is another device's. Allocates nothing. */
+/* The range of the block or slice at `index`, good until the next Lua call that can allocate.
+ * Raises on another type; UseAfterFree if it is freed; StreamMisuse if `stream` is not NULL and its
+ * kernels cannot reach the block. Allocates nothing. */
 gm_kind gm_lua_range(lua_State *L, int index, const gm_stream *stream, gm_range *range,
                      gm_error *error);
 
-/* The same, but it leaves the device's deferred failure for a later call. Use it for a step that
- * must not be skipped. */
+/* The same for a copy, which can also reach another GPU's memory. */
+gm_kind gm_lua_range_to_copy(lua_State *L, int index, const gm_stream *stream, gm_range *range,
+                             gm_error *error);
+
+/* The same again, but it leaves the device's deferred failure for a later call. Use it for a step
+ * that must not be skipped. */
 gm_kind gm_lua_range_regardless(lua_State *L, int index, const gm_stream *stream, gm_range *range,
                                 gm_error *error);
 

@@ -1,4 +1,6 @@
 /* gpumem.resource.*: the functions that make resources. */
+#include <string.h>
+
 #include "base/size.h"
 #include "binding/device.h"
 
@@ -23,11 +25,31 @@ static int finish(lua_State *L, gm_handle *handle, gm_kind kind, gm_resource *co
     return gm_lua_top_or_failure(L, kind, error);
 }
 
+static gm_memory memory_option(lua_State *L) {
+    if (!gm_lua_option(L, 2, "memory")) {
+        return GM_MEMORY_DEVICE;
+    }
+    const char *name = lua_type(L, -1) == LUA_TSTRING ? gm_lua_path(L, lua_gettop(L)) : "";
+    gm_memory memory = 0;
+    while (gm_memory_names[memory] && strcmp(name, gm_memory_names[memory]) != 0) {
+        memory++;
+    }
+    if (gm_memory_names[memory] == NULL) {
+        luaL_error(L, "memory must be \"device\", \"pinned\" or \"managed\"");
+    }
+    lua_pop(L, 1);
+    return memory;
+}
+
 static int new_direct(lua_State *L) {
+    static const char *const keys[] = {"memory", NULL};
     gm_handle *handle = new_handle(L);
+    gm_lua_check_options(L, 2, keys);
+    gm_memory memory = memory_option(L);
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_direct_create(gm_lua_device(L, 1), &made, &error), &made, &error);
+    gm_kind kind = gm_direct_create(gm_lua_device(L, 1), memory, &made, &error);
+    return finish(L, handle, kind, &made, &error);
 }
 
 static int new_async(lua_State *L) {
@@ -38,11 +60,12 @@ static int new_async(lua_State *L) {
 }
 
 static int new_pool(lua_State *L) {
-    static const char *const keys[] = {"limit", "page_size", NULL};
+    static const char *const keys[] = {"limit", "page_size", "memory", NULL};
     gm_handle *handle = new_handle(L);
     gm_lua_check_options(L, 2, keys);
     gm_pool_options options = {.limit = gm_lua_size_option(L, 2, "limit", GM_SIZE_MAX),
-                               .page_size = gm_lua_size_option(L, 2, "page_size", 0)};
+                               .page_size = gm_lua_size_option(L, 2, "page_size", 0),
+                               .memory = memory_option(L)};
     gm_resource *made;
     gm_error error;
     gm_kind kind = gm_pool_create(gm_lua_device(L, 1), options, &made, &error);
@@ -98,7 +121,7 @@ static int new_faulty(lua_State *L) {
 
 void gm_lua_open_constructors(lua_State *L) {
     static const gm_lua_function functions[] = {
-        {"direct", new_direct, 1},   {"async", new_async, 1},
+        {"direct", new_direct, 2},   {"async", new_async, 1},
         {"pool", new_pool, 2},       {"budget", new_budget, 2},
         {"logging", new_logging, 2}, {"guard", new_guard, 2},
         {"faulty", new_faulty, 2},   {0},

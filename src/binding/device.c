@@ -1,4 +1,5 @@
 /* gpumem.device, and the functions that find one. */
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/size.h"
@@ -145,14 +146,31 @@ static int synchronize(lua_State *L) {
     return gm_lua_result(L, kind, &error);
 }
 
-static int new_stream(lua_State *L) {
+static int sibling(lua_State *L) {
     self(L);
+    lua_Integer ordinal = gm_lua_integer(L, 2, "the ordinal", 0, LUA_MAXINTEGER);
+    gm_handle *handle = gm_lua_new(L, GM_LUA_DEVICE, sizeof *handle, 0);
+    gm_device *found = NULL;
+    gm_error error;
+    gm_kind kind = gm_device_sibling(self(L), ordinal, &found, &error);
+    handle->object = found;
+    return gm_lua_top_or_failure(L, kind, &error);
+}
+
+static int new_stream(lua_State *L) {
+    static const char *const keys[] = {"priority", NULL};
+    self(L);
+    lua_settop(L, 2);
+    gm_lua_check_options(L, 2, keys);
+    int priority = gm_lua_option(L, 2, "priority")
+                       ? (int)gm_lua_integer(L, 3, "priority", INT_MIN, INT_MAX)
+                       : 0;
     gm_handle *handle = gm_lua_new(L, GM_LUA_STREAM, sizeof *handle, 0);
     gm_device *device = self(L);
     gm_error error;
     gm_stream *stream = NULL;
     gm_kind kind = gm_device_check_deferred(device, &error);
-    kind = kind == GM_OK ? gm_stream_create(device, &stream, &error) : kind;
+    kind = kind == GM_OK ? gm_stream_create_with_priority(device, priority, &stream, &error) : kind;
     handle->object = stream;
     return gm_lua_top_or_failure(L, kind, &error);
 }
@@ -232,7 +250,8 @@ void gm_lua_open_device(lua_State *L) {
         {"pools", pools, 1},
         {"__eq", same_device, GM_LUA_ANY},
         {"synchronize", synchronize, 1},
-        {"stream", new_stream, 1},
+        {"stream", new_stream, 2},
+        {"gpu", sibling, 2},
         {"findings", findings, 1},
         {"clear_findings", clear_findings, 1},
         {0},

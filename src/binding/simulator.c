@@ -25,7 +25,7 @@ static int open_device(lua_State *L, gm_sim_options options) {
 }
 
 static int open_simulator(lua_State *L, bool virtual_memory) {
-    static const char *const keys[] = {"seed", "memory", "strict", "recoverable", NULL};
+    static const char *const keys[] = {"seed", "gpus", "memory", "strict", "recoverable", NULL};
     gm_lua_check_options(L, 1, keys);
     gm_sim_options options = gm_simulator_defaults();
     options.seed = (uint64_t)gm_lua_integer_option(L, 1, "seed", LUA_MININTEGER, 0);
@@ -33,7 +33,14 @@ static int open_simulator(lua_State *L, bool virtual_memory) {
     options.strict = gm_lua_boolean_option(L, 1, "strict", options.strict);
     options.recoverable = gm_lua_boolean_option(L, 1, "recoverable", options.recoverable);
     options.virtual_memory = virtual_memory;
+    lua_Integer cards = gm_lua_integer_option(L, 1, "gpus", 0, 1);
     gm_error error;
+    if (cards == 0 || cards > GM_SIM_MOST_CARDS) {
+        gm_error_set(&error, GM_INVALID_ARGUMENT, "a simulator has from 1 to %d GPUs, not %lld",
+                     GM_SIM_MOST_CARDS, (long long)cards);
+        return gm_lua_failure(L, &error);
+    }
+    options.cards = (int)cards;
     if (options.memory == 0 || options.memory > LARGEST_CARD) {
         gm_error_set(&error, GM_INVALID_ARGUMENT, "a simulated card has from 1 B to %s, not %s",
                      GM_SIZE(LARGEST_CARD), GM_SIZE(options.memory));

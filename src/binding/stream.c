@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "binding/block.h"
 #include "binding/event.h"
 
 #define LONGEST_DELAY_MS 3600000.0
@@ -43,62 +42,10 @@ static int wait_for_event(lua_State *L) {
     gm_stream *stream = self(L);
     const gm_lua_event *event = gm_lua_object(L, 2, GM_LUA_EVENT);
     gm_error error;
-    gm_kind kind = gm_device_check_same(event->device, stream->device, &error, GM_STREAM_MISUSE,
+    gm_kind kind = gm_device_check_peer(event->device, stream->device, &error, GM_STREAM_MISUSE,
                                         "the event belongs to another device");
     kind = kind == GM_OK ? gm_stream_wait(stream, &event->event, &error) : kind;
     return gm_lua_result(L, kind, &error);
-}
-
-/* The range of a block that work on `stream` is about to name. */
-static gm_kind operand(lua_State *L, int index, gm_stream *stream, gm_range *range,
-                       gm_error *error) {
-    GM_TRY(gm_lua_range(L, index, stream, range, error));
-    gm_lua_note_origin(L, stream->device);
-    return gm_block_name(range->block, stream, error);
-}
-
-static int fill(lua_State *L) {
-    gm_stream *stream = self(L);
-    uint8_t byte = (uint8_t)gm_lua_integer(L, 3, "the byte", 0, UINT8_MAX);
-    gm_error error;
-    gm_range range;
-    gm_kind kind = operand(L, 2, stream, &range, &error);
-    kind = kind == GM_OK ? gm_stream_fill(stream, range.ptr, byte, range.bytes, &error) : kind;
-    return gm_lua_result(L, kind, &error);
-}
-
-static gm_kind queue_write(lua_State *L, gm_error *error) {
-    gm_stream *stream = self(L);
-    gm_text data = gm_lua_text(L, 3);
-    gm_range range;
-    GM_TRY(operand(L, 2, stream, &range, error));
-    GM_TRY(gm_range_check(range, 0, data.length, error));
-    return gm_stream_write(stream, range.ptr, data.data, data.length, error);
-}
-
-static int write_string(lua_State *L) {
-    gm_error error;
-    return gm_lua_result(L, queue_write(L, &error), &error);
-}
-
-static gm_kind queue_copy(lua_State *L, gm_error *error) {
-    gm_stream *stream = self(L);
-    gm_lua_handle(L, 3, GM_LUA_BLOCK);
-    gm_range to;
-    gm_range from;
-    GM_TRY(operand(L, 2, stream, &to, error));
-    GM_TRY(operand(L, 3, stream, &from, error));
-    GM_TRY(gm_range_check(to, 0, from.bytes, error));
-    if (to.ptr < from.ptr + from.bytes && from.ptr < to.ptr + from.bytes) {
-        return gm_fail(error, GM_INVALID_ARGUMENT, "a copy's source and target overlap in '%.*s'",
-                       GM_TEXT_ARGS(to.block->tag));
-    }
-    return gm_stream_copy(stream, to.ptr, from.ptr, from.bytes, error);
-}
-
-static int copy(lua_State *L) {
-    gm_error error;
-    return gm_lua_result(L, queue_copy(L, &error), &error);
 }
 
 static int delay(lua_State *L) {
@@ -111,10 +58,15 @@ static int delay(lua_State *L) {
 
 static bool push_field(lua_State *L, gm_handle *handle, const char *key) {
     (void)handle;
-    if (strcmp(key, "id") != 0) {
+    if (strcmp(key, "id") == 0) {
+        lua_pushinteger(L, (lua_Integer)self(L)->id);
+    } else if (strcmp(key, "priority") == 0) {
+        lua_pushinteger(L, self(L)->priority);
+    } else if (strcmp(key, "handle") == 0) {
+        lua_pushlightuserdata(L, self(L)->handle);
+    } else {
         return false;
     }
-    lua_pushinteger(L, (lua_Integer)self(L)->id);
     return true;
 }
 
@@ -128,15 +80,8 @@ GM_LUA_DEFINE_RETAIN_AND_RELEASE(gm_stream)
 
 void gm_lua_open_stream(lua_State *L) {
     static const gm_lua_function methods[] = {
-        {"synchronize", synchronize, 1},
-        {"query", query, 1},
-        {"record", record, 2},
-        {"wait", wait_for_event, 2},
-        {"fill", fill, 3},
-        {"write", write_string, 3},
-        {"copy", copy, 3},
-        {"delay", delay, 2},
-        {0},
+        {"synchronize", synchronize, 1}, {"query", query, 1}, {"record", record, 2},
+        {"wait", wait_for_event, 2},     {"delay", delay, 2}, {0},
     };
     static const gm_lua_type type = {.id = GM_LUA_STREAM,
                                      .name = "gpumem.stream",

@@ -14,19 +14,20 @@ uint64_t gm_device_calls_made(void) {
 void gm_device_mark_failure(gm_device *device, gm_call call, uint64_t use) {
     uint64_t counts[GM_CALL_COUNT];
     gm_observer_count_calls(device, counts);
-    device->marked_call = call;
-    device->uses_before_mark = counts[call];
-    atomic_store(&device->marked_use, use);
+    device->machine->marked_call = call;
+    device->machine->uses_before_mark = counts[call];
+    atomic_store(&device->machine->marked_use, use);
 }
 
 static void add_mark(gm_device *device, gm_call call, gm_error *error) {
-    uint64_t use = atomic_load(&device->marked_use);
-    if (use == 0 || call != device->marked_call) {
+    uint64_t use = atomic_load(&device->machine->marked_use);
+    if (use == 0 || call != device->machine->marked_call) {
         return;
     }
     uint64_t counts[GM_CALL_COUNT];
     gm_observer_count_calls(device, counts);
-    if (counts[call] - device->uses_before_mark >= use && atomic_exchange(&device->marked_use, 0)) {
+    if (counts[call] - device->machine->uses_before_mark >= use &&
+        atomic_exchange(&device->machine->marked_use, 0)) {
         gm_error_append(error, " " GM_FAILURE_MARK, gm_call_name(call), use);
     }
 }
@@ -107,7 +108,7 @@ gm_kind gm_device_leave(gm_device *device, gm_call call, gm_cu_result code, gm_e
 }
 
 bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_error *error) {
-    if (left->findings != right->findings) {
+    if (left->machine != right->machine || left->ordinal != right->ordinal) {
         return false;
     }
     if (gm_device_check_poison(left, error) == GM_OK) {

@@ -14,14 +14,14 @@
     gm_device_outcome((device), GM_CALL_##name, (device)->driver->name(__VA_ARGS__), (error))
 
 static gm_device *allocate_device(gm_backend backend, const gm_driver *driver,
-                                  gm_findings *findings) {
+                                  gm_machine *machine) {
     gm_device *device = calloc(1, sizeof *device);
     if (device) {
-        gm_refcount_init(&device->refs);
         pthread_mutex_init(&device->lock, NULL);
         pthread_mutex_init(&device->setup_lock, NULL);
         pthread_mutex_init(&device->stacks_lock, NULL);
-        device->findings = findings;
+        device->machine = machine;
+        device->findings = &machine->findings;
         device->backend = backend;
         device->is_gpu = backend == GM_BACKEND_CUDA;
         device->is_host = backend == GM_BACKEND_CPU;
@@ -32,15 +32,18 @@ static gm_device *allocate_device(gm_backend backend, const gm_driver *driver,
     return device;
 }
 
-static gm_device *new_device(gm_backend backend, const gm_driver *driver) {
-    gm_findings *findings = calloc(1, sizeof *findings);
-    gm_device *device = findings ? allocate_device(backend, driver, findings) : NULL;
-    if (device == NULL) {
-        free(findings);
+/* Returns its first device, which is not started. NULL if the host is out of memory. */
+static gm_device *new_machine(gm_backend backend, const gm_driver *driver, int count) {
+    gm_machine *machine = calloc(1, sizeof *machine + (size_t)count * sizeof(gm_device *));
+    gm_device *first = machine ? allocate_device(backend, driver, machine) : NULL;
+    if (first == NULL) {
+        free(machine);
         return NULL;
     }
-    gm_findings_init(findings);
-    return device;
+    gm_refcount_init(&machine->refs);
+    gm_findings_init(&machine->findings);
+    machine->devices[machine->count++] = first;
+    return first;
 }
 
 gm_kind gm_device_retain_context(gm_device *device, gm_error *error) {
@@ -77,7 +80,6 @@ static void drop_caches(gm_device *device) {
 }
 
 void gm_device_discard(gm_device *candidate) {
-    gm_device_retain(candidate); /* so that unloading a module cannot destroy it again */
     drop_caches(candidate);
     gm_error ignored;
     for (size_t i = 0; i < candidate->spare_events.count; i++) {
@@ -103,47 +105,59 @@ void gm_device_discard(gm_device *candidate) {
 }
 
 gm_sim_handles gm_device_count_leaked_handles(gm_device *device) {
-    drop_caches(device);
+    const gm_machine *machine = device->machine;
+    gm_sim_handles own = {0};
+    for (int i = 0; i < machine->count; i++) {
+        gm_device *card = gm_device_latest(machine->devices[i]);
+        drop_caches(card);
+        own.streams += card->pooled_streams.count + (card->reader.handle ? 2 : 1);
+        own.events += card->spare_events.count;
+    }
     gm_sim_handles left = gm_observer_count_handles(device);
-    left.streams -= device->pooled_streams.count + (device->reader.handle ? 2 : 1);
-    left.events -= device->spare_events.count;
+    left.streams -= own.streams;
+    left.events -= own.events;
     return left;
 }
 
 void gm_device_release(gm_device *device) {
-    while (device && gm_refcount_release(&device->refs)) {
-        gm_device *successor = atomic_load(&device->successor);
-        gm_sim *sim = device->sim;
-        gm_findings *findings = device->findings;
-        gm_device_discard(device);
-        if (successor == NULL) {
-            if (sim) {
-                gm_sim_destroy(sim);
-            }
-            gm_findings_destroy(findings);
-            free(findings);
-        }
-        device = successor;
+    if (device == NULL || !gm_refcount_release(&device->machine->refs)) {
+        return;
     }
+    gm_machine *machine = device->machine;
+    gm_sim *sim = device->sim;
+    gm_refcount_retain(&machine->refs); /* so that unloading a module cannot destroy it again */
+    for (int i = 0; i < machine->count; i++) {
+        for (gm_device *next, *ended = machine->devices[i]; ended; ended = next) {
+            next = atomic_load(&ended->successor);
+            gm_device_discard(ended);
+        }
+    }
+    if (sim) {
+        gm_sim_destroy(sim);
+    }
+    gm_findings_destroy(&machine->findings);
+    free(machine);
 }
 
-static gm_kind has(gm_device *device, gm_cu_device_attribute attribute, bool *answer,
-                   gm_error *error) {
+gm_kind gm_device_has(gm_device *device, gm_cu_device_attribute attribute, bool *answer,
+                      gm_error *error) {
     int value = 0;
     GM_TRY(ASK(device, error, cuDeviceGetAttribute, &value, attribute, device->handle));
     *answer = value != 0;
     return GM_OK;
 }
 
-static gm_kind start(gm_device *device, int driver_ordinal, gm_error *error) {
+static gm_kind start(gm_device *device, gm_error *error) {
+    int driver_ordinal =
+        device->sim ? gm_sim_ordinal(device->sim, device->ordinal) : device->ordinal;
     GM_TRY(ASK(device, error, cuDeviceGet, &device->handle, driver_ordinal));
     GM_TRY(ASK(device, error, cuDeviceGetName, device->name, (int)sizeof device->name - 1,
                device->handle));
     GM_TRY(ASK(device, error, cuDeviceTotalMem, &device->total_bytes, device->handle));
-    GM_TRY(has(device, GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
-               &device->has_virtual_memory, error));
-    GM_TRY(has(device, GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &device->has_memory_pools,
-               error));
+    GM_TRY(gm_device_has(device, GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+                         &device->has_virtual_memory, error));
+    GM_TRY(gm_device_has(device, GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+                         &device->has_memory_pools, error));
     device->has_virtual_memory &= !device->driver->lacks[GM_FEATURE_VIRTUAL_MEMORY];
     device->has_memory_pools &= !device->driver->lacks[GM_FEATURE_MEMORY_POOLS];
     GM_TRY(ASK(device, error, cuDeviceGetAttribute, &device->multiprocessors,
@@ -152,6 +166,7 @@ static gm_kind start(gm_device *device, int driver_ordinal, gm_error *error) {
     gm_cu_stream stream = NULL;
     GM_TRY(GM_CALL(device, error, cuStreamCreate, &stream, GM_CU_STREAM_NON_BLOCKING));
     device->stream.handle = stream;
+    gm_observer_name_stream(device, stream, 0);
     return GM_OK;
 }
 
@@ -167,36 +182,50 @@ static gm_kind finish_opening(gm_device *device, gm_kind kind, gm_device **out) 
 gm_kind gm_device_open_gpu(int ordinal, gm_device **out, gm_error *error) {
     const gm_driver *driver;
     GM_TRY(gm_driver_cuda(&driver, error));
-    gm_device *device = new_device(GM_BACKEND_CUDA, driver);
+    gm_device *device = new_machine(GM_BACKEND_CUDA, driver, 1);
     if (device == NULL) {
         return gm_fail_host_memory(error);
     }
     device->ordinal = ordinal;
-    return finish_opening(device, start(device, ordinal, error), out);
+    return finish_opening(device, start(device, error), out);
+}
+
+static gm_kind start_cards(gm_device *first, int count, gm_error *error) {
+    gm_machine *machine = first->machine;
+    GM_TRY(start(first, error));
+    while (machine->count < count) {
+        gm_device *card = allocate_device(first->backend, first->driver, machine);
+        if (card == NULL) {
+            return gm_fail_host_memory(error);
+        }
+        card->sim = first->sim;
+        card->ordinal = machine->count;
+        machine->devices[machine->count++] = card;
+        GM_TRY(start(card, error));
+    }
+    return GM_OK;
 }
 
 gm_kind gm_device_open_software(const gm_sim_options *options, gm_device **out, gm_error *error) {
     gm_backend backend = options->simulated ? GM_BACKEND_SIM : GM_BACKEND_CPU;
-    gm_device *device = new_device(backend, &gm_sim_driver);
+    int count = options->cards > 0 ? options->cards : 1;
+    gm_device *device = new_machine(backend, &gm_sim_driver, count);
     if (device == NULL) {
         return gm_fail_host_memory(error);
     }
     device->sim = gm_sim_create(options, device->findings);
-    gm_kind kind = device->sim ? start(device, gm_sim_ordinal(device->sim), error)
-                               : gm_fail_host_memory(error);
+    gm_kind kind = device->sim ? start_cards(device, count, error) : gm_fail_host_memory(error);
     return finish_opening(device, kind, out);
 }
 
 gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error *error) {
-    gm_device *device = allocate_device(retired->backend, retired->driver, retired->findings);
+    gm_device *device = allocate_device(retired->backend, retired->driver, retired->machine);
     if (device == NULL) {
         return gm_fail_host_memory(error);
     }
     device->sim = retired->sim;
     device->ordinal = retired->ordinal;
-    atomic_store(&device->streams_made, atomic_load(&retired->streams_made));
-    gm_kind kind =
-        start(device, device->sim ? gm_sim_ordinal(device->sim) : device->ordinal, error);
+    gm_kind kind = start(device, error);
     if (kind == GM_OK) {
         *out = device;
     } else {

@@ -1,5 +1,5 @@
 /* A device is a driver, the primary context on one of its GPUs, and a default stream. It is
- * reference counted, and any thread may use it.
+ * reference counted together with the other devices of its machine, and any thread may use it.
  *
  * A recovery retires a poisoned gm_device and opens a new one, its successor. Objects of the old
  * device stay poisoned, even though the driver reuses their handles. Only a script's device handle
@@ -23,12 +23,25 @@ typedef enum {
 
 typedef struct gm_device gm_device;
 
+/* What the cards of one simulator share, with their successors. Any other device has its own. */
+typedef struct {
+    gm_refcount refs;
+    gm_findings findings;
+    atomic_uint_fast64_t streams_made;
+    atomic_uint_fast64_t marked_use; /* see gm_device_mark_failure; 0 for none */
+    uint64_t uses_before_mark;
+    gm_call marked_call;
+    int count;
+    gm_device *devices[]; /* as they were first opened */
+} gm_machine;
+
 /* stream.h has its functions. */
 typedef struct {
     gm_refcount refs;
     gm_device *device;
     gm_cu_stream handle;
-    uint64_t id;                   /* 0 for the device's own, then rising; one for each handle */
+    uint64_t id; /* 0 for the device's own, then rising; one for each handle */
+    int priority;
     bool is_borrowed;              /* the handle is the device's, lent to an executor */
     atomic_uint_fast64_t finished; /* its work up to this tick has finished */
 } gm_stream;
@@ -48,9 +61,8 @@ typedef struct {
 } gm_leftover;
 
 struct gm_device {
-    gm_refcount refs;
-
     /* Fixed once the device is open. */
+    gm_machine *machine;
     const gm_driver *driver;
     gm_sim *sim; /* NULL on hardware; observer.h is the way to it */
     gm_backend backend;
@@ -66,21 +78,17 @@ struct gm_device {
     bool has_memory_pools;
     int multiprocessors;
 
-    gm_findings *findings; /* shared with the successors, like `sim`; the last frees both */
+    gm_findings *findings; /* its machine's */
     _Atomic(gm_device *) successor;
     atomic_bool retired; /* the context is released or destroyed; no call may use it */
     atomic_uint pins;
-    atomic_uint_fast64_t ticks;    /* one for each launch and each batch of an executor */
-    atomic_uint_fast64_t finished; /* all work up to this tick is known to be over */
-    atomic_uint_fast64_t streams_made;
+    atomic_uint_fast64_t ticks;       /* one for each launch and each batch of an executor */
+    atomic_uint_fast64_t finished;    /* all work up to this tick is known to be over */
     atomic_uint_fast64_t collections; /* how often garbage collection released memory */
     atomic_bool poisoned;             /* once set, `poison` and `poison_call` are fixed */
     atomic_bool has_deferred;
     atomic_int fault_reports; /* how often the program was told of the fault; see faults.c */
     gm_device *next_poisoned;
-    atomic_uint_fast64_t marked_use; /* see gm_device_mark_failure; 0 for none */
-    uint64_t uses_before_mark;
-    gm_call marked_call;
 
     pthread_mutex_t stacks_lock; /* guards the list, and is taken before any stack's lock */
     struct gm_stack *stacks;     /* of resources; memory/sharing.c keeps it */
@@ -106,12 +114,12 @@ struct gm_device {
 
 /* device.c */
 
-/* Each makes a device that is not shared by name. */
+/* Each makes a device that is not shared by name. The second gives the first of its cards. */
 gm_kind gm_device_open_gpu(int ordinal, gm_device **out, gm_error *error);
 gm_kind gm_device_open_software(const gm_sim_options *options, gm_device **out, gm_error *error);
 
 static inline void gm_device_retain(gm_device *device) {
-    gm_refcount_retain(&device->refs);
+    gm_refcount_retain(&device->machine->refs);
 }
 
 void gm_device_release(gm_device *device);
@@ -136,6 +144,8 @@ static inline uint64_t gm_device_tick(gm_device *device) {
 
 const char *gm_backend_name(gm_backend backend);
 gm_kind gm_device_free_bytes(gm_device *device, uint64_t *bytes, gm_error *error);
+gm_kind gm_device_has(gm_device *device, gm_cu_device_attribute attribute, bool *answer,
+                      gm_error *error);
 gm_kind gm_device_synchronize(gm_device *device, gm_error *error);
 
 /* Synchronizes for gpumem's own purposes. The simulator's race checks ignore this wait. */
@@ -166,6 +176,22 @@ bool gm_device_is_same_after_recovery(gm_device *left, gm_device *right, gm_erro
      : gm_device_is_same_after_recovery((left), (right), (error))                                  \
          ? GM_POISONED                                                                             \
          : gm_fail((error), (kind), __VA_ARGS__))
+
+/* Whether copies, events and the host's kinds of memory can cross between the two. */
+static inline bool gm_device_is_peer(const gm_device *left, const gm_device *right) {
+    return left->machine == right->machine || (left->is_gpu && right->is_gpu);
+}
+
+/* Like gm_device_check_same, but the two may also be different GPUs, if both are healthy. */
+#define gm_device_check_peer(left, right, error, kind, ...)                                        \
+    ((left) == (right)                    ? GM_OK                                                  \
+     : gm_device_is_peer((left), (right)) ? gm_device_check_both((left), (right), (error))         \
+                                          : gm_fail((error), (kind), __VA_ARGS__))
+
+static inline gm_kind gm_device_check_both(gm_device *left, gm_device *right, gm_error *error) {
+    GM_TRY(gm_device_check_poison(left, error));
+    return gm_device_check_poison(right, error);
+}
 
 /* Stores a failure that cannot be returned, such as a finalizer's. Only the first is kept. */
 void gm_device_defer(gm_device *device, const gm_error *error);

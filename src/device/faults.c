@@ -38,17 +38,52 @@ void gm_faults_count_report(unsigned fault, int change) {
     pthread_mutex_unlock(&lock);
 }
 
-const gm_error *gm_faults_find_unseen(gm_device *device) {
-    gm_device *latest = gm_device_latest(device);
+/* Synchronizes it, so that any fault is noted. */
+static void look_at(gm_device *latest) {
     gm_error error;
     /* One failed call must not hide a fault. */
     if (gm_device_synchronize_hidden(latest, &error) != GM_OK && error.kind != GM_POISONED) {
         gm_device_synchronize_hidden(latest, &error);
     }
-    for (; device; device = atomic_load(&device->successor)) {
-        if (atomic_load(&device->poisoned) && atomic_load(&device->fault_reports) <= 0) {
-            return &device->poison;
+}
+
+/* The card's device after that many recoveries, or NULL. */
+static gm_device *card_after(const gm_machine *machine, int card, int recoveries) {
+    gm_device *device = machine->devices[card];
+    for (; device && recoveries > 0; recoveries--) {
+        device = atomic_load(&device->successor);
+    }
+    return device;
+}
+
+/* A fault poisons every card of a simulator, so a report from any of them will do. */
+static const gm_error *unseen_after(const gm_machine *machine, int recoveries) {
+    const gm_error *fault = NULL;
+    for (int card = machine->count; card-- > 0;) {
+        const gm_device *device = card_after(machine, card, recoveries);
+        if (device && atomic_load(&device->fault_reports) > 0) {
+            return NULL;
+        }
+        fault = device && atomic_load(&device->poisoned) ? &device->poison : fault;
+    }
+    return fault;
+}
+
+const gm_error *gm_faults_find_unseen(gm_device *device) {
+    const gm_machine *machine = device->machine;
+    int first = 0;
+    int last = 0;
+    for (int card = 0; card < machine->count; card++) {
+        look_at(gm_device_latest(machine->devices[card]));
+        gm_device *at = machine->devices[card];
+        for (int recoveries = 0; at; at = atomic_load(&at->successor), recoveries++) {
+            first = at == device ? recoveries : first;
+            last = recoveries > last ? recoveries : last;
         }
     }
-    return NULL;
+    const gm_error *fault = NULL;
+    for (int recoveries = first; recoveries <= last && fault == NULL; recoveries++) {
+        fault = unseen_after(machine, recoveries);
+    }
+    return fault;
 }

@@ -36,6 +36,13 @@ static inline void gm_observer_note_free(const gm_stream *stream, uint64_t ptr, 
     }
 }
 
+static inline void gm_observer_note_host_access(const gm_device *device, uint64_t ptr,
+                                                uint64_t bytes, bool writes) {
+    if (gm_observer_is_checking(device)) {
+        gm_sim_note_host_access(device->sim, ptr, bytes, writes);
+    }
+}
+
 static inline void gm_observer_note_arguments(const gm_device *device,
                                               const gm_sim_argument *arguments) {
     if (device->sim) {

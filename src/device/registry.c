@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/quota.h"
 #include "base/size.h"
@@ -27,12 +26,10 @@ gm_sim_options gm_simulator_defaults(void) {
 }
 
 gm_sim_options gm_cpu_defaults(void) {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    memory = gm_min(memory, gm_quota_memory("/proc/self/cgroup", "/sys/fs/cgroup"));
     /* A pool's reservation would count against a limit on address space, so pools use segments. */
     uint64_t address_space = gm_quota_address_space();
     return (gm_sim_options){.name = "Host CPU",
-                            .memory = gm_min(memory, address_space),
+                            .memory = gm_min(gm_quota_host_memory(), address_space),
                             .virtual_memory = address_space == UINT64_MAX};
 }
 
@@ -131,6 +128,25 @@ gm_kind gm_device_named(const char *name, gm_device **out, gm_error *error) {
         gm_device_retain(*out);
     }
     return kind;
+}
+
+gm_kind gm_device_sibling(gm_device *device, int64_t ordinal, gm_device **out, gm_error *error) {
+    gm_machine *machine = device->machine;
+    if (device->is_gpu && ordinal < MOST_GPUS) {
+        pthread_mutex_lock(&lock);
+        gm_kind kind = find_gpu((int)ordinal, out, error);
+        pthread_mutex_unlock(&lock);
+        GM_TRY(kind);
+    } else if (!device->is_gpu && ordinal < machine->count) {
+        *out = machine->devices[ordinal];
+    } else {
+        return gm_fail(error, GM_INVALID_ARGUMENT, "there is no GPU %" PRId64 "%s", ordinal,
+                       device->backend == GM_BACKEND_SIM
+                           ? "; they count from 0, and the simulator's option gpus says how many"
+                           : "");
+    }
+    gm_device_retain(*out);
+    return GM_OK;
 }
 
 static void look_for_poison(gm_device *device) {

@@ -18,3 +18,7 @@ bool gm_device_any_poisoned(void);
 /* The options of the `sim` device, which are also the defaults of a private simulator. */
 gm_sim_options gm_simulator_defaults(void);
 gm_sim_options gm_cpu_defaults(void);
+
+/* The GPU of that ordinal, which is not negative, in the device's machine. The caller releases it.
+ */
+gm_kind gm_device_sibling(gm_device *device, int64_t ordinal, gm_device **out, gm_error *error);

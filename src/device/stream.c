@@ -10,14 +10,22 @@ enum {
     MOST_SPARE_EVENTS = 256
 };
 
-gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_t *id,
-                                gm_error *error) {
+static gm_kind create_handle(gm_device *device, int priority, gm_cu_stream *handle, uint64_t *id,
+                             gm_error *error) {
     gm_cu_stream made = NULL;
-    GM_TRY(GM_CALL(device, error, cuStreamCreate, &made, GM_CU_STREAM_NON_BLOCKING));
+    unsigned flags = GM_CU_STREAM_NON_BLOCKING;
+    GM_TRY(priority == 0
+               ? GM_CALL(device, error, cuStreamCreate, &made, flags)
+               : GM_CALL(device, error, cuStreamCreateWithPriority, &made, flags, priority));
     *handle = made;
-    *id = atomic_fetch_add(&device->streams_made, 1) + 1;
+    *id = atomic_fetch_add(&device->machine->streams_made, 1) + 1;
     gm_observer_name_stream(device, made, *id);
     return GM_OK;
+}
+
+gm_kind gm_stream_create_handle(gm_device *device, gm_cu_stream *handle, uint64_t *id,
+                                gm_error *error) {
+    return create_handle(device, 0, handle, id, error);
 }
 
 void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, uint64_t id) {
@@ -27,18 +35,29 @@ void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, u
 }
 
 gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error) {
+    return gm_stream_create_with_priority(device, 0, out, error);
+}
+
+gm_kind gm_stream_create_with_priority(gm_device *device, int priority, gm_stream **out,
+                                       gm_error *error) {
     gm_stream *stream = malloc(sizeof *stream);
     if (stream == NULL) {
         return gm_fail_host_memory(error);
     }
     gm_cu_stream handle = NULL;
     uint64_t id = 0;
-    gm_kind kind = gm_stream_create_handle(device, &handle, &id, error);
+    gm_kind kind = create_handle(device, priority, &handle, &id, error);
     if (kind != GM_OK) {
         free(stream);
         return kind;
     }
     gm_stream_init(stream, device, handle, id);
+    kind = priority == 0 ? GM_OK
+                         : GM_CALL(device, error, cuStreamGetPriority, handle, &stream->priority);
+    if (kind != GM_OK) {
+        gm_stream_destroy(stream);
+        return kind;
+    }
     *out = stream;
     return GM_OK;
 }

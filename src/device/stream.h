@@ -5,6 +5,10 @@
 #include "device/observer.h"
 
 gm_kind gm_stream_create(gm_device *device, gm_stream **out, gm_error *error);
+
+/* A lower number is more urgent. The driver moves it into the range that the device has. */
+gm_kind gm_stream_create_with_priority(gm_device *device, int priority, gm_stream **out,
+                                       gm_error *error);
 void gm_stream_destroy(gm_stream *stream);
 
 /* The two halves of gm_stream_create: a driver's stream with its id, and an object for one. */
@@ -14,7 +18,7 @@ void gm_stream_init(gm_stream *stream, gm_device *device, gm_cu_stream handle, u
 
 /* The device's own stream is embedded in the device, and shares its reference count. */
 static inline void gm_stream_retain(gm_stream *stream) {
-    gm_refcount_retain(stream->id == 0 ? &stream->device->refs : &stream->refs);
+    gm_refcount_retain(stream->id == 0 ? &stream->device->machine->refs : &stream->refs);
 }
 
 static inline void gm_stream_release(gm_stream *stream) {

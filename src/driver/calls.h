@@ -38,6 +38,11 @@
     X(cuMemHostAlloc, cuMemHostAlloc, 2020, \
       (void **host, size_t bytes, unsigned flags), (host, bytes, flags)) \
     X(cuMemFreeHost, cuMemFreeHost, 2000, (void *host), (host)) \
+    X(cuMemAllocManaged, cuMemAllocManaged, 6000, \
+      (gm_cu_ptr *ptr, size_t bytes, unsigned flags), (ptr, bytes, flags)) \
+    X(cuMemPrefetchAsync, cuMemPrefetchAsync, 8000, \
+      (gm_cu_ptr ptr, size_t bytes, gm_cu_device device, gm_cu_stream stream), \
+      (ptr, bytes, device, stream)) \
     X(cuMemPoolCreate, cuMemPoolCreate, 11020, \
       (gm_cu_pool *pool, const gm_cu_pool_properties *properties), (pool, properties)) \
     X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, (gm_cu_pool pool), (pool)) \
@@ -79,8 +84,22 @@
     X(cuMemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, 3020, \
       (gm_cu_ptr to, gm_cu_ptr from, size_t bytes, gm_cu_stream stream), \
       (to, from, bytes, stream)) \
+    X(cuMemcpyAsync, cuMemcpyAsync, 4000, \
+      (gm_cu_ptr to, gm_cu_ptr from, size_t bytes, gm_cu_stream stream), \
+      (to, from, bytes, stream)) \
+    X(cuMemcpy2DAsync, cuMemcpy2DAsync_v2, 3020, \
+      (const gm_cu_copy_2d *copy, gm_cu_stream stream), (copy, stream)) \
+    X(cuMemcpyPeerAsync, cuMemcpyPeerAsync, 4000, \
+      (gm_cu_ptr to, gm_cu_context to_context, gm_cu_ptr from, gm_cu_context from_context, \
+       size_t bytes, gm_cu_stream stream), (to, to_context, from, from_context, bytes, stream)) \
+    X(cuMemcpy3DPeerAsync, cuMemcpy3DPeerAsync, 4000, \
+      (const gm_cu_peer_copy_3d *copy, gm_cu_stream stream), (copy, stream)) \
     X(cuStreamCreate, cuStreamCreate, 2000, (gm_cu_stream *stream, unsigned flags), \
       (stream, flags)) \
+    X(cuStreamCreateWithPriority, cuStreamCreateWithPriority, 5050, \
+      (gm_cu_stream *stream, unsigned flags, int priority), (stream, flags, priority)) \
+    X(cuStreamGetPriority, cuStreamGetPriority, 5050, (gm_cu_stream stream, int *priority), \
+      (stream, priority)) \
     X(cuStreamDestroy, cuStreamDestroy_v2, 4000, (gm_cu_stream stream), (stream)) \
     X(cuStreamSynchronize, cuStreamSynchronize, 2000, (gm_cu_stream stream), (stream)) \
     X(cuStreamQuery, cuStreamQuery, 2000, (gm_cu_stream stream), (stream)) \
@@ -136,6 +155,9 @@
     X(cuMemPoolSetAttribute, MEMORY_POOLS) X(cuMemPoolGetAttribute, MEMORY_POOLS) \
     X(cuMemPoolTrimTo, MEMORY_POOLS) X(cuMemAllocFromPoolAsync, MEMORY_POOLS) \
     X(cuMemFreeAsync, MEMORY_POOLS) \
+    X(cuMemAllocManaged, NONE) X(cuMemPrefetchAsync, NONE) X(cuMemcpy2DAsync, NONE) \
+    X(cuMemcpyPeerAsync, NONE) X(cuMemcpy3DPeerAsync, NONE) \
+    X(cuStreamCreateWithPriority, NONE) X(cuStreamGetPriority, NONE) \
     X(cuStreamGetId, NONE) X(cuLaunchHostFunc, NONE) X(cuEventElapsedTime, NONE)
 
 /* clang-format on */

@@ -40,6 +40,8 @@ typedef int gm_cu_jit_option;
     X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                      \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                               \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                               \
+    X(DEVICE_ATTRIBUTE_MANAGED_MEMORY, 83)                                                         \
+    X(DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 89)                                              \
     X(DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                   \
     X(DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                                \
     X(DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                                                           \
@@ -56,6 +58,15 @@ typedef int gm_cu_jit_option;
     X(STREAM_NON_BLOCKING, 1)                                                                      \
     X(EVENT_BLOCKING_SYNC, 1)                                                                      \
     X(EVENT_DISABLE_TIMING, 2)                                                                     \
+    X(DEVICE_CPU, -1)                                                                              \
+    X(MEMORYTYPE_HOST, 1)                                                                          \
+    X(MEMORYTYPE_DEVICE, 2)                                                                        \
+    X(MEMORYTYPE_UNIFIED, 4)                                                                       \
+    X(MEMHOSTALLOC_PORTABLE, 1)                                                                    \
+    X(MEMHOSTALLOC_DEVICEMAP, 2)                                                                   \
+    X(MEMHOSTALLOC_WRITECOMBINED, 4)                                                               \
+    X(MEM_ATTACH_GLOBAL, 1)                                                                        \
+    X(MEM_ATTACH_HOST, 2)                                                                          \
     X(MEM_ALLOCATION_TYPE_PINNED, 1)                                                               \
     X(MEM_LOCATION_TYPE_DEVICE, 1)                                                                 \
     X(MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                          \
@@ -161,3 +172,43 @@ typedef struct {
     void *windows_only;
     unsigned char reserved[64]; /* later drivers give parts of it meanings; zero is the default */
 } gm_cu_pool_properties;
+
+/* One end of a copy of rows. `host` is read only for MEMORYTYPE_HOST, and `ptr` otherwise. */
+typedef struct {
+    size_t x;
+    size_t y;
+    int memory_type;
+    const void *host;
+    gm_cu_ptr ptr;
+    void *array;
+    size_t pitch;
+} gm_cu_side_2d;
+
+typedef struct {
+    gm_cu_side_2d from;
+    gm_cu_side_2d to;
+    size_t width;
+    size_t height;
+} gm_cu_copy_2d;
+
+typedef struct {
+    size_t x;
+    size_t y;
+    size_t z;
+    size_t level;
+    int memory_type;
+    const void *host;
+    gm_cu_ptr ptr;
+    void *array;
+    gm_cu_context context;
+    size_t pitch;
+    size_t height;
+} gm_cu_peer_side_3d;
+
+typedef struct {
+    gm_cu_peer_side_3d from;
+    gm_cu_peer_side_3d to;
+    size_t width;
+    size_t height;
+    size_t depth;
+} gm_cu_peer_copy_3d;

@@ -8,7 +8,7 @@
 static gm_kind read_after_others(const gm_storage *storage, uint64_t ptr, void *data,
                                  uint64_t bytes, gm_error *error) {
     if (storage->shares_block) {
-        GM_TRY(gm_block_wait_for_writes(storage->block, error));
+        GM_TRY(gm_block_wait(storage->block, GM_ACCESS_READ, error));
     }
     gm_stream *stream = gm_executor_shares_stream(storage->home)
                             ? storage->home->stream

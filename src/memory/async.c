@@ -239,7 +239,9 @@ gm_kind gm_async_create(gm_device *device, gm_resource **out, gm_error *error) {
         return gm_fail(error, GM_UNSUPPORTED, "%s has no stream-ordered allocator; use a pool",
                        device->name);
     }
-    async_resource *self = gm_leaf_new(&async_type, sizeof *self, device);
+    const gm_provider *provider;
+    GM_TRY(gm_provider_for(device, GM_MEMORY_DEVICE, &provider, error));
+    async_resource *self = gm_leaf_new(&async_type, sizeof *self, device, provider);
     if (self == NULL) {
         return gm_fail_host_memory(error);
     }

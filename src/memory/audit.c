@@ -191,9 +191,9 @@ void gm_audit_end_block(gm_block *block, bool is_leak) {
     gm_audit_retract(entry, block->bytes);
 }
 
-/* A device and its successors have the same key. */
+/* The devices of one machine have the same key. */
 static uint64_t key_of(const gm_device *device) {
-    return (uintptr_t)device->findings;
+    return (uintptr_t)device->machine;
 }
 
 static void look_for_fault(gm_audit *audit, gm_device *device) {
@@ -210,19 +210,12 @@ static void remove_device(gm_audit *audit, gm_device *device) {
     gm_device_release(device);
 }
 
-static bool is_only_ours(gm_device *device) {
-    while (device && atomic_load(&device->refs.owners) == 1) {
-        device = atomic_load(&device->successor);
-    }
-    return device == NULL;
-}
-
 /* Without this, a run that creates simulators in a loop would keep them all. */
 static void finish_abandoned_devices(gm_audit *audit) {
     size_t kept = 0;
     for (size_t i = 0; i < audit->devices.count; i++) {
         gm_device *device = audit->devices.items[i];
-        if (i > 0 && is_only_ours(device)) {
+        if (i > 0 && atomic_load(&device->machine->refs.owners) == 1) {
             look_for_fault(audit, device);
             remove_device(audit, device);
         } else {

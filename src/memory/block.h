@@ -16,6 +16,14 @@ enum {
 typedef struct gm_resource gm_resource;
 
 typedef enum {
+    GM_MEMORY_DEVICE,
+    GM_MEMORY_PINNED,
+    GM_MEMORY_MANAGED
+} gm_memory;
+
+extern const char *const gm_memory_names[]; /* ends with NULL */
+
+typedef enum {
     GM_ACCESS_READ = 1,
     GM_ACCESS_WRITE = 2,
     GM_ACCESS_READ_WRITE = 3
@@ -26,7 +34,7 @@ typedef struct {
     gm_stream *stream;
     gm_event read;     /* after its last finished read */
     gm_event written;  /* after its last finished write */
-    uint64_t follower; /* 1 + the id of a stream that has waited for both current events */
+    uint64_t follower; /* the key of a stream that has waited for both current events */
     bool named;        /* it was given work on the block, finished or not */
 } gm_use;
 
@@ -52,10 +60,10 @@ typedef struct gm_block {
     uint8_t state;      /* a gm_block_state */
     bool backs_storage; /* if so, no free is too early, and a collection is no leak */
     bool collected;
-    bool pinned; /* a free is under way, so the descriptor must not be reused yet */
+    bool is_being_freed; /* so the descriptor must not be reused yet */
 
     GM_ARRAY(gm_use) uses;
-    gm_event allocated; /* recorded when another stream first needs it */
+    gm_event allocated; /* recorded when another stream first needs it; see also pool/delayed.c */
 
     /* A plain allocation or free reads only the two cache lines above. */
     struct gm_storage *storage;     /* the head of the executor's list of storage over it */
@@ -81,6 +89,8 @@ static inline gm_block_info gm_block_describe(const gm_block *block) {
     return (gm_block_info){block->ptr, block->bytes, block->generation, block->stream->id,
                            block->tag};
 }
+
+gm_memory gm_block_memory(const gm_block *block);
 
 extern const gm_text gm_default_tag;
 
@@ -121,8 +131,8 @@ gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm
 /* Treats all work now queued on its own stream, and on those that named it, as a finished write. */
 gm_kind gm_block_finish_all(gm_block *block, gm_error *error);
 
-/* Makes the host wait for the finished writes. */
-gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error);
+/* Makes the host wait for the finished writes; for a write, the reads too. */
+gm_kind gm_block_wait(gm_block *block, gm_access access, gm_error *error);
 
 /* Call this before queueing work on the block, so that a free by the collector can wait for it. */
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error);

@@ -11,8 +11,7 @@ static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block *
     }
     uint64_t ptr = 0;
     gm_layer_unlock(self);
-    gm_kind kind =
-        gm_device_memory(stack->device)->allocate(stack->device, request->bytes, &ptr, error);
+    gm_kind kind = stack->provider->allocate(stack->device, request->bytes, &ptr, error);
     gm_layer_lock(self);
     if (kind != GM_OK) {
         gm_block_recycle(block);
@@ -33,7 +32,7 @@ static gm_kind deallocate(gm_resource *self, gm_block *block, gm_error *error) {
     GM_TRY(kind);
     /* Under the lock, so that the counters never show an address twice. */
     gm_device *device = self->stack->device;
-    GM_TRY(gm_device_memory(device)->free(device, block->ptr, error));
+    GM_TRY(self->stack->provider->free(device, block->ptr, error));
     gm_stack_count_returned(self->stack, block->bytes);
     gm_block_retire(block);
     return GM_OK;
@@ -42,7 +41,9 @@ static gm_kind deallocate(gm_resource *self, gm_block *block, gm_error *error) {
 static const gm_layer_type direct_type = {
     .name = "direct", .allocate = allocate, .deallocate = deallocate, .makes_blocks = true};
 
-gm_kind gm_direct_create(gm_device *device, gm_resource **out, gm_error *error) {
-    *out = gm_leaf_new(&direct_type, sizeof(gm_resource), device);
+gm_kind gm_direct_create(gm_device *device, gm_memory memory, gm_resource **out, gm_error *error) {
+    const gm_provider *provider;
+    GM_TRY(gm_provider_for(device, memory, &provider, error));
+    *out = gm_leaf_new(&direct_type, sizeof(gm_resource), device, provider);
     return *out ? GM_OK : gm_fail_host_memory(error);
 }

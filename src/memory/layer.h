@@ -53,6 +53,7 @@ typedef struct {
 typedef struct gm_stack {
     gm_lock lock;
     gm_device *device;
+    const gm_provider *provider;
     gm_resource *leaf;
     uint64_t reserved_bytes; /* the leaf keeps these three */
     uint64_t peak_reserved_bytes;
@@ -79,7 +80,8 @@ struct gm_resource {
 };
 
 /* Each makes a zeroed struct of `size` bytes. NULL if the host is out of memory. */
-void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device);
+void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device,
+                  const gm_provider *provider);
 void *gm_adaptor_new(const gm_layer_type *type, size_t size, gm_resource *inner);
 
 /* Calls into a layer, from the one above. */
@@ -112,8 +114,8 @@ static inline void gm_layer_unlock(gm_resource *layer) {
 void gm_stack_join_device(gm_stack *stack);
 void gm_stack_leave_device(gm_stack *stack);
 
-/* Makes the device's other stacks release their idle memory, and returns true if any did. It
- * unlocks this stack meanwhile. */
+/* Makes the device's other stacks of this kind of memory release what is idle, and returns true if
+ * any did. It unlocks this stack meanwhile. */
 bool gm_stack_ask_others(gm_stack *stack);
 
 /* ledger.c */

@@ -111,7 +111,7 @@ void gm_block_retire(gm_block *block) {
         layer->stats.pending_bytes -= block->bytes;
     }
     block->state = GM_BLOCK_SPARE;
-    if (!block->pinned) {
+    if (!block->is_being_freed) {
         gm_block_recycle(block);
     }
 }

@@ -15,7 +15,8 @@ static gm_resource *new_layer(const gm_layer_type *type, size_t size, gm_stack *
     return layer;
 }
 
-void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device) {
+void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device,
+                  const gm_provider *provider) {
     gm_stack *stack = calloc(1, sizeof *stack);
     gm_resource *leaf = stack ? new_layer(type, size, stack) : NULL;
     if (leaf == NULL) {
@@ -25,7 +26,8 @@ void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device) {
     gm_device_retain(device);
     stack->device = device;
     stack->leaf = leaf;
-    leaf->capacity = device->total_bytes;
+    stack->provider = provider;
+    leaf->capacity = provider->capacity(device);
     gm_stack_join_device(stack);
     return leaf;
 }
@@ -166,9 +168,9 @@ gm_kind gm_leaf_explain(gm_resource *leaf, const gm_request *request, gm_kind ki
                         gm_error *error) {
     if (kind == GM_OUT_OF_MEMORY && error->driver_code != 0) {
         gm_error cause = *error;
-        gm_error_set(error, kind, "%s asked, with %s live on a card of %s: %s",
-                     GM_SIZE(request->bytes), GM_SIZE(leaf->stats.live_bytes),
-                     GM_SIZE(leaf->stack->device->total_bytes), gm_error_detail(&cause));
+        gm_error_set(error, kind, "%s asked, with %s live on %s of %s: %s", GM_SIZE(request->bytes),
+                     GM_SIZE(leaf->stats.live_bytes), leaf->stack->provider->home,
+                     GM_SIZE(leaf->capacity), gm_error_detail(&cause));
         error->driver_code = cause.driver_code;
     }
     return kind;
@@ -235,9 +237,9 @@ gm_kind gm_layer_free(gm_block *block, gm_error *error) {
     if (block->state == GM_BLOCK_LIVE) {
         gm_block_park(block);
     }
-    block->pinned = true;
+    block->is_being_freed = true;
     gm_kind kind = gm_layer_deallocate(block->owner, block, error);
-    block->pinned = false;
+    block->is_being_freed = false;
     if (block->state == GM_BLOCK_SPARE) {
         gm_block_recycle(block);
     }

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     uint64_t limit;     /* GM_SIZE_MAX for none */
     uint64_t page_size; /* 0 to choose one */
+    gm_memory memory;
 } gm_pool_options;
 
 typedef struct {
@@ -54,7 +55,7 @@ typedef struct {
 } gm_faulty_options;
 
 /* Each constructor takes its own references to what it is given. */
-gm_kind gm_direct_create(gm_device *device, gm_resource **out, gm_error *error);
+gm_kind gm_direct_create(gm_device *device, gm_memory memory, gm_resource **out, gm_error *error);
 gm_kind gm_async_create(gm_device *device, gm_resource **out, gm_error *error);
 gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
                        gm_error *error);
@@ -100,6 +101,7 @@ gm_kind gm_resource_live(gm_resource *resource, gm_block_info **blocks, size_t *
                          gm_error *error);
 
 gm_device *gm_resource_device(const gm_resource *resource);
+gm_memory gm_resource_memory(const gm_resource *resource);
 
 /* The most that the stack could hold: the least of its budgets, its pool's limit and the card. */
 uint64_t gm_resource_capacity(const gm_resource *resource);

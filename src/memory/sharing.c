@@ -44,7 +44,7 @@ bool gm_stack_ask_others(gm_stack *stack) {
     gm_observer_hide();
     pthread_mutex_lock(&device->stacks_lock);
     for (gm_stack *other = device->stacks; other; other = other->next) {
-        released |= other != stack && release_idle(other);
+        released |= other != stack && other->provider == stack->provider && release_idle(other);
     }
     pthread_mutex_unlock(&device->stacks_lock);
     gm_observer_unhide();

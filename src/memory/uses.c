@@ -11,6 +11,11 @@ enum {
     MOST_UNAWAITED = 8192
 };
 
+/* Never 0, and never reused. The streams of two GPUs may have the same id. */
+static uint64_t key_of(const gm_stream *stream) {
+    return (stream->id << 8 | (uint8_t)stream->device->ordinal) + 1;
+}
+
 /* Adds the uses that the map lacks. Without host memory for it, a search is only slower. */
 static void map_new_uses(gm_block *block) {
     for (size_t i = block->use_places.count; i < block->uses.count; i++) {
@@ -111,7 +116,7 @@ static void drop_ended_uses(gm_block *block, size_t count) {
 static void drop_followed_events(gm_block *block, const gm_stream *writer) {
     for (size_t i = block->recorded_uses; i-- > 0;) {
         const gm_use *use = &block->uses.items[i];
-        if (use->follower == writer->id + 1 && use->stream != block->stream) {
+        if (use->follower == key_of(writer) && use->stream != block->stream) {
             drop_events(block, i);
         }
     }
@@ -180,7 +185,7 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
             GM_TRY(gm_stream_wait(stream, &use->written, error));
             if (access & GM_ACCESS_WRITE) {
                 GM_TRY(gm_stream_wait(stream, &use->read, error));
-                use->follower = stream->id + 1;
+                use->follower = key_of(stream);
             }
         }
     }
@@ -210,9 +215,13 @@ gm_kind gm_block_finish_all(gm_block *block, gm_error *error) {
     return gm_block_finish(block, block->stream, GM_ACCESS_WRITE, error);
 }
 
-gm_kind gm_block_wait_for_writes(gm_block *block, gm_error *error) {
-    for (size_t i = 0; i < block->written_uses; i++) {
-        GM_TRY(gm_event_synchronize(block->stream->device, &block->uses.items[i].written, error));
+gm_kind gm_block_wait(gm_block *block, gm_access access, gm_error *error) {
+    for (size_t i = 0; i < conflicting_uses(block, access); i++) {
+        const gm_use *use = &block->uses.items[i];
+        GM_TRY(gm_event_synchronize(use->stream->device, &use->written, error));
+        if (access & GM_ACCESS_WRITE) {
+            GM_TRY(gm_event_synchronize(use->stream->device, &use->read, error));
+        }
     }
     return GM_OK;
 }

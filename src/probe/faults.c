@@ -128,11 +128,8 @@ static gm_kind return_to(gm_probe *other) {
 }
 
 gm_kind gm_ask_other_device_after_fault(gm_probe *probe) {
-    gm_probe other = *probe;
-    other.ordinal = probe->other_ordinal;
-    if (other.ordinal < 0 || gm_probe_open(&other) != GM_OK) {
-        return gm_fail(probe->error, GM_UNSUPPORTED, "there is no second device that can be used");
-    }
+    gm_probe other;
+    GM_TRY(gm_probe_open_other(probe, &other));
     GM_NEED(probe, cuCtxSetCurrent, probe->context);
     GM_TRY(cause_fault(probe, "store", &(gm_cu_result){0}));
     return gm_probe_say_whether(probe, return_to(&other));

@@ -30,6 +30,9 @@ struct gm_probe {
 gm_kind gm_probe_need(gm_probe *probe, gm_call call, gm_cu_result code);
 gm_kind gm_probe_open(gm_probe *probe);
 
+/* Opens the second device, and leaves its context current. */
+gm_kind gm_probe_open_other(gm_probe *probe, gm_probe *other);
+
 /* These append to the answer, and return GM_OK. */
 gm_kind gm_probe_say(gm_probe *probe, const char *format, ...) GM_PRINTF(2, 3);
 gm_kind gm_probe_say_code(gm_probe *probe, gm_cu_result code);
@@ -76,6 +79,17 @@ gm_kind gm_ask_pool_trim(gm_probe *probe);
 gm_kind gm_ask_pages_outlive_context(gm_probe *probe);
 gm_kind gm_ask_pool_outlives_context(gm_probe *probe);
 
+/* transfers.c */
+
+/* A zeroed page of pinned memory. */
+gm_kind gm_probe_pin(gm_probe *probe, char **host);
+
+gm_kind gm_ask_pinned(gm_probe *probe);
+gm_kind gm_ask_managed(gm_probe *probe);
+gm_kind gm_ask_odd_pitch(gm_probe *probe);
+gm_kind gm_ask_priority(gm_probe *probe);
+gm_kind gm_ask_across_gpus(gm_probe *probe);
+
 /* waits.c */
 
 /* Unblocks a stream that a question has blocked with a gate. */
@@ -84,6 +98,8 @@ void gm_probe_open_gate(void);
 gm_kind gm_ask_pageable_write(gm_probe *probe);
 gm_kind gm_ask_small_write_waits(gm_probe *probe);
 gm_kind gm_ask_large_write_waits(gm_probe *probe);
+gm_kind gm_ask_pinned_copy_waits(gm_probe *probe);
+gm_kind gm_ask_host_copy_waits(gm_probe *probe);
 gm_kind gm_ask_page_lock_waits(gm_probe *probe);
 gm_kind gm_ask_free_waits(gm_probe *probe);
 gm_kind gm_ask_unmap_waits(gm_probe *probe);

@@ -49,6 +49,15 @@ gm_kind gm_probe_open(gm_probe *probe) {
     return GM_OK;
 }
 
+gm_kind gm_probe_open_other(gm_probe *probe, gm_probe *other) {
+    *other = *probe;
+    other->ordinal = probe->other_ordinal;
+    if (other->ordinal < 0 || gm_probe_open(other) != GM_OK) {
+        return gm_fail(probe->error, GM_UNSUPPORTED, "there is no second device that can be used");
+    }
+    return GM_OK;
+}
+
 static gm_kind put(const gm_question *question, gm_probe *probe) {
     gm_kind kind = gm_probe_open(probe);
     kind = kind == GM_OK ? question->ask(probe) : kind;
@@ -71,20 +80,17 @@ static gm_kind put_to_software(const gm_question *question, bool simulated, gm_p
     gm_sim_options options = gm_simulator_defaults();
     options.simulated = simulated;
     options.annotated = false;
+    options.cards = 2;
     gm_findings findings = {0};
     gm_findings_init(&findings);
-    gm_sim *first = gm_sim_create(&options, &findings);
-    gm_sim *second = first ? gm_sim_create(&options, &findings) : NULL;
-    gm_kind kind = second ? GM_OK : gm_fail_host_memory(probe->error);
-    if (second) {
+    gm_sim *machine = gm_sim_create(&options, &findings);
+    gm_kind kind = machine ? GM_OK : gm_fail_host_memory(probe->error);
+    if (machine) {
         probe->driver = &gm_sim_driver;
-        probe->ordinal = gm_sim_ordinal(first);
-        probe->other_ordinal = gm_sim_ordinal(second);
+        probe->ordinal = gm_sim_ordinal(machine, 0);
+        probe->other_ordinal = gm_sim_ordinal(machine, 1);
         kind = put(question, probe);
-        gm_sim_destroy(second);
-    }
-    if (first) {
-        gm_sim_destroy(first);
+        gm_sim_destroy(machine);
     }
     gm_findings_destroy(&findings);
     return kind;

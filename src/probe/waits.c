@@ -103,6 +103,23 @@ gm_kind gm_ask_large_write_waits(gm_probe *probe) {
     return say_whether_write_waits(probe, LARGE_WRITE);
 }
 
+gm_kind gm_ask_pinned_copy_waits(gm_probe *probe) {
+    char *host = NULL;
+    GM_TRY(gm_probe_pin(probe, &host));
+    GM_TRY(hold_stream(probe));
+    GM_NEED(probe, cuMemcpyAsync, probe->word, (uintptr_t)host, 4, probe->stream);
+    GM_NEED(probe, cuMemcpyAsync, (uintptr_t)host, probe->word, 4, probe->stream);
+    return say_whether_it_waited(probe);
+}
+
+gm_kind gm_ask_host_copy_waits(gm_probe *probe) {
+    char *host = NULL;
+    GM_TRY(gm_probe_pin(probe, &host));
+    GM_TRY(hold_stream(probe));
+    GM_NEED(probe, cuMemcpyAsync, (uintptr_t)host + 8, (uintptr_t)host, 4, probe->stream);
+    return say_whether_it_waited(probe);
+}
+
 gm_kind gm_ask_page_lock_waits(gm_probe *probe) {
     void *host = NULL;
     GM_TRY(hold_stream(probe));

@@ -146,6 +146,10 @@ typedef struct {
     uint64_t first_address;
     uint64_t end_address;
 
+    /* The same holds for this range of the host's own addresses, which may be empty. */
+    uint64_t first_host_address;
+    uint64_t end_host_address;
+
     /* A launch times out after this many warp instructions in which no block ends. */
     uint64_t step_limit;
 
@@ -168,6 +172,11 @@ typedef struct {
 
     void *context;
 } gm_ptx_launch;
+
+static inline bool gm_ptx_is_global_address(const gm_ptx_launch *launch, uint64_t address) {
+    return (address >= launch->first_address && address < launch->end_address) ||
+           (address >= launch->first_host_address && address < launch->end_host_address);
+}
 
 typedef enum {
     GM_PTX_FINISHED,

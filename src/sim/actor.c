@@ -47,6 +47,7 @@ void gm_sim_swap_origin(gm_sim_origin *origin) {
 
 gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream) {
     gm_actor actor = {.serial = ++gpu->schedule.serial, .stream_id = stream ? stream->id : 0};
+    actor.card = stream && gpu->options.cards > 1 ? stream->card->number : -1;
     memcpy(actor.origin, thread_origin.text, sizeof actor.origin);
     return actor;
 }

@@ -26,34 +26,42 @@ static uint64_t find_room(const gm_sim *gpu, uint64_t from, uint64_t bytes, uint
     }
 }
 
-gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
-    uint64_t asked_bytes = bytes;
-    bytes = gm_sim_footprint(bytes);
+static uint64_t next_base(gm_sim *gpu, uint64_t bytes, uint64_t alignment) {
     /* A kernel reaches memory by aligned 4 KiB, which must not straddle two pages of a backing. */
     alignment = bytes > GM_BACKING_PAGE ? gm_max(alignment, 4 * GM_KIB) : alignment;
     uint64_t base = find_room(gpu, gpu->next_address, bytes, alignment);
-    if (base == 0) {
-        base = find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
-    }
+    return base ? base : find_room(gpu, GM_SIM_FIRST_ADDRESS, bytes, alignment);
+}
+
+gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
+    uint64_t footprint = gm_sim_footprint(bytes);
+    uint64_t base = next_base(gpu, footprint, alignment);
     gm_region *region = base ? malloc(sizeof *region) : NULL;
     if (region == NULL) {
         return NULL;
     }
     *region = (gm_region){
         .node.key = base,
-        .bytes = bytes,
-        .asked_bytes = asked_bytes,
+        .bytes = footprint,
+        .asked_bytes = bytes,
         .kind = kind,
-        .backing = {.bytes = bytes, .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base)},
+        .card = gpu->card,
+        .reachers = kind == GM_REGION_RESERVED ? 0 : gm_card_bit(gpu->card),
+        .backing = {.bytes = footprint, .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base)},
     };
     /* At once, so that a host with no room refuses the allocation and does not fault its use. */
-    if (!gpu->options.simulated && kind != GM_REGION_FOREIGN &&
-        !gm_backing_make_plain(&region->backing)) {
+    bool is_plain =
+        gm_region_is_on_host(region) || (!gpu->options.simulated && kind != GM_REGION_FOREIGN);
+    if (is_plain && !gm_backing_make_plain(&region->backing)) {
         free(region);
         return NULL;
     }
-    gm_tree_insert(&gpu->regions, &region->node);
     gpu->next_address = end_of(region) + GAP;
+    if (gm_region_is_on_host(region)) {
+        region->node.key = (uintptr_t)region->backing.plain;
+        region->reachers = UINT32_MAX;
+    }
+    gm_tree_insert(&gpu->regions, &region->node);
     return region;
 }
 

@@ -13,7 +13,7 @@
 
 /* Below this, malloc serves: a process may have only 65,530 mappings. */
 #define SMALL (256 * GM_KIB)
-#define ALIGNMENT 256
+#define ALIGNMENT 512
 
 typedef uint16_t granule_state;
 enum {

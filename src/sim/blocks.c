@@ -52,9 +52,13 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
                             .needs_junk = !note->is_filled,
                             .tag_length = note->tag.length};
     memcpy(block->tag, note->tag.data, note->tag.length);
-    const gm_region *region = gm_region_holding(gpu, note->ptr, 0);
+    gm_region *region = gm_region_holding(gpu, note->ptr, 0);
     if (region) {
         block->usable_after = region->usable_after;
+        region->has_blocks = true;
+    }
+    if (region && gm_region_is_on_host(region)) {
+        gm_check_new_host_block(gpu, block);
     }
     gm_tree_insert(&gpu->checks.blocks, &block->node);
     return block;
@@ -201,12 +205,12 @@ void gm_checks_free(gm_sim *gpu) {
 
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream) {
     pthread_mutex_lock(&gpu->lock);
-    gm_check_allocation(gpu, note, gm_map_pointer(&gpu->streams, (uintptr_t)stream));
+    gm_check_allocation(gpu, note, gm_sim_find_stream(gpu, stream));
     pthread_mutex_unlock(&gpu->lock);
 }
 
 void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected) {
     pthread_mutex_lock(&gpu->lock);
-    gm_check_free(gpu, ptr, gm_map_pointer(&gpu->streams, (uintptr_t)stream), collected);
+    gm_check_free(gpu, ptr, gm_sim_find_stream(gpu, stream), collected);
     pthread_mutex_unlock(&gpu->lock);
 }

@@ -107,6 +107,25 @@ gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, 
     return touch.block;
 }
 
+void gm_check_written(gm_sim *gpu, gm_sim_block *block, gm_extent extent) {
+    if (block && extent.first < extent.end && !gm_ranges_add(&block->initialized, extent)) {
+        gm_checks_give_up(gpu);
+    }
+}
+
+gm_extent gm_check_first_unwritten(gm_sim *gpu, gm_sim_block *block, gm_extent within) {
+    within.end = gm_max(within.first, gm_min(within.end, gm_block_extent(block).end));
+    gm_check_notice_host_writes(gpu, block, within);
+    return gm_ranges_first_gap(&block->initialized, within);
+}
+
+void gm_check_host_reads(gm_sim *gpu, gm_work *work, gm_sim_block *block, gm_extent extent) {
+    gm_extent gap = block ? gm_check_first_unwritten(gpu, block, extent) : (gm_extent){0};
+    if (gap.first < gap.end) {
+        gm_check_suspect(gpu, (gm_touch){work, block, GM_READS}, gap.first, "");
+    }
+}
+
 void gm_check_suspect(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
     gm_checks *checks = &gpu->checks;
     if (touch.block->read_too_early) {

@@ -52,6 +52,7 @@ struct gm_sim_block {
     gm_tree last_uses; /* one a stream, while it is live */
     gm_ranges initialized;
     gm_sim_block *junk_source; /* where a copy brought uninitialized bytes from */
+    uint64_t host_pattern;     /* what its unwritten words hold, if the host can write it; or 0 */
     bool is_variable;          /* of a module */
     bool needs_junk;           /* it still holds its memory's last contents */
 
@@ -155,8 +156,24 @@ bool gm_check_precedes_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const cha
 /* Checks a copy's or a fill's range, before any byte moves. Gives its block if all is well. */
 gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, gm_extent extent);
 
+/* These two take a NULL block too. The second is for bytes that reach the host's own hands. */
+void gm_check_written(gm_sim *gpu, gm_sim_block *block, gm_extent extent);
+void gm_check_host_reads(gm_sim *gpu, gm_work *work, gm_sim_block *block, gm_extent extent);
+
+/* The first unwritten part of `within`, as far as that lies in the block. */
+gm_extent gm_check_first_unwritten(gm_sim *gpu, gm_sim_block *block, gm_extent within);
+
 void gm_check_suspect(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 void gm_check_report_suspects(gm_sim *gpu);
+
+/* host_access.c */
+
+void gm_check_new_host_block(gm_sim *gpu, gm_sim_block *block);
+
+/* These do nothing to a block that the host cannot write. Call the first before asking what has
+ * been written, and the second after bytes have become unwritten. */
+void gm_check_notice_host_writes(gm_sim *gpu, gm_sim_block *block, gm_extent extent);
+void gm_check_paint_unwritten(const gm_sim_block *block, gm_extent extent);
 
 /* shadow.c */
 
@@ -170,6 +187,13 @@ void gm_shadow_release(gm_sim *gpu, gm_extent extent, const char *call);
 void gm_shadow_sweep(gm_sim *gpu);
 
 /* report.c */
+
+typedef struct {
+    char text[48];
+} gm_whereabouts;
+
+/* "on stream 2", "on stream 2 of GPU 1" or "by the host" */
+gm_whereabouts gm_actor_whereabouts(const gm_actor *actor);
 
 void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr);
 void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);

@@ -8,16 +8,13 @@ enum {
     VERSION = 13000
 };
 
-/* The thread's current context. Whoever makes a context current keeps its GPU alive. */
-static _Thread_local gm_sim *current;
+/* The thread's current context. Whoever makes a context current keeps its machine alive. */
+static _Thread_local gm_card *current;
 
-static gm_cu_context context_of(const gm_sim *gpu) {
-    return (gm_cu_context)(((uintptr_t)gpu->ordinal + 1) << 4);
-}
-
-/* On success the GPU is locked. */
+/* On success the machine is locked. */
 static gm_cu_result enter_device(gm_cu_device device, gm_call call, gm_sim **gpu) {
-    *gpu = gm_sim_acquire(device);
+    const gm_card *card = gm_sim_acquire(device);
+    *gpu = card ? card->machine : NULL;
     if (*gpu == NULL) {
         return GM_CU_INVALID_DEVICE;
     }
@@ -28,20 +25,22 @@ static gm_cu_result enter_device(gm_cu_device device, gm_call call, gm_sim **gpu
     return result;
 }
 
-/* On success the current GPU is locked. */
+/* On success the current card's machine is locked. */
 static gm_cu_result enter_context(gm_call call) {
     if (current == NULL) {
         return GM_CU_INVALID_CONTEXT;
     }
-    pthread_mutex_lock(&current->lock);
-    gm_cu_result result = gm_sim_admit(current, call);
+    gm_sim *gpu = current->machine;
+    pthread_mutex_lock(&gpu->lock);
+    gpu->card = current;
+    gm_cu_result result = gm_sim_admit(gpu, call);
     if (current->retains == 0) {
         result = GM_CU_CONTEXT_IS_DESTROYED;
     } else if (current->poison != GM_CU_SUCCESS) {
         result = current->poison;
     }
     if (result != GM_CU_SUCCESS) {
-        pthread_mutex_unlock(&current->lock);
+        pthread_mutex_unlock(&gpu->lock);
     }
     return result;
 }
@@ -103,6 +102,8 @@ static gm_cu_result attribute_of(const gm_sim *gpu, gm_cu_device_attribute attri
         {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
         {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
         {GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, gpu->options.virtual_memory},
+        {GM_CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
+        {GM_CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
         {GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
         {GM_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, GM_SIM_MOST_THREADS},
         {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, GM_SIM_MOST_THREADS},
@@ -138,11 +139,11 @@ static gm_cu_result entry_cuDevicePrimaryCtxRetain(gm_cu_context *context, gm_cu
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    if (gpu->retains == 0 && gpu->poison != GM_CU_SUCCESS) {
-        return leave(gpu, gpu->poison);
+    if (gpu->card->retains == 0 && gpu->card->poison != GM_CU_SUCCESS) {
+        return leave(gpu, gpu->card->poison);
     }
-    gpu->retains++;
-    *context = context_of(gpu);
+    gpu->card->retains++;
+    *context = gm_card_context(gpu->card);
     return leave(gpu, GM_CU_SUCCESS);
 }
 
@@ -152,10 +153,10 @@ static gm_cu_result entry_cuDevicePrimaryCtxRelease(gm_cu_device device) {
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    if (gpu->retains == 0) {
+    if (gpu->card->retains == 0) {
         return leave(gpu, GM_CU_INVALID_CONTEXT);
     }
-    if (--gpu->retains == 0) {
+    if (--gpu->card->retains == 0) {
         gm_sim_end_context(gpu);
     }
     return leave(gpu, GM_CU_SUCCESS);
@@ -163,7 +164,7 @@ static gm_cu_result entry_cuDevicePrimaryCtxRelease(gm_cu_device device) {
 
 /* These two go uncounted when no context is involved: there is no GPU to count them. */
 static gm_cu_result entry_cuCtxGetCurrent(gm_cu_context *context) {
-    *context = current ? context_of(current) : NULL;
+    *context = current ? gm_card_context(current) : NULL;
     return GM_CU_SUCCESS;
 }
 
@@ -173,18 +174,19 @@ static gm_cu_result entry_cuCtxSetCurrent(gm_cu_context context) {
         return GM_CU_SUCCESS;
     }
     gm_sim *gpu;
-    gm_cu_device device = (gm_cu_device)((uintptr_t)context >> 4) - 1;
-    gm_cu_result result = enter_device(device, GM_CALL_cuCtxSetCurrent, &gpu);
+    gm_cu_result result = enter_device(gm_context_ordinal(context), GM_CALL_cuCtxSetCurrent, &gpu);
     if (result != GM_CU_SUCCESS) {
         return gpu ? result : GM_CU_INVALID_CONTEXT;
     }
-    current = gpu;
+    current = gpu->card;
     return leave(gpu, GM_CU_SUCCESS);
 }
 
 static gm_cu_result entry_cuCtxSynchronize(void) {
     gm_cu_result result = enter_context(GM_CALL_cuCtxSynchronize);
-    return result != GM_CU_SUCCESS ? result : leave(current, gm_sim_cuCtxSynchronize(current));
+    return result != GM_CU_SUCCESS
+               ? result
+               : leave(current->machine, gm_sim_cuCtxSynchronize(current->machine));
 }
 
 #define ENTRY(name, symbol, version, parameters, arguments)                                        \
@@ -193,7 +195,7 @@ static gm_cu_result entry_cuCtxSynchronize(void) {
         if (result != GM_CU_SUCCESS) {                                                             \
             return result;                                                                         \
         }                                                                                          \
-        return leave(current, gm_sim_##name(current, GM_SIM_SPREAD arguments));                    \
+        return leave(current->machine, gm_sim_##name(current->machine, GM_SIM_SPREAD arguments));  \
     }
 GM_CONTEXT_CALLS(ENTRY)
 

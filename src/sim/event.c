@@ -18,8 +18,12 @@ typedef struct {
     uint64_t record;
 } stamp_work;
 
+static gm_map *table_of(gm_sim *gpu, gm_cu_event handle) {
+    return &gm_sim_maker_of(gpu, (uintptr_t)handle)->events;
+}
+
 static sim_event *event_of(gm_sim *gpu, gm_cu_event handle) {
-    return gm_sim_object(gpu, &gpu->events, (uintptr_t)handle, "an event");
+    return gm_sim_object(gpu, table_of(gpu, handle), (uintptr_t)handle, "an event");
 }
 
 gm_cu_result gm_sim_cuEventCreate(gm_sim *gpu, gm_cu_event *event, unsigned flags) {
@@ -27,7 +31,7 @@ gm_cu_result gm_sim_cuEventCreate(gm_sim *gpu, gm_cu_event *event, unsigned flag
         return GM_CU_INVALID_VALUE;
     }
     uint64_t handle;
-    sim_event *made = gm_sim_new_object(gpu, &gpu->events, sizeof *made, &handle);
+    sim_event *made = gm_sim_new_object(gpu, &gpu->card->events, sizeof *made, &handle);
     if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
@@ -42,22 +46,22 @@ gm_cu_result gm_sim_cuEventDestroy(gm_sim *gpu, gm_cu_event event) {
         return GM_CU_INVALID_HANDLE;
     }
     gm_moment_clear(&found->moment);
-    gm_map_remove(&gpu->events, (uintptr_t)event);
+    gm_map_remove(table_of(gpu, event), (uintptr_t)event);
     free(found);
     return GM_CU_SUCCESS;
 }
 
 void gm_sim_end_events(gm_sim *gpu) {
-    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->events, entry));) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->card->events, entry));) {
         gm_moment_clear(&((sim_event *)entry->pointer)->moment);
     }
-    gm_sim_free_objects(&gpu->events);
+    gm_sim_free_objects(&gpu->card->events);
 }
 
 /* The event may have been destroyed or recorded again since. */
 static void run_stamp(gm_sim *gpu, gm_work *work) {
     const stamp_work *self = (stamp_work *)work;
-    sim_event *event = gm_map_pointer(&gpu->events, self->event);
+    sim_event *event = gm_map_pointer(&gpu->card->events, self->event);
     if (event && event->records <= self->record) {
         event->nanos = gpu->options.simulated ? gpu->schedule.nanos : gm_clock_steady();
     }
@@ -76,7 +80,7 @@ static gm_cu_result submit_stamp(gm_sim *gpu, gm_sim_stream *stream, gm_cu_event
 gm_cu_result gm_sim_cuEventRecord(gm_sim *gpu, gm_cu_event event, gm_cu_stream stream) {
     sim_event *marker = event_of(gpu, event);
     gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
-    if (marker == NULL || found == NULL) {
+    if (marker == NULL || found == NULL || table_of(gpu, event) != &found->card->events) {
         return GM_CU_INVALID_HANDLE;
     }
     if (!gm_sim_catch_up(gpu, found) ||
@@ -110,7 +114,7 @@ gm_cu_result gm_sim_cuEventQuery(gm_sim *gpu, gm_cu_event event) {
 
 bool gm_sim_has_awaited_event(gm_sim *gpu, gm_cu_event event) {
     pthread_mutex_lock(&gpu->lock);
-    const sim_event *found = gm_map_pointer(&gpu->events, (uintptr_t)event);
+    const sim_event *found = gm_map_pointer(table_of(gpu, event), (uintptr_t)event);
     bool awaited = found ? gm_sim_has_awaited(gpu, &found->moment) : event == NULL;
     pthread_mutex_unlock(&gpu->lock);
     return awaited;
@@ -126,7 +130,8 @@ gm_cu_result gm_sim_cuEventElapsedTime(gm_sim *gpu, float *milliseconds, gm_cu_e
                                        gm_cu_event end) {
     const sim_event *events[] = {event_of(gpu, start), event_of(gpu, end)};
     for (size_t i = 0; i < GM_COUNT(events); i++) {
-        if (events[i] == NULL || !events[i]->timing || events[i]->records == 0) {
+        if (events[i] == NULL || !events[i]->timing || events[i]->records == 0 ||
+            table_of(gpu, start) != table_of(gpu, end)) {
             return GM_CU_INVALID_HANDLE;
         }
     }

@@ -70,6 +70,10 @@ static uint8_t *host_address(gm_footprint *self, gm_extent extent) {
     if (region == NULL) {
         return NULL;
     }
+    if ((region->reachers & gm_card_bit(self->work->card)) == 0) {
+        self->hint = " (that memory is another GPU's)";
+        return NULL;
+    }
     uint64_t contiguous = bytes;
     uint8_t *host =
         gm_backing_touch(&region->backing, extent.first - region->node.key, &contiguous);
@@ -151,6 +155,7 @@ static patch *new_patch(gm_footprint *self, gm_sim_block *block, gm_extent bound
     made->host = host;
     made->block = block;
     if (block) {
+        gm_check_notice_host_writes(self->gpu, block, extent);
         load_initialized(made);
     }
     gm_tree_insert(&self->patches, &made->node);
@@ -338,8 +343,8 @@ static void commit_range(gm_footprint *self, gm_touch touch, gm_extent extent) {
     if (self->ranges++ < MOST_RANGES) {
         gm_shadow_touch(self->gpu, touch, extent);
     }
-    if (touch.kind != GM_READS && !gm_ranges_add(&touch.block->initialized, extent)) {
-        gm_checks_give_up(self->gpu);
+    if (touch.kind != GM_READS) {
+        gm_check_written(self->gpu, touch.block, extent);
     }
 }
 

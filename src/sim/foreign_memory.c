@@ -8,13 +8,12 @@ static uint64_t attach(gm_sim *gpu, void *host, gm_sim_note note) {
     }
     /* What a kernel may overrun into elsewhere is here the program's heap. */
     region->bytes = note.bytes;
+    region->reachers = UINT32_MAX;
     region->backing = (gm_backing){.bytes = note.bytes, .plain = host, .borrowed = true};
     note.ptr = region->node.key;
     note.is_filled = true;
-    gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
-    if (block && !gm_ranges_add(&block->initialized, gm_block_extent(block))) {
-        gm_checks_give_up(gpu);
-    }
+    gm_check_written(gpu, gm_check_allocation(gpu, &note, NULL),
+                     (gm_extent){note.ptr, note.ptr + note.bytes});
     return note.ptr;
 }
 

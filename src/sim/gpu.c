@@ -1,38 +1,57 @@
-/* Creates and destroys software GPUs and their handles. */
+/* Creates and destroys software machines and their handles. */
 #include "sim/gpu.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Guards the two below, and is taken before a GPU's own lock. */
+enum {
+    ORDINAL_SHIFT = 44 /* in a handle */
+};
+
+/* Guards the two below, and is taken before a machine's own lock. */
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-static gm_map registry;
+static gm_map registry; /* cards, by ordinal */
 static int next_ordinal;
 
+static bool register_card(gm_card *card) {
+    do {
+        card->ordinal = next_ordinal;
+        next_ordinal = (next_ordinal + 1) % (1 << (64 - ORDINAL_SHIFT));
+    } while (gm_map_find(&registry, (uint64_t)card->ordinal));
+    gm_map_entry *entry = gm_map_insert(&registry, (uint64_t)card->ordinal);
+    if (entry) {
+        entry->pointer = card;
+    }
+    return entry != NULL;
+}
+
 gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings) {
-    gm_sim *gpu = calloc(1, sizeof *gpu);
+    int cards = options->cards > 0 ? options->cards : 1;
+    assert(cards <= GM_SIM_MOST_CARDS);
+    gm_sim *gpu = calloc(1, sizeof *gpu + (size_t)cards * sizeof(gm_card));
     if (gpu == NULL) {
         return NULL;
     }
     gpu->options = *options;
     gpu->findings = findings;
+    gpu->card = gpu->cards;
     gpu->schedule.random.state = gm_mix(options->seed);
     gpu->checks.active = options->simulated;
     gpu->next_address = GM_SIM_FIRST_ADDRESS;
     pthread_mutex_init(&gpu->lock, NULL);
 
     pthread_mutex_lock(&registry_lock);
-    do {
-        gpu->ordinal = next_ordinal;
-        next_ordinal = (next_ordinal + 1) % (1 << 20);
-    } while (gm_map_find(&registry, (uint64_t)gpu->ordinal));
-    gm_map_entry *entry = gm_map_insert(&registry, (uint64_t)gpu->ordinal);
-    if (entry) {
-        entry->pointer = gpu;
+    int made = 0;
+    for (; made < cards; made++) {
+        gpu->cards[made] = (gm_card){.machine = gpu, .number = made};
+        if (!register_card(&gpu->cards[made])) {
+            break;
+        }
     }
+    gpu->options.cards = made;
     pthread_mutex_unlock(&registry_lock);
-    if (entry == NULL) {
-        free(gpu);
+    if (made < cards) {
+        gm_sim_destroy(gpu);
         return NULL;
     }
     return gpu;
@@ -40,10 +59,16 @@ gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings) {
 
 void gm_sim_destroy(gm_sim *gpu) {
     pthread_mutex_lock(&registry_lock);
-    gm_map_remove(&registry, (uint64_t)gpu->ordinal);
+    for (int i = 0; i < gpu->options.cards; i++) {
+        gm_map_remove(&registry, (uint64_t)gpu->cards[i].ordinal);
+    }
     pthread_mutex_unlock(&registry_lock);
 
-    gm_sim_end_context(gpu);
+    gm_sim_fault(gpu, GM_CU_CONTEXT_IS_DESTROYED, "");
+    for (int i = 0; i < gpu->options.cards; i++) {
+        gpu->card = &gpu->cards[i];
+        gm_sim_end_context(gpu);
+    }
     while (gpu->regions.root) {
         gm_sim_free_region(gpu, (gm_region *)gpu->regions.root);
     }
@@ -57,24 +82,22 @@ void gm_sim_destroy(gm_sim *gpu) {
 }
 
 void gm_sim_end_context(gm_sim *gpu) {
-    /* Nobody can see what queued work would do, so it is dropped as after a fault. */
-    gm_cu_result poison = gpu->poison;
-    gpu->poison = GM_CU_CONTEXT_IS_DESTROYED;
+    /* Nobody can see what its queued work would do, so that is dropped as after a fault. */
+    gm_card *card = gpu->card;
+    gm_cu_result poison = card->poison;
+    card->poison = GM_CU_CONTEXT_IS_DESTROYED;
     gm_sim_drain(gpu);
-    gpu->poison = gpu->options.recoverable ? GM_CU_SUCCESS : poison;
-    if (gpu->poison == GM_CU_SUCCESS) {
-        gpu->poison_cause[0] = '\0';
-    }
+    card->poison = gpu->options.recoverable ? GM_CU_SUCCESS : poison;
 
     gm_checks_forget_work(gpu);
     gm_sim_end_modules(gpu);
     gm_sim_end_streams(gpu);
     gm_sim_end_events(gpu);
-    gm_sim_end_host_memory(gpu);
     gm_region *region = gm_tree_ceiling(&gpu->regions, 0);
     while (region) {
         uint64_t next = region->node.key + 1;
-        if (region->kind == GM_REGION_PLAIN) {
+        if (region->card == card &&
+            (region->kind == GM_REGION_PLAIN || gm_region_is_on_host(region))) {
             gm_sim_free_region(gpu, region);
         }
         region = gm_tree_ceiling(&gpu->regions, next);
@@ -89,18 +112,33 @@ void gm_sim_explain_poison(gm_sim *gpu, gm_error *error) {
     pthread_mutex_unlock(&gpu->lock);
 }
 
-int gm_sim_ordinal(const gm_sim *gpu) {
-    return gpu->ordinal;
+int gm_sim_ordinal(const gm_sim *gpu, int card) {
+    return gpu->cards[card].ordinal;
 }
 
-gm_sim *gm_sim_acquire(int ordinal) {
-    pthread_mutex_lock(&registry_lock);
-    gm_sim *gpu = gm_map_pointer(&registry, (uint64_t)ordinal);
-    pthread_mutex_unlock(&registry_lock);
-    if (gpu) {
-        pthread_mutex_lock(&gpu->lock);
+gm_card *gm_sim_card(gm_sim *gpu, int ordinal) {
+    for (int i = 0; i < gpu->options.cards; i++) {
+        if (gpu->cards[i].ordinal == ordinal) {
+            return &gpu->cards[i];
+        }
     }
-    return gpu;
+    return NULL;
+}
+
+gm_card *gm_sim_maker_of(gm_sim *gpu, uint64_t handle) {
+    gm_card *card = gm_sim_card(gpu, (int)(handle >> ORDINAL_SHIFT));
+    return card ? card : gpu->card;
+}
+
+gm_card *gm_sim_acquire(int ordinal) {
+    pthread_mutex_lock(&registry_lock);
+    gm_card *card = gm_map_pointer(&registry, (uint64_t)ordinal);
+    pthread_mutex_unlock(&registry_lock);
+    if (card) {
+        pthread_mutex_lock(&card->machine->lock);
+        card->machine->card = card;
+    }
+    return card;
 }
 
 int gm_sim_count(void) {
@@ -112,7 +150,7 @@ int gm_sim_count(void) {
 
 void *gm_sim_new_object(gm_sim *gpu, gm_map *table, size_t size, uint64_t *handle) {
     /* The low bits stay clear of 1 and 2, which name CUDA's default streams. */
-    uint64_t number = (uint64_t)gpu->ordinal << 44 | ++gpu->handles_made << 4;
+    uint64_t number = (uint64_t)gpu->card->ordinal << ORDINAL_SHIFT | ++gpu->handles_made << 4;
     void *object = calloc(1, size);
     gm_map_entry *entry = object ? gm_map_insert(table, number) : NULL;
     if (entry == NULL) {
@@ -142,12 +180,13 @@ void gm_sim_free_objects(gm_map *table) {
 
 gm_sim_handles gm_sim_count_handles(gm_sim *gpu) {
     pthread_mutex_lock(&gpu->lock);
-    gm_sim_handles handles = {
-        .streams = gpu->streams.count - (gpu->schedule.default_stream != 0),
-        .events = gpu->events.count,
-        .modules = gpu->modules.count,
-        .memory_pools = gpu->pools.count,
-    };
+    gm_sim_handles handles = {.memory_pools = gpu->pools.count, .host_bytes = gpu->host_bytes};
+    for (const gm_card *card = gpu->cards; card < gpu->cards + gpu->options.cards; card++) {
+        handles.streams +=
+            card->streams.count - (card->default_stream != 0) - (card->closed_streams != NULL);
+        handles.events += card->events.count;
+        handles.modules += card->modules.count;
+    }
     pthread_mutex_unlock(&gpu->lock);
     return handles;
 }

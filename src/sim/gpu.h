@@ -1,5 +1,5 @@
-/* The inside of a software GPU. One lock guards all of it; entry.c takes it around each call, and
- * everything declared here expects it held.
+/* The inside of a software machine. One lock guards all of it; entry.c takes it around each call,
+ * and everything declared here expects it held.
  *
  * Handles are numbers, never pointers, and are not reused, so a stale or foreign one is noticed. */
 #pragma once
@@ -24,37 +24,53 @@ typedef struct {
     gm_tree due;
 } gm_injections;
 
+/* One GPU, and its primary context. */
+struct gm_card {
+    gm_sim *machine;
+    int number;  /* in its machine */
+    int ordinal; /* in the process */
+    uint64_t used_bytes;
+
+    uint64_t retains; /* the context exists while there is one */
+    gm_cu_result poison;
+    gm_map streams;
+    gm_map events;
+    gm_map modules;
+    gm_map functions;
+    uint64_t default_stream; /* its handle, once it has been used */
+    gm_sim_stream
+        *closed_streams; /* it follows their work; NULL until one closes beside other cards */
+    struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */
+};
+
+static inline uint32_t gm_card_bit(const gm_card *card) {
+    return UINT32_C(1) << card->number;
+}
+
 struct gm_sim {
     pthread_mutex_t lock;
     gm_sim_options options;
     gm_findings *findings;
-    int ordinal;
+    gm_card *card; /* the one that the call in progress, or the running work, is for */
 
-    uint64_t retains; /* of the primary context, which exists while there is one */
-    gm_cu_result poison;
     char poison_cause[900];
     gm_injections injections;
 
     uint64_t handles_made;
-    gm_map streams;
-    gm_map events;
     gm_map pools;
     gm_map physicals;
-    gm_map modules;
-    gm_map functions;
-    struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */
     uint64_t streams_made;
     size_t hoarding_pools; /* those with no release threshold */
 
-    gm_tree host_memory;
     gm_tree regions;
     uint64_t next_address;
-    uint64_t used_bytes;
+    uint64_t host_bytes;           /* of pinned and managed memory */
     struct gm_region *first_dying; /* freed in stream order, but queued work may still name them */
     struct gm_region *last_dying;
 
     gm_schedule schedule;
     gm_checks checks;
+    gm_card cards[];
 };
 
 #define GM_SIM_SPREAD(...) __VA_ARGS__
@@ -65,11 +81,25 @@ GM_CONTEXT_CALLS(GM_SIM_DECLARE)
 
 /* gpu.c */
 
-/* Locks and gives the GPU with this ordinal, or NULL. */
-gm_sim *gm_sim_acquire(int ordinal);
+/* Locks the machine that has the card with this ordinal, and gives the card; or NULL. */
+gm_card *gm_sim_acquire(int ordinal);
 int gm_sim_count(void);
 
-/* Destroys the primary context and its objects. Pools and virtual memory survive. */
+static inline gm_cu_context gm_card_context(const gm_card *card) {
+    return (gm_cu_context)(((uintptr_t)card->ordinal + 1) << 4);
+}
+
+static inline int gm_context_ordinal(gm_cu_context context) {
+    return (int)((uintptr_t)context >> 4) - 1;
+}
+
+/* NULL if the machine has no such card. */
+gm_card *gm_sim_card(gm_sim *gpu, int ordinal);
+
+/* The card that made a handle. For a handle that none made, it is the current one. */
+gm_card *gm_sim_maker_of(gm_sim *gpu, uint64_t handle);
+
+/* Destroys the current card's context and its objects. Pools and virtual memory survive. */
 void gm_sim_end_context(gm_sim *gpu);
 
 /* Makes a zeroed object in `table`. NULL if the host is out of memory. */
@@ -98,7 +128,9 @@ typedef enum {
     GM_REGION_MODULE,
     GM_REGION_FOREIGN,
     GM_REGION_POOLED,
-    GM_REGION_RESERVED
+    GM_REGION_RESERVED,
+    GM_REGION_PINNED, /* the addresses of these two are the host's own */
+    GM_REGION_MANAGED
 } gm_region_kind;
 
 /* An allocation or an address reservation. Its base is node.key. */
@@ -107,6 +139,9 @@ typedef struct gm_region {
     uint64_t bytes; /* that a kernel can touch, rounded up from those that a copy can */
     uint64_t asked_bytes;
     gm_region_kind kind;
+    gm_card *card;     /* whose context made it */
+    uint32_t reachers; /* a bit for each card whose kernels may touch it */
+    bool has_blocks;   /* the checks have been told of one */
     gm_backing backing;
     gm_tree mappings; /* if reserved */
 
@@ -117,6 +152,10 @@ typedef struct gm_region {
     struct gm_region *next_dying;
 } gm_region;
 
+static inline bool gm_region_is_on_host(const gm_region *region) {
+    return region->kind >= GM_REGION_PINNED;
+}
+
 /* NULL if the host or the address space is full. */
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment);
 void gm_region_destroy(gm_sim *gpu, gm_region *region);
@@ -124,13 +163,13 @@ void gm_region_destroy(gm_sim *gpu, gm_region *region);
 /* The region that holds all of the range, or NULL. */
 gm_region *gm_region_holding(const gm_sim *gpu, uint64_t ptr, uint64_t bytes);
 
-/* The same, if the device may also touch all of the range. */
+/* The same, if all of the range is also mapped. */
 gm_region *gm_region_accessible(const gm_sim *gpu, uint64_t ptr, uint64_t bytes);
 
 /* memory.c */
 
 /* Takes bytes of the card, if need be from what the driver's pools hold idle. */
-bool gm_sim_charge(gm_sim *gpu, uint64_t bytes);
+bool gm_sim_charge(gm_card *card, uint64_t bytes);
 
 /* What an allocation takes of the card. */
 static inline uint64_t gm_sim_footprint(uint64_t bytes) {
@@ -147,16 +186,19 @@ void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stre
 /* Frees a region of any kind, and what it holds. */
 void gm_sim_free_region(gm_sim *gpu, gm_region *region);
 
+/* Frees a region for cuMemFree or cuMemFreeHost, which is `call`. */
+gm_cu_result gm_sim_free_now(gm_sim *gpu, gm_region *region, const char *call);
+
 /* host_memory.c */
 
-bool gm_sim_is_page_locked(const gm_sim *gpu, const void *host, uint64_t bytes);
-void gm_sim_end_host_memory(gm_sim *gpu);
+/* The range that holds all pinned and managed memory. */
+gm_extent gm_sim_host_hull(const gm_sim *gpu);
 
 /* ordered_memory.c */
 
 /* Shrinks each pool to its release threshold, or under pressure to what is in use. */
 void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure);
-void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region);
+void gm_sim_return_to_pool(gm_region *region);
 
 /* Destroys the regions that were freed before the oldest queued work was submitted. */
 void gm_sim_destroy_freed_regions(gm_sim *gpu);
@@ -164,7 +206,7 @@ void gm_sim_destroy_freed_regions(gm_sim *gpu);
 /* virtual_memory.c */
 
 bool gm_sim_is_mapped(const gm_region *region, uint64_t ptr, uint64_t bytes);
-void gm_sim_unmap_all(gm_sim *gpu, gm_region *region);
+void gm_sim_unmap_all(gm_region *region);
 
 /* module.c */
 

@@ -45,10 +45,10 @@ static void add(const gm_running_kernel *kernel, const gm_ptx_finding *found) {
         snprintf(times, sizeof times, " (%" PRIu64 " times in this launch)", found->count);
     }
     bool has_origin = actor->origin[0] != '\0';
-    gm_findings_add(kernel->gpu->findings, finding,
-                    "in the %s on stream %" PRIu64 "%s%s%s, %s%s%s%s", kernel->work->name,
-                    actor->stream_id, has_origin ? " (" : "", actor->origin, has_origin ? ")" : "",
-                    found->opening, memory, found->rest, times);
+    gm_findings_add(kernel->gpu->findings, finding, "in the %s %s%s%s%s, %s%s%s%s",
+                    kernel->work->name, gm_actor_whereabouts(actor).text, has_origin ? " (" : "",
+                    actor->origin, has_origin ? ")" : "", found->opening, memory, found->rest,
+                    times);
 }
 
 void gm_report_in_kernel(const gm_running_kernel *kernel, const gm_ptx_finding *found) {

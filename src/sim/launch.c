@@ -105,7 +105,10 @@ static void run_launch(gm_sim *gpu, gm_work *work) {
     bool is_checked = gm_is_checked(&gpu->checks, work);
     self->launch.report = is_checked ? report : NULL;
     self->launch.context = &context;
-    self->launch.heap = gpu->kernel_heap;
+    self->launch.heap = gpu->card->kernel_heap;
+    gm_extent hull = gm_sim_host_hull(gpu);
+    self->launch.first_host_address = hull.first;
+    self->launch.end_host_address = hull.end;
     self->launch.seed = gm_random_next(&gpu->schedule.random);
     gm_ptx_outcome outcome;
     gm_ptx_run(self->function.module, self->function.kernel, &self->launch, &outcome);
@@ -191,7 +194,7 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
                                    gm_cu_stream stream, void **arguments, void **extra) {
     const gm_sim_function *found = gm_sim_function_of(gpu, function);
     gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
-    if (found == NULL || queue == NULL) {
+    if (found == NULL || queue == NULL || queue->card != gpu->card) {
         return GM_CU_INVALID_HANDLE;
     }
     uint8_t *packed = calloc(1, found->kernel->parameter_bytes + 1);
@@ -210,8 +213,8 @@ gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigne
         free(packed);
         return GM_CU_INVALID_VALUE;
     }
-    if (found->kernel->uses_heap && !gpu->kernel_heap &&
-        !(gpu->kernel_heap = gm_ptx_heap_create())) {
+    if (found->kernel->uses_heap && !gpu->card->kernel_heap &&
+        !(gpu->card->kernel_heap = gm_ptx_heap_create())) {
         free(packed);
         return GM_CU_OUT_OF_MEMORY;
     }

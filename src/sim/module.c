@@ -21,11 +21,11 @@ typedef struct {
 } sim_module;
 
 static sim_module *module_of(gm_sim *gpu, gm_cu_module handle) {
-    return gm_sim_object(gpu, &gpu->modules, (uintptr_t)handle, "a module");
+    return gm_sim_object(gpu, &gpu->card->modules, (uintptr_t)handle, "a module");
 }
 
 gm_sim_function *gm_sim_function_of(gm_sim *gpu, gm_cu_function handle) {
-    return gm_sim_object(gpu, &gpu->functions, (uintptr_t)handle, "a kernel");
+    return gm_sim_object(gpu, &gpu->card->functions, (uintptr_t)handle, "a kernel");
 }
 
 /* A CUBIN or a fat binary: machine code, for no GPU of ours. */
@@ -147,8 +147,8 @@ static void end_variables(gm_sim *gpu, gm_region *region) {
 
 static void empty_module(gm_sim *gpu, sim_module *module) {
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&module->functions, entry));) {
-        free(gm_map_pointer(&gpu->functions, entry->number));
-        gm_map_remove(&gpu->functions, entry->number);
+        free(gm_map_pointer(&gpu->card->functions, entry->number));
+        gm_map_remove(&gpu->card->functions, entry->number);
     }
     if (module->variables) {
         end_variables(gpu, module->variables);
@@ -176,7 +176,7 @@ gm_cu_result gm_sim_cuModuleLoadDataEx(gm_sim *gpu, gm_cu_module *module, const 
     }
     uint64_t handle;
     sim_module *made = index_kernels(&loaded) && place_variables(gpu, &loaded)
-                           ? gm_sim_new_object(gpu, &gpu->modules, sizeof *made, &handle)
+                           ? gm_sim_new_object(gpu, &gpu->card->modules, sizeof *made, &handle)
                            : NULL;
     if (made == NULL) {
         empty_module(gpu, &loaded);
@@ -194,19 +194,19 @@ gm_cu_result gm_sim_cuModuleUnload(gm_sim *gpu, gm_cu_module module) {
     }
     gm_sim_drain(gpu);
     empty_module(gpu, found);
-    gm_map_remove(&gpu->modules, (uintptr_t)module);
+    gm_map_remove(&gpu->card->modules, (uintptr_t)module);
     free(found);
     return GM_CU_SUCCESS;
 }
 
 void gm_sim_end_modules(gm_sim *gpu) {
-    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->modules, entry));) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->card->modules, entry));) {
         empty_module(gpu, entry->pointer);
     }
-    gm_sim_free_objects(&gpu->modules);
-    gm_map_free(&gpu->functions);
-    gm_ptx_heap_destroy(gpu->kernel_heap);
-    gpu->kernel_heap = NULL;
+    gm_sim_free_objects(&gpu->card->modules);
+    gm_map_free(&gpu->card->functions);
+    gm_ptx_heap_destroy(gpu->card->kernel_heap);
+    gpu->card->kernel_heap = NULL;
 }
 
 static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
@@ -215,7 +215,7 @@ static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
     if (entry && entry->number == 0) {
         const gm_ptx_kernel *kernel = gm_ptx_kernel_at(module->ptx, index);
         gm_sim_function *made =
-            gm_sim_new_object(gpu, &gpu->functions, sizeof *made, &entry->number);
+            gm_sim_new_object(gpu, &gpu->card->functions, sizeof *made, &entry->number);
         if (made) {
             *made = (gm_sim_function){module->ptx, kernel,
                                       GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes};
@@ -280,7 +280,8 @@ gm_cu_result gm_sim_cuModuleGetGlobal(gm_sim *gpu, gm_cu_ptr *ptr, size_t *bytes
 
 void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, gm_error *error) {
     pthread_mutex_lock(&gpu->lock);
-    const sim_module *found = gm_map_pointer(&gpu->modules, (uintptr_t)module);
+    const sim_module *found =
+        gm_map_pointer(&gm_sim_maker_of(gpu, (uintptr_t)module)->modules, (uintptr_t)module);
     size_t index;
     const gm_ptx_kernel *kernel = found ? kernel_named(found, name, &index) : NULL;
     if (kernel && kernel->refusal) {

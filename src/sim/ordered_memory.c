@@ -11,6 +11,7 @@ enum {
 };
 
 typedef struct gm_sim_pool {
+    gm_card *card;
     uint64_t used;
     uint64_t reserved;
     uint64_t peak_reserved;
@@ -22,9 +23,9 @@ static sim_pool *pool_of(gm_sim *gpu, gm_cu_pool handle) {
     return gm_sim_object(gpu, &gpu->pools, (uintptr_t)handle, "a memory pool");
 }
 
-static void shrink(gm_sim *gpu, sim_pool *pool, uint64_t keep) {
+static void shrink(sim_pool *pool, uint64_t keep) {
     uint64_t reserved = gm_max(pool->used, gm_min(pool->reserved, keep));
-    gpu->used_bytes -= pool->reserved - reserved;
+    pool->card->used_bytes -= pool->reserved - reserved;
     pool->reserved = reserved;
 }
 
@@ -34,36 +35,38 @@ void gm_sim_shrink_pools(gm_sim *gpu, bool under_pressure) {
     }
     for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->pools, entry));) {
         sim_pool *pool = entry->pointer;
-        shrink(gpu, pool, under_pressure ? 0 : pool->release_threshold);
+        shrink(pool, under_pressure ? 0 : pool->release_threshold);
     }
 }
 
-static void wind_down(gm_sim *gpu, sim_pool *pool) {
-    shrink(gpu, pool, 0);
+static void wind_down(sim_pool *pool) {
+    shrink(pool, 0);
     if (pool->used == 0) {
         free(pool);
     }
 }
 
-void gm_sim_return_to_pool(gm_sim *gpu, gm_region *region) {
+void gm_sim_return_to_pool(gm_region *region) {
     region->pool->used -= region->bytes;
     if (region->pool->destroyed) {
-        wind_down(gpu, region->pool);
+        wind_down(region->pool);
     }
     region->pool = NULL;
 }
 
 gm_cu_result gm_sim_cuMemPoolCreate(gm_sim *gpu, gm_cu_pool *pool,
                                     const gm_cu_pool_properties *properties) {
+    gm_card *card = gm_sim_card(gpu, properties->location.id);
     if (properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED ||
-        properties->location.type != GM_CU_MEM_LOCATION_TYPE_DEVICE ||
-        properties->location.id != gpu->ordinal) {
+        properties->location.type != GM_CU_MEM_LOCATION_TYPE_DEVICE || card == NULL) {
         return GM_CU_INVALID_VALUE;
     }
     uint64_t handle;
-    if (gm_sim_new_object(gpu, &gpu->pools, sizeof(sim_pool), &handle) == NULL) {
+    sim_pool *made = gm_sim_new_object(gpu, &gpu->pools, sizeof *made, &handle);
+    if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
+    made->card = card;
     *pool = (gm_cu_pool)handle;
     return GM_CU_SUCCESS;
 }
@@ -76,7 +79,7 @@ gm_cu_result gm_sim_cuMemPoolDestroy(gm_sim *gpu, gm_cu_pool pool) {
     gm_map_remove(&gpu->pools, (uintptr_t)pool);
     gpu->hoarding_pools -= found->release_threshold == UINT64_MAX;
     found->destroyed = true;
-    wind_down(gpu, found);
+    wind_down(found);
     return GM_CU_SUCCESS;
 }
 
@@ -118,14 +121,14 @@ gm_cu_result gm_sim_cuMemPoolTrimTo(gm_sim *gpu, gm_cu_pool pool, size_t keep) {
     if (found == NULL) {
         return GM_CU_INVALID_VALUE;
     }
-    shrink(gpu, found, keep);
+    shrink(found, keep);
     return GM_CU_SUCCESS;
 }
 
-static bool take(gm_sim *gpu, sim_pool *pool, uint64_t bytes) {
+static bool take(sim_pool *pool, uint64_t bytes) {
     if (bytes > pool->reserved - pool->used) {
-        shrink(gpu, pool, 0);
-        if (!gm_sim_charge(gpu, bytes)) {
+        shrink(pool, 0);
+        if (!gm_sim_charge(pool->card, bytes)) {
             return false;
         }
         pool->reserved += bytes;
@@ -142,7 +145,7 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
     if (found == NULL || queue == NULL || bytes == 0) {
         return GM_CU_INVALID_VALUE;
     }
-    if (bytes > gpu->options.memory || !take(gpu, found, gm_sim_footprint(bytes))) {
+    if (bytes > gpu->options.memory || !take(found, gm_sim_footprint(bytes))) {
         return GM_CU_OUT_OF_MEMORY;
     }
     gm_region *region = gm_region_create(gpu, GM_REGION_POOLED, bytes, 512);
@@ -151,6 +154,8 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
         return GM_CU_OUT_OF_MEMORY;
     }
     region->pool = found;
+    region->card = found->card;
+    region->reachers = gm_card_bit(found->card);
     /* The allocation takes effect after the stream's earlier work, and at once if it has none. */
     region->usable_after = (gm_moment){.slot = queue->now.slot, .number = queue->now.number};
     gm_sim_imply_block(gpu, region, queue);
@@ -175,7 +180,7 @@ gm_cu_result gm_sim_cuMemFreeAsync(gm_sim *gpu, gm_cu_ptr ptr, gm_cu_stream stre
     }
     gm_sim_imply_free(gpu, region, queue);
     gm_check_follows_noted_free(gpu, ptr, queue);
-    gm_sim_return_to_pool(gpu, region);
+    gm_sim_return_to_pool(region);
     region->freed_at = ++gpu->schedule.serial;
     *(gpu->first_dying ? &gpu->last_dying->next_dying : &gpu->first_dying) = region;
     gpu->last_dying = region;

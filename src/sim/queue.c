@@ -37,10 +37,26 @@ static void end_work(gm_work *work) {
     gm_work_release(work);
 }
 
+void gm_sim_run_on_host(gm_sim *gpu, gm_work *work) {
+    gm_moment *host = &gpu->schedule.host;
+    work->actor = gm_sim_new_actor(gpu, NULL);
+    work->actor.is_host = true;
+    host->number = host->tick = work->actor.serial;
+    work->moment = gm_moment_copy(*host);
+    work->run(gpu, work);
+    end_work(work);
+}
+
 void gm_sim_fault(gm_sim *gpu, gm_cu_result code, const char *cause) {
-    if (gpu->poison == GM_CU_SUCCESS) {
-        gpu->poison = code;
-        snprintf(gpu->poison_cause, sizeof gpu->poison_cause, "%s", cause);
+    if (gpu->card->poison == GM_CU_SUCCESS) {
+        int length = gpu->options.cards > 1 && cause[0] != '\0'
+                         ? sprintf(gpu->poison_cause, "on GPU %d, ", gpu->card->number)
+                         : 0;
+        snprintf(gpu->poison_cause + length, sizeof gpu->poison_cause - (size_t)length, "%s",
+                 cause);
+    }
+    for (gm_card *card = gpu->cards; card < gpu->cards + gpu->options.cards; card++) {
+        card->poison = card->poison == GM_CU_SUCCESS ? code : card->poison;
     }
 }
 
@@ -102,8 +118,11 @@ static void run_one(gm_sim *gpu) {
     size_t chosen = count > 1 ? gm_random_below(&schedule->random, count) : 0;
     gm_work *work = schedule->ready.items[chosen];
     schedule->ready.items[chosen] = schedule->ready.items[--schedule->ready.count];
-    if (gpu->poison == GM_CU_SUCCESS) {
+    if (work->card->poison == GM_CU_SUCCESS) {
+        gm_card *caller = gpu->card;
+        gpu->card = work->card;
         work->run(gpu, work);
+        gpu->card = caller;
     }
     end_step(schedule, &work->step);
     schedule->queued_bytes -= work->data_bytes;
@@ -167,6 +186,7 @@ gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work) {
     if (work == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
+    work->card = stream->card;
     if (!gpu->options.simulated) {
         work->run(gpu, work);
         end_work(work);
@@ -243,16 +263,16 @@ gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
         gm_checks_give_up(gpu);
     }
     tidy(gpu);
-    return gpu->poison;
+    return gpu->card->poison;
 }
 
 gm_cu_result gm_sim_await_all(gm_sim *gpu) {
     gm_sim_drain(gpu);
-    if (gpu->poison == GM_CU_SUCCESS) {
+    if (gpu->card->poison == GM_CU_SUCCESS) {
         gm_moment_wait_for_all(&gpu->schedule.host, gm_sim_is_hidden(), ++gpu->schedule.serial);
         tidy(gpu);
     }
-    return gpu->poison;
+    return gpu->card->poison;
 }
 
 gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment) {

@@ -8,13 +8,23 @@ typedef struct {
     char text[640];
 } phrase;
 
+gm_whereabouts gm_actor_whereabouts(const gm_actor *actor) {
+    gm_whereabouts words = {"by the host"};
+    if (!actor->is_host) {
+        snprintf(words.text, sizeof words.text,
+                 actor->card < 0 ? "on stream %" PRIu64 : "on stream %" PRIu64 " of GPU %d",
+                 actor->stream_id, actor->card);
+    }
+    return words;
+}
+
 /* "the fill on stream 2 (test.lua:12)" */
 static phrase name_actor(const char *name, const gm_actor *actor, const char *place) {
     phrase words;
     bool has_origin = actor->origin[0] != '\0';
     bool has_place = place[0] != '\0';
-    snprintf(words.text, sizeof words.text, "the %s on stream %" PRIu64 "%s%s%s%s%s", name,
-             actor->stream_id, has_origin || has_place ? " (" : "", actor->origin,
+    snprintf(words.text, sizeof words.text, "the %s %s%s%s%s%s%s", name,
+             gm_actor_whereabouts(actor).text, has_origin || has_place ? " (" : "", actor->origin,
              has_origin && has_place ? "; " : "", place, has_origin || has_place ? ")" : "");
     return words;
 }
@@ -51,12 +61,13 @@ static phrase describe_access(gm_touch touch, uint64_t ptr) {
 static gm_finding finding_of(gm_finding_kind kind, gm_touch touch, uint64_t ptr,
                              const gm_actor *other) {
     const gm_actor *actor = &touch.work->actor;
-    gm_finding finding = {.kind = kind, .streams = {actor->stream_id}, .stream_count = 1};
-    if (other) {
-        bool is_first = other->serial < actor->serial;
-        finding.streams[!is_first] = other->stream_id;
-        finding.streams[is_first] = actor->stream_id;
-        finding.stream_count = 2;
+    bool is_first = other && other->serial < actor->serial;
+    const gm_actor *actors[] = {is_first ? other : actor, is_first ? actor : other};
+    gm_finding finding = {.kind = kind};
+    for (size_t i = 0; i < GM_COUNT(actors); i++) {
+        if (actors[i] && !actors[i]->is_host) {
+            finding.streams[finding.stream_count++] = actors[i]->stream_id;
+        }
     }
     if (touch.block) {
         finding.tag = tag_of(touch.block);
@@ -66,11 +77,15 @@ static gm_finding finding_of(gm_finding_kind kind, gm_touch touch, uint64_t ptr,
     return finding;
 }
 
-static const char *cure_for_race(const gm_sim_block *first, const gm_sim_block *second) {
-    if (first != second) {
+static const char *cure_for_race(gm_touch first, gm_touch second) {
+    if (second.work->actor.is_host) {
+        return "the host does not wait for a stream by itself, so synchronize the stream first, or "
+               "an event recorded on it";
+    }
+    if (first.block != second.block) {
         return "put the second in stream:use, so that it waits for the allocation";
     }
-    return first->is_variable
+    return first.block->is_variable
                ? "make the second stream wait for an event"
                : "put both in stream:use, or make the second stream wait for an event, as in "
                  "second:wait(first:record())";
@@ -85,7 +100,7 @@ void gm_report_race(gm_sim *gpu, gm_touch one, gm_touch other, uint64_t ptr) {
                     describe_access(first, ptr).text, name_work(second, "").text,
                     describe_access(second, ptr).text,
                     first.block == second.block ? "" : ", which reuses that memory",
-                    cure_for_race(first.block, second.block));
+                    cure_for_race(first, second));
 }
 
 void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {

@@ -1,6 +1,6 @@
-/* The software driver: CUDA's Driver API without a GPU. One table serves any number of software
- * GPUs, each a device of its own. The functions here are the extras that hardware lacks; any
- * thread may call them. */
+/* The software driver: CUDA's Driver API without a GPU. One table serves any number of gm_sims.
+ * Each is a machine with one or more cards, which share an address space, a schedule and the
+ * checks. The functions here are the extras that hardware lacks; any thread may call them. */
 #pragma once
 
 #include <stdint.h>
@@ -11,9 +11,14 @@
 
 typedef struct gm_sim gm_sim;
 
+enum {
+    GM_SIM_MOST_CARDS = 32
+};
+
 typedef struct {
-    const char *name; /* must outlive the GPU */
-    uint64_t memory;
+    const char *name; /* of each card; must outlive the machine */
+    int cards;        /* 0 means 1 */
+    uint64_t memory;  /* of each card */
     uint64_t seed;
     bool simulated; /* false for the cpu device: work runs at once, unchecked */
     bool annotated; /* blocks come from the notes below; if not, each allocation is one */
@@ -24,12 +29,12 @@ typedef struct {
 
 extern const gm_driver gm_sim_driver;
 
-/* NULL if the host is out of memory. `findings` must outlive the GPU. */
+/* NULL if the host is out of memory. `findings` must outlive the machine. */
 gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings);
 void gm_sim_destroy(gm_sim *gpu);
 
-/* What to give cuDeviceGet for this GPU. */
-int gm_sim_ordinal(const gm_sim *gpu);
+/* What to give cuDeviceGet for one of its cards, which count from 0. */
+int gm_sim_ordinal(const gm_sim *gpu, int card);
 
 typedef struct {
     gm_call call; /* GM_CALL_COUNT for any */
@@ -43,12 +48,13 @@ bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection);
 
 void gm_sim_calls(gm_sim *gpu, uint64_t counts[GM_CALL_COUNT]);
 
-/* The numbers of driver handles that have not been destroyed. */
+/* The numbers of driver handles, on all cards, that have not been destroyed. */
 typedef struct {
     size_t streams;
     size_t events;
     size_t modules;
     size_t memory_pools;
+    uint64_t host_bytes; /* of pinned and managed memory */
 } gm_sim_handles;
 
 gm_sim_handles gm_sim_count_handles(gm_sim *gpu);
@@ -94,6 +100,9 @@ void gm_sim_detach(gm_sim *gpu, uint64_t ptr);
 
 /* Call it once the stream has waited for all that the free follows. */
 void gm_sim_note_free(gm_sim *gpu, uint64_t ptr, gm_cu_stream stream, bool collected);
+
+/* The host is about to read or write that pinned memory in place. */
+void gm_sim_note_host_access(gm_sim *gpu, uint64_t ptr, uint64_t bytes, bool writes);
 
 /* What the program says of one argument of a launch. */
 typedef struct {

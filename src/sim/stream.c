@@ -9,6 +9,7 @@ enum {
      * anyway. Its work then counts as part of the new stream's, and the findings say that a race
      * may have been missed. */
     MOST_UNSETTLED = 8192,
+    HIGHEST_PRIORITY = -5,  /* as on an H100 */
     LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
 };
 
@@ -58,13 +59,18 @@ static bool stock_slot(gm_sim *gpu) {
 }
 
 gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned flags) {
-    if (flags > GM_CU_STREAM_NON_BLOCKING) {
+    return gm_sim_cuStreamCreateWithPriority(gpu, stream, flags, 0);
+}
+
+gm_cu_result gm_sim_cuStreamCreateWithPriority(gm_sim *gpu, gm_cu_stream *stream, unsigned flags,
+                                               int priority) {
+    if (stream == NULL || flags > GM_CU_STREAM_NON_BLOCKING) {
         return GM_CU_INVALID_VALUE;
     }
     gm_schedule *schedule = &gpu->schedule;
     uint64_t handle;
     gm_sim_stream *made =
-        stock_slot(gpu) ? gm_sim_new_object(gpu, &gpu->streams, sizeof *made, &handle) : NULL;
+        stock_slot(gpu) ? gm_sim_new_object(gpu, &gpu->card->streams, sizeof *made, &handle) : NULL;
     if (made == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
@@ -73,22 +79,40 @@ gm_cu_result gm_sim_cuStreamCreate(gm_sim *gpu, gm_cu_stream *stream, unsigned f
     made->now = (gm_moment){
         .slot = schedule->spare_slots, .tick = slot->opened_at, .step = slot->last_work};
     schedule->spare_slots = slot->next;
+    made->card = gpu->card;
+    made->priority = priority > 0 ? 0 : priority < HIGHEST_PRIORITY ? HIGHEST_PRIORITY : priority;
     made->id = gpu->streams_made++;
     made->blocking = flags != GM_CU_STREAM_NON_BLOCKING;
     *stream = (gm_cu_stream)handle;
     return GM_CU_SUCCESS;
 }
 
+static gm_map *table_of(gm_sim *gpu, gm_cu_stream handle) {
+    return &gm_sim_maker_of(gpu, (uintptr_t)handle)->streams;
+}
+
+gm_sim_stream *gm_sim_find_stream(gm_sim *gpu, gm_cu_stream handle) {
+    return gm_map_pointer(table_of(gpu, handle), (uintptr_t)handle);
+}
+
 gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
     if ((uintptr_t)handle > LAST_DEFAULT_HANDLE) {
-        return gm_sim_object(gpu, &gpu->streams, (uintptr_t)handle, "a stream");
+        return gm_sim_object(gpu, table_of(gpu, handle), (uintptr_t)handle, "a stream");
     }
     gm_cu_stream made;
-    if (gpu->schedule.default_stream == 0 &&
-        gm_sim_cuStreamCreate(gpu, &made, 0) == GM_CU_SUCCESS) {
-        gpu->schedule.default_stream = (uintptr_t)made;
+    if (gpu->card->default_stream == 0 && gm_sim_cuStreamCreate(gpu, &made, 0) == GM_CU_SUCCESS) {
+        gpu->card->default_stream = (uintptr_t)made;
     }
-    return gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
+    return gm_map_pointer(&gpu->card->streams, gpu->card->default_stream);
+}
+
+gm_cu_result gm_sim_cuStreamGetPriority(gm_sim *gpu, gm_cu_stream stream, int *priority) {
+    const gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    if (found == NULL || priority == NULL) {
+        return found ? GM_CU_INVALID_VALUE : GM_CU_INVALID_HANDLE;
+    }
+    *priority = found->priority;
+    return GM_CU_SUCCESS;
 }
 
 /* No handle is used twice, so it serves as the id. */
@@ -96,14 +120,13 @@ gm_cu_result gm_sim_cuStreamGetId(gm_sim *gpu, gm_cu_stream stream, unsigned lon
     if (gm_sim_stream_of(gpu, stream) == NULL) {
         return GM_CU_INVALID_HANDLE;
     }
-    *id =
-        (uintptr_t)stream > LAST_DEFAULT_HANDLE ? (uintptr_t)stream : gpu->schedule.default_stream;
+    *id = (uintptr_t)stream > LAST_DEFAULT_HANDLE ? (uintptr_t)stream : gpu->card->default_stream;
     return GM_CU_SUCCESS;
 }
 
 void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
     pthread_mutex_lock(&gpu->lock);
-    gm_sim_stream *found = gm_map_pointer(&gpu->streams, (uintptr_t)stream);
+    gm_sim_stream *found = gm_sim_find_stream(gpu, stream);
     if (found) {
         found->id = id;
     }
@@ -112,7 +135,7 @@ void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
 
 bool gm_sim_has_awaited_stream(gm_sim *gpu, gm_cu_stream stream) {
     pthread_mutex_lock(&gpu->lock);
-    const gm_sim_stream *found = gm_map_pointer(&gpu->streams, (uintptr_t)stream);
+    const gm_sim_stream *found = gm_sim_find_stream(gpu, stream);
     bool awaited = found && gm_sim_has_awaited(gpu, &found->now);
     pthread_mutex_unlock(&gpu->lock);
     return awaited;
@@ -120,11 +143,12 @@ bool gm_sim_has_awaited_stream(gm_sim *gpu, gm_cu_stream stream) {
 
 /* The default stream and the blocking streams wait for each other. */
 static bool follow_blocking_streams(gm_sim *gpu, gm_sim_stream *stream) {
-    const gm_sim_stream *legacy = gm_map_pointer(&gpu->streams, gpu->schedule.default_stream);
+    const gm_card *card = stream->card;
+    const gm_sim_stream *legacy = gm_map_pointer(&card->streams, card->default_stream);
     if (stream != legacy) {
         return legacy == NULL || gm_sim_follow(gpu, stream, &legacy->now, false);
     }
-    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->streams, entry));) {
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&card->streams, entry));) {
         const gm_sim_stream *other = entry->pointer;
         if (other->blocking && !gm_sim_follow(gpu, stream, &other->now, false)) {
             return false;
@@ -145,27 +169,76 @@ static void end_stream(gm_sim *gpu, gm_sim_stream *stream) {
     gm_moment_clear(&stream->now);
 }
 
+/* A wait for one card of several must cover the streams that it no longer has. */
+static bool remember_closed(gm_sim *gpu, const gm_sim_stream *stream) {
+    gm_card *card = stream->card;
+    if (gpu->options.cards == 1 || gm_sim_has_awaited(gpu, &stream->now)) {
+        return true;
+    }
+    if (card->closed_streams == NULL) {
+        gm_card *caller = gpu->card;
+        gm_cu_stream made;
+        gpu->card = card;
+        if (gm_sim_cuStreamCreate(gpu, &made, GM_CU_STREAM_NON_BLOCKING) == GM_CU_SUCCESS) {
+            card->closed_streams = gm_sim_find_stream(gpu, made);
+        }
+        gpu->card = caller;
+    }
+    return card->closed_streams && gm_sim_follow(gpu, card->closed_streams, &stream->now, false);
+}
+
 gm_cu_result gm_sim_cuStreamDestroy(gm_sim *gpu, gm_cu_stream stream) {
-    gm_sim_stream *found = gm_sim_object(gpu, &gpu->streams, (uintptr_t)stream, "a stream");
+    gm_sim_stream *found = gm_sim_object(gpu, table_of(gpu, stream), (uintptr_t)stream, "a stream");
     if (found == NULL) {
         return GM_CU_INVALID_HANDLE;
     }
+    if (!remember_closed(gpu, found)) {
+        gm_sim_drain(gpu);
+        gm_checks_give_up(gpu);
+    }
     end_stream(gpu, found);
-    gm_map_remove(&gpu->streams, (uintptr_t)stream);
+    gm_map_remove(&found->card->streams, (uintptr_t)stream);
     free(found);
     return GM_CU_SUCCESS;
 }
 
 void gm_sim_end_streams(gm_sim *gpu) {
-    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&gpu->streams, entry));) {
+    gm_card *card = gpu->card;
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(&card->streams, entry));) {
         end_stream(gpu, entry->pointer);
     }
-    gm_sim_free_objects(&gpu->streams);
-    gpu->schedule.default_stream = 0;
+    gm_sim_free_objects(&card->streams);
+    card->default_stream = 0;
+    card->closed_streams = NULL;
+}
+
+static int by_slot(const void *one, const void *other) {
+    uint32_t left = (*(gm_sim_stream *const *)one)->now.slot;
+    uint32_t right = (*(gm_sim_stream *const *)other)->now.slot;
+    return (left > right) - (left < right);
+}
+
+/* Sorted, since the table's order depends on the card's ordinal, and a run only on its seed. */
+static gm_cu_result await_card(gm_sim *gpu) {
+    const gm_map *table = &gpu->card->streams;
+    gm_sim_stream **streams = malloc((table->count + 1) * sizeof(gm_sim_stream *));
+    if (streams == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    size_t count = 0;
+    for (gm_map_entry *entry = NULL; (entry = gm_map_next(table, entry));) {
+        streams[count++] = entry->pointer;
+    }
+    qsort(streams, count, sizeof(gm_sim_stream *), by_slot);
+    for (size_t i = 0; i < count; i++) {
+        gm_sim_await(gpu, streams[i]->now);
+    }
+    free(streams);
+    return gpu->card->poison;
 }
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {
-    gm_cu_result result = gm_sim_await_all(gpu);
+    gm_cu_result result = gpu->options.cards == 1 ? gm_sim_await_all(gpu) : await_card(gpu);
     gm_sim_shrink_pools(gpu, false);
     return result;
 }
@@ -240,8 +313,9 @@ gm_cu_result gm_sim_cuLaunchHostFunc(gm_sim *gpu, gm_cu_stream stream, gm_cu_hos
 
 gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos) {
     pthread_mutex_lock(&gpu->lock);
+    gpu->card = gm_sim_maker_of(gpu, (uintptr_t)stream);
     gm_cu_result result = gm_sim_admit(gpu, GM_CALL_cuLaunchHostFunc);
-    result = gpu->poison != GM_CU_SUCCESS ? gpu->poison : result;
+    result = gpu->card->poison != GM_CU_SUCCESS ? gpu->card->poison : result;
     result = result == GM_CU_SUCCESS ? submit_pause(gpu, stream, NULL, NULL, nanos) : result;
     pthread_mutex_unlock(&gpu->lock);
     return result;

@@ -1,84 +1,69 @@
-/* Fills and copies. */
+/* Fills and copies. Each moves rows of bytes; most have one row. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "sim/gpu.h"
 
+/* What a call says of one of its addresses. */
+typedef enum {
+    ABSENT, /* the source of a fill */
+    ON_HOST,
+    ON_DEVICE,
+    ANYWHERE
+} claim;
+
+typedef struct {
+    uint64_t ptr;
+    claim claim;
+    uint64_t pitch;
+    const gm_card *card; /* through which it is reached; NULL for the stream's */
+
+    /* What the address turned out to be. */
+    bool is_pageable;
+    bool is_pinned;
+    bool is_checked;
+} side;
+
 typedef struct {
     gm_work work;
-    uint64_t to; /* 0 for the host */
-    uint64_t from;
-    uint64_t bytes;
+    side to;
+    side from;
+    uint64_t width;
+    uint64_t height;
     uint8_t byte;
-    const void *host_source;
-    void *host_target;
+    bool ends_on_host; /* the checks cannot follow the bytes any further */
 } transfer;
 
-/* Device memory, as it stands when the work runs. */
+/* One row of a side, as it stands when the work runs. */
 typedef struct {
     gm_sim_block *block; /* NULL if the access is unchecked or was wrong */
     gm_backing *backing; /* NULL if the memory has gone, which the checks have reported */
     uint64_t offset;
     gm_extent extent;
+    gm_backing pageable;
 } operand;
 
-static operand reach(gm_sim *gpu, transfer *self, gm_touch_kind kind) {
-    uint64_t ptr = kind == GM_READS ? self->from : self->to;
-    gm_extent extent = {ptr, ptr + self->bytes};
-    gm_region *region = gm_region_accessible(gpu, ptr, self->bytes);
-    return (operand){gm_check_transfer(gpu, &self->work, kind, extent),
-                     region ? &region->backing : NULL, region ? ptr - region->node.key : 0, extent};
-}
-
-/* Simulated time: a microsecond, and a terabyte a second. */
-static void finish(gm_sim *gpu, const transfer *self, bool moved) {
-    gpu->schedule.nanos += 1000 + self->bytes / 1000;
-    if (!moved) {
-        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host is out of memory for the device's bytes");
+static void reach(gm_sim *gpu, transfer *self, gm_touch_kind kind, uint64_t row, operand *out) {
+    const side *end = kind == GM_READS ? &self->from : &self->to;
+    uint64_t ptr = end->ptr + row * end->pitch;
+    *out = (operand){.extent = {ptr, ptr + self->width}};
+    if (end->is_pageable) {
+        out->pageable = (gm_backing){.bytes = self->width, .plain = (uint8_t *)(uintptr_t)ptr};
+        out->backing = &out->pageable;
+        return;
     }
+    gm_region *region = gm_region_accessible(gpu, ptr, self->width);
+    out->block = end->is_checked ? gm_check_transfer(gpu, &self->work, kind, out->extent) : NULL;
+    out->backing = region ? &region->backing : NULL;
+    out->offset = region ? ptr - region->node.key : 0;
 }
 
-static void initialize(gm_sim *gpu, operand target) {
-    if (target.block && !gm_ranges_add(&target.block->initialized, target.extent)) {
-        gm_checks_give_up(gpu);
-    }
-}
-
-static void run_fill(gm_sim *gpu, gm_work *work) {
-    transfer *self = (transfer *)work;
-    operand target = reach(gpu, self, GM_WRITES);
-    initialize(gpu, target);
-    finish(gpu, self,
-           !target.backing ||
-               gm_backing_fill(target.backing, target.offset, self->byte, self->bytes));
-}
-
-static void run_write(gm_sim *gpu, gm_work *work) {
-    transfer *self = (transfer *)work;
-    operand target = reach(gpu, self, GM_WRITES);
-    initialize(gpu, target);
-    finish(gpu, self,
-           !target.backing ||
-               gm_backing_write(target.backing, target.offset, self->host_source, self->bytes));
-}
-
-/* The first unwritten part of `within`, as far as that lies in the block. */
-static gm_extent first_unwritten(const gm_sim_block *block, gm_extent within) {
-    within.end = gm_max(within.first, gm_min(within.end, gm_block_extent(block).end));
-    return gm_ranges_first_gap(&block->initialized, within);
-}
-
-static void run_read(gm_sim *gpu, gm_work *work) {
-    transfer *self = (transfer *)work;
-    operand source = reach(gpu, self, GM_READS);
-    gm_extent gap = source.block ? first_unwritten(source.block, source.extent) : (gm_extent){0};
-    if (gap.first < gap.end) {
-        gm_check_suspect(gpu, (gm_touch){work, source.block, GM_READS}, gap.first, "");
-    }
-    if (source.backing) {
-        gm_backing_read(source.backing, source.offset, self->host_target, self->bytes);
-    }
-    finish(gpu, self, true);
+static bool fill_row(gm_sim *gpu, transfer *self, uint64_t row) {
+    operand target;
+    reach(gpu, self, GM_WRITES, row, &target);
+    gm_check_written(gpu, target.block, target.extent);
+    return !target.backing ||
+           gm_backing_fill(target.backing, target.offset, self->byte, self->width);
 }
 
 static void note_junk_source(gm_sim_block *target, gm_sim_block *source) {
@@ -94,8 +79,11 @@ static void note_junk_source(gm_sim_block *target, gm_sim_block *source) {
 
 /* A copy of unwritten bytes is no bug yet: they stay unwritten where they land. */
 static void carry_unwritten(gm_sim *gpu, operand target, operand source) {
-    gm_extent gap = source.block ? first_unwritten(source.block, source.extent) : (gm_extent){0};
-    if (target.block && gap.first < gap.end) {
+    gm_extent gap = source.block && target.block
+                        ? gm_check_first_unwritten(gpu, source.block, source.extent)
+                        : (gm_extent){0};
+    gm_extent rest = target.extent;
+    if (gap.first < gap.end) {
         note_junk_source(target.block, source.block);
         source.extent.end = gm_min(source.extent.end, gm_block_extent(source.block).end);
         if (!gm_ranges_copy(&target.block->initialized, target.extent.first,
@@ -103,90 +91,206 @@ static void carry_unwritten(gm_sim *gpu, operand target, operand source) {
             gm_checks_give_up(gpu);
         }
         /* What comes from past the source's end has been reported already. */
-        target.extent.first += source.extent.end - source.extent.first;
+        rest.first += source.extent.end - source.extent.first;
     }
-    initialize(gpu, target);
+    gm_check_written(gpu, target.block, rest);
+    if (gap.first < gap.end && gpu->checks.active && target.backing) {
+        gm_check_paint_unwritten(target.block, target.extent);
+    }
 }
 
-static void run_copy(gm_sim *gpu, gm_work *work) {
+static bool copy_row(gm_sim *gpu, transfer *self, uint64_t row) {
+    operand source;
+    operand target;
+    reach(gpu, self, GM_READS, row, &source);
+    reach(gpu, self, GM_WRITES, row, &target);
+    bool moved =
+        !target.backing || !source.backing ||
+        gm_backing_copy(target.backing, target.offset, source.backing, source.offset, self->width);
+    if (self->ends_on_host) {
+        gm_check_host_reads(gpu, &self->work, source.block, source.extent);
+        gm_check_written(gpu, target.block, target.extent);
+    } else {
+        carry_unwritten(gpu, target, source);
+    }
+    return moved;
+}
+
+static void run(gm_sim *gpu, gm_work *work) {
     transfer *self = (transfer *)work;
-    operand source = reach(gpu, self, GM_READS);
-    operand target = reach(gpu, self, GM_WRITES);
-    carry_unwritten(gpu, target, source);
-    finish(gpu, self,
-           !target.backing || !source.backing ||
-               gm_backing_copy(target.backing, target.offset, source.backing, source.offset,
-                               self->bytes));
+    for (uint64_t row = 0; row < self->height; row++) {
+        if (!(self->from.claim == ABSENT ? fill_row : copy_row)(gpu, self, row)) {
+            gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED,
+                         "the host is out of memory for the device's bytes");
+            return;
+        }
+    }
+    /* Simulated time: a microsecond, and a terabyte a second. */
+    gpu->schedule.nanos += 1000 + self->width * self->height / 1000;
 }
 
-static bool is_device_range(const gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
-    const gm_region *region = gm_region_accessible(gpu, ptr, bytes);
-    return region && region->freed_at == 0 && ptr + bytes <= region->node.key + region->asked_bytes;
+/* Finds out what the address is. False if the call may not use it. */
+static bool resolve(const gm_sim *gpu, const transfer *self, const gm_card *card, side *end) {
+    uint64_t bytes;
+    if (__builtin_mul_overflow(self->height - 1, end->pitch, &bytes) ||
+        __builtin_add_overflow(bytes, self->width, &bytes) ||
+        (self->height > 1 && (end->pitch < self->width || end->pitch > INT32_MAX))) {
+        return false;
+    }
+    const gm_region *region = gm_region_holding(gpu, end->ptr, 1);
+    if (region == NULL) {
+        end->is_pageable = true;
+        return end->claim != ON_DEVICE && end->ptr != 0 && end->ptr < GM_SIM_FIRST_ADDRESS;
+    }
+    end->is_pinned = region->kind == GM_REGION_PINNED;
+    end->is_checked = region->has_blocks || !gm_region_is_on_host(region);
+    /* Only an ordinary allocation can be copied through a card that has no access to it. */
+    bool is_reached = region->kind == GM_REGION_PLAIN || region->kind == GM_REGION_MODULE ||
+                      (region->reachers & gm_card_bit(end->card ? end->card : card));
+    return is_reached && (end->claim != ON_HOST || gm_region_is_on_host(region)) &&
+           gm_region_accessible(gpu, end->ptr, bytes) && region->freed_at == 0 &&
+           end->ptr + bytes <= region->node.key + region->asked_bytes;
 }
 
 /* Pageable memory has been read by the time an asynchronous copy returns. */
 static bool take_host_bytes(transfer *self) {
-    self->work.data = malloc(self->bytes);
-    if (self->work.data) {
-        self->host_source = memcpy(self->work.data, self->host_source, self->bytes);
-        self->work.data_bytes = self->bytes;
+    uint8_t *copy = self->work.data = malloc(self->width * self->height);
+    if (copy == NULL) {
+        return false;
     }
-    return self->work.data != NULL;
+    for (uint64_t row = 0; row < self->height; row++) {
+        const void *source = (const void *)(uintptr_t)(self->from.ptr + row * self->from.pitch);
+        memcpy(copy + row * self->width, source, self->width);
+    }
+    self->from.ptr = (uintptr_t)copy;
+    self->from.pitch = self->width;
+    self->work.data_bytes = self->width * self->height;
+    return true;
 }
 
-static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, const char *name,
-                           void (*run)(gm_sim *, gm_work *), transfer what) {
+static const char *name_of(const transfer *self) {
+    if (self->from.claim == ABSENT) {
+        return "fill";
+    }
+    if (self->from.is_pageable || !self->from.is_checked) {
+        return "write from the host";
+    }
+    return self->to.is_pageable ? "read by the host" : "copy";
+}
+
+static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, transfer what) {
     gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
-    if (queue == NULL || what.bytes == 0) {
+    if (queue == NULL || what.width == 0 || what.height == 0) {
         return queue ? GM_CU_SUCCESS : GM_CU_INVALID_HANDLE;
     }
-    bool has_target =
-        run == run_read ? what.host_target != NULL : is_device_range(gpu, what.to, what.bytes);
-    bool has_source =
-        run == run_fill ||
-        (run == run_write ? what.host_source != NULL : is_device_range(gpu, what.from, what.bytes));
-    if (!has_target || !has_source) {
+    if (!resolve(gpu, &what, queue->card, &what.to) ||
+        (what.from.claim != ABSENT && !resolve(gpu, &what, queue->card, &what.from))) {
         return GM_CU_INVALID_VALUE;
     }
-    transfer *self = gm_work_new(sizeof *self, name, run);
+    transfer *self = gm_work_new(sizeof *self, name_of(&what), run);
     if (self == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
     what.work = self->work;
+    what.ends_on_host = !what.to.is_checked || (what.to.is_pinned && !gpu->options.annotated);
     *self = what;
-    if (run == run_write && gpu->options.simulated &&
-        !gm_sim_is_page_locked(gpu, what.host_source, what.bytes) && !take_host_bytes(self)) {
+    if (what.from.is_pageable && gpu->options.simulated && !take_host_bytes(self)) {
         gm_work_release(&self->work);
         return GM_CU_OUT_OF_MEMORY;
     }
     gm_cu_result result = gm_sim_submit(gpu, queue, &self->work);
-    /* And a copy to pageable memory is over by then. */
-    return result == GM_CU_SUCCESS && run == run_read ? gm_sim_await(gpu, queue->now) : result;
+    /* A copy to pageable memory is over by then, and so is one from the host to the host. */
+    bool waits = what.to.is_pageable ||
+                 (what.to.is_pinned && (what.from.is_pinned || what.from.is_pageable));
+    return result == GM_CU_SUCCESS && waits ? gm_sim_await(gpu, queue->now) : result;
 }
+
+static gm_cu_result copy_bytes(gm_sim *gpu, gm_cu_stream stream, side to, side from, size_t bytes) {
+    if (to.ptr != from.ptr && to.ptr < from.ptr + bytes && from.ptr < to.ptr + bytes) {
+        gm_sim_misuse(gpu, "a copy was given ranges that overlap");
+    }
+    return submit(gpu, stream, (transfer){.to = to, .from = from, .width = bytes, .height = 1});
+}
+
+#define SIDE(address, where) ((side){.ptr = (uintptr_t)(address), .claim = (where)})
 
 gm_cu_result gm_sim_cuMemsetD8Async(gm_sim *gpu, gm_cu_ptr ptr, unsigned char byte, size_t bytes,
                                     gm_cu_stream stream) {
-    return submit(gpu, stream, "fill", run_fill,
-                  (transfer){.to = ptr, .bytes = bytes, .byte = byte});
+    return submit(
+        gpu, stream,
+        (transfer){.to = SIDE(ptr, ON_DEVICE), .width = bytes, .height = 1, .byte = byte});
 }
 
 gm_cu_result gm_sim_cuMemcpyHtoDAsync(gm_sim *gpu, gm_cu_ptr to, const void *from, size_t bytes,
                                       gm_cu_stream stream) {
-    return submit(gpu, stream, "write from the host", run_write,
-                  (transfer){.to = to, .bytes = bytes, .host_source = from});
+    return copy_bytes(gpu, stream, SIDE(to, ON_DEVICE), SIDE(from, ON_HOST), bytes);
 }
 
 gm_cu_result gm_sim_cuMemcpyDtoHAsync(gm_sim *gpu, void *to, gm_cu_ptr from, size_t bytes,
                                       gm_cu_stream stream) {
-    return submit(gpu, stream, "read by the host", run_read,
-                  (transfer){.from = from, .bytes = bytes, .host_target = to});
+    return copy_bytes(gpu, stream, SIDE(to, ON_HOST), SIDE(from, ON_DEVICE), bytes);
 }
 
 gm_cu_result gm_sim_cuMemcpyDtoDAsync(gm_sim *gpu, gm_cu_ptr to, gm_cu_ptr from, size_t bytes,
                                       gm_cu_stream stream) {
-    if (to != from && to < from + bytes && from < to + bytes) {
-        gm_sim_misuse(gpu, "cuMemcpyDtoDAsync was given ranges that overlap");
+    return copy_bytes(gpu, stream, SIDE(to, ON_DEVICE), SIDE(from, ON_DEVICE), bytes);
+}
+
+gm_cu_result gm_sim_cuMemcpyAsync(gm_sim *gpu, gm_cu_ptr to, gm_cu_ptr from, size_t bytes,
+                                  gm_cu_stream stream) {
+    return copy_bytes(gpu, stream, SIDE(to, ANYWHERE), SIDE(from, ANYWHERE), bytes);
+}
+
+gm_cu_result gm_sim_cuMemcpyPeerAsync(gm_sim *gpu, gm_cu_ptr to, gm_cu_context to_context,
+                                      gm_cu_ptr from, gm_cu_context from_context, size_t bytes,
+                                      gm_cu_stream stream) {
+    side target = {to, ON_DEVICE, .card = gm_sim_card(gpu, gm_context_ordinal(to_context))};
+    side source = {from, ON_DEVICE, .card = gm_sim_card(gpu, gm_context_ordinal(from_context))};
+    return target.card && source.card ? copy_bytes(gpu, stream, target, source, bytes)
+                                      : GM_CU_INVALID_CONTEXT;
+}
+
+/* Its address is 0, which no copy accepts, if the memory is of a type that we lack. */
+static side side_of(gm_cu_side_2d given) {
+    bool is_host = given.memory_type == GM_CU_MEMORYTYPE_HOST;
+    bool is_unified = given.memory_type == GM_CU_MEMORYTYPE_UNIFIED;
+    uint64_t base = is_host ? (uintptr_t)given.host : given.ptr;
+    bool is_known = is_host || is_unified || given.memory_type == GM_CU_MEMORYTYPE_DEVICE;
+    return (side){is_known && base ? base + given.y * given.pitch + given.x : 0,
+                  is_host      ? ON_HOST
+                  : is_unified ? ANYWHERE
+                               : ON_DEVICE,
+                  .pitch = given.pitch};
+}
+
+gm_cu_result gm_sim_cuMemcpy2DAsync(gm_sim *gpu, const gm_cu_copy_2d *copy, gm_cu_stream stream) {
+    if (copy == NULL) {
+        return GM_CU_INVALID_VALUE;
     }
-    return submit(gpu, stream, "copy", run_copy,
-                  (transfer){.to = to, .from = from, .bytes = bytes});
+    return submit(gpu, stream,
+                  (transfer){.to = side_of(copy->to),
+                             .from = side_of(copy->from),
+                             .width = copy->width,
+                             .height = copy->height});
+}
+
+static side slice_of(gm_sim *gpu, const gm_cu_peer_side_3d *given, size_t slice) {
+    side end =
+        side_of((gm_cu_side_2d){given->x, given->y + (given->z + slice) * given->height,
+                                given->memory_type, given->host, given->ptr, NULL, given->pitch});
+    end.card = gm_sim_card(gpu, gm_context_ordinal(given->context));
+    return end;
+}
+
+gm_cu_result gm_sim_cuMemcpy3DPeerAsync(gm_sim *gpu, const gm_cu_peer_copy_3d *copy,
+                                        gm_cu_stream stream) {
+    gm_cu_result result = copy ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE;
+    for (size_t slice = 0; result == GM_CU_SUCCESS && slice < copy->depth; slice++) {
+        transfer what = {.to = slice_of(gpu, &copy->to, slice),
+                         .from = slice_of(gpu, &copy->from, slice),
+                         .width = copy->width,
+                         .height = copy->height};
+        result = what.to.card && what.from.card ? submit(gpu, stream, what) : GM_CU_INVALID_CONTEXT;
+    }
+    return result;
 }

@@ -8,6 +8,7 @@
 #define HOST_PAGE (4 * GM_KIB)
 
 typedef struct {
+    gm_card *card;
     uint64_t bytes;
     bool mapped;
     bool released; /* its handle is gone, and it ends with its mapping */
@@ -45,19 +46,19 @@ static gm_region *reservation_holding(const gm_sim *gpu, uint64_t ptr, uint64_t 
     return region && region->kind == GM_REGION_RESERVED && bytes > 0 ? region : NULL;
 }
 
-static bool is_this_device(const gm_sim *gpu, gm_cu_location location) {
-    return location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE && location.id == gpu->ordinal;
+/* NULL if it is none of the machine's. */
+static gm_card *card_at(gm_sim *gpu, gm_cu_location location) {
+    return location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE ? gm_sim_card(gpu, location.id) : NULL;
 }
 
-static gm_cu_result check_properties(const gm_sim *gpu,
-                                     const gm_cu_physical_properties *properties) {
+static gm_cu_result check_properties(gm_sim *gpu, const gm_cu_physical_properties *properties) {
     if (!gpu->options.virtual_memory) {
         return GM_CU_NOT_SUPPORTED;
     }
     if (properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED) {
         return GM_CU_INVALID_VALUE;
     }
-    return is_this_device(gpu, properties->location) ? GM_CU_SUCCESS : GM_CU_INVALID_DEVICE;
+    return card_at(gpu, properties->location) ? GM_CU_SUCCESS : GM_CU_INVALID_DEVICE;
 }
 
 gm_cu_result gm_sim_cuMemGetAllocationGranularity(gm_sim *gpu, size_t *bytes,
@@ -108,15 +109,17 @@ gm_cu_result gm_sim_cuMemCreate(gm_sim *gpu, gm_cu_physical *physical, size_t by
     if (bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || flags != 0) {
         return GM_CU_INVALID_VALUE;
     }
-    if (!gm_sim_charge(gpu, bytes)) {
+    gm_card *card = card_at(gpu, properties->location);
+    if (!gm_sim_charge(card, bytes)) {
         return GM_CU_OUT_OF_MEMORY;
     }
     uint64_t handle;
     sim_physical *made = gm_sim_new_object(gpu, &gpu->physicals, sizeof *made, &handle);
     if (made == NULL) {
-        gpu->used_bytes -= bytes;
+        card->used_bytes -= bytes;
         return GM_CU_OUT_OF_MEMORY;
     }
+    made->card = card;
     made->bytes = bytes;
     *physical = handle;
     return GM_CU_SUCCESS;
@@ -126,9 +129,9 @@ static sim_physical *physical_of(gm_sim *gpu, gm_cu_physical handle) {
     return gm_sim_object(gpu, &gpu->physicals, handle, "a physical allocation");
 }
 
-static void end_if_unused(gm_sim *gpu, sim_physical *physical) {
+static void end_if_unused(sim_physical *physical) {
     if (physical->released && !physical->mapped) {
-        gpu->used_bytes -= physical->bytes;
+        physical->card->used_bytes -= physical->bytes;
         free(physical);
     }
 }
@@ -140,7 +143,7 @@ gm_cu_result gm_sim_cuMemRelease(gm_sim *gpu, gm_cu_physical physical) {
     }
     gm_map_remove(&gpu->physicals, physical);
     found->released = true;
-    end_if_unused(gpu, found);
+    end_if_unused(found);
     return GM_CU_SUCCESS;
 }
 
@@ -168,18 +171,18 @@ gm_cu_result gm_sim_cuMemMap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, size_t of
     return GM_CU_SUCCESS;
 }
 
-static void unmap(gm_sim *gpu, gm_region *region, sim_mapping *mapping) {
+static void unmap(gm_region *region, sim_mapping *mapping) {
     gm_backing_discard(&region->backing, mapping->node.key - region->node.key,
                        mapping->physical->bytes);
     gm_tree_remove(&region->mappings, &mapping->node);
     mapping->physical->mapped = false;
-    end_if_unused(gpu, mapping->physical);
+    end_if_unused(mapping->physical);
     free(mapping);
 }
 
-void gm_sim_unmap_all(gm_sim *gpu, gm_region *region) {
+void gm_sim_unmap_all(gm_region *region) {
     for (sim_mapping *mapping; (mapping = gm_tree_ceiling(&region->mappings, 0));) {
-        unmap(gpu, region, mapping);
+        unmap(region, mapping);
     }
 }
 
@@ -191,11 +194,11 @@ gm_cu_result gm_sim_cuMemUnmap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
     }
     /* As for cuMemFree, the work runs but was not waited for. */
     gm_sim_drain(gpu);
-    if (gpu->poison != GM_CU_SUCCESS) {
-        return gpu->poison;
+    if (gpu->card->poison != GM_CU_SUCCESS) {
+        return gpu->card->poison;
     }
     gm_shadow_release(gpu, (gm_extent){ptr, ptr + bytes}, "cuMemUnmap");
-    unmap(gpu, region, mapping);
+    unmap(region, mapping);
     return GM_CU_SUCCESS;
 }
 
@@ -213,19 +216,26 @@ static bool is_whole_mappings(const gm_region *region, uint64_t ptr, uint64_t by
 
 gm_cu_result gm_sim_cuMemSetAccess(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes,
                                    const gm_cu_access *access, size_t count) {
-    const gm_region *region = reservation_holding(gpu, ptr, bytes);
+    gm_region *region = reservation_holding(gpu, ptr, bytes);
     if (region == NULL || count == 0 || !is_whole_mappings(region, ptr, bytes)) {
         return GM_CU_INVALID_VALUE;
     }
-    if (count > 1 || !is_this_device(gpu, access->location)) {
-        return GM_CU_INVALID_DEVICE;
+    uint32_t granted = 0;
+    for (size_t i = 0; i < count; i++) {
+        const gm_card *card = card_at(gpu, access[i].location);
+        if (card == NULL) {
+            return GM_CU_INVALID_DEVICE;
+        }
+        if (access[i].flags != 0 && access[i].flags != GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+            return GM_CU_NOT_SUPPORTED;
+        }
+        granted |= access[i].flags != 0 ? gm_card_bit(card) : 0;
     }
-    if (access->flags != 0 && access->flags != GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
-        return GM_CU_NOT_SUPPORTED;
-    }
+    /* Which cards have access is kept for the reservation as a whole. */
+    region->reachers |= granted;
     for (uint64_t at = ptr; at < ptr + bytes;) {
         sim_mapping *mapping = gm_tree_floor(&region->mappings, at);
-        mapping->accessible = access->flags != 0;
+        mapping->accessible = granted != 0;
         at = end_of(mapping);
     }
     return GM_CU_SUCCESS;

@@ -10,9 +10,13 @@
 #include "sim/order.h"
 #include "sim/sim.h"
 
+typedef struct gm_card gm_card;
+
 typedef struct {
     gm_moment now;
+    gm_card *card;
     uint64_t id;
+    int priority;  /* it orders nothing, as on hardware */
     bool blocking; /* it is ordered with the default stream */
 } gm_sim_stream;
 
@@ -20,6 +24,8 @@ typedef struct {
 typedef struct {
     uint64_t serial;
     uint64_t stream_id;
+    int card;                           /* its number, or -1 if there is only one */
+    bool is_host;                       /* it is the host's own access, on no stream */
     char origin[sizeof(gm_sim_origin)]; /* "file.lua:12", or empty */
 } gm_actor;
 
@@ -43,6 +49,7 @@ typedef struct gm_work {
     gm_step step;
     void (*run)(gm_sim *gpu, struct gm_work *work);
     char name[72]; /* "fill", "kernel 'scale'" */
+    gm_card *card;
     gm_actor actor;
     gm_moment moment; /* its vectors are dropped after the run */
     void *data;       /* likewise freed */
@@ -69,7 +76,6 @@ typedef struct {
     uint64_t idle_queries;
     uint64_t nanos; /* simulated time */
     gm_random random;
-    uint64_t default_stream; /* its handle, once it has been used */
 } gm_schedule;
 
 /* actor.c */
@@ -82,6 +88,9 @@ gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
 /* Zeroed work of `size` bytes. NULL if the host is out of memory. */
 void *gm_work_new(size_t size, const char *name, void (*run)(gm_sim *, gm_work *));
 void gm_work_release(gm_work *work);
+
+/* Runs work that the host does itself, now: it follows only what the host has waited for. */
+void gm_sim_run_on_host(gm_sim *gpu, gm_work *work);
 
 /* Takes the work, which is NULL if its allocation failed. A later call reports any fault. */
 gm_cu_result gm_sim_submit(gm_sim *gpu, gm_sim_stream *stream, gm_work *work);
@@ -108,7 +117,8 @@ void gm_sim_drain(gm_sim *gpu);
 /* The serial of the oldest queued step, or UINT64_MAX. */
 uint64_t gm_sim_oldest_queued(const gm_sim *gpu);
 
-/* Poisons the context, unless it is already. Queued work is dropped. */
+/* Poisons the context of every card, since on hardware a fault may reach them all. Queued work is
+ * dropped. */
 void gm_sim_fault(gm_sim *gpu, gm_cu_result code, const char *cause);
 
 void gm_schedule_free(gm_schedule *schedule);
@@ -120,6 +130,9 @@ gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
 
 /* Adds the waits that CUDA implies to stream->now. False if the host is out of memory. */
 bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream);
+
+/* NULL, with no finding, if there is none. */
+gm_sim_stream *gm_sim_find_stream(gm_sim *gpu, gm_cu_stream handle);
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);
 void gm_sim_end_streams(gm_sim *gpu);

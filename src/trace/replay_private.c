@@ -31,7 +31,8 @@ static gm_kind apply(model *self, gm_trace_event event, gm_error *error) {
     gm_resource **pool = &self->pools[number - 1];
     if (*pool == NULL) {
         uint64_t recorded = self->trace->private_pools.items[number - 1].peak_bytes;
-        gm_pool_options options = {4 * gm_min(recorded, LARGEST_CARD) + GM_GIB, 2 * GM_MIB};
+        gm_pool_options options = {.limit = 4 * gm_min(recorded, LARGEST_CARD) + GM_GIB,
+                                   .page_size = 2 * GM_MIB};
         GM_TRY(gm_pool_create(self->card, options, pool, error));
     }
     gm_request request = {.bytes = self->trace->blocks.items[event.block].bytes};

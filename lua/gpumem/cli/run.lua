@@ -20,6 +20,8 @@ local function configure(command)
     :convert(convert.integer("--seed"))
   command:option("--seeds", "Run this many seeds, from 0."):argname("<count>")
     :convert(convert.integer("--seeds", 1))
+  command:option("--gpus", "How many cards the simulator has. (default: 1)"):argname("<n>")
+    :convert(convert.integer("--gpus", 1))
   command:flag("--fail-each", "Run again and again, each time failing one driver call.")
   command:option("--fail", "Fail the Nth use of one driver call."):argname("<call:n>")
   command:option("--timeout", "Fail a run that takes longer."):argname("<seconds>")
@@ -39,6 +41,7 @@ end
 local function options_of(args)
   local options = {
     device = args.device,
+    gpus = args.gpus,
     seed = args.seed,
     seeds = args.seeds,
     fail_each = args.fail_each,

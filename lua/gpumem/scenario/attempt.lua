@@ -18,6 +18,7 @@ local LIBRARY = debug.getinfo(1, "S").source:gsub("scenario/attempt%.lua$", "")
 ---@field packed? table In place of `source`.
 ---@field device string|gpumem.Device
 ---@field seed integer
+---@field gpus? integer
 ---@field settings table<string, any>
 ---@field fault? gpumem.scenario.Fault
 ---@field mark? string What the messages of that failure hold. It is set as the run begins.
@@ -35,16 +36,16 @@ local LIBRARY = debug.getinfo(1, "S").source:gsub("scenario/attempt%.lua$", "")
 ---@field phase? string Where it failed.
 ---@field seed integer
 
----@param device string|gpumem.Device
----@param seed integer
+---@param order gpumem.scenario.Order
 ---@return gpumem.Device? device A handle of the run's own.
 ---@return string? message
 ---@return gpumem.Kind? kind
-local function open_device(device, seed)
+local function open_device(order)
+  local device = order.device
   if type(device) ~= "string" then
     return internal.duplicate(device)
   elseif device == "sim" then
-    return gpumem.simulator { seed = seed }
+    return gpumem.simulator { seed = order.seed, gpus = order.gpus }
   end
   return gpumem.device(device)
 end
@@ -71,11 +72,17 @@ end
 ---or a handle.
 ---@param problems string[]
 ---@param device gpumem.Device
-local function check_card_is_empty(problems, device)
+---@param gpus integer
+local function check_cards_are_empty(problems, device, gpus)
   local lost = internal.audit.leaked_handles(device)
-  local info = device:info() or device:info()
-  if not info then
-    return
+  local kept = 0
+  for ordinal = 0, gpus - 1 do
+    local card <close> = assert(device:gpu(ordinal))
+    local info = card:info() or card:info()
+    if not info then
+      return
+    end
+    kept = kept + info.total_bytes - info.free_bytes
   end
   for _, noun in ipairs(values.sorted_keys(lost)) do
     if lost[noun] > 0 then
@@ -83,9 +90,9 @@ local function check_card_is_empty(problems, device)
         words.count(lost[noun], noun)))
     end
   end
-  if info.free_bytes < info.total_bytes then
+  if kept > 0 then
     table.insert(problems, ("leak: %s of the card was never given back to the driver"):format(
-      internal.format_size(info.total_bytes - info.free_bytes)))
+      internal.format_size(kept)))
   end
 end
 
@@ -96,7 +103,7 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 local function conduct(order, play, ends_state)
-  local device <close>, message, kind = open_device(order.device, order.seed)
+  local device <close>, message, kind = open_device(order)
   if not device then
     return nil, message, kind
   end
@@ -123,7 +130,7 @@ local function conduct(order, play, ends_state)
   verdict.isolate, verdict.tally = account.isolate, account.tally
   verdict.fault_was_reached = is_reached
   if order.fault and ends_state then
-    check_card_is_empty(verdict.problems, device)
+    check_cards_are_empty(verdict.problems, device, order.gpus or 1)
   end
   if sink and (order.observe_pass or #verdict.problems > 0) then
     verdict.observed = require "gpumem.report.observer" {

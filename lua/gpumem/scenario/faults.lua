@@ -5,7 +5,9 @@ local values = require "gpumem.internal.values"
 local KEPT_AT_EACH_END = 8
 
 -- These fail for want of memory, which has paths of its own. The rest get a plain driver error.
-local TAKES_MEMORY = { "Alloc$", "AllocFrom", "Create$", "Reserve$", "MemMap$", "ModuleLoad" }
+local TAKES_MEMORY = {
+  "Alloc$", "AllocFrom", "AllocManaged", "Create", "Reserve$", "MemMap$", "ModuleLoad",
+}
 
 ---@class gpumem.scenario.Fault
 ---@field call string

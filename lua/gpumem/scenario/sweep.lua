@@ -51,6 +51,7 @@ function Sweep:command(seed, fault, timeout)
   local path = self.source:gsub("^%-", "./-")
   local device = launcher.device_name(self.launcher.device)
   local parts = { "gpumem run", words.for_shell(path), "--device", device, "--seed", seed }
+  parts[#parts + 1] = self.options.gpus and "--gpus " .. self.options.gpus
   parts[#parts + 1] = fault and "--fail " .. faults.format(fault)
   parts[#parts + 1] = timeout and "--timeout " .. as_argument(timeout)
   local settings = self.options.params or {}
@@ -74,6 +75,7 @@ function Sweep:run(seed, fault, timeout)
   local result, records = self.result, self.options.records or DEFAULT_RECORDS
   local verdict, message, kind = self.launcher:run({
     seed = seed,
+    gpus = self.options.gpus,
     settings = self.options.params or {},
     fault = fault,
     count_calls = self.options.fail_each and not fault,
@@ -165,6 +167,8 @@ local function contradiction(options)
     return ("the count of records cannot be %d"):format(options.records)
   elseif options.timeout and (options.timeout <= 0 or options.timeout ~= options.timeout) then
     return "the timeout must be more than 0 seconds"
+  elseif options.gpus and (options.device or "sim") ~= "sim" then
+    return "the count of GPUs can be chosen only for the device 'sim'"
   elseif options.fail and options.fail_each then
     return "fail one driver call or each, not both"
   elseif options.fail and not faults.parse(options.fail) then

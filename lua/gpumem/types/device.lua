@@ -38,8 +38,14 @@ function Device:info() end
 ---@return "healthy"|"poisoned"|nil health, string? cause, string? call
 function Device:health() end
 
+---@param options? { priority: integer? } A lower number is more urgent. Default 0.
 ---@return gpumem.Stream? stream, string? message, gpumem.Kind? kind
-function Device:stream() end
+function Device:stream(options) end
+
+---A GPU of the same simulator or machine.
+---@param ordinal integer From 0.
+---@return gpumem.Device? device, string? message, gpumem.Kind? kind
+function Device:gpu(ordinal) end
 
 ---@return true? ok, string? message, gpumem.Kind? kind
 function Device:synchronize() end
@@ -67,6 +73,8 @@ function Device:calls() end
 
 ---@class gpumem.Stream: gpumem.Handle
 ---@field id integer
+---@field priority integer
+---@field handle lightuserdata The CUstream.
 local Stream = {}
 
 ---@return true? ok, string? message, gpumem.Kind? kind
@@ -98,6 +106,23 @@ function Stream:write(block, data) end
 ---@return true? ok, string? message, gpumem.Kind? kind
 function Stream:copy(to, from) end
 
+---@class gpumem.Rows
+---@field width gpumem.Size
+---@field height integer
+---@field to_pitch? gpumem.Size Default: the width.
+---@field from_pitch? gpumem.Size Likewise.
+
+---@param to gpumem.Block
+---@param from gpumem.Block
+---@param rows gpumem.Rows
+---@return true? ok, string? message, gpumem.Kind? kind
+function Stream:copy_2d(to, from, rows) end
+
+---@param block gpumem.Block Of managed memory.
+---@param to? gpumem.Device|"host" Default: the stream's device.
+---@return true? ok, string? message, gpumem.Kind? kind
+function Stream:prefetch(block, to) end
+
 ---@param milliseconds number
 ---@return true? ok, string? message, gpumem.Kind? kind
 function Stream:delay(milliseconds) end
@@ -120,3 +145,10 @@ function Event:synchronize() end
 ---@param start gpumem.Event
 ---@return number? milliseconds, string? message, gpumem.Kind? kind
 function Event:elapsed_since(start) end
+
+---@class gpumem.SimulatorOptions
+---@field seed? integer
+---@field gpus? integer
+---@field memory? gpumem.Size Of each card.
+---@field strict? boolean
+---@field recoverable? boolean

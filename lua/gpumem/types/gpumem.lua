@@ -62,7 +62,7 @@ function gpumem.device(name) end
 function gpumem.devices() end
 
 ---A new, private simulated GPU.
----@param options? { seed: integer?, memory: gpumem.Size?, strict: boolean?, recoverable: boolean? }
+---@param options? gpumem.SimulatorOptions
 ---@return gpumem.Device? device, string? message, gpumem.Kind? kind
 function gpumem.simulator(options) end
 

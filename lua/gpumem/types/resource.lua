@@ -1,13 +1,16 @@
 ---@meta _
 -- Resources and blocks.
 
+---@alias gpumem.Memory "device"|"pinned"|"managed"
+
 ---@class gpumem.resource
 local resource = {}
 
 ---One driver allocation a block.
 ---@param device gpumem.Device
+---@param options? { memory: gpumem.Memory? }
 ---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
-function resource.direct(device) end
+function resource.direct(device, options) end
 
 ---The driver's stream-ordered allocator.
 ---@param device gpumem.Device
@@ -16,7 +19,7 @@ function resource.async(device) end
 
 ---gpumem's own stream-ordered pool.
 ---@param device gpumem.Device
----@param options? { limit: gpumem.Size?, page_size: gpumem.Size? }
+---@param options? { limit: gpumem.Size?, page_size: gpumem.Size?, memory: gpumem.Memory? }
 ---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
 function resource.pool(device, options) end
 
@@ -123,6 +126,7 @@ function Resource:dropped_records() end
 ---@field generation integer
 ---@field stream_id integer
 ---@field device_ordinal integer
+---@field memory gpumem.Memory
 ---@field state "live"|"freed"
 local Block = {}
 

@@ -142,8 +142,7 @@ static void frees_only_its_own_host_memory(void) {
     begin();
     void *host;
     CHECK(cuMemHostAlloc(&host, BYTES, 8) == GM_CU_INVALID_VALUE);
-    CHECK(cuMemHostAlloc(&host, BYTES, STANDIN_MEMHOSTALLOC_DEVICEMAP) == GM_CU_NOT_SUPPORTED);
-    OK(cuMemHostAlloc(&host, BYTES, STANDIN_MEMHOSTALLOC_PORTABLE));
+    OK(cuMemHostAlloc(&host, BYTES, GM_CU_MEMHOSTALLOC_PORTABLE));
     CHECK(cuMemFreeHost((char *)host + 1) == GM_CU_INVALID_VALUE);
     OK(cuMemFreeHost(host));
     CHECK(cuMemFreeHost(host) == GM_CU_INVALID_VALUE);

@@ -159,7 +159,8 @@ static int unseen_fault(lua_State *L) {
     for (gm_executor *executor; (executor = next_executor(L));) {
         gm_device *own = gm_executor_device(executor);
         gm_error error;
-        if (own == gm_device_latest(device) && gm_executor_drain(executor, &error) != GM_OK) {
+        if (own->machine == device->machine && own == gm_device_latest(own) &&
+            gm_executor_drain(executor, &error) != GM_OK) {
             gm_device_defer(own, &error);
         }
     }
@@ -178,6 +179,7 @@ static int leaked_handles(lua_State *L) {
     gm_lua_set_integer(L, "event", made.events);
     gm_lua_set_integer(L, "module", made.modules);
     gm_lua_set_integer(L, "memory pool", made.memory_pools);
+    gm_lua_set_integer(L, "pinned or managed byte", made.host_bytes);
     return 1;
 }
 

@@ -11,6 +11,9 @@ enum {
 #define LARGEST_DEFAULT_PAGE (8 * GM_MIB)
 #define LARGEST_PAGE GM_GIB
 
+/* A host that runs further ahead of its copies than this is made to wait. */
+#define MOST_DELAYED (256 * GM_MIB)
+
 /* The first span of the span's hole, if that is near. */
 static gm_span *hole_of(gm_span *span) {
     for (int steps = 0; steps < LONGEST_WALK; steps++, span = span->before) {
@@ -81,10 +84,11 @@ static gm_kind grow(gm_pool *pool, gm_place *place, gm_error *error) {
 
 static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_error *error) {
     const gm_stack *stack = pool->base.stack;
-    gm_error_set(error, GM_OUT_OF_MEMORY, "%s asked, with %s live and %s reserved %s %s",
+    gm_error_set(error, GM_OUT_OF_MEMORY, "%s asked, with %s live and %s reserved %s %s of %s",
                  GM_SIZE(bytes), GM_SIZE(pool->base.stats.live_bytes),
-                 GM_SIZE(stack->reserved_bytes), by_card ? "on a card of" : "under a limit of",
-                 GM_SIZE(by_card ? pool->device->total_bytes : pool->limit));
+                 GM_SIZE(stack->reserved_bytes), by_card ? "on" : "under",
+                 by_card ? pool->provider->home : "a limit",
+                 GM_SIZE(by_card ? pool->provider->capacity(pool->device) : pool->limit));
     error->driver_code = by_card ? GM_CARD_IS_FULL : 0;
     return GM_OUT_OF_MEMORY;
 }
@@ -134,7 +138,7 @@ static gm_kind take_span(gm_pool *pool, const gm_request *request, gm_block *blo
                          gm_error *error) {
     uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
     if (bytes > pool->base.capacity - pool->block_bytes) {
-        return refuse(pool, request->bytes, pool->device->total_bytes < pool->limit, error);
+        return refuse(pool, request->bytes, pool->base.capacity < pool->limit, error);
     }
     gm_span *hole = gm_pool_best_hole(pool, bytes);
     if (hole && hole->bytes >= bytes && gm_span_is_ready_for(hole, request->stream) &&
@@ -168,6 +172,25 @@ static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block *
     return GM_OK;
 }
 
+static gm_kind allocate_for_host(gm_resource *base, const gm_request *request, gm_block **out,
+                                 gm_error *error) {
+    gm_pool *pool = (gm_pool *)base;
+    /* The program cannot rely on these waits, so the race checks must not count them. */
+    gm_observer_hide();
+    gm_kind kind = gm_pool_retire_delayed(pool, MOST_DELAYED, error);
+    gm_observer_unhide();
+    kind = kind == GM_OK ? allocate(base, request, out, error) : kind;
+    if (kind == GM_OUT_OF_MEMORY && pool->first_delayed) {
+        GM_TRY(gm_layer_make_room(base, error));
+        kind = allocate(base, request, out, error);
+    }
+    return kind;
+}
+
+static gm_kind deallocate_for_host(gm_resource *base, gm_block *block, gm_error *error) {
+    return gm_pool_delay((gm_pool *)base, block, error);
+}
+
 /* If there is no host memory for a fence, a free waits for the stream instead. */
 static gm_kind wait_instead(gm_stream *stream, gm_error *error) {
     gm_observer_hide();
@@ -194,10 +217,12 @@ static gm_kind deallocate(gm_resource *base, gm_block *block, gm_error *error) {
 
 static gm_kind release_idle(gm_resource *base, gm_error *error) {
     gm_pool *pool = (gm_pool *)base;
+    GM_TRY(gm_pool_retire_delayed(pool, 0, error));
     return pool->paging ? gm_pool_trim_pages(pool, error) : gm_pool_trim_segments(pool, error);
 }
 
 static gm_kind reclaim(gm_resource *base, gm_reclaim depth, gm_error *error) {
+    GM_TRY(gm_pool_retire_delayed((gm_pool *)base, 0, error));
     if (depth >= GM_RECLAIM_REAP) {
         GM_TRY(gm_pool_settle((gm_pool *)base, error));
     }
@@ -230,6 +255,15 @@ static const gm_layer_type pool_type = {.name = "pool",
                                         .makes_blocks = true,
                                         .tracks_use = true};
 
+static const gm_layer_type host_pool_type = {.name = "pool",
+                                             .allocate = allocate_for_host,
+                                             .deallocate = deallocate_for_host,
+                                             .reclaim = reclaim,
+                                             .release_idle = release_idle,
+                                             .finish = finish,
+                                             .makes_blocks = true,
+                                             .tracks_use = true};
+
 /* Small pages waste less, and large ones cost fewer driver calls. */
 static uint64_t default_page(uint64_t capacity) {
     uint64_t page = LARGEST_DEFAULT_PAGE;
@@ -239,11 +273,14 @@ static uint64_t default_page(uint64_t capacity) {
     return page;
 }
 
-static gm_kind choose_page(const gm_device *device, gm_pool_options options, uint64_t granularity,
+static gm_kind choose_page(uint64_t capacity, gm_pool_options options, uint64_t granularity,
                            uint64_t *page, gm_error *error) {
     *page = options.page_size;
     if (*page == 0) {
-        *page = gm_max(default_page(gm_min(options.limit, device->total_bytes)), granularity);
+        /* Pinning is slow, and takes memory from the whole system, so such pools grow gently. */
+        *page = options.memory == GM_MEMORY_DEVICE
+                    ? gm_max(default_page(gm_min(options.limit, capacity)), granularity)
+                    : SMALLEST_DEFAULT_PAGE;
     }
     if ((*page & (*page - 1)) != 0 || *page < granularity || *page > LARGEST_PAGE) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
@@ -257,12 +294,14 @@ gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource *
                        gm_error *error) {
     uint64_t page = 0;
     uint64_t granularity = GM_BLOCK_ALIGNMENT;
-    const gm_provider *provider = gm_device_memory(device);
+    const gm_provider *provider;
+    GM_TRY(gm_provider_for(device, options.memory, &provider, error));
     if (provider->paging) {
         GM_TRY(provider->paging->granularity(device, &granularity, error));
     }
-    GM_TRY(choose_page(device, options, granularity, &page, error));
-    gm_pool *pool = gm_leaf_new(&pool_type, sizeof *pool, device);
+    GM_TRY(choose_page(provider->capacity(device), options, granularity, &page, error));
+    gm_pool *pool = gm_leaf_new(options.memory == GM_MEMORY_DEVICE ? &pool_type : &host_pool_type,
+                                sizeof *pool, device, provider);
     if (pool == NULL) {
         return gm_fail_host_memory(error);
     }
@@ -273,7 +312,7 @@ gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource *
     pool->page_bytes = page;
     pool->page_shift = (unsigned)__builtin_ctzll(page);
     pool->limit = gm_round_up(options.limit, page);
-    pool->base.capacity = gm_min(pool->limit, device->total_bytes);
+    pool->base.capacity = gm_min(pool->limit, pool->base.capacity);
     *out = &pool->base;
     return GM_OK;
 }

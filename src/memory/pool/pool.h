@@ -106,6 +106,9 @@ typedef struct {
     gm_fence *recent; /* of the last free; kept even without spans, for the fast path */
     gm_fence *spare_fences;
 
+    gm_block *first_delayed; /* a list of pending blocks, oldest first */
+    gm_block *last_delayed;
+
     GM_ARRAY(gm_page) loose_pages; /* reserved but mapped nowhere */
     gm_bins bins;
 } gm_pool;
@@ -165,6 +168,13 @@ gm_kind gm_pool_wait_for(gm_pool *pool, gm_place place, gm_stream *stream, gm_er
 gm_kind gm_pool_settle(gm_pool *pool, gm_error *error);
 
 void gm_pool_free_fences(gm_pool *pool);
+
+/* delayed.c, for memory that the host can address */
+
+gm_kind gm_pool_delay(gm_pool *pool, gm_block *block, gm_error *error);
+
+/* Retires the delayed blocks whose work is over. It waits while more than `keep` bytes are left. */
+gm_kind gm_pool_retire_delayed(gm_pool *pool, uint64_t keep, gm_error *error);
 
 /* When there is no room, gm_pool_map and gm_pool_add_segment reserve nothing and give OutOfMemory.
  * Its driver_code is GM_CARD_IS_FULL, or this one if the pool is at its limit. */

@@ -4,7 +4,7 @@
  * When memory is short, a call gives OutOfMemory with GM_CARD_IS_FULL as its driver_code. */
 #pragma once
 
-#include "device/device.h"
+#include "memory/block.h"
 
 enum {
     GM_CARD_IS_FULL = GM_CU_OUT_OF_MEMORY
@@ -36,6 +36,10 @@ typedef struct {
 } gm_paging;
 
 typedef struct {
+    gm_memory memory;
+    const char *home; /* "a card", for messages */
+    uint64_t (*capacity)(const gm_device *device);
+
     /* A segment is one ordinary allocation, which is usable at once and is freed whole. */
     gm_kind (*allocate)(gm_device *device, uint64_t bytes, uint64_t *ptr, gm_error *error);
     gm_kind (*free)(gm_device *device, uint64_t ptr, gm_error *error);
@@ -43,7 +47,10 @@ typedef struct {
     const gm_paging *paging; /* NULL if it has only segments */
 } gm_provider;
 
-/* The device's own memory, with paging if the device has virtual memory management. */
-const gm_provider *gm_device_memory(const gm_device *device);
+/* The device's own memory has paging if the device has virtual memory management. */
+gm_kind gm_provider_for(gm_device *device, gm_memory memory, const gm_provider **out,
+                        gm_error *error);
 
+extern const gm_provider gm_pinned_memory;
+extern const gm_provider gm_managed_memory;
 extern const gm_paging gm_device_paging;

@@ -111,7 +111,8 @@ void gm_ptx_check_span(gm_ptx_machine *machine, const gm_ptx_request *request,
         return;
     }
     bool is_load = request->kind == GM_PTX_LOAD;
-    bool is_heap = span->space == GM_PTX_GLOBAL && span->offset < machine->launch->first_address;
+    bool is_heap =
+        span->space == GM_PTX_GLOBAL && !gm_ptx_is_global_address(machine->launch, span->offset);
     bool may_have_junk = span->space == GM_PTX_SHARED || (!is_load && machine->warp->has_junk);
     if (span->space == GM_PTX_SHARED) {
         gm_ptx_record_deferred(machine);

@@ -88,8 +88,7 @@ static uint64_t origin_in_memory(const gm_ptx_machine *machine, const gm_ptx_spa
         return GM_PTX_NO_ORIGIN;
     }
     uint64_t value = gm_ptx_load_bytes(span->host + offset, 8);
-    bool is_pointer =
-        value >= machine->launch->first_address && value < machine->launch->end_address;
+    bool is_pointer = gm_ptx_is_global_address(machine->launch, value);
     if (span->space != GM_PTX_PARAM) {
         /* The difference of two loaded pointers must not be taken for a plain offset. */
         return is_pointer || machine->has_stored_taint ? GM_PTX_UNKNOWN_ORIGIN : GM_PTX_NO_ORIGIN;

@@ -118,7 +118,7 @@ static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *reques
     if (launch->heap && span->offset - GM_PTX_HEAP < GM_PTX_HEAP_BYTES) {
         return resolve_heap(machine, request, span);
     }
-    if (span->offset < launch->first_address || span->offset >= launch->end_address) {
+    if (!gm_ptx_is_global_address(launch, span->offset)) {
         refuse(machine, request, span, GM_PTX_ILLEGAL_ADDRESS, "an illegal address");
         return false;
     }
