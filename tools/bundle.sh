@@ -103,14 +103,15 @@ add_sources() {
   git describe --always --dirty >$BUNDLE/REVISION 2>/dev/null || echo unknown >$BUNDLE/REVISION
 }
 
-# Prints what the file asks of a machine beyond the old glibc.
+# Prints what the file asks of a machine beyond the old glibc and any libstdc++.
 foreign_needs() {
   local readelf=$BUNDLE_TOOLS/bin/x86_64-conda-linux-gnu-readelf need
   "$readelf" -dW "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' |
-    grep -Evx 'lib(c|m|dl|rt|pthread|gpumem)\.so\.[0-9]|ld-linux-x86-64\.so\.2' |
+    grep -Evx 'lib(c|m|dl|rt|pthread|stdc\+\+|gpumem)\.so\.[0-9]|ld-linux-x86-64\.so\.2' |
     while read -r need; do [[ -f $BUNDLE/lib/$need ]] || echo "$need"; done
   "$readelf" -VW "$1" | grep -o 'Name: GLIBC_[^ ]*' | cut -d_ -f2- | cat - <(echo $BUNDLE_GLIBC) |
     sort -uV | sed "1,/^$BUNDLE_GLIBC\$/d; s/^/glibc /"
+  "$readelf" -VW "$1" | grep -Eo 'Name: (GLIBCXX_|CXXABI_1\.3\.)[^ ]*' | cut -d' ' -f2
   "$readelf" -dW "$1" | grep -E '\(R(UN)?PATH\)' | tr '[]:' '\n' | grep '^/'
 }
 

@@ -81,9 +81,11 @@ describe("a stream", function()
   it("refuses rows that do not fit, and changes nothing", function()
     local to <close>, from = block_of("device", "0123456789"), block_of("pinned", "abcdefghij")
     local function copy(rows) return stream:copy_2d(to, from, rows) end
-    assert.matches("to_pitch", fails("InvalidArgument", copy { width = 4, height = 2, to_pitch = 3 }))
+    assert.matches("to_pitch",
+      fails("InvalidArgument", copy { width = 4, height = 2, to_pitch = 3 }))
     fails("InvalidArgument", copy { width = 1, height = 1, from_pitch = "2GiB" })
-    assert.matches("from_pitch of 7", fails("OutOfBounds", copy { width = 4, height = 2, from_pitch = 7 }))
+    assert.matches("from_pitch of 7",
+      fails("OutOfBounds", copy { width = 4, height = 2, from_pitch = 7 }))
     fails("OutOfBounds", copy { width = 2, height = math.maxinteger })
     raises("needs a width", copy, { height = 1 })
     raises("pitch", copy, { width = 1, height = 1, pitch = 1 })

@@ -42,8 +42,9 @@ describe("gpumem doctor --probe", function()
   it("skips on cpu the questions about waiting", function()
     local result = doctor.json(doctor.NO_GPU, "--probe")
     assert.same({ true, "cpu" }, { result.passed, result.device })
-    assert.same({ skipped = "small_write_waits large_write_waits page_lock_waits free_waits "
-      .. "unmap_waits set_access_waits load_waits unload_waits" }, others(result))
+    assert.same({ skipped = "small_write_waits large_write_waits pinned_copy_waits "
+      .. "host_copy_waits page_lock_waits free_waits unmap_waits set_access_waits load_waits "
+      .. "unload_waits" }, others(result))
   end)
 
   it("says that a probe of cpu is none of a GPU", function()
@@ -54,8 +55,8 @@ describe("gpumem doctor --probe", function()
   it("passes a driver that differs only where it may, and misuses it nowhere", function()
     local result, named, findings = doctor.json(doctor.contrary "other_codes", "--probe")
     assert.same({ true, "" }, { result.passed, findings })
-    assert.same({ differs = "trap calls_after_fault", skipped = "across_gpus other_device_after_fault" },
-      others(result))
+    assert.same({ differs = "trap calls_after_fault",
+      skipped = "across_gpus other_device_after_fault" }, others(result))
     assert.same({ "ILLEGAL_INSTRUCTION (715)", "LAUNCH_FAILED (719)" },
       { named.trap.answer, named.trap.simulator })
     assert.equal("cuMemRelease: success", named.calls_after_fault.answer)
@@ -67,7 +68,7 @@ describe("gpumem doctor --probe", function()
     assert.matches("DIFFERS +Are small allocations aligned to 256 bytes%?\n"
       .. " +cuda:0: +no, only to 16\n +simulator: yes\n +gpumem relies on", run.stdout)
     assert.matches("skipped +What does a trap give%? under MPS", run.stdout)
-    assert.matches("1 different, 9 skipped, 0 failed", run.stdout)
+    assert.matches("1 different, 10 skipped, 0 failed", run.stdout)
   end)
 
   it("goes on after a question that crashes and one that hangs", function()

@@ -140,6 +140,7 @@ for _, stack in ipairs(stacks) do
         generations[block.generation] = true
         if stream then
           assert(stream:fill(block, step))
+          assert(block.memory ~= "pinned" or stream:synchronize())
         else
           assert(block:write(string.char(step):rep(block.bytes)))
         end
@@ -261,6 +262,7 @@ for _, stack in ipairs(stacks) do
           for step = 1, 40 do
             local block <close> = assert(shared:allocate(step * 100, stream))
             assert(stream:fill(block, byte))
+            assert(block.memory ~= "pinned" or stream:synchronize())
             assert(block:read() == string.char(byte):rep(block.bytes))
             assert(step % 16 > 0 or shared:trim())
           end

@@ -98,7 +98,8 @@ describe("a simulator with several GPUs", function()
       assert(b.stream:synchronize())
       assert.equal("AAAA", shared:read())
     end
-    assert.matches("on GPU 0 and the stream on GPU 1", fails("StreamMisuse", b.stream:fill(a.block, 0)))
+    assert.matches("on GPU 0 and the stream on GPU 1",
+      fails("StreamMisuse", b.stream:fill(a.block, 0)))
     fails("StreamMisuse", R.pool(a.device):allocate(4, b.stream))
     local _, stranger = two_cards(0)
     fails("StreamMisuse", a.stream:copy(a.block, stranger.block))

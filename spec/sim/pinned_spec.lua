@@ -29,15 +29,17 @@ end
 
 describe("pinned memory on a simulator", function()
   it("is not there when the host reads it before the copy ends, and that is a race", function()
-    local message = finds({ kind = "Race", tag = "host", streams = { 1 } }, function(host, card, one)
+    local race = { kind = "Race", tag = "host", streams = { 1 } }
+    local message = finds(race, function(host, card, one)
       one:copy(host, card)
       assert.equal("hhhh", host:read(4))
     end)
-    assert.matches("the copy on stream 1 %(.*%) writes .* the read by the host %(.*pinned_spec", message)
+    assert.matches("the copy on stream 1 %(.*%) writes .* the read by the host %(.*pinned_spec",
+      message)
     assert.matches("synchronize the stream", message)
   end)
 
-  it("gives a copy the wrong bytes when the host reuses it too early, and that is a race", function()
+  it("gives a copy the wrong bytes when the host reuses it early, and that is a race", function()
     finds({ kind = "Race", tag = "host", offset = 8 }, function(host, card, one)
       one:copy(card, host)
       host:write("new", 8)
@@ -54,7 +56,7 @@ describe("pinned memory on a simulator", function()
     end)
   end)
 
-  it("may be used after any wait, beside a copy that only reads, and where none is going on", function()
+  it("may be used after a wait, beside a copy that only reads, and where none is going on", function()
     finds_nothing(function(host, card, one, two, pinned)
       one:copy(card, host)
       assert.equal("hh", host:read(2))
@@ -75,7 +77,8 @@ describe("pinned memory on a simulator", function()
       new:write("half")
       new:read()
     end)
-    finds({ kind = "UninitializedRead", tag = "host", offset = 0 }, function(host, card, one, _, pinned)
+    local carried = { kind = "UninitializedRead", tag = "host", offset = 0 }
+    finds(carried, function(host, card, one, _, pinned)
       local new <close> = pinned:allocate(16, one, "new")
       one:copy(card, new)
       one:copy(host, card)
@@ -127,7 +130,8 @@ describe("a kernel", function()
       local block <close> = assert(R.pool(device, { memory = kind }):allocate(8))
       local stream <close> = device:stream()
       block:write(string.pack("I4I4", 1, 41))
-      assert(stream:launch(device:load_ptx(PTX):kernel("bump", { "inout" }), { block = threads }, block))
+      local kernel = device:load_ptx(PTX):kernel("bump", { "inout" })
+      assert(stream:launch(kernel, { block = threads }, block))
       return stream:synchronize() and { string.unpack("I4I4", block:read()) }
     end
 

@@ -1,6 +1,17 @@
 #include "binding/dlpack.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/size.h"
 #include "binding/executor.h"
+
+/* Catches a number that is no address at all. Nothing can tell a stale one. */
+static bool may_be_tensor(const gm_dl_tensor *given) {
+    uintptr_t address = (uintptr_t)given;
+    void *page = (void *)gm_round_down(address, (uint64_t)sysconf(_SC_PAGESIZE));
+    return address % _Alignof(gm_dl_tensor) == 0 && msync(page, 1, MS_ASYNC) == 0;
+}
 
 gm_kind gm_lua_export_tensor(lua_State *L, int index, void *stream, gm_dl_tensor **out,
                              gm_error *error) {
@@ -19,7 +30,7 @@ gm_kind gm_lua_export_tensor(lua_State *L, int index, void *stream, gm_dl_tensor
 gm_kind gm_lua_import_tensor(lua_State *L, int index, gm_dl_tensor *given, void *stream,
                              gm_error *error) {
     gm_lua_executor(L, index);
-    if (given == NULL || (uintptr_t)given % _Alignof(gm_dl_tensor) != 0) {
+    if (!may_be_tensor(given)) {
         return gm_fail(error, GM_INVALID_ARGUMENT, "0x%" PRIxPTR " is not the address of a tensor",
                        (uintptr_t)given);
     }

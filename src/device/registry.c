@@ -140,10 +140,8 @@ gm_kind gm_device_sibling(gm_device *device, int64_t ordinal, gm_device **out, g
     } else if (!device->is_gpu && ordinal < machine->count) {
         *out = machine->devices[ordinal];
     } else {
-        return gm_fail(error, GM_INVALID_ARGUMENT, "there is no GPU %" PRId64 "%s", ordinal,
-                       device->backend == GM_BACKEND_SIM
-                           ? "; they count from 0, and the simulator's option gpus says how many"
-                           : "");
+        return gm_fail(error, GM_INVALID_ARGUMENT, "there is no GPU %" PRId64 "; they count from 0",
+                       ordinal);
     }
     gm_device_retain(*out);
     return GM_OK;

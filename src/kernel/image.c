@@ -1,5 +1,6 @@
 #include "kernel/image.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -230,6 +231,7 @@ static gm_kind compile_string(const gm_nvrtc *nvrtc, const char *text, gm_words 
             return kind;
         }
         gm_image_free(image);
+        assert(image->log.items == NULL);
         if (option && !add_option(options, option, "")) {
             return gm_fail_host_memory(error);
         }

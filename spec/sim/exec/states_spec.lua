@@ -19,7 +19,7 @@ local OUTCOMES = {
 
 -- Unlike state(), this gives the simulator no reason to move on.
 local function last_known_state(storage)
-  return tostring(storage):match("%a+$")
+  return tostring(storage):match("B, (%a+)")
 end
 
 describe("storage that is", function()

@@ -32,7 +32,7 @@ return {
   ["gpumem.device"] = function() return "sim" end,
   ["gpumem.executor"] = function(w) return w.device, { resource = w.resource } end,
   ["gpumem.simulator"] = function()
-    return { seed = 1, memory = 4096, strict = true, recoverable = true }
+    return { seed = 1, memory = 4096, gpus = 2, strict = true, recoverable = true }
   end,
   ["gpumem.thread"] = function() return nothing, 1 end,
   ["gpumem.worker"] = function() return { timeout = 1, interpreter = arg[-1] } end,
@@ -42,20 +42,28 @@ return {
   end,
   ["gpumem.resource.guard"] = function(w) return w.resource, { redzone = 1, quarantine = 1 } end,
   ["gpumem.resource.logging"] = function(w) return w.resource, w.sink end,
-  ["gpumem.resource.pool"] = function(w) return w.device, { limit = 1, page_size = "2MiB" } end,
+  ["gpumem.resource.pool"] = function(w)
+    return w.device, { memory = "pinned", limit = 1, page_size = "2MiB" }
+  end,
+  ["gpumem.resource.direct"] = function(w) return w.device, { memory = "managed" } end,
 
   ["block:read"] = function() return 8, 0 end,
   ["block:slice"] = function() return 8, 8 end,
   ["block:write"] = function() return "data", 8 end,
   ["cache:put"] = function() return "key", "value" end,
+  ["device:gpu"] = function() return 0 end,
   ["device:inject"] = function()
     return { call = "cuMemAlloc", after = 9, times = 1, error = "OUT_OF_MEMORY" }
   end,
   ["device:load_ptx"] = function() return worlds.PTX end,
+  ["device:stream"] = function() return { priority = -1 } end,
   ["device:wrap"] = function(w) return w.block.ptr, 8 end,
   ["event:elapsed_since"] = function(w) return w.event:synchronize() and w.event end,
   ["executor:adopt"] = function(w) return w.block, { dtype = "f32", shape = { 4, 4 } } end,
   ["executor:capture"] = function() return nothing end,
+  ["executor:cast"] = function(w) return w.storage, "f16" end,
+  ["executor:copy"] = function(w) return w.storage:rows(1, 1), w.storage:rows(2, 2) end,
+  ["executor:permute"] = function(w) return w.storage, { 2, 1 } end,
   ["executor:flash_attention"] = function(w)
     local empty = assert(w.executor:storage { 0, 4 })
     return empty, empty, empty, { scale = 1, causal = true }
@@ -71,9 +79,16 @@ return {
   ["resource:prepare_block_use"] = use,
   ["resource:record_block_use"] = function(w) return w.block, w.stream end,
   ["resource:try_allocate"] = function(w) return 8, w.stream, "tag" end,
+  ["storage:get"] = function() return 1, 2 end,
+  ["storage:rows"] = function() return 1, 2 end,
   ["storage:view"] = function() return { dtype = "u8", shape = { 2, 2 }, offset = 4 } end,
   ["storage:write"] = function() return { 1, 2, 3, 4, 5, 6, 7, 8 } end,
   ["stream:copy"] = function(w) return w.block:slice(0, 8), w.block:slice(8, 8) end,
+  ["stream:copy_2d"] = function(w)
+    return w.block:slice(0, 8), w.block:slice(8, 8),
+      { width = 2, height = 2, to_pitch = 4, from_pitch = 3 }
+  end,
+  ["stream:prefetch"] = function(w) return w.block, "host" end,
   ["stream:fill"] = function(w) return w.block, 1 end,
   ["stream:launch"] = function(w) return w.kernel, shape(), w.block, 1 end,
   ["stream:record"] = function() return { timing = true } end,
@@ -90,6 +105,10 @@ return {
     return { golden.performance_assertions()[1] }, { pruning_importance_latency = 1 }
   end,
   ["golden.save"] = function() return "saved.json", { 1 } end,
+  ["npy.load"] = function(w)
+    return w.executor, require("gpumem.npy").save("array.npy", w.storage) and "array.npy"
+  end,
+  ["npy.save"] = function(w) return "array.npy", w.storage end,
   ["prune.config"] = config,
   ["prune.layer"] = function()
     local weight = assert(worlds.makers.storage { executor = on_cpu })

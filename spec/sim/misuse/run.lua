@@ -15,7 +15,7 @@ local RANDOM_CALLS = 32 // SHARE
 local LEFT_OUT = { serve = true, divert_stdout = true, write_descriptor = true, ask = true }
 
 local VARIADIC = { ["gpumem.thread"] = true, ["worker:call"] = true, ["stream:launch"] = true,
-  ["executor:launch"] = true }
+  ["executor:launch"] = true, ["storage:get"] = true }
 
 local function write(path, text)
   local file <close> = assert(io.open(path, "w"))
@@ -64,7 +64,7 @@ local function all_functions()
   for name, method in pairs(surface.methods()) do
     found[name] = method
   end
-  for _, name in ipairs { "golden", "prune", "report", "safetensors", "scenario", "trace" } do
+  for name in ("golden npy prune report safetensors scenario trace"):gmatch("%S+") do
     surface.walk(found, name, require("gpumem." .. name))
   end
   for _, kind in ipairs { "config", "schedule", "pruner", "tensor_file" } do
@@ -132,6 +132,10 @@ local function misuse(name, fn, bad)
       print(("%s with %s: %s"):format(name, what, problem))
     end
     calls = calls + 1
+    -- An exported tensor keeps its storage until someone takes it.
+    if name == "storage:dlpack" and outcome[1] and outcome[2] then
+      assert(world.executor:from_dlpack(outcome[2]) or arguments[1] ~= world.storage)
+    end
     -- A call that raises changes nothing, so its world must serve the next.
     if outcome[1] then
       devices[#devices + 1] = rawget(world, "second_handle")
