@@ -56,7 +56,7 @@ describe("pinned memory on a simulator", function()
     end)
   end)
 
-  it("may be used after a wait, beside a copy that only reads, and where none is going on", function()
+  it("may be used after a wait, beside a copy that only reads, and away from one", function()
     finds_nothing(function(host, card, one, two, pinned)
       one:copy(card, host)
       assert.equal("hh", host:read(2))
