@@ -155,6 +155,28 @@ describe("assert.all_close", function()
     differs("off by 1 ", exec:upload({ 1 << 62 }, { dtype = "i64" }), { (1 << 62) + 1 })
     differs("off by 1.84e+19", exec:upload({ -1 }, { dtype = "u64" }),
       exec:upload({ -1 }, { dtype = "i8" }))
+    differs("it is inf", exec:upload { 1 / 0 }, { 1e308 }, loose)
+  end)
+
+  it("compares large integers with floats exactly, and shows a u64 unsigned", function()
+    local most = assert(exec:upload({ -1 }, { dtype = "u64" }))
+    assert.all_close(most, { -1 })
+    differs("it is 18446744073709551615, not 18446744073709551614", most, { -2 })
+    differs("not -1.0", most, { -1.0 })
+    differs("off by 1 ", most, { 2.0 ^ 64 })
+    differs("off by 1 ", exec:upload({ (1 << 53) + 1 }, { dtype = "i64" }), { 2.0 ^ 53 })
+    differs("off by 1 ", exec:upload({ -1 << 53 }, { dtype = "f64" }), { (-1 << 53) - 1 },
+      { rtol = 0 })
+    differs("off by 1e-13", exec:upload({ -1 }, { dtype = "i8" }), { -1 + 901 * 2.0 ^ -53 })
+    assert.all_close(exec:upload({ 0 }, { dtype = "u64" }), { -0.25 }, { atol = 1 })
+  end)
+
+  it("takes the lists of empty storage", function()
+    local x = assert(exec:storage { 2, 0, 3 })
+    assert.all_close(x, x:to_table())
+    differs("shape [0], but it is [2, 0, 3]", x, {})
+    differs("shape [2, 0], but", x, exec:storage { 2, 0 })
+    differs("shape [1, 0], but it is [1]", exec:upload { 1 }, { {} })
   end)
 
   it("raises on misuse, even when it is negated", function()

@@ -74,12 +74,29 @@ local function choose_tolerances(dtype, options)
   return rtol, atol
 end
 
----Lua holds a u64 above 2^63 as a negative integer.
+---Two floats whose sum is exactly the value. One alone would lose a large integer's last 11 bits.
+---Lua holds a u64 from 2^63 on as a negative integer.
 ---@param value number
 ---@param dtype string
----@return number
-local function to_real(value, dtype)
-  return value + (dtype == "u64" and value < 0 and 2 ^ 64 or 0.0)
+---@return number high, number low
+local function split(value, dtype)
+  if math.type(value) == "float" then
+    return value, 0
+  end
+  local wrap = dtype == "u64" and value < 0 and 2 ^ 64 or 0.0
+  local low = (wrap > 0 or value > 2 ^ 53 or value < -2 ^ 53) and value % 2048 or 0
+  return value - low + wrap, low
+end
+
+---@param value number
+---@param dtype string
+---@return string
+local function show(value, dtype)
+  if dtype ~= "u64" or math.type(value) == "float" or value >= 0 then
+    return values.show(value)
+  end
+  local tens = (value >> 1) // 5
+  return ("%d%d"):format(tens, value - tens * 10)
 end
 
 ---@param place integer From 1.
@@ -102,19 +119,19 @@ return function(x, want, options)
   refuse(misuse.of_value(want, "storage or table or number", "the second argument"))
   local rtol, atol = choose_tolerances(x.dtype, options == nil and {} or options)
   local actual, shape, wanted = read(x), expand(want)
-  if bracket(shape) ~= bracket(x.shape) then
+  -- An empty list cannot show the extents inside it.
+  local shown = type(want) == "table" and shape[#shape] == 0 and #shape or #x.shape
+  if bracket(shape) ~= bracket(table.move(x.shape, 1, shown, 1, {})) then
     return false, ("Expected the shape %s, but it is %s"):format(bracket(shape), bracket(x.shape))
   end
   local dtype, wanted_dtype = x.dtype, type(want) == "userdata" and want.dtype or x.dtype
   local count, worst = 0, { excess = 0 }
   for place, value in ipairs(actual) do
-    local real, target = to_real(value, dtype), to_real(wanted[place], wanted_dtype)
-    local off, exactly = real == target and 0 or math.abs(real - target),
-      math.abs(value - wanted[place])
-    -- As floats, large integers lose their last 11 bits.
-    off = math.abs(exactly - off) <= 4096 and exactly or off
+    local real, real_low = split(value, dtype)
+    local target, target_low = split(wanted[place], wanted_dtype)
+    local off = math.abs((real == target and 0 or real - target) + (real_low - target_low))
     local allowed = math.abs(target) < math.huge and atol + rtol * math.abs(target) or 0
-    local excess = off == off and off - allowed or math.huge
+    local excess = off < math.huge and off - allowed or math.huge
     count = count + (excess > 0 and 1 or 0)
     if excess > worst.excess then
       worst = { excess = excess, place = place, off = off, allowed = allowed }
@@ -125,7 +142,7 @@ return function(x, want, options)
   end
   return false, ("%d of %d elements are not close. The worst is %s: it is %s, not %s, which is off "
     .. "by %s where %.3g is allowed (rtol %g, atol %g)"):format(count, #actual,
-    name_place(worst.place, shape), values.show(actual[worst.place]),
-    values.show(wanted[worst.place]),
+    name_place(worst.place, shape), show(actual[worst.place], dtype),
+    show(wanted[worst.place], wanted_dtype),
     worst.off == worst.off and ("%.3g"):format(worst.off) or "NaN", worst.allowed, rtol, atol)
 end
