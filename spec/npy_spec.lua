@@ -97,7 +97,8 @@ describe("an .npy file", function()
 
   it("is refused if its header is malformed", function()
     fails("Corrupt", "does not start", load "1,2,3\n4,5,6\n")
-    for _, shape in ipairs { "(1)", "(-1,)", "(1.0,)", "(1 1)", "(,)", "('1',)", "None" } do
+    for _, shape in ipairs { "(1)", "(-1,)", "(1.0,)", "(1 1)", "(,)", "('1',)", "None",
+      "(0, 99999999999999999999)" } do
       fails("Corrupt", "not a tuple", load(encode(header_of("'|u1'", shape), "a")))
     end
     for _, header in ipairs {

@@ -52,8 +52,9 @@ local function parse_shape(tuple)
   while at and at < #tuple do
     -- Python 2 wrote an L after a long integer.
     local digits, comma, after = tuple:match("^(%d+)L?%s*(,?)%s*()", at)
-    shape[#shape + 1] = digits and tonumber(digits)
-    at = (comma == "," or after == #tuple and #shape > 1) and after or nil
+    local extent = digits and math.tointeger(tonumber(digits))
+    shape[#shape + 1] = extent
+    at = extent and (comma == "," or after == #tuple and #shape > 1) and after or nil
   end
   if not at then
     stop("Corrupt", "its shape, %s, is not a tuple of counts", words.printable(tuple, 60))
