@@ -206,6 +206,7 @@ describe("a launch with an inferred signature", function()
     end)
     assert.equal("AccessMisuse", found.kind)
     assert.equal(4, found.offset)
+    assert.matches("fill the storage first", found.message, 1, true)
   end)
 
   it("is a finding if it reads fresh storage", function()

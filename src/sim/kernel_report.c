@@ -81,7 +81,7 @@ void gm_report_unfilled(const gm_running_kernel *kernel, const gm_buffer_argumen
                             "no thread writes ",    ""};
     snprintf(found.rest, sizeof found.rest,
              ", which is part of argument %zu; \"out\" promises to write all of its storage, so "
-             "check the grid's size, or call it \"inout\"",
+             "check the grid's size, or fill the storage first and pass it as \"inout\"",
              buffer->position);
     add(kernel, &found);
 }
