@@ -37,4 +37,8 @@ return function(run)
   assert(stop:synchronize())
   assert(stop:elapsed_since(start))
   assert(assert(block:read()) == string.pack("<I4", 1), "wrong contents")
+
+  run:phase("variable")
+  local launches <close> = assert(module:variable("launches"))
+  assert(assert(launches:read()) == string.pack("<I4", 2), "wrong count")
 end
