@@ -121,5 +121,5 @@ repeat
   io.write((decode(id):gsub("[\0-\8\11-\31\127]", "?"))):flush()
 until #ids == length or id == config.eos_token_id
 io.write("\nids: ", table.concat(ids, " "), "\n")
-local findings = assert(device:findings())
+local findings = assert(device:findings()) --[[@as table]]
 assert(#findings == 0 and not findings.omitted, (findings[1] or {}).message or "checks were cut")
