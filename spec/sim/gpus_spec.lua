@@ -134,6 +134,23 @@ describe("a simulator with several GPUs", function()
     assert.equal("healthy", sim:gpu(1):health())
   end)
 
+  it("never waits for an event that another card's recovery destroyed", function()
+    local sim = gpumem.simulator { gpus = 2, recoverable = true }
+    local far = sim:gpu(1)
+    local block = assert(R.pool(sim):allocate(4))
+    for _, stream in ipairs { far:stream(), far:stream() } do
+      assert(stream:use({ write = { block } }, function() end))
+    end
+    gpumem.executor(far):fault()
+    assert.equal("poisoned", far:health())
+    assert(gpumem.executor(far))
+    local calls = support.calls_during(sim, function()
+      fails("Poisoned", block:read())
+      block:free()
+    end)
+    assert.is_nil(calls.cuStreamWaitEvent)
+  end)
+
   it("fails a run for a fault on any card, unless the scenario saw it on one", function()
     local function faults(looks)
       return scenario.run(function(run)

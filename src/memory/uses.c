@@ -173,6 +173,21 @@ static size_t conflicting_uses(const gm_block *block, gm_access access) {
     return access & GM_ACCESS_WRITE ? block->recorded_uses : block->written_uses;
 }
 
+/* One GPU may be poisoned while another is not. Its work never runs, and a recovery destroys its
+ * events, so no stream of the other may wait for them. */
+static bool is_lost(const gm_use *use, const gm_stream *waiter) {
+    return use->stream->device != waiter->device && atomic_load(&use->stream->device->poisoned);
+}
+
+static void drop_lost_uses(gm_block *block) {
+    for (size_t i = block->uses.count; i-- > 0;) {
+        if (is_lost(&block->uses.items[i], block->stream)) {
+            block->uses.items[i].named = false;
+            drop_events(block, i);
+        }
+    }
+}
+
 gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
     if (conflicting_uses(block, access) >= CROWDED) {
         drop_ended_uses(block, conflicting_uses(block, access));
@@ -181,6 +196,9 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
     for (size_t i = 0; i < conflicting_uses(block, access); i++) {
         gm_use *use = &block->uses.items[i];
         follows_allocation |= use->stream == block->stream && use->written.handle != NULL;
+        if (is_lost(use, stream)) {
+            return gm_device_check_poison(use->stream->device, error);
+        }
         if (use->stream != stream) {
             GM_TRY(gm_stream_wait(stream, &use->written, error));
             if (access & GM_ACCESS_WRITE) {
@@ -238,6 +256,7 @@ gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error) {
 }
 
 gm_kind gm_block_order_free(gm_block *block, gm_error *error) {
+    drop_lost_uses(block);
     for (size_t i = 0; i < block->uses.count && (block->collected || block->backs_storage); i++) {
         gm_use *use = &block->uses.items[i];
         if (use->named) {
