@@ -159,7 +159,10 @@ gm_kind gm_dl_import(gm_exports *exports, gm_executor *executor, gm_dl_tensor *g
     }
     delete_tensor(given);
     if (own) {
-        gm_exports_release_deleted(exports); /* which waits for whoever used it meanwhile */
+        /* Its holder may have queued work on it, on a software device as on a GPU. */
+        gm_error ignored; /* a context that cannot be waited for runs nothing more */
+        gm_device_synchronize(executor->stream->device, &ignored);
+        gm_exports_release_deleted(exports);
     }
     return GM_OK;
 }
