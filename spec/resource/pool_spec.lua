@@ -44,6 +44,7 @@ describe("the pool", function()
     assert.equal(32 * MiB, pool:stats().reserved_bytes)
     for _, size in ipairs { "3MiB", "1MiB", "2GiB" } do
       assert.matches("power of two", fails("InvalidArgument", R.pool(sim, { page_size = size })))
+      fails("InvalidArgument", R.pool(sim, { page_size = size, memory = "pinned" }))
     end
     raises("unknown option 'limt'; the options are limit, page_size", R.pool, sim, { limt = 1 })
   end)

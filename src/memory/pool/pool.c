@@ -293,7 +293,8 @@ static gm_kind choose_page(uint64_t capacity, gm_pool_options options, uint64_t 
 gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
                        gm_error *error) {
     uint64_t page = 0;
-    uint64_t granularity = GM_BLOCK_ALIGNMENT;
+    uint64_t granularity =
+        options.memory == GM_MEMORY_DEVICE ? GM_BLOCK_ALIGNMENT : SMALLEST_DEFAULT_PAGE;
     const gm_provider *provider;
     GM_TRY(gm_provider_for(device, options.memory, &provider, error));
     if (provider->paging) {
