@@ -107,7 +107,8 @@ describe("gpumem.busted:", function()
 
   it("the example of a user's spec passes", function()
     local run = support.shell("cd examples/spec && " .. support.command(support.interpreter,
-      support.root .. "/spec/runner.lua", "-o", "plainTerminal", "staging_spec.lua"))
+      support.root .. "/spec/runner.lua", "-o", "plainTerminal", "-m", "./?.lua",
+      "staging_spec.lua"))
     assert.matches("4 successes / 0 failures / 0 errors / 0 pending", run.stdout .. run.stderr)
   end)
 end)

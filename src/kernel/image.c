@@ -1,6 +1,5 @@
 #include "kernel/image.h"
 
-#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -224,14 +223,15 @@ static gm_kind compile_string(const gm_nvrtc *nvrtc, const char *text, gm_words 
     gm_c_headers headers;
     gm_c_headers_begin(&headers, &nvrtc->header_folders);
     for (;;) {
-        gm_kind kind = attempt(nvrtc, text, kernels, options, &headers, image, error);
+        gm_image made = {0};
+        gm_kind kind = attempt(nvrtc, text, kernels, options, &headers, &made, error);
         const char *option = NULL;
-        if (kind != GM_COMPILE || image->log.count == 0 ||
-            !gm_c_headers_add_missing(&headers, image->log.items, &option)) {
+        if (kind != GM_COMPILE || made.log.count == 0 ||
+            !gm_c_headers_add_missing(&headers, made.log.items, &option)) {
+            *image = made;
             return kind;
         }
-        gm_image_free(image);
-        assert(image->log.items == NULL);
+        gm_image_free(&made);
         if (option && !add_option(options, option, "")) {
             return gm_fail_host_memory(error);
         }

@@ -56,7 +56,7 @@ gm_kind gm_ask_odd_pitch(gm_probe *probe) {
     gm_cu_ptr ptr = 0;
     GM_TRY(gm_probe_pin(probe, &host));
     GM_NEED(probe, cuMemAlloc, &ptr, BYTES);
-    strcpy(host, "abc..def..ghi");
+    memcpy(host, "abc..def..ghi", sizeof "abc..def..ghi");
     gm_cu_side_2d pinned = {
         .memory_type = GM_CU_MEMORYTYPE_UNIFIED, .ptr = (uintptr_t)host, .pitch = 5};
     gm_cu_side_2d sparse = {.memory_type = GM_CU_MEMORYTYPE_DEVICE, .ptr = ptr + 1, .pitch = 7};

@@ -15,6 +15,8 @@ return {
     local host <close> = try(pinned.allocate, pinned, 6, stream)
     local shared <close> = try(managed.allocate, managed, 4)
     local distant <close> = try(pool.allocate, pool, 4)
+    -- A failure ends the scope, which frees blocks that the other GPU's stream may be using.
+    local _ <close> = setmetatable({}, { __close = function() stream:synchronize() end })
     try(host.write, host, "ab.cd.")
     try(stream.copy_2d, stream, distant, host, { width = 2, height = 2, from_pitch = 3 })
     try(stream.prefetch, stream, shared, "host")
