@@ -1,16 +1,11 @@
 #include "binding/dlpack.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/size.h"
+#include "base/pages.h"
 #include "binding/executor.h"
 
 /* Catches a number that is no address at all. Nothing can tell a stale one. */
 static bool may_be_tensor(const gm_dl_tensor *given) {
-    uintptr_t address = (uintptr_t)given;
-    void *page = (void *)gm_round_down(address, (uint64_t)sysconf(_SC_PAGESIZE));
-    return address % _Alignof(gm_dl_tensor) == 0 && msync(page, 1, MS_ASYNC) == 0;
+    return (uintptr_t)given % _Alignof(gm_dl_tensor) == 0 && gm_is_mapped(given, sizeof *given);
 }
 
 gm_kind gm_lua_export_tensor(lua_State *L, int index, void *stream, gm_dl_tensor **out,

@@ -24,6 +24,7 @@ static gm_device *allocate_device(gm_backend backend, const gm_driver *driver,
         device->findings = &machine->findings;
         device->backend = backend;
         device->is_gpu = backend == GM_BACKEND_CUDA;
+        device->is_checked = backend == GM_BACKEND_SIM;
         device->is_host = backend == GM_BACKEND_CPU;
         device->driver = driver;
         device->stream.device = device;
@@ -124,7 +125,7 @@ void gm_device_release(gm_device *device) {
         return;
     }
     gm_machine *machine = device->machine;
-    gm_sim *sim = device->sim;
+    gm_sim *sim = device->is_gpu ? NULL : device->sim;
     gm_refcount_retain(&machine->refs); /* so that unloading a module cannot destroy it again */
     for (int i = 0; i < machine->count; i++) {
         for (gm_device *next, *ended = machine->devices[i]; ended; ended = next) {
@@ -182,9 +183,15 @@ static gm_kind finish_opening(gm_device *device, gm_kind kind, gm_device **out) 
 gm_kind gm_device_open_gpu(int ordinal, gm_device **out, gm_error *error) {
     const gm_driver *driver;
     GM_TRY(gm_driver_cuda(&driver, error));
-    gm_device *device = new_machine(GM_BACKEND_CUDA, driver, 1);
+    gm_sim *shared = driver->shared_simulator ? driver->shared_simulator() : NULL;
+    gm_device *device = new_machine(GM_BACKEND_CUDA, shared ? &gm_sim_driver : driver, 1);
     if (device == NULL) {
         return gm_fail_host_memory(error);
+    }
+    if (shared) {
+        device->sim = shared;
+        device->is_checked = true;
+        device->findings = gm_sim_findings(shared);
     }
     device->ordinal = ordinal;
     return finish_opening(device, start(device, error), out);
@@ -224,6 +231,8 @@ gm_kind gm_device_open_again(const gm_device *retired, gm_device **out, gm_error
         return gm_fail_host_memory(error);
     }
     device->sim = retired->sim;
+    device->is_checked = retired->is_checked;
+    device->findings = retired->findings;
     device->ordinal = retired->ordinal;
     gm_kind kind = start(device, error);
     if (kind == GM_OK) {

@@ -66,8 +66,9 @@ struct gm_device {
     const gm_driver *driver;
     gm_sim *sim; /* NULL on hardware; observer.h is the way to it */
     gm_backend backend;
-    bool is_gpu;  /* its streams and addresses are CUDA's own, which a host program can share */
-    bool is_host; /* its memory is the host's, and its work runs at once */
+    bool is_gpu;     /* its streams and addresses are CUDA's own, which a host program can share */
+    bool is_checked; /* it is a simulator; under `gpumem exec`, a GPU is one too */
+    bool is_host;    /* its memory is the host's, and its work runs at once */
     int ordinal;
     gm_cu_device handle;
     gm_cu_context context;

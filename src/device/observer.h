@@ -9,7 +9,12 @@
 
 /* True if the device checks the program. If not, callers can skip preparing notes. */
 static inline bool gm_observer_is_checking(const gm_device *device) {
-    return device->backend == GM_BACKEND_SIM;
+    return device->is_checked;
+}
+
+/* True if the host's code cannot be given the device's addresses, and so gets copies. */
+static inline bool gm_observer_needs_copies(const gm_device *device) {
+    return device->is_checked && !device->is_gpu;
 }
 
 /* Between these calls, which nest, this thread's work and waits are hidden: the work is not

@@ -91,6 +91,11 @@ static gm_kind find_named(const char *name, gm_device **out, gm_error *error) {
     if (strcmp(name, "cpu") == 0) {
         return find_software(&cpu, gm_cpu_defaults, out, error);
     }
+    /* Under `gpumem exec`, the process already has a simulator, which its C code uses. */
+    const char *run = getenv("GPUMEM_STANDIN_RUN");
+    if (strcmp(name, "sim") == 0 && run && *run) {
+        return find_gpu(0, out, error);
+    }
     if (strcmp(name, "sim") == 0) {
         return find_software(&sim, gm_simulator_defaults, out, error);
     }

@@ -17,6 +17,10 @@ typedef enum {
 typedef struct {
     GM_DRIVER_CALLS(GM_DRIVER_FIELD)
     bool lacks[GM_FEATURE_COUNT]; /* some call of that feature */
+
+    /* Only our stand-in for NVIDIA's library has this. It gives the simulator that the process's
+     * other CUDA code uses, or NULL if that is not to be shared. */
+    struct gm_sim *(*shared_simulator)(void);
 } gm_driver;
 #undef GM_DRIVER_FIELD
 

@@ -45,6 +45,8 @@ gm_kind gm_driver_load(const char *path, gm_driver *driver, gm_error *error) {
         return explain_dlopen(path, error);
     }
     *driver = (gm_driver){0};
+    memcpy((void *)&driver->shared_simulator,
+           (void *)&(void *){dlsym(library, "gm_standin_simulator")}, sizeof(void *));
     for (gm_call call = 0; call < GM_CALL_COUNT; call++) {
         void *function = dlsym(library, symbols[call].name);
         char *field = (char *)driver + symbols[call].offset;

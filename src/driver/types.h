@@ -49,6 +49,11 @@ typedef int gm_cu_jit_option;
     X(COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                                                            \
     X(FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                     \
     X(FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                                                         \
+    X(FUNC_ATTRIBUTE_NUM_REGS, 4)                                                                  \
+    X(FUNC_ATTRIBUTE_PTX_VERSION, 5)                                                               \
+    X(FUNC_ATTRIBUTE_BINARY_VERSION, 6)                                                            \
+    X(FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 9)                                          \
+    X(FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 15)                                     \
     X(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                             \
     X(JIT_ERROR_LOG_BUFFER, 5)                                                                     \
     X(JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                          \
@@ -58,6 +63,9 @@ typedef int gm_cu_jit_option;
     X(STREAM_NON_BLOCKING, 1)                                                                      \
     X(EVENT_BLOCKING_SYNC, 1)                                                                      \
     X(EVENT_DISABLE_TIMING, 2)                                                                     \
+    X(EVENT_INTERPROCESS, 4)                                                                       \
+    X(EVENT_WAIT_EXTERNAL, 1)                                                                      \
+    X(LIMIT_MALLOC_HEAP_SIZE, 2)                                                                   \
     X(DEVICE_CPU, -1)                                                                              \
     X(MEMORYTYPE_HOST, 1)                                                                          \
     X(MEMORYTYPE_DEVICE, 2)                                                                        \
@@ -71,9 +79,12 @@ typedef int gm_cu_jit_option;
     X(MEM_LOCATION_TYPE_DEVICE, 1)                                                                 \
     X(MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                          \
     X(MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                            \
+    X(MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES, 1)                                             \
     X(MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                                           \
     X(MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                                                        \
-    X(MEMPOOL_ATTR_RESERVED_MEM_HIGH, 6)
+    X(MEMPOOL_ATTR_RESERVED_MEM_HIGH, 6)                                                           \
+    X(MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                                                            \
+    X(MEMPOOL_ATTR_USED_MEM_HIGH, 8)
 
 /* X(name, value, sticky): ours is GM_CU_name, the toolkit's CUDA_ERROR_name. After a sticky error
  * the context answers every call with it. */
@@ -96,6 +107,7 @@ typedef int gm_cu_jit_option;
     X(NO_BINARY_FOR_GPU, 209, false)                                                               \
     X(NOT_MAPPED, 211, false)                                                                      \
     X(ECC_UNCORRECTABLE, 214, true)                                                                \
+    X(UNSUPPORTED_LIMIT, 215, false)                                                               \
     X(INVALID_PTX, 218, false)                                                                     \
     X(NVLINK_UNCORRECTABLE, 220, true)                                                             \
     X(JIT_COMPILER_NOT_FOUND, 221, false)                                                          \
@@ -103,6 +115,7 @@ typedef int gm_cu_jit_option;
     X(JIT_COMPILATION_DISABLED, 223, false)                                                        \
     X(CONTAINED, 226, true)                                                                        \
     X(INVALID_SOURCE, 300, false)                                                                  \
+    X(FILE_NOT_FOUND, 301, false)                                                                  \
     X(SHARED_OBJECT_SYMBOL_NOT_FOUND, 302, false)                                                  \
     X(SHARED_OBJECT_INIT_FAILED, 303, false)                                                       \
     X(OPERATING_SYSTEM, 304, false)                                                                \
@@ -113,14 +126,19 @@ typedef int gm_cu_jit_option;
     X(ILLEGAL_ADDRESS, 700, true)                                                                  \
     X(LAUNCH_OUT_OF_RESOURCES, 701, false)                                                         \
     X(LAUNCH_TIMEOUT, 702, true)                                                                   \
+    X(PEER_ACCESS_ALREADY_ENABLED, 704, false)                                                     \
+    X(PEER_ACCESS_NOT_ENABLED, 705, false)                                                         \
     X(CONTEXT_IS_DESTROYED, 709, false)                                                            \
     X(ASSERT, 710, true)                                                                           \
+    X(HOST_MEMORY_ALREADY_REGISTERED, 712, false)                                                  \
+    X(HOST_MEMORY_NOT_REGISTERED, 713, false)                                                      \
     X(HARDWARE_STACK_ERROR, 714, true)                                                             \
     X(ILLEGAL_INSTRUCTION, 715, true)                                                              \
     X(MISALIGNED_ADDRESS, 716, true)                                                               \
     X(INVALID_ADDRESS_SPACE, 717, true)                                                            \
     X(INVALID_PC, 718, true)                                                                       \
     X(LAUNCH_FAILED, 719, true)                                                                    \
+    X(COOPERATIVE_LAUNCH_TOO_LARGE, 720, false)                                                    \
     X(TENSOR_MEMORY_LEAK, 721, true)                                                               \
     X(NOT_PERMITTED, 800, false)                                                                   \
     X(NOT_SUPPORTED, 801, false)                                                                   \
@@ -134,7 +152,15 @@ typedef int gm_cu_jit_option;
     X(MPS_MAX_CONNECTIONS_REACHED, 809, false)                                                     \
     X(MPS_CLIENT_TERMINATED, 810, true)                                                            \
     X(STREAM_CAPTURE_UNSUPPORTED, 900, false)                                                      \
+    X(STREAM_CAPTURE_INVALIDATED, 901, false)                                                      \
+    X(STREAM_CAPTURE_MERGE, 902, false)                                                            \
+    X(STREAM_CAPTURE_UNMATCHED, 903, false)                                                        \
+    X(STREAM_CAPTURE_UNJOINED, 904, false)                                                         \
+    X(STREAM_CAPTURE_ISOLATION, 905, false)                                                        \
+    X(STREAM_CAPTURE_IMPLICIT, 906, false)                                                         \
+    X(CAPTURED_EVENT, 907, false)                                                                  \
     X(TIMEOUT, 909, false)                                                                         \
+    X(GRAPH_EXEC_UPDATE_FAILURE, 910, false)                                                       \
     X(EXTERNAL_DEVICE, 911, true)                                                                  \
     X(UNKNOWN, 999, false)
 
@@ -170,7 +196,8 @@ typedef struct {
     int handle_types;
     gm_cu_location location;
     void *windows_only;
-    unsigned char reserved[64]; /* later drivers give parts of it meanings; zero is the default */
+    size_t most_bytes;          /* 0 for no limit */
+    unsigned char reserved[56]; /* later drivers give parts of it meanings; zero is the default */
 } gm_cu_pool_properties;
 
 /* One end of a copy of rows. `host` is read only for MEMORYTYPE_HOST, and `ptr` otherwise. */

@@ -37,7 +37,7 @@ static void release_queue(gm_exports *queue) {
 }
 
 static uint64_t hash_copy(const gm_host_use *use) {
-    bool is_copy = gm_observer_is_checking(use->stream->device) && use->bytes > 0;
+    bool is_copy = gm_observer_needs_copies(use->stream->device) && use->bytes > 0;
     return is_copy ? gm_hash((gm_text){use->data, use->bytes}, 0) : 0;
 }
 
@@ -138,9 +138,9 @@ static void describe(exported *self) {
     const gm_device *device = self->use.stream->device;
     int32_t device_type = device_type_of(tensor->storage);
     /* The host cannot reach a simulator's memory, and a write to the copy would be lost. */
-    self->flags = gm_observer_is_checking(device) ? GM_DL_READ_ONLY | GM_DL_IS_COPIED
-                  : tensor->storage->is_read_only ? GM_DL_READ_ONLY
-                                                  : 0;
+    self->flags = gm_observer_needs_copies(device) ? GM_DL_READ_ONLY | GM_DL_IS_COPIED
+                  : tensor->storage->is_read_only  ? GM_DL_READ_ONLY
+                                                   : 0;
     self->shown = (gm_dl_tensor){.major = GM_DL_MAJOR,
                                  .manager = self,
                                  .deleter = delete_tensor,

@@ -57,7 +57,7 @@ static gm_kind copy_out(gm_host_use *use, gm_error *error) {
 
 static gm_kind expose(gm_host_use *use, gm_error *error) {
     gm_device *device = use->stream->device;
-    if (gm_observer_is_checking(device)) {
+    if (gm_observer_needs_copies(device)) {
         return copy_out(use, error);
     }
     if (device->is_host) {
@@ -108,7 +108,7 @@ static gm_kind precede_later_work(const gm_host_use *use, bool complete, gm_erro
     if (use->host_stream) {
         GM_TRY(gm_device_order(device, use->host_stream, use->stream->handle, error));
     }
-    if (gm_observer_is_checking(device) && (use->access & GM_ACCESS_WRITE)) {
+    if (gm_observer_needs_copies(device) && (use->access & GM_ACCESS_WRITE)) {
         GM_TRY(gm_stream_write(use->stream, use->ptr, use->data, use->bytes, error));
     }
     if (use->tensor.storage) {
@@ -131,7 +131,7 @@ static void make_up_for(const gm_host_use *use, const gm_error *failure) {
 }
 
 static void let_go(gm_host_use *use) {
-    if (gm_observer_is_checking(use->stream->device)) {
+    if (gm_observer_needs_copies(use->stream->device)) {
         free(use->data);
     }
     if (use->block == NULL) {

@@ -66,6 +66,10 @@ uint64_t gm_ptx_global_bytes(const gm_ptx_module *module) {
     return module->global_bytes;
 }
 
+bool gm_ptx_has_managed(const gm_ptx_module *module) {
+    return module->has_managed;
+}
+
 const gm_ptx_variable *gm_ptx_variables(const gm_ptx_module *module, size_t *count) {
     *count = module->variables.count;
     return module->variables.items;

@@ -208,6 +208,7 @@ struct gm_ptx_module {
     unsigned version;
     unsigned target;
     bool can_run;
+    bool has_managed;
     bool has_reserved_shared; /* only if it asks where that is, since it can hide an overrun */
     GM_ARRAY(gm_ptx_entry) entries;
     GM_ARRAY(gm_ptx_function) functions;

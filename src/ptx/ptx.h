@@ -34,9 +34,14 @@ typedef struct {
     uint32_t required_block[3]; /* from .reqntid; 0 if not given */
 
     /* These too are known only in a module that can run. */
-    bool uses_heap;      /* it can reach malloc or free */
-    const char *refusal; /* why it cannot run, as in "PTX line 5: ..."; NULL if it can */
+    bool uses_heap;       /* it can reach malloc or free */
+    bool may_signal_host; /* it can reach a volatile or system-scope access or fence */
+    const char *refusal;  /* why it cannot run, as in "PTX line 5: ..."; NULL if it can */
 } gm_ptx_kernel;
+
+enum {
+    GM_PTX_PROCESSORS = 4 /* %smid stays below it */
+};
 
 typedef struct gm_ptx_module gm_ptx_module;
 
@@ -51,6 +56,10 @@ gm_kind gm_ptx_load_signatures(gm_text source, gm_ptx_module **out, gm_error *er
 
 void gm_ptx_free(gm_ptx_module *module);
 
+/* Links separately compiled units into the text of one module, and appends that to `merged`. What
+ * is wrong with a unit is left for gm_ptx_load to find. False if the host is out of memory. */
+bool gm_ptx_merge(const gm_text *units, size_t count, gm_buffer *merged);
+
 size_t gm_ptx_kernel_count(const gm_ptx_module *module);
 const gm_ptx_kernel *gm_ptx_kernel_at(const gm_ptx_module *module, size_t index);
 
@@ -62,6 +71,9 @@ unsigned gm_ptx_target(const gm_ptx_module *module);
 
 /* The device memory that the module's own variables need; perhaps 0. */
 uint64_t gm_ptx_global_bytes(const gm_ptx_module *module);
+
+/* Whether any of them is __managed__. */
+bool gm_ptx_has_managed(const gm_ptx_module *module);
 
 typedef struct {
     gm_symbol symbol;
@@ -82,8 +94,11 @@ void gm_ptx_place_globals(gm_ptx_module *module, uint64_t base, uint8_t *image);
  * the interpreter checks accesses to it. The caller owns it, and keeps one for each context. */
 typedef struct gm_ptx_heap gm_ptx_heap;
 
+#define GM_PTX_USUAL_HEAP_BYTES (UINT64_C(8) << 20) /* CUDA's default */
+#define GM_PTX_MOST_HEAP_BYTES (UINT64_C(2) << 30)
+
 /* NULL if the host is out of memory. */
-gm_ptx_heap *gm_ptx_heap_create(void);
+gm_ptx_heap *gm_ptx_heap_create(uint64_t bytes);
 void gm_ptx_heap_destroy(gm_ptx_heap *heap);
 
 typedef enum {
@@ -139,7 +154,8 @@ typedef struct {
     const uint8_t *arguments; /* the kernel's parameter_bytes */
     uint64_t seed;            /* decides the schedule, and uninitialized values */
 
-    gm_ptx_heap *heap; /* if NULL, malloc fails */
+    gm_ptx_heap *heap;       /* if NULL, malloc fails */
+    uint64_t grid_workspace; /* the address of a cooperative launch's barrier, or 0 */
 
     /* Global addresses lie in [first_address, end_address), within 2^49 to 2^53. A 64-bit argument
      * in that range is taken for a pointer. */

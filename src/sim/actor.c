@@ -1,4 +1,5 @@
-/* Each thread's current source location, and whether its calls are hidden from the checks. */
+/* Each thread's current caller and source location, and whether its calls are hidden from the
+ * checks. */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,6 +7,21 @@
 
 static _Thread_local unsigned hidden_depth;
 static _Thread_local gm_sim_origin thread_origin;
+static _Thread_local gm_sim_caller thread_caller;
+
+void gm_sim_swap_caller(gm_sim_caller *caller) {
+    gm_sim_caller other = thread_caller;
+    thread_caller = *caller;
+    *caller = other;
+}
+
+const char *gm_sim_foreign_call(void) {
+    return thread_caller.call;
+}
+
+bool gm_sim_null_is_per_thread(void) {
+    return thread_caller.null_is_per_thread;
+}
 
 void gm_sim_hide(void) {
     hidden_depth++;
@@ -48,6 +64,8 @@ void gm_sim_swap_origin(gm_sim_origin *origin) {
 gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream) {
     gm_actor actor = {.serial = ++gpu->schedule.serial, .stream_id = stream ? stream->id : 0};
     actor.card = stream && gpu->options.cards > 1 ? stream->card->number : -1;
+    actor.stream_noun = stream && stream->noun ? stream->noun : stream ? "stream" : NULL;
+    actor.call = thread_caller.call;
     memcpy(actor.origin, thread_origin.text, sizeof actor.origin);
     return actor;
 }

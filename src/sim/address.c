@@ -2,6 +2,7 @@
  * again only when the space is used up: so a stale or overrun pointer rarely lands on anything. */
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "base/random.h"
 #include "sim/gpu.h"
 
@@ -34,7 +35,9 @@ static uint64_t next_base(gm_sim *gpu, uint64_t bytes, uint64_t alignment) {
 }
 
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment) {
-    uint64_t footprint = gm_sim_footprint(bytes);
+    /* Foreign code's memory on the host has pages of its own, so that they can be watched. */
+    bool has_pages = gm_sim_foreign_call() && kind >= GM_REGION_PINNED;
+    uint64_t footprint = has_pages ? gm_round_up(bytes, gm_page_bytes()) : gm_sim_footprint(bytes);
     uint64_t base = next_base(gpu, footprint, alignment);
     gm_region *region = base ? malloc(sizeof *region) : NULL;
     if (region == NULL) {
@@ -47,11 +50,14 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
         .kind = kind,
         .card = gpu->card,
         .reachers = kind == GM_REGION_RESERVED ? 0 : gm_card_bit(gpu->card),
-        .backing = {.bytes = footprint, .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base)},
+        .is_foreign = gm_sim_foreign_call() != NULL,
+        .backing = {.bytes = footprint,
+                    .junk_seed = gm_mix(gm_mix(gpu->options.seed) + base),
+                    .has_pages = has_pages},
     };
     /* At once, so that a host with no room refuses the allocation and does not fault its use. */
     bool is_plain =
-        gm_region_is_on_host(region) || (!gpu->options.simulated && kind != GM_REGION_FOREIGN);
+        gm_region_is_on_host(region) || (!gpu->options.simulated && kind != GM_REGION_LENT);
     if (is_plain && !gm_backing_make_plain(&region->backing)) {
         free(region);
         return NULL;
@@ -65,7 +71,15 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
     return region;
 }
 
+bool gm_region_is_reached(const gm_region *region, const gm_card *card) {
+    return (region->reachers & gm_card_bit(card)) != 0 ||
+           (region->kind == GM_REGION_PLAIN && (card->peers & gm_card_bit(region->card)) != 0);
+}
+
 void gm_region_destroy(gm_sim *gpu, gm_region *region) {
+    if (gm_region_is_on_host(region)) {
+        gm_watches_forget(gpu, (gm_extent){region->node.key, end_of(region)});
+    }
     gm_shadow_release(gpu, (gm_extent){region->node.key, end_of(region)}, NULL);
     gm_tree_remove(&gpu->regions, &region->node);
     gm_backing_free(&region->backing);

@@ -26,6 +26,7 @@ typedef struct gm_backing_page {
     uint8_t *host;           /* NULL until a granule is real */
     granule_state *granules; /* NULL while they are all `uniform` */
     granule_state uniform;
+    struct gm_backing_page *alias; /* if not NULL, that page stands for this one */
 } page;
 
 static uint64_t left_in(uint64_t unit, uint64_t offset) {
@@ -37,8 +38,8 @@ static uint64_t bytes_in(const gm_backing *backing, uint64_t unit, uint64_t offs
     return gm_min(unit, backing->bytes - gm_round_down(offset, unit));
 }
 
-static uint8_t *new_memory(uint64_t bytes, int advice) {
-    if (bytes <= SMALL) {
+static uint8_t *new_memory(uint64_t bytes, bool has_pages, int advice) {
+    if (bytes <= SMALL && !has_pages) {
         /* Aligned as device memory is, since a C caller gets it on the cpu device. */
         void *small = aligned_alloc(ALIGNMENT, gm_round_up(bytes, ALIGNMENT));
         return small ? memset(small, 0, bytes) : NULL;
@@ -61,9 +62,14 @@ static void free_memory(uint8_t *memory, uint64_t bytes) {
 }
 
 /* NULL if its table does not exist, and so it is junk. */
-static page *page_at(const gm_backing *backing, uint64_t offset) {
+static page *own_page_at(const gm_backing *backing, uint64_t offset) {
     page *table = backing->tables ? backing->tables[offset / TABLE] : NULL;
     return table ? &table[offset % TABLE / PAGE] : NULL;
+}
+
+static page *page_at(const gm_backing *backing, uint64_t offset) {
+    page *own = own_page_at(backing, offset);
+    return own && own->alias ? own->alias : own;
 }
 
 static page *make_page(gm_backing *backing, uint64_t offset) {
@@ -79,7 +85,7 @@ static page *make_page(gm_backing *backing, uint64_t offset) {
 
 static void discard_pages(gm_backing *backing, uint64_t offset, uint64_t end) {
     while (offset < end) {
-        page *entry = page_at(backing, offset);
+        page *entry = own_page_at(backing, offset);
         if (entry) {
             free_memory(entry->host, bytes_in(backing, PAGE, offset));
             free(entry->granules);
@@ -97,14 +103,18 @@ void gm_backing_free(gm_backing *backing) {
         }
         free(backing->tables);
     }
-    if (!backing->borrowed) {
+    if (backing->has_pages) {
+        /* So a stale pointer faults, and is not taken for other memory of the program. */
+        (void)mmap(backing->plain, backing->bytes, PROT_NONE,
+                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    } else if (!backing->borrowed) {
         free_memory(backing->plain, backing->bytes);
     }
 }
 
 bool gm_backing_make_plain(gm_backing *backing) {
     /* Huge pages speed up computing. */
-    backing->plain = new_memory(backing->bytes, MADV_HUGEPAGE);
+    backing->plain = new_memory(backing->bytes, backing->has_pages, MADV_HUGEPAGE);
     return backing->plain != NULL;
 }
 
@@ -198,7 +208,7 @@ uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length
     page *entry = make_page(backing, offset);
     if (entry && entry->host == NULL) {
         /* A huge page would make one written byte cost 2 MiB. */
-        entry->host = new_memory(bytes_in(backing, PAGE, offset), MADV_NOHUGEPAGE);
+        entry->host = new_memory(bytes_in(backing, PAGE, offset), false, MADV_NOHUGEPAGE);
     }
     if (entry == NULL || entry->host == NULL) {
         return NULL;
@@ -284,6 +294,17 @@ bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
             return false;
         }
         render(from, state, from_offset + done, host, run);
+    }
+    return true;
+}
+
+bool gm_backing_alias(gm_backing *backing, uint64_t offset, gm_backing *other) {
+    for (uint64_t done = 0; done < other->bytes; done += PAGE) {
+        page *entry = make_page(backing, offset + done);
+        if (entry == NULL || (entry->alias = make_page(other, done)) == NULL) {
+            discard_pages(backing, offset, offset + done);
+            return false;
+        }
     }
     return true;
 }

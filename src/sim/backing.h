@@ -19,6 +19,7 @@ typedef struct {
     struct gm_backing_page **tables;
     uint8_t *plain; /* if not NULL, all is real and lies here, so that native code can use it */
     bool borrowed;  /* that memory belongs to someone else */
+    bool has_pages; /* it is whole pages of the host, whose addresses are never used again */
 } gm_backing;
 
 /* To make one, set the first two fields and zero the rest. */
@@ -39,6 +40,10 @@ bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
 
 /* Turns the range back into junk, as far as host memory allows. */
 void gm_backing_scrub(gm_backing *backing, uint64_t offset, uint64_t length);
+
+/* Until it is discarded, makes the range from `offset` another name for all of `other`. Neither is
+ * plain, and both are whole pages. */
+bool gm_backing_alias(gm_backing *backing, uint64_t offset, gm_backing *other);
 
 /* Turns whole pages back into junk and returns their host memory. */
 void gm_backing_discard(gm_backing *backing, uint64_t offset, uint64_t length);

@@ -56,6 +56,8 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
     if (region) {
         block->usable_after = region->usable_after;
         region->has_blocks = true;
+        block->gives_back_address = gm_region_is_on_host(region) && !region->backing.has_pages;
+        block->is_registered = region->kind == GM_REGION_REGISTERED;
     }
     if (region && gm_region_is_on_host(region)) {
         gm_check_new_host_block(gpu, block);
@@ -102,11 +104,20 @@ void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collec
     block->collected = collected;
     for (const gm_last_use *use = gm_tree_ceiling(&block->last_uses, 0); use;
          use = gm_tree_ceiling(&block->last_uses, use->node.key + 1)) {
-        gm_check_precedes_free(gpu, (gm_touch){use->work, block, use->kind}, use->ptr, "");
+        gm_check_precedes_free(gpu, (gm_touch){use->work, block, use->kind, use->line}, use->ptr,
+                               "");
     }
     forget_last_uses(block);
     gm_tree_remove(&gpu->checks.blocks, &block->node);
     remember_freed(gpu, block);
+}
+
+void gm_check_forget(gm_sim *gpu, gm_sim_block *block) {
+    if (block) {
+        forget_last_uses(block);
+        gm_tree_remove(&gpu->checks.blocks, &block->node);
+        gm_sim_block_release(block);
+    }
 }
 
 void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream) {
@@ -167,6 +178,10 @@ gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work) 
         }
     }
     return live;
+}
+
+gm_sim_block *gm_block_now_at(const gm_sim *gpu, uint64_t ptr) {
+    return gm_block_at(gpu, ptr, &(gm_work){.actor.serial = UINT64_MAX});
 }
 
 gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr) {

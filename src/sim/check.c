@@ -5,7 +5,10 @@
 #include "sim/gpu.h"
 
 enum {
-    MOST_SUSPECTS = 1000
+    MOST_SUSPECTS = 1000,
+    LONGEST_PADDING = 15,
+    LARGEST_STRUCT = 1024,
+    LARGEST_LONE_STRUCT = 64
 };
 
 void gm_touch_release(gm_touch touch) {
@@ -43,7 +46,7 @@ static void remember_use(gm_sim *gpu, gm_touch touch, uint64_t ptr) {
     } else {
         gm_work_release(use->work);
     }
-    *use = (gm_last_use){use->node, touch.work, touch.kind, ptr};
+    *use = (gm_last_use){use->node, touch.work, touch.kind, touch.line, ptr};
     touch.work->owners++;
 }
 
@@ -91,7 +94,7 @@ gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, 
     if (!gm_is_checked(&gpu->checks, work)) {
         return NULL;
     }
-    gm_touch touch = {work, block_meant_by(gpu, extent.first, work), kind};
+    gm_touch touch = {work, block_meant_by(gpu, extent.first, work), kind, 0};
     gm_extent bounds = touch.block ? gm_block_extent(touch.block) : (gm_extent){0};
     bool starts_inside = gm_extent_contains(bounds, extent.first);
     if (starts_inside && !gm_check_lifetime(gpu, touch, extent.first, "")) {
@@ -119,10 +122,24 @@ gm_extent gm_check_first_unwritten(gm_sim *gpu, gm_sim_block *block, gm_extent w
     return gm_ranges_first_gap(&block->initialized, within);
 }
 
+/* Foreign code copies whole structs, of which kernels write only the fields. Such a gap is short,
+ * follows a field, and comes again unless there is only one struct. */
+static bool may_be_padding(gm_sim *gpu, gm_sim_block *block, gm_extent extent, gm_extent gap) {
+    gm_extent next = gm_check_first_unwritten(gpu, block, (gm_extent){gap.end, extent.end});
+    bool comes_again = next.first < next.end && next.first - gap.end <= LARGEST_STRUCT;
+    return gap.end - gap.first <= LONGEST_PADDING && gap.first > extent.first &&
+           (comes_again || extent.end - extent.first <= LARGEST_LONE_STRUCT);
+}
+
 void gm_check_host_reads(gm_sim *gpu, gm_work *work, gm_sim_block *block, gm_extent extent) {
     gm_extent gap = block ? gm_check_first_unwritten(gpu, block, extent) : (gm_extent){0};
+    if (gap.first < gap.end && work->actor.call && may_be_padding(gpu, block, extent, gap)) {
+        while (gap.first < gap.end && gap.end - gap.first <= LONGEST_PADDING) {
+            gap = gm_check_first_unwritten(gpu, block, (gm_extent){gap.end, extent.end});
+        }
+    }
     if (gap.first < gap.end) {
-        gm_check_suspect(gpu, (gm_touch){work, block, GM_READS}, gap.first, "");
+        gm_check_suspect(gpu, (gm_touch){work, block, GM_READS, 0}, gap.first, "");
     }
 }
 

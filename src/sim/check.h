@@ -19,12 +19,14 @@ enum {
 };
 
 typedef struct gm_sim_block gm_sim_block;
+struct gm_region;
 
 /* One piece of work's use of one block. */
 typedef struct {
     gm_work *work;
     gm_sim_block *block;
     gm_touch_kind kind;
+    uint32_t line; /* of a kernel's source, in the work's `source_file`; 0 if it is not known */
 } gm_touch;
 
 /* node.key is the slot of its stream. */
@@ -32,6 +34,7 @@ typedef struct {
     gm_tree_node node;
     gm_work *work;
     gm_touch_kind kind;
+    uint32_t line;
     uint64_t ptr;
 } gm_last_use;
 
@@ -54,6 +57,8 @@ struct gm_sim_block {
     gm_sim_block *junk_source; /* where a copy brought uninitialized bytes from */
     uint64_t host_pattern;     /* what its unwritten words hold, if the host can write it; or 0 */
     bool is_variable;          /* of a module */
+    bool is_registered;        /* its memory was the program's own before */
+    bool gives_back_address;   /* once it is freed, other memory of the host may lie there */
     bool needs_junk;           /* it still holds its memory's last contents */
 
     /* The bugs reported for this block so far, which suppress follow-on findings. */
@@ -108,6 +113,9 @@ static inline bool gm_extent_contains(gm_extent extent, uint64_t ptr) {
 gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_stream *stream);
 void gm_check_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream, bool collected);
 
+/* Ends a live block that no other work can name. It may be NULL. */
+void gm_check_forget(gm_sim *gpu, gm_sim_block *block);
+
 /* Work is checked against the free that was noted. This checks that the driver's own free, which
  * comes right after, follows that note. */
 void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *stream);
@@ -115,6 +123,9 @@ void gm_check_follows_noted_free(gm_sim *gpu, uint64_t ptr, gm_sim_stream *strea
 /* The block that had the address when the work was submitted, or else the last that had it before.
  * NULL if none is remembered. */
 gm_sim_block *gm_block_at(const gm_sim *gpu, uint64_t ptr, const gm_work *work);
+
+/* The same for work that would be submitted now. */
+gm_sim_block *gm_block_now_at(const gm_sim *gpu, uint64_t ptr);
 
 /* The live block that is closest to the address, if any is close. */
 gm_sim_block *gm_block_near(const gm_sim *gpu, uint64_t ptr);
@@ -175,6 +186,10 @@ void gm_check_new_host_block(gm_sim *gpu, gm_sim_block *block);
 void gm_check_notice_host_writes(gm_sim *gpu, gm_sim_block *block, gm_extent extent);
 void gm_check_paint_unwritten(const gm_sim_block *block, gm_extent extent);
 
+/* The last page of foreign code's block is filled up with a pattern, which its free checks. */
+void gm_check_paint_tail(const struct gm_region *region);
+void gm_check_tail(gm_sim *gpu, const struct gm_region *region);
+
 /* shadow.c */
 
 /* Reports races with earlier uses of the range, and remembers this one. */
@@ -189,7 +204,7 @@ void gm_shadow_sweep(gm_sim *gpu);
 /* report.c */
 
 typedef struct {
-    char text[48];
+    char text[80];
 } gm_whereabouts;
 
 /* "on stream 2", "on stream 2 of GPU 1" or "by the host" */
@@ -200,6 +215,16 @@ void gm_report_early_use(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *
 void gm_report_use_after_free(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 void gm_report_early_release(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *call);
 void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
+
+/* For the foreign call in progress, which may not use the range: it is a copy's, a fill's, or with
+ * 0 bytes a free's. */
+void gm_report_refused(gm_sim *gpu, gm_touch_kind kind, uint64_t ptr, uint64_t bytes);
+
+/* The host has touched what the work does. If `has_place`, this thread's origin is where. */
+void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, bool has_place);
+
+/* The host has written there, past the end of the block. */
+void gm_report_host_overrun(gm_sim *gpu, gm_sim_block *block, uint64_t ptr);
 
 /* The touch's block is the one that was probably meant, or NULL if that is unknown. */
 void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);

@@ -25,7 +25,7 @@ static gm_cu_result enter_device(gm_cu_device device, gm_call call, gm_sim **gpu
     return result;
 }
 
-/* On success the current card's machine is locked. */
+/* On success the current card's machine is locked. GM_CALL_COUNT stands for no counted call. */
 static gm_cu_result enter_context(gm_call call) {
     if (current == NULL) {
         return GM_CU_INVALID_CONTEXT;
@@ -33,7 +33,7 @@ static gm_cu_result enter_context(gm_call call) {
     gm_sim *gpu = current->machine;
     pthread_mutex_lock(&gpu->lock);
     gpu->card = current;
-    gm_cu_result result = gm_sim_admit(gpu, call);
+    gm_cu_result result = call == GM_CALL_COUNT ? GM_CU_SUCCESS : gm_sim_admit(gpu, call);
     if (current->retains == 0) {
         result = GM_CU_CONTEXT_IS_DESTROYED;
     } else if (current->poison != GM_CU_SUCCESS) {
@@ -50,90 +50,59 @@ static gm_cu_result leave(gm_sim *gpu, gm_cu_result result) {
     return result;
 }
 
-static gm_cu_result entry_cuInit(unsigned flags) {
+gm_cu_result gm_sim_api_cuInit(unsigned flags) {
     return flags == 0 ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE;
 }
 
-static gm_cu_result entry_cuDriverGetVersion(int *version) {
-    *version = VERSION;
-    return GM_CU_SUCCESS;
+gm_cu_result gm_sim_api_cuDriverGetVersion(int *version) {
+    return gm_sim_answer(version, VERSION);
 }
 
-static gm_cu_result entry_cuDeviceGetCount(int *count) {
-    *count = gm_sim_count();
-    return GM_CU_SUCCESS;
+gm_cu_result gm_sim_api_cuDeviceGetCount(int *count) {
+    return gm_sim_answer(count, gm_sim_count());
 }
 
-static gm_cu_result entry_cuDeviceGet(gm_cu_device *device, int ordinal) {
+gm_cu_result gm_sim_api_cuDeviceGet(gm_cu_device *device, int ordinal) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(ordinal, GM_CALL_cuDeviceGet, &gpu);
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    *device = ordinal;
-    return leave(gpu, GM_CU_SUCCESS);
+    return leave(gpu, gm_sim_answer(device, ordinal));
 }
 
-static gm_cu_result entry_cuDeviceGetName(char *name, int size, gm_cu_device device) {
+gm_cu_result gm_sim_api_cuDeviceGetName(char *name, int size, gm_cu_device device) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(device, GM_CALL_cuDeviceGetName, &gpu);
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    if (size <= 0) {
+    if (name == NULL || size <= 0) {
         return leave(gpu, GM_CU_INVALID_VALUE);
     }
     snprintf(name, (size_t)size, "%s", gpu->options.name);
     return leave(gpu, GM_CU_SUCCESS);
 }
 
-static gm_cu_result entry_cuDeviceTotalMem(size_t *bytes, gm_cu_device device) {
+gm_cu_result gm_sim_api_cuDeviceTotalMem(size_t *bytes, gm_cu_device device) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(device, GM_CALL_cuDeviceTotalMem, &gpu);
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    *bytes = gpu->options.memory;
-    return leave(gpu, GM_CU_SUCCESS);
+    return leave(gpu, gm_sim_answer(bytes, gpu->options.memory));
 }
 
-static gm_cu_result attribute_of(const gm_sim *gpu, gm_cu_device_attribute attribute, int *value) {
-    const int values[][2] = {
-        {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-        {GM_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-        {GM_CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, gpu->options.virtual_memory},
-        {GM_CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
-        {GM_CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
-        {GM_CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, GM_SIM_MOST_THREADS},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, GM_SIM_MOST_THREADS},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, GM_SIM_MOST_THREADS},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, GM_SIM_MOST_THREADS_IN_Z},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, INT32_MAX},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, GM_SIM_MOST_BLOCKS_IN_Y_OR_Z},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, GM_SIM_MOST_BLOCKS_IN_Y_OR_Z},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, GM_SIM_USUAL_SHARED_BYTES},
-        {GM_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, GM_SIM_MOST_SHARED_BYTES},
-        {GM_CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
-        {GM_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4},
-    };
-    for (size_t i = 0; i < GM_COUNT(values); i++) {
-        if (values[i][0] == attribute) {
-            *value = values[i][1];
-            return GM_CU_SUCCESS;
-        }
-    }
-    return GM_CU_INVALID_VALUE;
-}
-
-static gm_cu_result entry_cuDeviceGetAttribute(int *value, gm_cu_device_attribute attribute,
-                                               gm_cu_device device) {
+gm_cu_result gm_sim_api_cuDeviceGetAttribute(int *value, gm_cu_device_attribute attribute,
+                                             gm_cu_device device) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(device, GM_CALL_cuDeviceGetAttribute, &gpu);
-    return result != GM_CU_SUCCESS ? result : leave(gpu, attribute_of(gpu, attribute, value));
+    return result != GM_CU_SUCCESS
+               ? result
+               : leave(gpu, gm_sim_device_attribute(gpu->card, attribute, value));
 }
 
-static gm_cu_result entry_cuDevicePrimaryCtxRetain(gm_cu_context *context, gm_cu_device device) {
+gm_cu_result gm_sim_api_cuDevicePrimaryCtxRetain(gm_cu_context *context, gm_cu_device device) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(device, GM_CALL_cuDevicePrimaryCtxRetain, &gpu);
     if (result != GM_CU_SUCCESS) {
@@ -142,12 +111,11 @@ static gm_cu_result entry_cuDevicePrimaryCtxRetain(gm_cu_context *context, gm_cu
     if (gpu->card->retains == 0 && gpu->card->poison != GM_CU_SUCCESS) {
         return leave(gpu, gpu->card->poison);
     }
-    gpu->card->retains++;
-    *context = gm_card_context(gpu->card);
-    return leave(gpu, GM_CU_SUCCESS);
+    gpu->card->retains += context != NULL;
+    return leave(gpu, gm_sim_answer(context, gm_card_context(gpu->card)));
 }
 
-static gm_cu_result entry_cuDevicePrimaryCtxRelease(gm_cu_device device) {
+gm_cu_result gm_sim_api_cuDevicePrimaryCtxRelease(gm_cu_device device) {
     gm_sim *gpu;
     gm_cu_result result = enter_device(device, GM_CALL_cuDevicePrimaryCtxRelease, &gpu);
     if (result != GM_CU_SUCCESS) {
@@ -163,12 +131,11 @@ static gm_cu_result entry_cuDevicePrimaryCtxRelease(gm_cu_device device) {
 }
 
 /* These two go uncounted when no context is involved: there is no GPU to count them. */
-static gm_cu_result entry_cuCtxGetCurrent(gm_cu_context *context) {
-    *context = current ? gm_card_context(current) : NULL;
-    return GM_CU_SUCCESS;
+gm_cu_result gm_sim_api_cuCtxGetCurrent(gm_cu_context *context) {
+    return gm_sim_answer(context, current ? gm_card_context(current) : NULL);
 }
 
-static gm_cu_result entry_cuCtxSetCurrent(gm_cu_context context) {
+gm_cu_result gm_sim_api_cuCtxSetCurrent(gm_cu_context context) {
     if (context == NULL) {
         current = NULL;
         return GM_CU_SUCCESS;
@@ -182,22 +149,29 @@ static gm_cu_result entry_cuCtxSetCurrent(gm_cu_context context) {
     return leave(gpu, GM_CU_SUCCESS);
 }
 
-static gm_cu_result entry_cuCtxSynchronize(void) {
+gm_cu_result gm_sim_api_cuCtxSynchronize(void) {
     gm_cu_result result = enter_context(GM_CALL_cuCtxSynchronize);
     return result != GM_CU_SUCCESS
                ? result
                : leave(current->machine, gm_sim_cuCtxSynchronize(current->machine));
 }
 
-#define ENTRY(name, symbol, version, parameters, arguments)                                        \
-    static gm_cu_result entry_##name parameters {                                                  \
-        gm_cu_result result = enter_context(GM_CALL_##name);                                       \
+#define ENTRY(name, call, implementation, parameters, arguments)                                   \
+    gm_cu_result gm_sim_api_##name parameters {                                                    \
+        gm_cu_result result = enter_context(call);                                                 \
         if (result != GM_CU_SUCCESS) {                                                             \
             return result;                                                                         \
         }                                                                                          \
-        return leave(current->machine, gm_sim_##name(current->machine, GM_SIM_SPREAD arguments));  \
+        return leave(current->machine, implementation(current->machine, GM_SIM_SPREAD arguments)); \
     }
-GM_CONTEXT_CALLS(ENTRY)
 
-#define FIELD(name, ...) .name = entry_##name,
+#define CONTEXT_ENTRY(name, symbol, version, parameters, arguments)                                \
+    ENTRY(name, GM_CALL_##name, gm_sim_##name, parameters, arguments)
+GM_CONTEXT_CALLS(CONTEXT_ENTRY)
+
+#define FOREIGN_ENTRY(name, counted_as, parameters, arguments)                                     \
+    ENTRY(name, counted_as, gm_sim_do_##name, parameters, arguments)
+GM_SIM_FOREIGN_CALLS(FOREIGN_ENTRY)
+
+#define FIELD(name, ...) .name = gm_sim_api_##name,
 const gm_driver gm_sim_driver = {GM_DRIVER_CALLS(FIELD)};

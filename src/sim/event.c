@@ -27,7 +27,9 @@ static sim_event *event_of(gm_sim *gpu, gm_cu_event handle) {
 }
 
 gm_cu_result gm_sim_cuEventCreate(gm_sim *gpu, gm_cu_event *event, unsigned flags) {
-    if (flags > (GM_CU_EVENT_BLOCKING_SYNC | GM_CU_EVENT_DISABLE_TIMING)) {
+    unsigned known = GM_CU_EVENT_BLOCKING_SYNC | GM_CU_EVENT_DISABLE_TIMING;
+    known |= flags & GM_CU_EVENT_DISABLE_TIMING ? GM_CU_EVENT_INTERPROCESS : 0;
+    if (event == NULL || (flags & ~known) != 0) {
         return GM_CU_INVALID_VALUE;
     }
     uint64_t handle;
@@ -141,6 +143,6 @@ gm_cu_result gm_sim_cuEventElapsedTime(gm_sim *gpu, float *milliseconds, gm_cu_e
             return result;
         }
     }
-    *milliseconds = (float)((double)(int64_t)(events[1]->nanos - events[0]->nanos) / 1e6);
-    return GM_CU_SUCCESS;
+    return gm_sim_answer(milliseconds,
+                         (float)((double)(int64_t)(events[1]->nanos - events[0]->nanos) / 1e6));
 }

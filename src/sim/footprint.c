@@ -18,9 +18,12 @@ enum {
     MOST_RANGES = 1 << 18
 };
 
+#define SEVERAL_LINES UINT32_MAX
+
 typedef struct {
     uint64_t touched[GM_TOUCH_KINDS][PATCH_WORDS];
     uint64_t initialized[PATCH_WORDS];
+    uint32_t lines[GM_TOUCH_KINDS]; /* of the source, if all such accesses share one */
 } patch_bits;
 
 /* The addresses from node.key to `end`. An unchecked kernel's have no block and no bits. */
@@ -40,6 +43,7 @@ struct gm_footprint {
     bool checked;
     const char *hint;
     uint64_t ranges;
+    uint32_t source_file; /* the number of the work's */
     gm_tree patches;
     patch *recent[RECENT_PATCHES];
 };
@@ -56,11 +60,25 @@ gm_footprint *gm_footprint_begin(const gm_running_kernel *kernel) {
     return self;
 }
 
-static gm_touch touch_of(const gm_footprint *self, gm_sim_block *block,
-                         const gm_ptx_access *access) {
+/* Foreign code often has no lines on the host, so its races name those of its kernels. A kernel's
+ * accesses are nearly all in one file, and lines of any other are left out. */
+static uint32_t line_of(gm_footprint *self, const gm_ptx_access *access) {
+    gm_work *work = self->work;
+    if (work->actor.call == NULL || access->source_line == 0) {
+        return 0;
+    }
+    if (work->source_file[0] == '\0') {
+        self->source_file = access->source_file;
+        snprintf(work->source_file, sizeof work->source_file, "%s",
+                 gm_source_file_of(self->kernel, access));
+    }
+    return access->source_file == self->source_file ? access->source_line : 0;
+}
+
+static gm_touch touch_of(gm_footprint *self, gm_sim_block *block, const gm_ptx_access *access) {
     static const gm_touch_kind kinds[] = {
         [GM_PTX_LOAD] = GM_READS, [GM_PTX_STORE] = GM_WRITES, [GM_PTX_ATOMIC] = GM_UPDATES};
-    return (gm_touch){self->work, block, kinds[access->kind]};
+    return (gm_touch){self->work, block, kinds[access->kind], line_of(self, access)};
 }
 
 /* NULL if the device cannot touch all of the range, which lies within one page of the backing. */
@@ -70,7 +88,7 @@ static uint8_t *host_address(gm_footprint *self, gm_extent extent) {
     if (region == NULL) {
         return NULL;
     }
-    if ((region->reachers & gm_card_bit(self->work->card)) == 0) {
+    if (!gm_region_is_reached(region, self->work->card)) {
         self->hint = " (that memory is another GPU's)";
         return NULL;
     }
@@ -106,7 +124,7 @@ static uint8_t *stray(gm_footprint *self, gm_sim_block *meant, gm_ptx_access *ac
         bool straddles = access->ptr < end && access->ptr + access->bytes > end;
         gm_report_out_of_bounds(self->gpu, touch, straddles ? end : access->ptr,
                                 gm_place_of(self->kernel, access).text);
-        self->hint = " (device:findings() has the block)";
+        self->hint = self->work->actor.call ? "" : " (device:findings() has the block)";
     }
     return NULL;
 }
@@ -200,6 +218,8 @@ static uint8_t *touch_patch(gm_footprint *self, patch *found, gm_ptx_access *acc
         }
         uint64_t first = access->ptr % PATCH_BYTES;
         uint64_t last = first + access->bytes - 1;
+        uint32_t *line = &found->bits->lines[touch.kind];
+        *line = touch.line != 0 && (*line == 0 || *line == touch.line) ? touch.line : SEVERAL_LINES;
         set_bits(found->bits->touched[touch.kind], first, last);
         if (touch.kind != GM_READS) {
             set_bits(found->bits->initialized, first, last);
@@ -343,26 +363,32 @@ static void commit_range(gm_footprint *self, gm_touch touch, gm_extent extent) {
     if (self->ranges++ < MOST_RANGES) {
         gm_shadow_touch(self->gpu, touch, extent);
     }
+    if (!self->kernel->function->kernel->may_signal_host) {
+        gm_watches_add(self->gpu, touch, extent);
+    }
     if (touch.kind != GM_READS) {
         gm_check_written(self->gpu, touch.block, extent);
     }
 }
 
 static void commit(gm_footprint *self, gm_touch_kind kind) {
-    gm_touch touch = {self->work, NULL, kind};
+    gm_touch touch = {self->work, NULL, kind, 0};
     gm_extent open = {0};
     for (const patch *at = gm_tree_ceiling(&self->patches, 0); at;
          at = gm_tree_ceiling(&self->patches, at->end)) {
         const uint64_t *words = at->bits->touched[kind];
         uint64_t page = gm_round_down(at->node.key, PATCH_BYTES);
+        uint32_t line = at->bits->lines[kind] == SEVERAL_LINES ? 0 : at->bits->lines[kind];
         for (uint64_t first, end = 0; (first = next_bit(words, end, true)) < PATCH_BYTES;) {
             end = next_bit(words, first, false);
             if (at->block != touch.block ||
                 (page + first != open.end && self->ranges < MOST_RANGES)) {
                 commit_range(self, touch, open);
                 touch.block = at->block;
+                touch.line = line;
                 open.first = page + first;
             }
+            touch.line = touch.line == line ? line : 0;
             open.end = page + end;
         }
     }

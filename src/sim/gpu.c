@@ -14,10 +14,13 @@ static gm_map registry; /* cards, by ordinal */
 static int next_ordinal;
 
 static bool register_card(gm_card *card) {
-    do {
-        card->ordinal = next_ordinal;
-        next_ordinal = (next_ordinal + 1) % (1 << (64 - ORDINAL_SHIFT));
-    } while (gm_map_find(&registry, (uint64_t)card->ordinal));
+    int ordinals = (1 << (64 - ORDINAL_SHIFT)) - GM_SIM_MOST_CARDS;
+    card->ordinal = card->number;
+    for (bool is_taken = !card->machine->options.is_process_wide; is_taken;
+         is_taken = gm_map_find(&registry, (uint64_t)card->ordinal)) {
+        card->ordinal = GM_SIM_MOST_CARDS + next_ordinal;
+        next_ordinal = (next_ordinal + 1) % ordinals;
+    }
     gm_map_entry *entry = gm_map_insert(&registry, (uint64_t)card->ordinal);
     if (entry) {
         entry->pointer = card;
@@ -38,7 +41,12 @@ gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings) {
     gpu->schedule.random.state = gm_mix(options->seed);
     gpu->checks.active = options->simulated;
     gpu->next_address = GM_SIM_FIRST_ADDRESS;
-    pthread_mutex_init(&gpu->lock, NULL);
+    /* So that a signal's handler can tell whether its own thread holds the lock. */
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&gpu->lock, options->is_process_wide ? &attributes : NULL);
+    pthread_mutexattr_destroy(&attributes);
 
     pthread_mutex_lock(&registry_lock);
     int made = 0;
@@ -89,15 +97,18 @@ void gm_sim_end_context(gm_sim *gpu) {
     gm_sim_drain(gpu);
     card->poison = gpu->options.recoverable ? GM_CU_SUCCESS : poison;
 
+    gm_watches_clear(gpu);
     gm_checks_forget_work(gpu);
     gm_sim_end_modules(gpu);
     gm_sim_end_streams(gpu);
     gm_sim_end_events(gpu);
+    card->peers = 0;
     gm_region *region = gm_tree_ceiling(&gpu->regions, 0);
     while (region) {
         uint64_t next = region->node.key + 1;
         if (region->card == card &&
             (region->kind == GM_REGION_PLAIN || gm_region_is_on_host(region))) {
+            gm_sim_imply_free(gpu, region, NULL);
             gm_sim_free_region(gpu, region);
         }
         region = gm_tree_ceiling(&gpu->regions, next);
@@ -112,8 +123,16 @@ void gm_sim_explain_poison(gm_sim *gpu, gm_error *error) {
     pthread_mutex_unlock(&gpu->lock);
 }
 
+gm_findings *gm_sim_findings(const gm_sim *gpu) {
+    return gpu->findings;
+}
+
 int gm_sim_ordinal(const gm_sim *gpu, int card) {
     return gpu->cards[card].ordinal;
+}
+
+gm_cu_context gm_sim_context(const gm_sim *gpu, int card) {
+    return gm_card_context(&gpu->cards[card]);
 }
 
 gm_card *gm_sim_card(gm_sim *gpu, int ordinal) {
@@ -182,8 +201,9 @@ gm_sim_handles gm_sim_count_handles(gm_sim *gpu) {
     pthread_mutex_lock(&gpu->lock);
     gm_sim_handles handles = {.memory_pools = gpu->pools.count, .host_bytes = gpu->host_bytes};
     for (const gm_card *card = gpu->cards; card < gpu->cards + gpu->options.cards; card++) {
-        handles.streams +=
-            card->streams.count - (card->default_stream != 0) - (card->closed_streams != NULL);
+        handles.streams += card->streams.count - card->thread_streams.count -
+                           (card->default_stream != 0) - (card->closed_streams[0] != NULL) -
+                           (card->closed_streams[1] != NULL);
         handles.events += card->events.count;
         handles.modules += card->modules.count;
     }

@@ -9,7 +9,8 @@
 #include "base/tree.h"
 #include "sim/backing.h"
 #include "sim/check.h"
-#include "sim/sim.h"
+#include "sim/foreign.h"
+#include "sim/watch.h"
 #include "sim/work.h"
 
 /* Above any address that the host can read, and below 2^53 so that JSON readers keep it exact. */
@@ -20,6 +21,7 @@
 typedef struct {
     uint64_t calls[GM_CALL_COUNT + 1]; /* the last counts them all */
     uint64_t made;
+    uint64_t delivered;
     gm_map waiting;
     gm_tree due;
 } gm_injections;
@@ -38,8 +40,13 @@ struct gm_card {
     gm_map modules;
     gm_map functions;
     uint64_t default_stream; /* its handle, once it has been used */
-    gm_sim_stream
-        *closed_streams; /* it follows their work; NULL until one closes beside other cards */
+    gm_map thread_streams;   /* the same for each host thread's own, by the thread's number */
+
+    /* Stand-ins that follow the work of closed streams, non-blocking and blocking; or NULL. */
+    gm_sim_stream *closed_streams[2];
+
+    uint32_t peers; /* a bit for each card whose plain allocations its kernels may touch */
+    uint64_t heap_bytes;
     struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */
 };
 
@@ -70,6 +77,7 @@ struct gm_sim {
 
     gm_schedule schedule;
     gm_checks checks;
+    gm_watches watches;
     gm_card cards[];
 };
 
@@ -77,6 +85,10 @@ struct gm_sim {
 #define GM_SIM_DECLARE(name, symbol, version, parameters, arguments)                               \
     gm_cu_result gm_sim_##name(gm_sim *gpu, GM_SIM_SPREAD parameters);
 GM_CONTEXT_CALLS(GM_SIM_DECLARE)
+#undef GM_SIM_DECLARE
+#define GM_SIM_DECLARE(name, counted_as, parameters, arguments)                                    \
+    gm_cu_result gm_sim_do_##name(gm_sim *gpu, GM_SIM_SPREAD parameters);
+GM_SIM_FOREIGN_CALLS(GM_SIM_DECLARE)
 #undef GM_SIM_DECLARE
 
 /* gpu.c */
@@ -96,6 +108,10 @@ static inline int gm_context_ordinal(gm_cu_context context) {
 /* NULL if the machine has no such card. */
 gm_card *gm_sim_card(gm_sim *gpu, int ordinal);
 
+static inline gm_card *gm_sim_card_at(gm_sim *gpu, gm_cu_location location) {
+    return location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE ? gm_sim_card(gpu, location.id) : NULL;
+}
+
 /* The card that made a handle. For a handle that none made, it is the current one. */
 gm_card *gm_sim_maker_of(gm_sim *gpu, uint64_t handle);
 
@@ -111,8 +127,11 @@ void *gm_sim_object(gm_sim *gpu, const gm_map *table, uint64_t handle, const cha
 void gm_sim_free_objects(gm_map *table);
 
 /* Reports something that CUDA leaves undefined. */
-#define gm_sim_misuse(gpu, ...)                                                                    \
-    gm_findings_add((gpu)->findings, (gm_finding){.kind = GM_FOUND_DRIVER_MISUSE}, __VA_ARGS__)
+void gm_sim_misuse(gm_sim *gpu, const char *format, ...) GM_PRINTF(2, 3);
+
+/* attributes.c */
+
+gm_cu_result gm_sim_device_attribute(const gm_card *card, int attribute, int *value);
 
 /* injection.c */
 
@@ -126,10 +145,11 @@ void gm_injections_free(gm_injections *all);
 typedef enum {
     GM_REGION_PLAIN,
     GM_REGION_MODULE,
-    GM_REGION_FOREIGN,
+    GM_REGION_LENT,
     GM_REGION_POOLED,
     GM_REGION_RESERVED,
-    GM_REGION_PINNED, /* the addresses of these two are the host's own */
+    GM_REGION_PINNED, /* the addresses of the rest are the host's own */
+    GM_REGION_REGISTERED,
     GM_REGION_MANAGED
 } gm_region_kind;
 
@@ -142,6 +162,7 @@ typedef struct gm_region {
     gm_card *card;     /* whose context made it */
     uint32_t reachers; /* a bit for each card whose kernels may touch it */
     bool has_blocks;   /* the checks have been told of one */
+    bool is_foreign;   /* foreign code made it */
     gm_backing backing;
     gm_tree mappings; /* if reserved */
 
@@ -155,6 +176,13 @@ typedef struct gm_region {
 static inline bool gm_region_is_on_host(const gm_region *region) {
     return region->kind >= GM_REGION_PINNED;
 }
+
+static inline bool gm_region_is_pinned(const gm_region *region) {
+    return region->kind == GM_REGION_PINNED || region->kind == GM_REGION_REGISTERED;
+}
+
+/* Whether the card's kernels may touch it. */
+bool gm_region_is_reached(const gm_region *region, const gm_card *card);
 
 /* NULL if the host or the address space is full. */
 gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, uint64_t alignment);
@@ -186,6 +214,9 @@ void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stre
 /* Frees a region of any kind, and what it holds. */
 void gm_sim_free_region(gm_sim *gpu, gm_region *region);
 
+/* Refuses a free of that address. Foreign code also gets a finding. */
+gm_cu_result gm_sim_refuse_free(gm_sim *gpu, uint64_t ptr);
+
 /* Frees a region for cuMemFree or cuMemFreeHost, which is `call`. */
 gm_cu_result gm_sim_free_now(gm_sim *gpu, gm_region *region, const char *call);
 
@@ -193,6 +224,9 @@ gm_cu_result gm_sim_free_now(gm_sim *gpu, gm_region *region, const char *call);
 
 /* The range that holds all pinned and managed memory. */
 gm_extent gm_sim_host_hull(const gm_sim *gpu);
+
+/* Pinned or managed memory that is not yet a block. NULL if the host has no room. */
+gm_region *gm_sim_allocate_on_host(gm_sim *gpu, gm_region_kind kind, uint64_t bytes);
 
 /* ordered_memory.c */
 

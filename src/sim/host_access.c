@@ -9,6 +9,8 @@
 /* A larger block counts as written, so that allocating it touches no host memory. */
 #define LARGEST_PAINTED (64 * GM_MIB)
 
+#define TAIL 0xFD
+
 typedef struct {
     gm_work work;
     gm_touch_kind kind;
@@ -49,7 +51,7 @@ void gm_check_paint_unwritten(const gm_sim_block *block, gm_extent extent) {
 }
 
 void gm_check_new_host_block(gm_sim *gpu, gm_sim_block *block) {
-    if (block->bytes > LARGEST_PAINTED) {
+    if (block->bytes > LARGEST_PAINTED || block->is_registered) {
         gm_check_written(gpu, block, gm_block_extent(block));
     } else if (block->needs_junk) {
         /* No byte of it is 0, 1, 255 or ASCII, which programs write most. */
@@ -77,6 +79,21 @@ void gm_check_notice_host_writes(gm_sim *gpu, gm_sim_block *block, gm_extent ext
             written.end = gap.first + part;
         }
         gm_check_written(gpu, block, written);
+    }
+}
+
+void gm_check_paint_tail(const gm_region *region) {
+    memset(address_of(region->node.key + region->asked_bytes), TAIL,
+           region->bytes - region->asked_bytes);
+}
+
+void gm_check_tail(gm_sim *gpu, const gm_region *region) {
+    gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, region->node.key);
+    for (uint64_t at = region->asked_bytes; block && at < region->bytes; at++) {
+        if (*address_of(region->node.key + at) != TAIL) {
+            gm_report_host_overrun(gpu, block, region->node.key + at);
+            return;
+        }
     }
 }
 

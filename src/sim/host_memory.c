@@ -1,5 +1,8 @@
 /* Pinned and managed memory. Both are the host's own memory at the host's own address, as under
  * CUDA's unified addressing, and take nothing of a card. */
+#include <stdlib.h>
+
+#include "base/pages.h"
 #include "base/quota.h"
 #include "sim/gpu.h"
 
@@ -10,22 +13,22 @@ gm_extent gm_sim_host_hull(const gm_sim *gpu) {
     return last ? (gm_extent){first->node.key, last->node.key + last->bytes + 1} : (gm_extent){0};
 }
 
-bool gm_sim_has_locked(gm_sim *gpu, const void *host) {
-    pthread_mutex_lock(&gpu->lock);
-    const gm_region *region = gm_region_holding(gpu, (uintptr_t)host, 1);
-    bool is_locked = region && region->kind == GM_REGION_PINNED;
-    pthread_mutex_unlock(&gpu->lock);
-    return is_locked;
+gm_region *gm_sim_allocate_on_host(gm_sim *gpu, gm_region_kind kind, uint64_t bytes) {
+    uint64_t room = gm_quota_host_memory();
+    room -= gm_min(room, gpu->host_bytes);
+    gm_region *region = bytes <= room ? gm_region_create(gpu, kind, bytes, 512) : NULL;
+    gpu->host_bytes += region ? region->bytes : 0;
+    return region;
 }
 
 static gm_cu_result allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, gm_cu_ptr *ptr) {
-    uint64_t room = gm_quota_host_memory();
-    room -= gm_min(room, gpu->host_bytes);
-    const gm_region *region = bytes <= room ? gm_region_create(gpu, kind, bytes, 512) : NULL;
+    const gm_region *region = gm_sim_allocate_on_host(gpu, kind, bytes);
     if (region == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
-    gpu->host_bytes += region->bytes;
+    if (region->is_foreign) {
+        gm_check_paint_tail(region);
+    }
     gm_sim_imply_block(gpu, region, NULL);
     *ptr = region->node.key;
     return GM_CU_SUCCESS;
@@ -46,9 +49,45 @@ gm_cu_result gm_sim_cuMemHostAlloc(gm_sim *gpu, void **host, size_t bytes, unsig
 gm_cu_result gm_sim_cuMemFreeHost(gm_sim *gpu, void *host) {
     gm_region *region = gm_region_holding(gpu, (uintptr_t)host, 0);
     if (region == NULL || region->node.key != (uintptr_t)host || region->kind != GM_REGION_PINNED) {
-        return GM_CU_INVALID_VALUE;
+        return gm_sim_refuse_free(gpu, (uintptr_t)host);
     }
     return gm_sim_free_now(gpu, region, "cuMemFreeHost");
+}
+
+gm_cu_result gm_sim_do_cuMemHostRegister(gm_sim *gpu, void *host, size_t bytes, unsigned flags) {
+    (void)flags; /* all such memory is mapped and portable */
+    uint64_t ptr = (uintptr_t)host;
+    if (bytes == 0 || ptr >= GM_SIM_FIRST_ADDRESS || !gm_is_mapped(host, bytes)) {
+        return GM_CU_INVALID_VALUE;
+    }
+    const gm_region *last = gm_tree_floor(&gpu->regions, ptr + bytes - 1);
+    if (last && last->node.key + last->bytes > ptr) {
+        return GM_CU_HOST_MEMORY_ALREADY_REGISTERED;
+    }
+    gm_region *region = malloc(sizeof *region);
+    if (region == NULL) {
+        return GM_CU_OUT_OF_MEMORY;
+    }
+    *region = (gm_region){.node.key = ptr,
+                          .bytes = bytes,
+                          .asked_bytes = bytes,
+                          .kind = GM_REGION_REGISTERED,
+                          .card = gpu->card,
+                          .reachers = UINT32_MAX,
+                          .is_foreign = true,
+                          .backing = {.bytes = bytes, .plain = host, .borrowed = true}};
+    gm_tree_insert(&gpu->regions, &region->node);
+    gm_sim_imply_block(gpu, region, NULL);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_do_cuMemHostUnregister(gm_sim *gpu, void *host) {
+    gm_region *region = gm_region_holding(gpu, (uintptr_t)host, 0);
+    if (region == NULL || region->node.key != (uintptr_t)host ||
+        region->kind != GM_REGION_REGISTERED) {
+        return GM_CU_HOST_MEMORY_NOT_REGISTERED;
+    }
+    return gm_sim_free_now(gpu, region, "cuMemHostUnregister");
 }
 
 gm_cu_result gm_sim_cuMemAllocManaged(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes, unsigned flags) {

@@ -76,6 +76,7 @@ gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
         return GM_CU_SUCCESS;
     }
     gm_cu_result result = chosen->error;
+    gpu->injections.delivered++;
     if (--chosen->times == 0) {
         end_injection(&gpu->injections, chosen);
     }

@@ -2,20 +2,14 @@
 #pragma once
 
 #include "ptx/ptx.h"
+#include "sim/attributes.h"
 #include "sim/gpu.h"
-
-enum {
-    GM_SIM_MOST_THREADS = 1024,
-    GM_SIM_MOST_THREADS_IN_Z = 64,
-    GM_SIM_MOST_BLOCKS_IN_Y_OR_Z = 65535,
-    GM_SIM_USUAL_SHARED_BYTES = 48 * 1024,
-    GM_SIM_MOST_SHARED_BYTES = 227 * 1024
-};
 
 typedef struct {
     const gm_ptx_module *module;
     const gm_ptx_kernel *kernel;
     uint32_t most_dynamic_bytes;
+    int carveout; /* it is only remembered */
 } gm_sim_function;
 
 /* module.c */
@@ -65,6 +59,9 @@ typedef struct {
 typedef struct {
     char text[256];
 } gm_place;
+
+/* Without its folder. Empty if the PTX does not say. */
+const char *gm_source_file_of(const gm_running_kernel *kernel, const gm_ptx_access *access);
 
 /* "block (0,0,0), thread (3,0,0), PTX line 42, kernel.cu:7" */
 gm_place gm_place_of(const gm_running_kernel *kernel, const gm_ptx_access *access);

@@ -5,13 +5,17 @@
 
 #include "sim/kernel.h"
 
-gm_place gm_place_of(const gm_running_kernel *kernel, const gm_ptx_access *access) {
+const char *gm_source_file_of(const gm_running_kernel *kernel, const gm_ptx_access *access) {
     const char *file = gm_ptx_file_name(kernel->function->module, access->source_file);
+    const char *slash = file ? strrchr(file, '/') : NULL;
+    return slash ? slash + 1 : file ? file : "";
+}
+
+gm_place gm_place_of(const gm_running_kernel *kernel, const gm_ptx_access *access) {
+    const char *file = gm_source_file_of(kernel, access);
     char source[128] = "";
-    if (file && access->source_line != 0) {
-        const char *slash = strrchr(file, '/');
-        snprintf(source, sizeof source, ", %.100s:%u", slash ? slash + 1 : file,
-                 access->source_line);
+    if (file[0] != '\0' && access->source_line != 0) {
+        snprintf(source, sizeof source, ", %.100s:%u", file, access->source_line);
     }
     gm_place words;
     snprintf(words.text, sizeof words.text, "block (%u,%u,%u), thread (%u,%u,%u), PTX line %u%s",

@@ -10,6 +10,8 @@
 
 #define USUAL_CHECK_BYTES (2 * GM_GIB)
 
+#define WORKSPACE_BYTES 8
+
 /* Of one launch, as on hardware. */
 #define MOST_PRINTED GM_MIB
 
@@ -18,6 +20,7 @@ typedef struct {
     gm_work work;
     gm_sim_function function;
     gm_ptx_launch launch;
+    bool is_cooperative;
     size_t buffer_count;
     gm_buffer_argument buffers[];
 } launch_work;
@@ -92,8 +95,8 @@ static void check_buffers(const surroundings *context, const gm_ptx_outcome *out
     }
 }
 
-static void run_launch(gm_sim *gpu, gm_work *work) {
-    launch_work *self = (launch_work *)work;
+static void run_kernel(gm_sim *gpu, launch_work *self) {
+    gm_work *work = &self->work;
     gm_buffer_arguments buffers = {self->buffers, self->buffer_count};
     gm_running_kernel kernel = {gpu, work, &self->function, &buffers};
     gm_footprint *footprint = gm_footprint_begin(&kernel);
@@ -132,7 +135,30 @@ static void run_launch(gm_sim *gpu, gm_work *work) {
     gm_sim_fault(gpu, sticky_codes[outcome.ending], cause);
 }
 
-static bool is_allowed(const gm_sim_function *function, const gm_ptx_launch *launch) {
+/* cooperative_groups.h keeps the barrier of a whole grid in zeroed memory that the driver gives. */
+static void run_launch(gm_sim *gpu, gm_work *work) {
+    launch_work *self = (launch_work *)work;
+    if (!self->is_cooperative) {
+        run_kernel(gpu, self);
+        return;
+    }
+    gm_region *workspace = gm_region_create(gpu, GM_REGION_LENT, WORKSPACE_BYTES, 512);
+    if (workspace == NULL || !gm_backing_fill(&workspace->backing, 0, 0, WORKSPACE_BYTES)) {
+        gm_sim_fault(gpu, GM_CU_LAUNCH_FAILED, "the host is out of memory to run a kernel");
+    } else {
+        uint64_t ptr = self->launch.grid_workspace = workspace->node.key;
+        gm_sim_note note = {ptr, WORKSPACE_BYTES, GM_TEXT("the grid's barrier"), .is_filled = true};
+        gm_sim_block *block = gm_check_allocation(gpu, &note, NULL);
+        gm_check_written(gpu, block, (gm_extent){ptr, ptr + WORKSPACE_BYTES});
+        run_kernel(gpu, self);
+        gm_check_forget(gpu, block);
+    }
+    if (workspace) {
+        gm_region_destroy(gpu, workspace);
+    }
+}
+
+static bool is_allowed(const gm_sim_function *function, const gm_sim_launch *launch) {
     static const uint32_t most_blocks[] = {INT32_MAX, GM_SIM_MOST_BLOCKS_IN_Y_OR_Z,
                                            GM_SIM_MOST_BLOCKS_IN_Y_OR_Z};
     static const uint32_t most_threads[] = {GM_SIM_MOST_THREADS, GM_SIM_MOST_THREADS,
@@ -188,55 +214,132 @@ static bool pack(const gm_ptx_kernel *kernel, void **arguments, void **extra, ui
     return true;
 }
 
+gm_cu_result gm_sim_do_pack_arguments(gm_sim *gpu, const gm_sim_launch *what, gm_buffer *packed) {
+    const gm_sim_function *found = gm_sim_function_of(gpu, what->function);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    if (!is_allowed(found, what)) {
+        return GM_CU_INVALID_VALUE;
+    }
+    size_t bytes = found->kernel->parameter_bytes;
+    uint8_t *data = calloc(1, bytes + 1);
+    if (data && !pack(found->kernel, what->arguments, what->extra, data)) {
+        free(data);
+        return GM_CU_INVALID_VALUE;
+    }
+    *packed = (gm_buffer){(char *)data, bytes, bytes};
+    return data ? GM_CU_SUCCESS : GM_CU_OUT_OF_MEMORY;
+}
+
+gm_cu_result gm_sim_do_size_heap(gm_sim *gpu, uint64_t bytes) {
+    if (gpu->card->kernel_heap) {
+        return GM_CU_INVALID_VALUE;
+    }
+    gpu->card->heap_bytes = gm_min(bytes, GM_PTX_MOST_HEAP_BYTES);
+    return GM_CU_SUCCESS;
+}
+
+static bool provide_heap(gm_card *card) {
+    if (card->kernel_heap == NULL) {
+        card->kernel_heap =
+            gm_ptx_heap_create(card->heap_bytes ? card->heap_bytes : GM_PTX_USUAL_HEAP_BYTES);
+    }
+    return card->kernel_heap != NULL;
+}
+
+/* A cooperative launch's blocks must all be resident at once. */
+static gm_cu_result check_residents(gm_sim *gpu, const gm_sim_launch *what) {
+    int residents = 0;
+    gm_sim_do_count_residents(gpu, &residents, what->function,
+                              (int)(what->block[0] * what->block[1] * what->block[2]),
+                              what->shared_bytes);
+    uint64_t blocks = (uint64_t)what->grid[0] * what->grid[1] * what->grid[2];
+    return blocks <= (uint64_t)residents * GM_PTX_PROCESSORS ? GM_CU_SUCCESS
+                                                             : GM_CU_COOPERATIVE_LAUNCH_TOO_LARGE;
+}
+
+static bool names_host_memory(const gm_sim *gpu, const gm_sim_function *function,
+                              const gm_buffer *packed) {
+    for (size_t at = 0; at + sizeof(uint64_t) <= packed->count; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, packed->items + at, sizeof word);
+        const gm_region *region = gm_region_holding(gpu, word, 1);
+        if (region && gm_region_is_on_host(region)) {
+            return true;
+        }
+    }
+    return gm_ptx_has_managed(function->module);
+}
+
+/* Takes the packed arguments, unless it gives NULL. */
+static launch_work *new_launch(gm_sim *gpu, const gm_sim_function *function,
+                               const gm_sim_launch *what, void *packed) {
+    const gm_ptx_kernel *kernel = function->kernel;
+    char name[sizeof((gm_work){0}).name];
+    snprintf(name, sizeof name, "kernel '%.60s'", kernel->name);
+    const gm_sim_argument *notes = gpu->options.simulated ? noted_arguments : NULL;
+    size_t bytes = sizeof(launch_work);
+    for (size_t i = 0; notes && i < kernel->parameter_count; i++) {
+        bytes += notes[i].is_buffer ? sizeof(gm_buffer_argument) : 0;
+    }
+    bool has_heap = !kernel->uses_heap || provide_heap(gpu->card);
+    launch_work *self = has_heap ? gm_work_new(bytes, name, run_launch) : NULL;
+    if (self == NULL) {
+        return NULL;
+    }
+    self->work.data = packed;
+    self->function = *function;
+    self->is_cooperative = what->is_cooperative;
+    self->launch =
+        (gm_ptx_launch){.grid = {what->grid[0], what->grid[1], what->grid[2]},
+                        .block = {what->block[0], what->block[1], what->block[2]},
+                        .shared_bytes = what->shared_bytes,
+                        .arguments = packed,
+                        .first_address = GM_SIM_FIRST_ADDRESS,
+                        .end_address = GM_SIM_END_ADDRESS,
+                        .step_limit = limit_from("GPUMEM_KERNEL_STEPS", USUAL_PATIENCE),
+                        .check_bytes = limit_from("GPUMEM_CHECK_MEMORY", USUAL_CHECK_BYTES),
+                        .touch = touch,
+                        .map = gpu->options.simulated ? NULL : map,
+                        .print = print};
+    gm_buffer_arguments buffers = {self->buffers, 0};
+    if (notes) {
+        gm_buffers_find(&buffers, kernel, notes, packed);
+    }
+    self->buffer_count = buffers.count;
+    return self;
+}
+
+gm_cu_result gm_sim_do_launch(gm_sim *gpu, const gm_sim_launch *what, gm_cu_stream stream) {
+    gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
+    gm_buffer packed = {0};
+    gm_cu_result result = queue && queue->card == gpu->card
+                              ? gm_sim_do_pack_arguments(gpu, what, &packed)
+                              : GM_CU_INVALID_HANDLE;
+    result = result == GM_CU_SUCCESS && what->is_cooperative ? check_residents(gpu, what) : result;
+    const gm_sim_function *function =
+        result == GM_CU_SUCCESS ? gm_sim_function_of(gpu, what->function) : NULL;
+    launch_work *self = function ? new_launch(gpu, function, what, packed.items) : NULL;
+    if (self == NULL) {
+        free(packed.items);
+        return result == GM_CU_SUCCESS ? GM_CU_OUT_OF_MEMORY : result;
+    }
+    bool meets_host = gm_sim_foreign_call() && names_host_memory(gpu, function, &packed);
+    self->work.is_urgent = meets_host && function->kernel->may_signal_host;
+    result = gm_sim_submit(gpu, queue, &self->work);
+    /* What it touches of the host's memory can be watched only once it has run. */
+    if (meets_host && !function->kernel->may_signal_host) {
+        gm_sim_drain(gpu);
+    }
+    return result;
+}
+
 gm_cu_result gm_sim_cuLaunchKernel(gm_sim *gpu, gm_cu_function function, unsigned grid_x,
                                    unsigned grid_y, unsigned grid_z, unsigned block_x,
                                    unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                    gm_cu_stream stream, void **arguments, void **extra) {
-    const gm_sim_function *found = gm_sim_function_of(gpu, function);
-    gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
-    if (found == NULL || queue == NULL || queue->card != gpu->card) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    uint8_t *packed = calloc(1, found->kernel->parameter_bytes + 1);
-    gm_ptx_launch launch = {.grid = {grid_x, grid_y, grid_z},
-                            .block = {block_x, block_y, block_z},
-                            .shared_bytes = shared_bytes,
-                            .arguments = packed,
-                            .first_address = GM_SIM_FIRST_ADDRESS,
-                            .end_address = GM_SIM_END_ADDRESS,
-                            .step_limit = limit_from("GPUMEM_KERNEL_STEPS", USUAL_PATIENCE),
-                            .check_bytes = limit_from("GPUMEM_CHECK_MEMORY", USUAL_CHECK_BYTES),
-                            .touch = touch,
-                            .map = gpu->options.simulated ? NULL : map,
-                            .print = print};
-    if (packed && !(is_allowed(found, &launch) && pack(found->kernel, arguments, extra, packed))) {
-        free(packed);
-        return GM_CU_INVALID_VALUE;
-    }
-    if (found->kernel->uses_heap && !gpu->card->kernel_heap &&
-        !(gpu->card->kernel_heap = gm_ptx_heap_create())) {
-        free(packed);
-        return GM_CU_OUT_OF_MEMORY;
-    }
-    char name[sizeof((gm_work){0}).name];
-    snprintf(name, sizeof name, "kernel '%.60s'", found->kernel->name);
-    const gm_sim_argument *notes = gpu->options.simulated ? noted_arguments : NULL;
-    size_t bytes = sizeof(launch_work);
-    for (size_t i = 0; notes && i < found->kernel->parameter_count; i++) {
-        bytes += notes[i].is_buffer ? sizeof(gm_buffer_argument) : 0;
-    }
-    launch_work *self = packed ? gm_work_new(bytes, name, run_launch) : NULL;
-    if (self == NULL) {
-        free(packed);
-        return GM_CU_OUT_OF_MEMORY;
-    }
-    self->work.data = packed;
-    self->function = *found;
-    self->launch = launch;
-    gm_buffer_arguments buffers = {self->buffers, 0};
-    if (notes) {
-        gm_buffers_find(&buffers, found->kernel, notes, packed);
-    }
-    self->buffer_count = buffers.count;
-    return gm_sim_submit(gpu, queue, &self->work);
+    gm_sim_launch what = {function,     {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                          shared_bytes, .arguments = arguments,   .extra = extra};
+    return gm_sim_do_launch(gpu, &what, stream);
 }

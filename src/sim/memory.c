@@ -1,4 +1,6 @@
 /* The card's capacity, and plain allocations. */
+#include <string.h>
+
 #include "sim/gpu.h"
 
 bool gm_sim_charge(gm_card *card, uint64_t bytes) {
@@ -23,7 +25,8 @@ void gm_sim_free_region(gm_sim *gpu, gm_region *region) {
     case GM_REGION_MANAGED:
         gpu->host_bytes -= region->bytes;
         break;
-    case GM_REGION_FOREIGN:
+    case GM_REGION_LENT:
+    case GM_REGION_REGISTERED:
         break;
     case GM_REGION_POOLED:
         gm_sim_return_to_pool(region);
@@ -36,8 +39,12 @@ void gm_sim_free_region(gm_sim *gpu, gm_region *region) {
 }
 
 gm_cu_result gm_sim_cuMemGetInfo(gm_sim *gpu, size_t *free_bytes, size_t *total_bytes) {
-    *free_bytes = gpu->options.memory - gpu->card->used_bytes;
-    *total_bytes = gpu->options.memory;
+    if (free_bytes) {
+        *free_bytes = gpu->options.memory - gpu->card->used_bytes;
+    }
+    if (total_bytes) {
+        *total_bytes = gpu->options.memory;
+    }
     return GM_CU_SUCCESS;
 }
 
@@ -53,17 +60,29 @@ gm_region *gm_sim_allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes) {
 }
 
 void gm_sim_imply_block(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream) {
-    if (!gpu->options.annotated) {
-        gm_sim_note note = {region->node.key, region->asked_bytes, GM_TEXT("untagged"),
-                            .is_filled = !gm_region_is_on_host(region)};
-        gm_check_allocation(gpu, &note, stream);
+    if (gpu->options.annotated && !region->is_foreign) {
+        return;
     }
+    /* A foreign block is known by the innermost place in its origin. */
+    gm_sim_origin origin = gm_sim_get_origin();
+    gm_text place = {origin.text, strcspn(origin.text, ",")};
+    gm_sim_note note = {region->node.key, region->asked_bytes,
+                        region->is_foreign && place.length > 0 ? place : GM_TEXT("untagged"),
+                        .is_filled = !gm_region_is_on_host(region)};
+    gm_check_allocation(gpu, &note, stream);
 }
 
 void gm_sim_imply_free(gm_sim *gpu, const gm_region *region, gm_sim_stream *stream) {
-    if (!gpu->options.annotated) {
+    if (!gpu->options.annotated || region->is_foreign) {
         gm_check_free(gpu, region->node.key, stream, false);
     }
+}
+
+gm_cu_result gm_sim_refuse_free(gm_sim *gpu, uint64_t ptr) {
+    if (gm_sim_foreign_call()) {
+        gm_report_refused(gpu, GM_WRITES, ptr, 0);
+    }
+    return GM_CU_INVALID_VALUE;
 }
 
 gm_cu_result gm_sim_cuMemAlloc(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes) {
@@ -87,19 +106,53 @@ gm_cu_result gm_sim_cuMemFree(gm_sim *gpu, gm_cu_ptr ptr) {
     if (region == NULL || region->node.key != ptr || region->freed_at != 0 ||
         (region->kind != GM_REGION_PLAIN && region->kind != GM_REGION_POOLED &&
          region->kind != GM_REGION_MANAGED)) {
-        return GM_CU_INVALID_VALUE;
+        return gm_sim_refuse_free(gpu, ptr);
     }
     return gm_sim_free_now(gpu, region, "cuMemFree");
 }
 
 gm_cu_result gm_sim_free_now(gm_sim *gpu, gm_region *region, const char *call) {
-    /* Hardware may not wait here, so the work runs but the checks do not count it as awaited. */
+    /* CUDA only says that it may wait here. So gpumem must not count on that: the work runs, but
+     * the checks do not take it as awaited. Other programs do count on it. */
     gm_sim_drain(gpu);
+    if (gm_sim_foreign_call() && region->kind != GM_REGION_POOLED) {
+        gm_sim_await_all(gpu);
+    }
     if (gpu->card->poison != GM_CU_SUCCESS) {
         return gpu->card->poison;
+    }
+    if (region->is_foreign && gm_region_is_on_host(region)) {
+        gm_check_tail(gpu, region);
     }
     gm_sim_imply_free(gpu, region, NULL);
     gm_shadow_release(gpu, (gm_extent){region->node.key, region->node.key + region->bytes}, call);
     gm_sim_free_region(gpu, region);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_do_describe_address(gm_sim *gpu, uint64_t ptr, gm_sim_address *facts) {
+    const gm_region *region = gm_region_holding(gpu, ptr, 1);
+    *facts = (gm_sim_address){0};
+    if (region && region->freed_at == 0) {
+        *facts = (gm_sim_address){region->node.key,
+                                  region->asked_bytes,
+                                  region->card->number,
+                                  gm_region_is_pinned(region),
+                                  region->kind == GM_REGION_MANAGED,
+                                  region->kind == GM_REGION_POOLED};
+    }
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_do_reach_peer(gm_sim *gpu, int peer, bool reaches) {
+    const gm_card *other = gm_sim_card(gpu, peer);
+    if (other == NULL || other == gpu->card) {
+        return GM_CU_INVALID_DEVICE;
+    }
+    if (((gpu->card->peers & gm_card_bit(other)) != 0) == reaches) {
+        return reaches ? GM_CU_PEER_ACCESS_ALREADY_ENABLED : GM_CU_PEER_ACCESS_NOT_ENABLED;
+    }
+    gm_sim_drain(gpu); /* queued kernels have the access that there was at their launch */
+    gpu->card->peers ^= gm_card_bit(other);
     return GM_CU_SUCCESS;
 }

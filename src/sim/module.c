@@ -7,7 +7,6 @@
 #include "sim/kernel.h"
 
 enum {
-    NEWEST_TARGET = 90,
     NEWEST_VERSION = 999, /* any 9.x, so that every NVRTC 13 serves */
     FIRST_VERSION_WITH_LARGE_PARAMETERS = 801,
     MOST_PARAMETER_BYTES_BEFORE_THAT = 4352
@@ -69,9 +68,9 @@ static gm_kind check_module(const gm_ptx_module *ptx, gm_error *error) {
         return gm_fail(error, GM_UNSUPPORTED, "its version is %u.%u, and this device reads up to 9",
                        version / 100, version % 100);
     }
-    if (gm_ptx_target(ptx) > NEWEST_TARGET) {
+    if (gm_ptx_target(ptx) > GM_SIM_ARCHITECTURE) {
         return gm_fail(error, GM_COMPILE, "the PTX is for sm_%u, and this device is sm_%d",
-                       gm_ptx_target(ptx), NEWEST_TARGET);
+                       gm_ptx_target(ptx), GM_SIM_ARCHITECTURE);
     }
     for (size_t i = 0; i < gm_ptx_kernel_count(ptx); i++) {
         GM_TRY(check_kernel(gm_ptx_kernel_at(ptx, i), version, error));
@@ -108,7 +107,10 @@ static bool place_variables(gm_sim *gpu, sim_module *module) {
     if (bytes == 0) {
         return true;
     }
-    module->variables = gm_sim_allocate(gpu, GM_REGION_MODULE, bytes);
+    /* The host has to reach only the managed ones, but a module's variables lie together. */
+    module->variables = gm_ptx_has_managed(module->ptx) && gm_sim_foreign_call()
+                            ? gm_sim_allocate_on_host(gpu, GM_REGION_MANAGED, bytes)
+                            : gm_sim_allocate(gpu, GM_REGION_MODULE, bytes);
     uint8_t *image = module->variables ? calloc(1, bytes) : NULL;
     if (image == NULL) {
         return false;
@@ -161,7 +163,8 @@ static void empty_module(gm_sim *gpu, sim_module *module) {
 gm_cu_result gm_sim_cuModuleLoadDataEx(gm_sim *gpu, gm_cu_module *module, const void *image,
                                        unsigned option_count, gm_cu_jit_option *options,
                                        void **values) {
-    if (image == NULL || (option_count > 0 && (options == NULL || values == NULL))) {
+    if (module == NULL || image == NULL ||
+        (option_count > 0 && (options == NULL || values == NULL))) {
         return GM_CU_INVALID_VALUE;
     }
     if (is_binary(image)) {
@@ -193,6 +196,7 @@ gm_cu_result gm_sim_cuModuleUnload(gm_sim *gpu, gm_cu_module module) {
         return GM_CU_INVALID_VALUE;
     }
     gm_sim_drain(gpu);
+    gm_watches_disarm(gpu);
     empty_module(gpu, found);
     gm_map_remove(&gpu->card->modules, (uintptr_t)module);
     free(found);
@@ -207,6 +211,7 @@ void gm_sim_end_modules(gm_sim *gpu) {
     gm_map_free(&gpu->card->functions);
     gm_ptx_heap_destroy(gpu->card->kernel_heap);
     gpu->card->kernel_heap = NULL;
+    gpu->card->heap_bytes = 0;
 }
 
 static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
@@ -218,7 +223,7 @@ static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,
             gm_sim_new_object(gpu, &gpu->card->functions, sizeof *made, &entry->number);
         if (made) {
             *made = (gm_sim_function){module->ptx, kernel,
-                                      GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes};
+                                      GM_SIM_USUAL_SHARED_BYTES - kernel->shared_bytes, -1};
         }
     }
     if (entry == NULL || entry->number == 0) {
@@ -244,7 +249,7 @@ static const gm_ptx_kernel *kernel_named(const sim_module *module, const char *n
 gm_cu_result gm_sim_cuModuleGetFunction(gm_sim *gpu, gm_cu_function *function, gm_cu_module module,
                                         const char *name) {
     sim_module *found = module_of(gpu, module);
-    if (found == NULL || name == NULL) {
+    if (found == NULL || function == NULL || name == NULL) {
         return GM_CU_INVALID_VALUE;
     }
     size_t index;
@@ -290,40 +295,4 @@ void gm_sim_explain_refusal(gm_sim *gpu, gm_cu_module module, const char *name, 
         error->driver_code = GM_CU_INVALID_PTX;
     }
     pthread_mutex_unlock(&gpu->lock);
-}
-
-gm_cu_result gm_sim_cuFuncGetAttribute(gm_sim *gpu, int *value, gm_cu_function_attribute attribute,
-                                       gm_cu_function function) {
-    const gm_sim_function *found = gm_sim_function_of(gpu, function);
-    if (found == NULL) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    uint32_t most_threads = found->kernel->most_threads;
-    switch (attribute) {
-    case GM_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-        *value = (int)gm_min(most_threads ? most_threads : UINT32_MAX, GM_SIM_MOST_THREADS);
-        return GM_CU_SUCCESS;
-    case GM_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
-        *value = (int)found->kernel->shared_bytes;
-        return GM_CU_SUCCESS;
-    case GM_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-        *value = (int)found->most_dynamic_bytes;
-        return GM_CU_SUCCESS;
-    default:
-        return GM_CU_INVALID_VALUE;
-    }
-}
-
-gm_cu_result gm_sim_cuFuncSetAttribute(gm_sim *gpu, gm_cu_function function,
-                                       gm_cu_function_attribute attribute, int value) {
-    gm_sim_function *found = gm_sim_function_of(gpu, function);
-    if (found == NULL) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    if (attribute != GM_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 ||
-        (uint32_t)value > GM_SIM_MOST_SHARED_BYTES - found->kernel->shared_bytes) {
-        return GM_CU_INVALID_VALUE;
-    }
-    found->most_dynamic_bytes = (uint32_t)value;
-    return GM_CU_SUCCESS;
 }

@@ -39,6 +39,7 @@ static void end_work(gm_work *work) {
 
 void gm_sim_run_on_host(gm_sim *gpu, gm_work *work) {
     gm_moment *host = &gpu->schedule.host;
+    gm_watches_disarm(gpu);
     work->actor = gm_sim_new_actor(gpu, NULL);
     work->actor.is_host = true;
     host->number = host->tick = work->actor.serial;
@@ -115,6 +116,7 @@ static void run_one(gm_sim *gpu) {
     if (count == 0) {
         return;
     }
+    gm_watches_disarm(gpu);
     size_t chosen = count > 1 ? gm_random_below(&schedule->random, count) : 0;
     gm_work *work = schedule->ready.items[chosen];
     schedule->ready.items[chosen] = schedule->ready.items[--schedule->ready.count];
@@ -126,6 +128,7 @@ static void run_one(gm_sim *gpu) {
     }
     end_step(schedule, &work->step);
     schedule->queued_bytes -= work->data_bytes;
+    schedule->queued_urgent -= work->is_urgent;
     end_work(work);
 }
 
@@ -179,6 +182,7 @@ static void enqueue(gm_schedule *schedule, gm_moment *now, gm_work *work) {
     now->number = now->tick = now->news = now->step = serial;
     work->moment = gm_moment_copy(*now);
     schedule->queued_bytes += work->data_bytes;
+    schedule->queued_urgent += work->is_urgent;
     schedule->idle_queries = 0;
 }
 
@@ -251,23 +255,29 @@ static bool has_passed(const gm_sim *gpu, gm_moment moment) {
     return queued_step(&gpu->schedule, moment.step) == NULL;
 }
 
+void gm_sim_tell_host(gm_sim *gpu, const gm_moment *moment) {
+    gm_schedule *schedule = &gpu->schedule;
+    bool hidden = gm_sim_is_hidden();
+    gm_watches_disarm(gpu);
+    if (needs_wait(gpu, &schedule->host, moment, hidden) &&
+        !gm_moment_wait(&schedule->slots, &schedule->host, moment, hidden, ++schedule->serial)) {
+        /* The work is over all the same, and later work would seem to race with it. */
+        gm_checks_give_up(gpu);
+    }
+}
+
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment) {
     while (!has_passed(gpu, moment)) {
         run_one(gpu);
     }
-    gm_schedule *schedule = &gpu->schedule;
-    bool hidden = gm_sim_is_hidden();
-    if (needs_wait(gpu, &schedule->host, &moment, hidden) &&
-        !gm_moment_wait(&schedule->slots, &schedule->host, &moment, hidden, ++schedule->serial)) {
-        /* The work is over all the same, and later work would seem to race with it. */
-        gm_checks_give_up(gpu);
-    }
+    gm_sim_tell_host(gpu, &moment);
     tidy(gpu);
     return gpu->card->poison;
 }
 
 gm_cu_result gm_sim_await_all(gm_sim *gpu) {
     gm_sim_drain(gpu);
+    gm_watches_disarm(gpu);
     if (gpu->card->poison == GM_CU_SUCCESS) {
         gm_moment_wait_for_all(&gpu->schedule.host, gm_sim_is_hidden(), ++gpu->schedule.serial);
         tidy(gpu);
@@ -291,8 +301,26 @@ gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment) {
 void gm_sim_settle(gm_sim *gpu) {
     pthread_mutex_lock(&gpu->lock);
     gm_sim_drain(gpu);
+    gm_watches_disarm(gpu);
     gm_check_report_suspects(gpu);
     pthread_mutex_unlock(&gpu->lock);
+}
+
+gm_sim_status gm_sim_hand_back(gm_sim *gpu, bool watches) {
+    pthread_mutex_lock(&gpu->lock);
+    const gm_schedule *schedule = &gpu->schedule;
+    if (schedule->queued == 0) {
+        gm_check_report_suspects(gpu);
+    }
+    if (watches) {
+        gm_watches_arm(gpu);
+    } else {
+        gm_watches_clear(gpu);
+    }
+    gm_sim_status status = {gpu->injections.delivered, gpu->cards[0].poison, schedule->queued > 0,
+                            schedule->queued_urgent > 0};
+    pthread_mutex_unlock(&gpu->lock);
+    return status;
 }
 
 void gm_schedule_free(gm_schedule *schedule) {

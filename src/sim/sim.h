@@ -23,15 +23,24 @@ typedef struct {
     bool simulated; /* false for the cpu device: work runs at once, unchecked */
     bool annotated; /* blocks come from the notes below; if not, each allocation is one */
     bool strict;
-    bool recoverable;    /* whether a poisoned context works again once released and retained */
-    bool virtual_memory; /* false acts as a device without virtual memory management */
+    bool is_process_wide; /* its cards have the ordinals from 0, so a process has at most one */
+    bool recoverable;     /* whether a poisoned context works again once released and retained */
+    bool virtual_memory;  /* false acts as a device without virtual memory management */
 } gm_sim_options;
 
 extern const gm_driver gm_sim_driver;
 
+/* The table's functions, by name. */
+#define GM_SIM_ENTRY(name, symbol, version, parameters, arguments)                                 \
+    gm_cu_result gm_sim_api_##name parameters;
+GM_DRIVER_CALLS(GM_SIM_ENTRY)
+#undef GM_SIM_ENTRY
+
 /* NULL if the host is out of memory. `findings` must outlive the machine. */
 gm_sim *gm_sim_create(const gm_sim_options *options, gm_findings *findings);
 void gm_sim_destroy(gm_sim *gpu);
+
+gm_findings *gm_sim_findings(const gm_sim *gpu);
 
 /* What to give cuDeviceGet for one of its cards, which count from 0. */
 int gm_sim_ordinal(const gm_sim *gpu, int card);
@@ -66,9 +75,6 @@ gm_cu_result gm_sim_delay(gm_sim *gpu, gm_cu_stream stream, uint64_t nanos);
  * is not all the device's. */
 gm_kind gm_sim_host_address(gm_sim *gpu, uint64_t ptr, uint64_t bytes, void **address,
                             gm_error *error);
-
-/* Whether that byte of the host is from cuMemHostAlloc. */
-bool gm_sim_has_locked(gm_sim *gpu, const void *host);
 
 /* Runs all queued work and brings the findings up to date. To the checks it is not a wait. */
 void gm_sim_settle(gm_sim *gpu);

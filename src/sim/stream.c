@@ -1,7 +1,9 @@
 /* Streams, and the work that only takes time. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "sim/attributes.h"
 #include "sim/gpu.h"
 
 enum {
@@ -9,8 +11,7 @@ enum {
      * anyway. Its work then counts as part of the new stream's, and the findings say that a race
      * may have been missed. */
     MOST_UNSETTLED = 8192,
-    HIGHEST_PRIORITY = -5,  /* as on an H100 */
-    LAST_DEFAULT_HANDLE = 2 /* NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD */
+    PER_THREAD = 2 /* the last handle of a default stream, after NULL and CU_STREAM_LEGACY */
 };
 
 static void push_slot(gm_schedule *schedule, uint32_t *list, uint32_t index) {
@@ -80,7 +81,9 @@ gm_cu_result gm_sim_cuStreamCreateWithPriority(gm_sim *gpu, gm_cu_stream *stream
         .slot = schedule->spare_slots, .tick = slot->opened_at, .step = slot->last_work};
     schedule->spare_slots = slot->next;
     made->card = gpu->card;
-    made->priority = priority > 0 ? 0 : priority < HIGHEST_PRIORITY ? HIGHEST_PRIORITY : priority;
+    made->priority = priority > 0                         ? 0
+                     : priority < GM_SIM_HIGHEST_PRIORITY ? GM_SIM_HIGHEST_PRIORITY
+                                                          : priority;
     made->id = gpu->streams_made++;
     made->blocking = flags != GM_CU_STREAM_NON_BLOCKING;
     *stream = (gm_cu_stream)handle;
@@ -95,15 +98,63 @@ gm_sim_stream *gm_sim_find_stream(gm_sim *gpu, gm_cu_stream handle) {
     return gm_map_pointer(table_of(gpu, handle), (uintptr_t)handle);
 }
 
-gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
-    if ((uintptr_t)handle > LAST_DEFAULT_HANDLE) {
-        return gm_sim_object(gpu, table_of(gpu, handle), (uintptr_t)handle, "a stream");
+/* Where the handle of a default stream is kept. NULL if the host is out of memory. */
+static uint64_t *place_of_default(gm_card *card, bool is_per_thread) {
+    /* Unlike a thread's id, its number is never used again. */
+    static atomic_uint_fast64_t threads;
+    static _Thread_local uint64_t number;
+    if (!is_per_thread) {
+        return &card->default_stream;
     }
+    number = number ? number : ++threads;
+    gm_map_entry *entry = gm_map_insert(&card->thread_streams, number);
+    return entry ? &entry->number : NULL;
+}
+
+/* The stream's own handle, which is made now for a default stream. 0 if that fails. */
+static uint64_t own_handle(gm_sim *gpu, gm_cu_stream handle) {
+    if ((uintptr_t)handle > PER_THREAD) {
+        return (uintptr_t)handle;
+    }
+    bool is_per_thread = handle ? (uintptr_t)handle == PER_THREAD : gm_sim_null_is_per_thread();
+    uint64_t *place = place_of_default(gpu->card, is_per_thread);
     gm_cu_stream made;
-    if (gpu->card->default_stream == 0 && gm_sim_cuStreamCreate(gpu, &made, 0) == GM_CU_SUCCESS) {
-        gpu->card->default_stream = (uintptr_t)made;
+    if (place && *place == 0 && gm_sim_cuStreamCreate(gpu, &made, 0) == GM_CU_SUCCESS) {
+        *place = (uintptr_t)made;
+        if (gm_sim_foreign_call()) {
+            gm_sim_do_label_stream(
+                gpu, made, is_per_thread ? "the default stream of thread" : "the default stream",
+                is_per_thread ? gpu->card->thread_streams.count : 0);
+        }
     }
-    return gm_map_pointer(&gpu->card->streams, gpu->card->default_stream);
+    return place ? *place : 0;
+}
+
+gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle) {
+    uint64_t own = own_handle(gpu, handle);
+    return own ? gm_sim_object(gpu, table_of(gpu, (gm_cu_stream)own), own, "a stream") : NULL;
+}
+
+gm_cu_result gm_sim_do_describe_stream(gm_sim *gpu, gm_cu_stream stream,
+                                       gm_sim_stream_facts *facts) {
+    const gm_sim_stream *found = gm_sim_stream_of(gpu, stream);
+    if (found == NULL) {
+        return GM_CU_INVALID_HANDLE;
+    }
+    uint64_t own = own_handle(gpu, stream);
+    *facts = (gm_sim_stream_facts){own, found->id, found->blocking ? 0 : GM_CU_STREAM_NON_BLOCKING,
+                                   found->card->number, own == found->card->default_stream};
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result gm_sim_do_label_stream(gm_sim *gpu, gm_cu_stream stream, const char *noun,
+                                    uint64_t id) {
+    gm_sim_stream *found = gm_sim_find_stream(gpu, stream);
+    if (found) {
+        found->noun = noun;
+        found->id = id;
+    }
+    return found ? GM_CU_SUCCESS : GM_CU_INVALID_HANDLE;
 }
 
 gm_cu_result gm_sim_cuStreamGetPriority(gm_sim *gpu, gm_cu_stream stream, int *priority) {
@@ -117,19 +168,14 @@ gm_cu_result gm_sim_cuStreamGetPriority(gm_sim *gpu, gm_cu_stream stream, int *p
 
 /* No handle is used twice, so it serves as the id. */
 gm_cu_result gm_sim_cuStreamGetId(gm_sim *gpu, gm_cu_stream stream, unsigned long long *id) {
-    if (gm_sim_stream_of(gpu, stream) == NULL) {
-        return GM_CU_INVALID_HANDLE;
-    }
-    *id = (uintptr_t)stream > LAST_DEFAULT_HANDLE ? (uintptr_t)stream : gpu->card->default_stream;
-    return GM_CU_SUCCESS;
+    return gm_sim_stream_of(gpu, stream) ? gm_sim_answer(id, own_handle(gpu, stream))
+                                         : GM_CU_INVALID_HANDLE;
 }
 
 void gm_sim_name_stream(gm_sim *gpu, gm_cu_stream stream, uint64_t id) {
     pthread_mutex_lock(&gpu->lock);
-    gm_sim_stream *found = gm_sim_find_stream(gpu, stream);
-    if (found) {
-        found->id = id;
-    }
+    gm_sim_do_label_stream(gpu, stream, gpu->options.is_process_wide ? "gpumem's stream" : NULL,
+                           id);
     pthread_mutex_unlock(&gpu->lock);
 }
 
@@ -169,22 +215,25 @@ static void end_stream(gm_sim *gpu, gm_sim_stream *stream) {
     gm_moment_clear(&stream->now);
 }
 
-/* A wait for one card of several must cover the streams that it no longer has. */
+/* A wait for one card of several must cover the streams that it no longer has, and the default
+ * stream must go on following those that were blocking. */
 static bool remember_closed(gm_sim *gpu, const gm_sim_stream *stream) {
     gm_card *card = stream->card;
-    if (gpu->options.cards == 1 || gm_sim_has_awaited(gpu, &stream->now)) {
+    if ((gpu->options.cards == 1 && !stream->blocking) || gm_sim_has_awaited(gpu, &stream->now)) {
         return true;
     }
-    if (card->closed_streams == NULL) {
+    gm_sim_stream **closed = &card->closed_streams[stream->blocking];
+    if (*closed == NULL) {
         gm_card *caller = gpu->card;
         gm_cu_stream made;
         gpu->card = card;
-        if (gm_sim_cuStreamCreate(gpu, &made, GM_CU_STREAM_NON_BLOCKING) == GM_CU_SUCCESS) {
-            card->closed_streams = gm_sim_find_stream(gpu, made);
+        if (gm_sim_cuStreamCreate(gpu, &made, stream->blocking ? 0 : GM_CU_STREAM_NON_BLOCKING) ==
+            GM_CU_SUCCESS) {
+            *closed = gm_sim_find_stream(gpu, made);
         }
         gpu->card = caller;
     }
-    return card->closed_streams && gm_sim_follow(gpu, card->closed_streams, &stream->now, false);
+    return *closed && gm_sim_follow(gpu, *closed, &stream->now, false);
 }
 
 gm_cu_result gm_sim_cuStreamDestroy(gm_sim *gpu, gm_cu_stream stream) {
@@ -209,7 +258,9 @@ void gm_sim_end_streams(gm_sim *gpu) {
     }
     gm_sim_free_objects(&card->streams);
     card->default_stream = 0;
-    card->closed_streams = NULL;
+    gm_map_free(&card->thread_streams);
+    card->thread_streams = (gm_map){0};
+    card->closed_streams[0] = card->closed_streams[1] = NULL;
 }
 
 static int by_slot(const void *one, const void *other) {
@@ -270,6 +321,10 @@ typedef struct {
 
 static void run_pause(gm_sim *gpu, gm_work *work) {
     pause_work *self = (pause_work *)work;
+    if (work->is_urgent) {
+        /* It can tell any thread of the host that its stream has got this far. */
+        gm_sim_tell_host(gpu, &work->moment);
+    }
     if (self->function) {
         uint64_t start = gm_clock_steady();
         self->function(self->argument);
@@ -289,6 +344,7 @@ static gm_cu_result submit_pause(gm_sim *gpu, gm_cu_stream stream, gm_cu_host_fu
         self->function = function;
         self->argument = argument;
         self->nanos = nanos;
+        self->work.is_urgent = gm_sim_foreign_call() != NULL;
     }
     return gm_sim_submit(gpu, found, (gm_work *)self);
 }

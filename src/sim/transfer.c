@@ -1,4 +1,5 @@
 /* Fills and copies. Each moves rows of bytes; most have one row. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,7 @@ typedef struct {
     /* What the address turned out to be. */
     bool is_pageable;
     bool is_pinned;
+    bool is_on_host; /* in any way */
     bool is_checked;
 } side;
 
@@ -30,7 +32,9 @@ typedef struct {
     side from;
     uint64_t width;
     uint64_t height;
-    uint8_t byte;
+    uint32_t pattern;
+    uint8_t pattern_bytes;
+    bool is_synchronous;
     bool ends_on_host; /* the checks cannot follow the bytes any further */
 } transfer;
 
@@ -62,8 +66,20 @@ static bool fill_row(gm_sim *gpu, transfer *self, uint64_t row) {
     operand target;
     reach(gpu, self, GM_WRITES, row, &target);
     gm_check_written(gpu, target.block, target.extent);
-    return !target.backing ||
-           gm_backing_fill(target.backing, target.offset, self->byte, self->width);
+    uint8_t words[4096];
+    if (!target.backing || self->pattern_bytes == 1 || self->pattern == 0) {
+        return !target.backing ||
+               gm_backing_fill(target.backing, target.offset, (uint8_t)self->pattern, self->width);
+    }
+    for (size_t i = 0; i < gm_min(sizeof words, self->width); i += self->pattern_bytes) {
+        memcpy(words + i, &self->pattern, self->pattern_bytes);
+    }
+    bool fits = true;
+    for (uint64_t done = 0; fits && done < self->width; done += sizeof words) {
+        fits = gm_backing_write(target.backing, target.offset + done, words,
+                                gm_min(sizeof words, self->width - done));
+    }
+    return fits;
 }
 
 static void note_junk_source(gm_sim_block *target, gm_sim_block *source) {
@@ -130,26 +146,45 @@ static void run(gm_sim *gpu, gm_work *work) {
 }
 
 /* Finds out what the address is. False if the call may not use it. */
-static bool resolve(const gm_sim *gpu, const transfer *self, const gm_card *card, side *end) {
+static bool resolve(const gm_sim *gpu, const gm_card *card, side *end, uint64_t bytes) {
+    const gm_region *region = gm_region_holding(gpu, end->ptr, 1);
+    /* The program's own memory may be registered only in part. */
+    if (region == NULL ||
+        (region->kind == GM_REGION_REGISTERED && !gm_region_holding(gpu, end->ptr, bytes))) {
+        end->is_pageable = end->is_on_host = true;
+        const gm_sim_block *freed = gm_sim_foreign_call() ? gm_block_now_at(gpu, end->ptr) : NULL;
+        return end->claim != ON_DEVICE && end->ptr != 0 && end->ptr < GM_SIM_FIRST_ADDRESS &&
+               (freed == NULL || freed->gives_back_address);
+    }
+    end->is_pinned = gm_region_is_pinned(region);
+    end->is_on_host = gm_region_is_on_host(region);
+    end->is_checked = region->has_blocks || !end->is_on_host;
+    /* Only an ordinary allocation is sure to be copied through a card that has no access to it. */
+    bool is_reached = region->kind == GM_REGION_PLAIN || region->kind == GM_REGION_MODULE ||
+                      gm_sim_foreign_call() ||
+                      gm_region_is_reached(region, end->card ? end->card : card);
+    return is_reached && (end->claim != ON_HOST || end->is_on_host) &&
+           gm_region_accessible(gpu, end->ptr, bytes) && region->freed_at == 0 &&
+           end->ptr + bytes <= region->node.key + region->asked_bytes;
+}
+
+static bool admit(gm_sim *gpu, transfer *self, const gm_card *card, gm_touch_kind kind) {
+    side *end = kind == GM_READS ? &self->from : &self->to;
     uint64_t bytes;
     if (__builtin_mul_overflow(self->height - 1, end->pitch, &bytes) ||
         __builtin_add_overflow(bytes, self->width, &bytes) ||
         (self->height > 1 && (end->pitch < self->width || end->pitch > INT32_MAX))) {
+        if (gm_sim_foreign_call()) {
+            gm_sim_misuse(gpu, "rows of %" PRIu64 " bytes cannot have a pitch of %" PRIu64,
+                          self->width, end->pitch);
+        }
         return false;
     }
-    const gm_region *region = gm_region_holding(gpu, end->ptr, 1);
-    if (region == NULL) {
-        end->is_pageable = true;
-        return end->claim != ON_DEVICE && end->ptr != 0 && end->ptr < GM_SIM_FIRST_ADDRESS;
+    bool is_usable = end->claim == ABSENT || resolve(gpu, card, end, bytes);
+    if (!is_usable && gm_sim_foreign_call()) {
+        gm_report_refused(gpu, kind, end->ptr, bytes);
     }
-    end->is_pinned = region->kind == GM_REGION_PINNED;
-    end->is_checked = region->has_blocks || !gm_region_is_on_host(region);
-    /* Only an ordinary allocation can be copied through a card that has no access to it. */
-    bool is_reached = region->kind == GM_REGION_PLAIN || region->kind == GM_REGION_MODULE ||
-                      (region->reachers & gm_card_bit(end->card ? end->card : card));
-    return is_reached && (end->claim != ON_HOST || gm_region_is_on_host(region)) &&
-           gm_region_accessible(gpu, end->ptr, bytes) && region->freed_at == 0 &&
-           end->ptr + bytes <= region->node.key + region->asked_bytes;
+    return is_usable;
 }
 
 /* Pageable memory has been read by the time an asynchronous copy returns. */
@@ -169,6 +204,9 @@ static bool take_host_bytes(transfer *self) {
 }
 
 static const char *name_of(const transfer *self) {
+    if (gm_sim_foreign_call()) {
+        return gm_sim_foreign_call();
+    }
     if (self->from.claim == ABSENT) {
         return "fill";
     }
@@ -178,37 +216,88 @@ static const char *name_of(const transfer *self) {
     return self->to.is_pageable ? "read by the host" : "copy";
 }
 
+/* A copy to pageable memory is over when its call returns, and so is one within the host. Of the
+ * synchronous calls, only those on the device alone or from pageable memory may return sooner. */
+static bool is_awaited(const transfer *self) {
+    const side *to = &self->to;
+    const side *from = &self->from;
+    return to->is_pageable || (to->is_pinned && (from->is_pinned || from->is_pageable)) ||
+           (self->is_synchronous && (to->is_on_host || (from->is_on_host && !from->is_pageable)));
+}
+
+static void watch(gm_sim *gpu, transfer *self, const side *end, gm_touch_kind kind) {
+    gm_touch touch = {&self->work, NULL, kind, 0};
+    touch.block = end->is_on_host && end->is_checked ? gm_block_now_at(gpu, end->ptr) : NULL;
+    /* The gaps between rows are not the copy's, so the first row stands for all. */
+    uint64_t bytes = self->width * (end->pitch == self->width ? self->height : 1);
+    gm_watches_add(gpu, touch, (gm_extent){end->ptr, end->ptr + bytes});
+}
+
 static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, transfer what) {
     gm_sim_stream *queue = gm_sim_stream_of(gpu, stream);
     if (queue == NULL || what.width == 0 || what.height == 0) {
         return queue ? GM_CU_SUCCESS : GM_CU_INVALID_HANDLE;
     }
-    if (!resolve(gpu, &what, queue->card, &what.to) ||
-        (what.from.claim != ABSENT && !resolve(gpu, &what, queue->card, &what.from))) {
+    if (!admit(gpu, &what, queue->card, GM_WRITES) || !admit(gpu, &what, queue->card, GM_READS)) {
         return GM_CU_INVALID_VALUE;
+    }
+    if (what.is_synchronous && what.from.is_pageable) {
+        gm_cu_result result = gm_sim_cuStreamSynchronize(gpu, stream);
+        if (result != GM_CU_SUCCESS) {
+            return result;
+        }
     }
     transfer *self = gm_work_new(sizeof *self, name_of(&what), run);
     if (self == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
     what.work = self->work;
-    what.ends_on_host = !what.to.is_checked || (what.to.is_pinned && !gpu->options.annotated);
+    what.ends_on_host = !what.to.is_checked ||
+                        (what.to.is_pinned && (!gpu->options.annotated || gm_sim_foreign_call()));
     *self = what;
     if (what.from.is_pageable && gpu->options.simulated && !take_host_bytes(self)) {
         gm_work_release(&self->work);
         return GM_CU_OUT_OF_MEMORY;
     }
+    self->work.owners++;
     gm_cu_result result = gm_sim_submit(gpu, queue, &self->work);
-    /* A copy to pageable memory is over by then, and so is one from the host to the host. */
-    bool waits = what.to.is_pageable ||
-                 (what.to.is_pinned && (what.from.is_pinned || what.from.is_pageable));
-    return result == GM_CU_SUCCESS && waits ? gm_sim_await(gpu, queue->now) : result;
+    if (result == GM_CU_SUCCESS && is_awaited(self)) {
+        result = gm_sim_await(gpu, queue->now);
+    } else if (result == GM_CU_SUCCESS && self->work.actor.call) {
+        watch(gpu, self, &self->from, GM_READS);
+        watch(gpu, self, &self->to, GM_WRITES);
+    }
+    gm_work_release(&self->work);
+    return result;
+}
+
+static void check_overlap(gm_sim *gpu, uint64_t to, uint64_t from, uint64_t bytes) {
+    if (to != from && to < from + bytes && from < to + bytes) {
+        gm_sim_misuse(gpu, "a copy was given ranges that overlap");
+    }
+}
+
+gm_cu_result gm_sim_do_transfer(gm_sim *gpu, const gm_sim_transfer *what, gm_cu_stream stream) {
+    claim source = what->from.is_on_device ? ON_DEVICE : ANYWHERE;
+    if (what->pattern_bytes == 0 && what->height == 1 &&
+        gm_region_holding(gpu, what->to.ptr, what->width)) {
+        check_overlap(gpu, what->to.ptr, what->from.ptr, what->width);
+    }
+    return submit(
+        gpu, stream,
+        (transfer){.to = {what->to.ptr, what->to.is_on_device ? ON_DEVICE : ANYWHERE,
+                          .pitch = what->to.pitch},
+                   .from = {what->from.ptr, what->pattern_bytes ? ABSENT : source,
+                            .pitch = what->pattern_bytes ? what->width : what->from.pitch},
+                   .width = what->width,
+                   .height = what->height,
+                   .pattern = what->pattern,
+                   .pattern_bytes = what->pattern_bytes,
+                   .is_synchronous = what->is_synchronous});
 }
 
 static gm_cu_result copy_bytes(gm_sim *gpu, gm_cu_stream stream, side to, side from, size_t bytes) {
-    if (to.ptr != from.ptr && to.ptr < from.ptr + bytes && from.ptr < to.ptr + bytes) {
-        gm_sim_misuse(gpu, "a copy was given ranges that overlap");
-    }
+    check_overlap(gpu, to.ptr, from.ptr, bytes);
     return submit(gpu, stream, (transfer){.to = to, .from = from, .width = bytes, .height = 1});
 }
 
@@ -216,9 +305,12 @@ static gm_cu_result copy_bytes(gm_sim *gpu, gm_cu_stream stream, side to, side f
 
 gm_cu_result gm_sim_cuMemsetD8Async(gm_sim *gpu, gm_cu_ptr ptr, unsigned char byte, size_t bytes,
                                     gm_cu_stream stream) {
-    return submit(
-        gpu, stream,
-        (transfer){.to = SIDE(ptr, ON_DEVICE), .width = bytes, .height = 1, .byte = byte});
+    return submit(gpu, stream,
+                  (transfer){.to = SIDE(ptr, ON_DEVICE),
+                             .width = bytes,
+                             .height = 1,
+                             .pattern = byte,
+                             .pattern_bytes = 1});
 }
 
 gm_cu_result gm_sim_cuMemcpyHtoDAsync(gm_sim *gpu, gm_cu_ptr to, const void *from, size_t bytes,

@@ -1,6 +1,7 @@
-/* Address reservations, physical allocations and the mappings between them. Contents belong to
- * the address, so a physical allocation comes back as junk when it is mapped again, and cannot be
- * mapped in two places at once. */
+/* Address reservations, physical allocations and the mappings between them.
+ *
+ * For foreign code, contents belong to the physical allocation. gpumem's pool must count on less:
+ * for it they belong to the address, and an allocation is mapped in one place at a time. */
 #include <stdlib.h>
 
 #include "sim/gpu.h"
@@ -10,8 +11,10 @@
 typedef struct {
     gm_card *card;
     uint64_t bytes;
-    bool mapped;
-    bool released; /* its handle is gone, and it ends with its mapping */
+    gm_backing contents;
+    uint32_t mappings;
+    uint64_t first_ptr; /* where it was first mapped, or 0 */
+    bool released;      /* its handle is gone, and it ends with its last mapping */
 } sim_physical;
 
 /* Its address is node.key. */
@@ -46,25 +49,20 @@ static gm_region *reservation_holding(const gm_sim *gpu, uint64_t ptr, uint64_t 
     return region && region->kind == GM_REGION_RESERVED && bytes > 0 ? region : NULL;
 }
 
-/* NULL if it is none of the machine's. */
-static gm_card *card_at(gm_sim *gpu, gm_cu_location location) {
-    return location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE ? gm_sim_card(gpu, location.id) : NULL;
-}
-
 static gm_cu_result check_properties(gm_sim *gpu, const gm_cu_physical_properties *properties) {
     if (!gpu->options.virtual_memory) {
         return GM_CU_NOT_SUPPORTED;
     }
-    if (properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED) {
+    if (properties == NULL || properties->type != GM_CU_MEM_ALLOCATION_TYPE_PINNED) {
         return GM_CU_INVALID_VALUE;
     }
-    return card_at(gpu, properties->location) ? GM_CU_SUCCESS : GM_CU_INVALID_DEVICE;
+    return gm_sim_card_at(gpu, properties->location) ? GM_CU_SUCCESS : GM_CU_INVALID_DEVICE;
 }
 
 gm_cu_result gm_sim_cuMemGetAllocationGranularity(gm_sim *gpu, size_t *bytes,
                                                   const gm_cu_physical_properties *properties,
                                                   gm_cu_granularity option) {
-    if (option != 0 && option != 1) {
+    if (bytes == NULL || (option != 0 && option != 1)) {
         return GM_CU_INVALID_VALUE;
     }
     *bytes = GM_SIM_GRANULARITY;
@@ -76,7 +74,7 @@ gm_cu_result gm_sim_cuMemAddressReserve(gm_sim *gpu, gm_cu_ptr *ptr, size_t byte
     if (!gpu->options.virtual_memory) {
         return GM_CU_NOT_SUPPORTED;
     }
-    if (bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || hint % HOST_PAGE != 0 ||
+    if (ptr == NULL || bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || hint % HOST_PAGE != 0 ||
         (alignment & (alignment - 1)) != 0 || flags != 0) {
         return GM_CU_INVALID_VALUE;
     }
@@ -106,10 +104,10 @@ gm_cu_result gm_sim_cuMemCreate(gm_sim *gpu, gm_cu_physical *physical, size_t by
     if (result != GM_CU_SUCCESS) {
         return result;
     }
-    if (bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || flags != 0) {
+    if (physical == NULL || bytes == 0 || bytes % GM_SIM_GRANULARITY != 0 || flags != 0) {
         return GM_CU_INVALID_VALUE;
     }
-    gm_card *card = card_at(gpu, properties->location);
+    gm_card *card = gm_sim_card_at(gpu, properties->location);
     if (!gm_sim_charge(card, bytes)) {
         return GM_CU_OUT_OF_MEMORY;
     }
@@ -120,7 +118,7 @@ gm_cu_result gm_sim_cuMemCreate(gm_sim *gpu, gm_cu_physical *physical, size_t by
         return GM_CU_OUT_OF_MEMORY;
     }
     made->card = card;
-    made->bytes = bytes;
+    made->bytes = made->contents.bytes = bytes;
     *physical = handle;
     return GM_CU_SUCCESS;
 }
@@ -130,7 +128,8 @@ static sim_physical *physical_of(gm_sim *gpu, gm_cu_physical handle) {
 }
 
 static void end_if_unused(sim_physical *physical) {
-    if (physical->released && !physical->mapped) {
+    if (physical->released && physical->mappings == 0) {
+        gm_backing_free(&physical->contents);
         physical->card->used_bytes -= physical->bytes;
         free(physical);
     }
@@ -147,6 +146,13 @@ gm_cu_result gm_sim_cuMemRelease(gm_sim *gpu, gm_cu_physical physical) {
     return GM_CU_SUCCESS;
 }
 
+static void forget_unwritten(gm_sim *gpu, uint64_t ptr, uint64_t bytes) {
+    gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, ptr);
+    if (block && gm_extent_contains(gm_block_extent(block), ptr)) {
+        gm_check_written(gpu, block, (gm_extent){ptr, ptr + bytes});
+    }
+}
+
 gm_cu_result gm_sim_cuMemMap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, size_t offset,
                              gm_cu_physical physical, gm_cu_flags flags) {
     sim_physical *found = physical_of(gpu, physical);
@@ -154,7 +160,7 @@ gm_cu_result gm_sim_cuMemMap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, size_t of
     if (found == NULL || region == NULL || ptr % GM_SIM_GRANULARITY != 0 || flags != 0) {
         return GM_CU_INVALID_VALUE;
     }
-    if (offset != 0 || bytes != found->bytes || found->mapped) {
+    if (offset != 0 || bytes != found->bytes || (found->mappings > 0 && !region->is_foreign)) {
         return GM_CU_NOT_SUPPORTED;
     }
     const sim_mapping *last = gm_tree_floor(&region->mappings, ptr + bytes - 1);
@@ -162,12 +168,21 @@ gm_cu_result gm_sim_cuMemMap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, size_t of
         return GM_CU_INVALID_VALUE;
     }
     sim_mapping *mapping = malloc(sizeof *mapping);
-    if (mapping == NULL) {
+    if (mapping == NULL ||
+        (region->is_foreign &&
+         !gm_backing_alias(&region->backing, ptr - region->node.key, &found->contents))) {
+        free(mapping);
         return GM_CU_OUT_OF_MEMORY;
     }
+    /* The checks go by address, so they do not know what was written through another. */
+    if (region->is_foreign && found->first_ptr != 0) {
+        forget_unwritten(gpu, found->first_ptr, bytes);
+        forget_unwritten(gpu, ptr, bytes);
+    }
+    found->first_ptr = found->first_ptr ? found->first_ptr : ptr;
     *mapping = (sim_mapping){.node.key = ptr, .physical = found};
     gm_tree_insert(&region->mappings, &mapping->node);
-    found->mapped = true;
+    found->mappings++;
     return GM_CU_SUCCESS;
 }
 
@@ -175,7 +190,7 @@ static void unmap(gm_region *region, sim_mapping *mapping) {
     gm_backing_discard(&region->backing, mapping->node.key - region->node.key,
                        mapping->physical->bytes);
     gm_tree_remove(&region->mappings, &mapping->node);
-    mapping->physical->mapped = false;
+    mapping->physical->mappings--;
     end_if_unused(mapping->physical);
     free(mapping);
 }
@@ -184,22 +199,6 @@ void gm_sim_unmap_all(gm_region *region) {
     for (sim_mapping *mapping; (mapping = gm_tree_ceiling(&region->mappings, 0));) {
         unmap(region, mapping);
     }
-}
-
-gm_cu_result gm_sim_cuMemUnmap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
-    gm_region *region = reservation_holding(gpu, ptr, bytes);
-    sim_mapping *mapping = region ? mapping_at(region, ptr) : NULL;
-    if (mapping == NULL || mapping->node.key != ptr || mapping->physical->bytes != bytes) {
-        return GM_CU_INVALID_VALUE;
-    }
-    /* As for cuMemFree, the work runs but was not waited for. */
-    gm_sim_drain(gpu);
-    if (gpu->card->poison != GM_CU_SUCCESS) {
-        return gpu->card->poison;
-    }
-    gm_shadow_release(gpu, (gm_extent){ptr, ptr + bytes}, "cuMemUnmap");
-    unmap(region, mapping);
-    return GM_CU_SUCCESS;
 }
 
 static bool is_whole_mappings(const gm_region *region, uint64_t ptr, uint64_t bytes) {
@@ -214,19 +213,43 @@ static bool is_whole_mappings(const gm_region *region, uint64_t ptr, uint64_t by
     return at == ptr + bytes;
 }
 
+gm_cu_result gm_sim_cuMemUnmap(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes) {
+    gm_region *region = reservation_holding(gpu, ptr, bytes);
+    if (region == NULL || !is_whole_mappings(region, ptr, bytes) ||
+        (!region->is_foreign && mapping_at(region, ptr)->physical->bytes != bytes)) {
+        return GM_CU_INVALID_VALUE;
+    }
+    /* As for cuMemFree, only foreign code has waited for the work. */
+    gm_sim_drain(gpu);
+    if (region->is_foreign) {
+        gm_sim_await_all(gpu);
+    }
+    if (gpu->card->poison != GM_CU_SUCCESS) {
+        return gpu->card->poison;
+    }
+    gm_shadow_release(gpu, (gm_extent){ptr, ptr + bytes}, "cuMemUnmap");
+    for (uint64_t at = ptr; at < ptr + bytes;) {
+        sim_mapping *mapping = mapping_at(region, at);
+        at = end_of(mapping);
+        unmap(region, mapping);
+    }
+    return GM_CU_SUCCESS;
+}
+
 gm_cu_result gm_sim_cuMemSetAccess(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes,
                                    const gm_cu_access *access, size_t count) {
     gm_region *region = reservation_holding(gpu, ptr, bytes);
-    if (region == NULL || count == 0 || !is_whole_mappings(region, ptr, bytes)) {
+    if (region == NULL || access == NULL || count == 0 || !is_whole_mappings(region, ptr, bytes)) {
         return GM_CU_INVALID_VALUE;
     }
     uint32_t granted = 0;
     for (size_t i = 0; i < count; i++) {
-        const gm_card *card = card_at(gpu, access[i].location);
+        const gm_card *card = gm_sim_card_at(gpu, access[i].location);
         if (card == NULL) {
             return GM_CU_INVALID_DEVICE;
         }
-        if (access[i].flags != 0 && access[i].flags != GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+        if (access[i].flags != 0 && access[i].flags != GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
+            !region->is_foreign) {
             return GM_CU_NOT_SUPPORTED;
         }
         granted |= access[i].flags != 0 ? gm_card_bit(card) : 0;

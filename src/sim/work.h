@@ -15,6 +15,7 @@ typedef struct gm_card gm_card;
 typedef struct {
     gm_moment now;
     gm_card *card;
+    const char *noun; /* what findings call it; NULL for "stream" */
     uint64_t id;
     int priority;  /* it orders nothing, as on hardware */
     bool blocking; /* it is ordered with the default stream */
@@ -24,6 +25,8 @@ typedef struct {
 typedef struct {
     uint64_t serial;
     uint64_t stream_id;
+    const char *stream_noun;            /* NULL if it is on no stream */
+    const char *call;                   /* of foreign code; or NULL */
     int card;                           /* its number, or -1 if there is only one */
     bool is_host;                       /* it is the host's own access, on no stream */
     char origin[sizeof(gm_sim_origin)]; /* "file.lua:12", or empty */
@@ -48,7 +51,8 @@ typedef struct gm_step {
 typedef struct gm_work {
     gm_step step;
     void (*run)(gm_sim *gpu, struct gm_work *work);
-    char name[72]; /* "fill", "kernel 'scale'" */
+    char name[72];        /* "fill", "kernel 'scale'" */
+    char source_file[32]; /* of a kernel's first access, without its folder */
     gm_card *card;
     gm_actor actor;
     gm_moment moment; /* its vectors are dropped after the run */
@@ -56,6 +60,7 @@ typedef struct gm_work {
     uint64_t data_bytes;
     uint32_t owners;
     bool hidden;
+    bool is_urgent;     /* the host may wait for it without calling the driver */
     uint64_t rivals[4]; /* the serials of work that it has been reported to race with */
 } gm_work;
 
@@ -73,6 +78,7 @@ typedef struct {
     GM_ARRAY(gm_work *) ready; /* with room for all that is queued */
     uint64_t queued;
     uint64_t queued_bytes;
+    uint64_t queued_urgent;
     uint64_t idle_queries;
     uint64_t nanos; /* simulated time */
     gm_random random;
@@ -81,6 +87,11 @@ typedef struct {
 /* actor.c */
 
 bool gm_sim_is_hidden(void);
+
+/* The foreign call in progress, or NULL. */
+const char *gm_sim_foreign_call(void);
+bool gm_sim_null_is_per_thread(void);
+
 gm_actor gm_sim_new_actor(gm_sim *gpu, const gm_sim_stream *stream);
 
 /* queue.c */
@@ -100,6 +111,9 @@ bool gm_sim_follow(gm_sim *gpu, gm_sim_stream *stream, const gm_moment *awaited,
 
 /* True only if the program has waited for all the work that the moment follows. */
 bool gm_sim_has_awaited(const gm_sim *gpu, const gm_moment *moment);
+
+/* Makes the host follow a moment whose work has run. */
+void gm_sim_tell_host(gm_sim *gpu, const gm_moment *moment);
 
 /* Runs work until the moment has passed, and makes the host follow it. */
 gm_cu_result gm_sim_await(gm_sim *gpu, gm_moment moment);

@@ -114,6 +114,11 @@ static void inherit(const gm_ptx_module *module, gm_ptx_entry *entry,
     entry->frame_bytes += function->frame_bytes;
 }
 
+static bool may_signal_host(const gm_ptx_mode *mode) {
+    return mode->space != GM_PTX_SHARED &&
+           (mode->scope == GM_PTX_SYSTEM_SCOPE || mode->order == GM_PTX_VOLATILE);
+}
+
 static gm_kind visit(reach *search, const gm_ptx_function *function) {
     const gm_ptx_module *module = search->parser->module;
     inherit(module, search->entry, function);
@@ -136,6 +141,7 @@ static gm_kind visit(reach *search, const gm_ptx_function *function) {
             search->entry->needs_one_thread |=
                 !function->is_kernel && callee->entry >= function->entry && callee->is_defined;
         }
+        search->entry->kernel.may_signal_host |= may_signal_host(&instruction->mode);
         search->entry->orders_warps |= instruction->traits.orders_warps;
         search->entry->orders_blocks |= instruction->traits.orders_blocks;
         search->steps += 1 + instruction->sources.count;

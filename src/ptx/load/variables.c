@@ -74,6 +74,9 @@ gm_kind gm_ptx_parse_type(gm_ptx_parser *parser, gm_ptx_declaration *declaration
         if (gm_ptx_accept(parser, ".align")) {
             GM_TRY(parse_alignment(parser, &declaration->alignment));
         } else if (gm_ptx_accept(parser, ".attribute")) {
+            gm_ptx_lexer ahead = parser->lexer;
+            parser->module->has_managed |=
+                gm_text_equals(gm_ptx_lexer_next(&ahead).text, ".managed");
             GM_TRY(gm_ptx_skip_group(parser, "(", ")"));
         } else if (gm_ptx_accept(parser, ".ptr")) {
             GM_TRY(skip_pointee(parser));

@@ -115,7 +115,7 @@ static bool resolve_unchecked(gm_ptx_machine *machine, const gm_ptx_request *req
 static bool resolve_global(gm_ptx_machine *machine, const gm_ptx_request *request,
                            gm_ptx_span *span) {
     const gm_ptx_launch *launch = machine->launch;
-    if (launch->heap && span->offset - GM_PTX_HEAP < GM_PTX_HEAP_BYTES) {
+    if (launch->heap && gm_ptx_heap_spans(launch->heap, span->offset)) {
         return resolve_heap(machine, request, span);
     }
     if (!gm_ptx_is_global_address(launch, span->offset)) {

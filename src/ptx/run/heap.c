@@ -6,36 +6,47 @@
 
 enum {
     GRANULE = 16,
-    GRANULES = GM_PTX_HEAP_BYTES / GRANULE,
     GRANULES_PER_STEP = 16, /* visiting so many costs about as much as an instruction */
     JUNK = 0xA5
 };
 
 struct gm_ptx_heap {
-    uint8_t bytes[GM_PTX_HEAP_BYTES];
-    uint32_t room[GRANULES]; /* the bytes from each granule to its block's end; 0 if it is free */
-    size_t next;             /* where the next search starts */
-    size_t least_refused;    /* the smallest search that failed since the last free, or 0 */
+    size_t granules;
+    uint8_t *bytes;       /* they follow `room` */
+    size_t next;          /* where the next search starts */
+    size_t least_refused; /* the smallest search that failed since the last free, or 0 */
+    uint32_t room[];      /* the bytes from each granule to its block's end; 0 if it is free */
 };
 
-gm_ptx_heap *gm_ptx_heap_create(void) {
-    return calloc(1, sizeof(gm_ptx_heap));
+static size_t granules_for(uint64_t bytes) {
+    return (bytes + GRANULE - 1) / GRANULE;
+}
+
+gm_ptx_heap *gm_ptx_heap_create(uint64_t bytes) {
+    assert(bytes <= GM_PTX_MOST_HEAP_BYTES);
+    size_t granules = granules_for(bytes) / 4 * 4; /* which keeps the bytes aligned */
+    gm_ptx_heap *heap = calloc(1, sizeof *heap + granules * (sizeof *heap->room + GRANULE));
+    if (heap) {
+        heap->granules = granules;
+        heap->bytes = (uint8_t *)&heap->room[granules];
+    }
+    return heap;
 }
 
 void gm_ptx_heap_destroy(gm_ptx_heap *heap) {
     free(heap);
 }
 
-static size_t granules_for(uint64_t bytes) {
-    return (bytes + GRANULE - 1) / GRANULE;
+bool gm_ptx_heap_spans(const gm_ptx_heap *heap, uint64_t address) {
+    return (address - GM_PTX_HEAP) / GRANULE < heap->granules;
 }
 
-/* The first of `count` free granules in a row, at or after `from`; GRANULES if there are none. */
+/* The first of `count` free granules in a row, at or after `from`; or else the end. */
 static size_t find_free(const gm_ptx_heap *heap, size_t from, size_t count, uint64_t *cost) {
     size_t start = from;
     size_t at = from;
     size_t visited = 0;
-    for (; at < GRANULES && at - start < count; visited++) {
+    for (; at < heap->granules && at - start < count; visited++) {
         if (heap->room[at] == 0) {
             at++;
         } else {
@@ -43,11 +54,11 @@ static size_t find_free(const gm_ptx_heap *heap, size_t from, size_t count, uint
         }
     }
     *cost += visited / GRANULES_PER_STEP;
-    return at - start == count ? start : GRANULES;
+    return at - start == count ? start : heap->granules;
 }
 
 uint64_t gm_ptx_heap_allocate(gm_ptx_heap *heap, uint64_t bytes, uint64_t *cost) {
-    if (bytes == 0 || bytes > GM_PTX_HEAP_BYTES) {
+    if (bytes == 0 || bytes > heap->granules * GRANULE) {
         return 0;
     }
     size_t count = granules_for(bytes);
@@ -56,7 +67,7 @@ uint64_t gm_ptx_heap_allocate(gm_ptx_heap *heap, uint64_t bytes, uint64_t *cost)
         return 0;
     }
     size_t found = find_free(heap, heap->next, padded, cost);
-    if (found == GRANULES && (found = find_free(heap, 0, padded, cost)) == GRANULES) {
+    if (found == heap->granules && (found = find_free(heap, 0, padded, cost)) == heap->granules) {
         heap->least_refused = padded;
         return 0;
     }
@@ -71,7 +82,7 @@ uint64_t gm_ptx_heap_allocate(gm_ptx_heap *heap, uint64_t bytes, uint64_t *cost)
 
 bool gm_ptx_heap_release(gm_ptx_heap *heap, uint64_t address, uint64_t *cost) {
     uint64_t first = (address - GM_PTX_HEAP) / GRANULE;
-    if (address % GRANULE != 0 || first == 0 || first >= GRANULES || heap->room[first] == 0 ||
+    if (address % GRANULE != 0 || first == 0 || first >= heap->granules || heap->room[first] == 0 ||
         heap->room[first - 1] != 0) {
         return false;
     }
@@ -84,7 +95,7 @@ bool gm_ptx_heap_release(gm_ptx_heap *heap, uint64_t address, uint64_t *cost) {
 
 uint8_t *gm_ptx_heap_locate(gm_ptx_heap *heap, uint64_t address, uint64_t *room) {
     uint64_t offset = address - GM_PTX_HEAP;
-    assert(offset < GM_PTX_HEAP_BYTES);
+    assert(gm_ptx_heap_spans(heap, address));
     uint32_t from_granule = heap->room[offset / GRANULE];
     *room = from_granule > offset % GRANULE ? from_granule - offset % GRANULE : 0;
     return heap->bytes + offset;

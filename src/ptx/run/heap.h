@@ -4,9 +4,7 @@
 
 #include "ptx/program.h"
 
-enum {
-    GM_PTX_HEAP_BYTES = 8 << 20 /* CUDA's default */
-};
+bool gm_ptx_heap_spans(const gm_ptx_heap *heap, uint64_t address);
 
 /* Returns the new block's address, or 0 if there is no room. Adds the work done, in instructions,
  * to `*cost`, as the next does too. */

@@ -4,7 +4,7 @@
 #include "ptx/run/machine.h"
 
 enum {
-    PROCESSORS = 132, /* only so that %smid varies, and stays below %nsmid */
+    PROCESSORS = GM_PTX_PROCESSORS,
     WARPS_PER_PROCESSOR = 64
 };
 
@@ -21,6 +21,7 @@ typedef enum {
     CLOCK,
     DYNAMIC_SHARED,
     TOTAL_SHARED,
+    WORKSPACE,
     RESERVED_START,
     RESERVED_END,
     RESERVED_SIZE
@@ -32,7 +33,7 @@ static const struct {
     source from;
     uint8_t bits;
     bool is_vector;
-    uint8_t detail; /* a fixed value, a mask's relations, or a clock's shift */
+    uint8_t detail; /* a fixed value, a mask's relations, or a shift */
 } specials[] = {
     {"%tid", THREAD, 32, true, 0},
     {"%ntid", BLOCK_SIZE, 32, true, 0},
@@ -71,11 +72,13 @@ static const struct {
     {"%cluster_nctarank", FIXED, 32, false, 1},
     {"%is_explicit_cluster", FIXED, 1, false, 0},
     {"%current_graph_exec", FIXED, 64, false, 0},
+    {"%envreg1", WORKSPACE, 32, false, 32},
+    {"%envreg2", WORKSPACE, 32, false, 0},
     {"%envreg", FIXED, 32, false, 0},
     {"%pm", FIXED, 32, false, 0},
 };
 
-/* %envreg0 to %envreg31 share one entry, as do the performance counters. */
+/* The other environment registers share one entry, as do the performance counters. */
 static gm_text without_number(gm_text name) {
     gm_text stem = name;
     while (stem.length > 0 && strchr("0123456789_", stem.data[stem.length - 1])) {
@@ -85,9 +88,9 @@ static gm_text without_number(gm_text name) {
 }
 
 bool gm_ptx_special_find(gm_text name, gm_ptx_operand *operand, bool *is_vector) {
-    name = without_number(name);
+    gm_text stem = without_number(name);
     for (uint32_t i = 0; i < GM_COUNT(specials); i++) {
-        if (gm_text_equals(name, specials[i].name)) {
+        if (gm_text_equals(name, specials[i].name) || gm_text_equals(stem, specials[i].name)) {
             *operand =
                 (gm_ptx_operand){.kind = GM_PTX_SPECIAL, .bits = specials[i].bits, .slot = i};
             *is_vector = specials[i].is_vector;
@@ -127,6 +130,8 @@ static uint64_t uniform_value(const gm_ptx_machine *machine, source from, unsign
         return machine->launch->shared_bytes;
     case TOTAL_SHARED:
         return machine->entry->kernel.shared_bytes + machine->launch->shared_bytes;
+    case WORKSPACE:
+        return (uint32_t)(machine->launch->grid_workspace >> detail);
     case RESERVED_START:
         return machine->shared_bytes - GM_PTX_RESERVED_SHARED_BYTES;
     case RESERVED_END:

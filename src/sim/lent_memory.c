@@ -2,7 +2,7 @@
 #include "sim/gpu.h"
 
 static uint64_t attach(gm_sim *gpu, void *host, gm_sim_note note) {
-    gm_region *region = gm_region_create(gpu, GM_REGION_FOREIGN, note.bytes, 512);
+    gm_region *region = gm_region_create(gpu, GM_REGION_LENT, note.bytes, 512);
     if (region == NULL) {
         return 0;
     }

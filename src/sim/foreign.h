@@ -1,0 +1,119 @@
+/* What the software driver does for foreign code: CUDA programs that are not gpumem, and that reach
+ * it through src/emulate.
+ *
+ * Foreign code sends no notes, so each of its allocations is a block. Its findings name CUDA's
+ * calls. It gets the waits that programs count on where CUDA only says "may", as in a free. */
+#pragma once
+
+#include "ptx/ptx.h"
+#include "sim/sim.h"
+
+/* Stores a call's result where its caller asked, which may be nowhere. */
+#define gm_sim_answer(place, value)                                                                \
+    ((place) ? (*(place) = (value), GM_CU_SUCCESS) : GM_CU_INVALID_VALUE)
+
+typedef struct {
+    const char *call;        /* a static string, such as "cudaMalloc"; NULL for gpumem's own */
+    bool null_is_per_thread; /* stream NULL is the thread's default stream, not the legacy one */
+} gm_sim_caller;
+
+gm_cu_context gm_sim_context(const gm_sim *gpu, int card);
+
+/* Who makes this thread's calls. Swapping twice leaves it as it was. */
+void gm_sim_swap_caller(gm_sim_caller *caller);
+
+typedef struct {
+    uint64_t ptr;
+    uint64_t pitch;
+    bool is_on_device; /* the caller says so. If not, it may be anywhere */
+} gm_sim_rows;
+
+/* A copy, or a fill if `pattern_bytes` is not 0. */
+typedef struct {
+    gm_sim_rows to;
+    gm_sim_rows from;
+    uint64_t width; /* in bytes */
+    uint64_t height;
+    uint32_t pattern;
+    uint8_t pattern_bytes;
+    bool is_synchronous; /* the host waits as much as it does in cudaMemcpy or cudaMemset */
+} gm_sim_transfer;
+
+typedef struct {
+    gm_cu_function function;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared_bytes;
+    bool is_cooperative;
+    void **arguments; /* these two are as for cuLaunchKernel */
+    void **extra;
+} gm_sim_launch;
+
+/* All zero for an address that the driver does not know. */
+typedef struct {
+    uint64_t base;
+    uint64_t bytes;
+    int card;
+    bool is_pinned;
+    bool is_managed;
+    bool is_pooled;
+} gm_sim_address;
+
+typedef struct {
+    uint64_t id;
+    uint64_t number; /* in findings */
+    unsigned flags;
+    int card;
+    bool is_legacy;
+} gm_sim_stream_facts;
+
+/* clang-format off */
+
+/* Like GM_CONTEXT_CALLS: X(name, counted as, parameters, arguments). */
+#define GM_SIM_FOREIGN_CALLS(X) \
+    X(transfer, what->pattern_bytes ? GM_CALL_cuMemsetD8Async : GM_CALL_cuMemcpyAsync, \
+      (const gm_sim_transfer *what, gm_cu_stream stream), (what, stream)) \
+    X(launch, GM_CALL_cuLaunchKernel, (const gm_sim_launch *what, gm_cu_stream stream), \
+      (what, stream)) \
+    X(pack_arguments, GM_CALL_COUNT, (const gm_sim_launch *what, gm_buffer *packed), \
+      (what, packed)) \
+    X(count_residents, GM_CALL_COUNT, \
+      (int *blocks, gm_cu_function function, int threads, size_t shared_bytes), \
+      (blocks, function, threads, shared_bytes)) \
+    X(describe_kernel, GM_CALL_COUNT, (gm_cu_function function, const gm_ptx_kernel **kernel), \
+      (function, kernel)) \
+    X(describe_address, GM_CALL_COUNT, (uint64_t ptr, gm_sim_address *facts), (ptr, facts)) \
+    X(describe_stream, GM_CALL_COUNT, (gm_cu_stream stream, gm_sim_stream_facts *facts), \
+      (stream, facts)) \
+    X(label_stream, GM_CALL_COUNT, (gm_cu_stream stream, const char *noun, uint64_t id), \
+      (stream, noun, id)) \
+    X(size_heap, GM_CALL_COUNT, (uint64_t bytes), (bytes)) \
+    X(reach_peer, GM_CALL_COUNT, (int peer, bool reaches), (peer, reaches)) \
+    X(cuMemHostRegister, GM_CALL_COUNT, (void *host, size_t bytes, unsigned flags), \
+      (host, bytes, flags)) \
+    X(cuMemHostUnregister, GM_CALL_COUNT, (void *host), (host)) \
+    X(cuMemPoolSetAccess, GM_CALL_COUNT, \
+      (gm_cu_pool pool, const gm_cu_access *access, size_t count), (pool, access, count)) \
+    X(cuMemPoolGetAccess, GM_CALL_COUNT, \
+      (int *flags, gm_cu_pool pool, gm_cu_location *location), (flags, pool, location))
+
+/* clang-format on */
+
+#define GM_SIM_ENTRY(name, counted_as, parameters, arguments)                                      \
+    gm_cu_result gm_sim_api_##name parameters;
+GM_SIM_FOREIGN_CALLS(GM_SIM_ENTRY)
+#undef GM_SIM_ENTRY
+
+typedef struct {
+    uint64_t injected; /* how many calls have been made to fail */
+    gm_cu_result poison;
+    bool has_work;
+    bool has_urgent_work; /* a host function or a kernel that the host may be waiting for */
+} gm_sim_status;
+
+/* Call this before foreign code runs again. It protects the host's memory that queued work may
+ * touch, if `watches` is set, and brings the findings up to date as far as work has run. */
+gm_sim_status gm_sim_hand_back(gm_sim *gpu, bool watches);
+
+/* For a handler of SIGSEGV. True if the access can be tried again; any finding has been added. */
+bool gm_sim_explain_fault(gm_sim *gpu, const void *address);
