@@ -78,7 +78,7 @@ target_link_options(gpumem_alloc PRIVATE LINKER:-z,nodelete,-Bsymbolic-functions
 set_target_properties(gpumem_alloc PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY lib
                       LINK_DEPENDS ${exports})
 
-# All but the binding, as a private copy for the C tests, the stand-in driver and the benchmarks.
+# All but the binding, as a private copy for the C tests and the benchmarks.
 add_library(gpumem_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:lower_layers>
             $<TARGET_OBJECTS:upper_layers>)
 target_link_libraries(gpumem_core PUBLIC gpumem_headers ${JANSSON_LIBRARY} ${system_libraries})
@@ -128,12 +128,13 @@ foreach(name gpumem gpumem_alloc)
   configure_file(cmake/${name}.pc.in lib/pkgconfig/${name}.pc @ONLY)
 endforeach()
 
+include(cmake/Emulate.cmake)
 include(cmake/Install.cmake)
 
 if(GPUMEM_DEVELOPER)
   enable_testing()
   add_subdirectory(spec/c)
-  add_subdirectory(spec/standin)
+  add_subdirectory(spec/emulate)
   add_subdirectory(spec/host)
   add_subdirectory(spec/starve)
   add_subdirectory(bench)

@@ -13,7 +13,7 @@ local EXPORTS = {
     schedule.one_shot]],
   ["gpumem.report"] = "write",
   ["gpumem.safetensors"] = "open save",
-  ["gpumem.scenario"] = "list run",
+  ["gpumem.scenario"] = "exec list run",
   ["gpumem.trace"] = "load replay",
 }
 

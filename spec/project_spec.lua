@@ -73,6 +73,7 @@ describe("the code in src/", function()
     local rank = {}
     for position, folder in ipairs {
       "base", "cache", "driver", "ptx", "sim", "device", "kernel", "log", "memory", "api",
+      "emulate",
       "format", "probe", "trace", "exec", "ops",
       "binding/core", "binding", "binding/process", "binding/internal", "binding/luaopen",
     } do
@@ -95,8 +96,8 @@ describe("the code in src/", function()
       local starts = line:find("^src/device/device%.c") or line:find("^src/probe/probe%.c")
       local call = line:match("gm_sim_([%l_]+)%(")
       assert(line:find("^src/sim/") or line:find("^src/device/observer%.h")
-        or starts and (not call or call == "create" or call == "destroy" or call == "ordinal"),
-        line)
+        or line:find("^src/emulate/")
+        or starts and (" create destroy ordinal findings "):find(call or " ", 1, true), line)
     end
     assert.matches("observer.h", uses)
   end)

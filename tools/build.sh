@@ -8,12 +8,16 @@ build() {
   read -ra targets <<<"${BUILD_TARGET:-all}"
   mkdir -p "$folder"
   heading "Building in $folder"
-  if ! { cmake -S . -B "$folder" "$@" &&
-    cmake --build "$folder" -j "$(nproc)" --target "${targets[@]}"; } \
-    >"$folder/build.log" 2>&1; then
-    grep -Ev '^\[ *[0-9/%]+\]' "$folder/build.log" >&2
-    die "the build failed"
-  fi
+  # Commands that run side by side take turns in a folder.
+  {
+    flock 9
+    if ! { cmake -S . -B "$folder" "$@" &&
+      cmake --build "$folder" -j "$(nproc)" --target "${targets[@]}"; } \
+      >"$folder/build.log" 2>&1; then
+      grep -Ev '^\[ *[0-9/%]+\]' "$folder/build.log" >&2
+      die "the build failed"
+    fi
+  } 9<"$folder"
 }
 
 # build_for_developers [NAME [CMAKE_OPTION...]]

@@ -78,7 +78,7 @@ specs_for_hardware() {
   local spec
   for spec in $(portable_specs); do
     if grep -qE 'support\.device|getenv\(?.GPUMEM_DEVICE|layers\.fixture' "$spec" &&
-      ! grep -q /standin "$spec"; then
+      ! grep -q /gpumem-exec "$spec"; then
       echo "$spec"
     fi
   done
@@ -150,7 +150,7 @@ BUNDLE_COMMANDS=(sh cat chmod env ln ls mkdir mkfifo mktemp mv nproc readlink re
 check_copy() {
   local status=0
   rm -f "$1/result.txt"
-  (cd "$1" && env -i PATH="$1/bin" LD_LIBRARY_PATH="$OLDPWD/build/portable/standin" \
+  (cd "$1" && env -i PATH="$1/bin" LD_LIBRARY_PATH="$OLDPWD/build/portable/lib/gpumem-exec" \
     GPUMEM_STANDIN_FINDINGS="$1/findings" "$1/it's a copy/check" result.txt "${@:3}") || status=$?
   ((status == $2)) || cat "$1/result.txt"
   tally 0 $((status == $2)) $((status != $2)) 0

@@ -18,20 +18,22 @@ run_format() {
 
 check_lua_types() {
   local server=lua-language-server
-  if ! has_command $server; then
-    need_conda lua-language-server lua-language-server=3.17
-    server=.tools/lua-language-server/bin/lua-language-server
-  fi
+  has_command $server || server=.tools/lua-language-server/bin/lua-language-server
   heading lua-language-server
   "$server" --check=. --checklevel=Warning --configpath="$PWD/.luarc.json" \
     --logpath="$PWD/build/lua-language-server" --metapath="$PWD/build/lua-language-server/meta" |
     tr '\r' '\n' | grep -Ev '^( *|[>=]+ [0-9/]+.*|Initializing.*)$'
 }
 
-run_lint() {
+need_linters() {
   need_build_packages libsqlite3-dev clang-format clang-tidy lua-check shellcheck eslint
   need_cuda_toolkit
   need_python
+  has_command lua-language-server || need_conda lua-language-server lua-language-server=3.17
+}
+
+run_lint() {
+  need_linters
   build_for_developers
   local failed=()
   heading clang-format

@@ -9,6 +9,8 @@ use_installed() {
   cp "$scratch/trace.csv" .
   gpumem run churn --set operations=500
   gpumem run poison_lifecycle
+  gpumem exec -- "$scratch/early_read" >exec.txt || grep '^  Race: .*demo_program.c:' exec.txt
+  grep -q FAILED exec.txt
   gpumem replay trace.csv --report report.html
   grep -q '</html>' report.html
   lua5.4 - "$1" <<'END'
@@ -135,6 +137,7 @@ run_packages() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   cp examples/traces/distilgpt2_train.csv "$scratch/trace.csv"
+  cc -g -o "$scratch/early_read" tools/demo_program.c build/demo/lib/gpumem-exec/libcudart.so.13
   copy_checkout
   # LuaRocks does not know of the system's argparse, and must not go to the network for it. An empty
   # list of servers would get the default ones.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs other people's clients of the Driver API on the stand-in libcuda.so.1.
+# Runs other people's clients of the Driver API under gpumem exec.
 
 # start_peer NAME FOLDER [VARIABLE=VALUE...] -- [PYTEST_ARGUMENT...]: runs in the background.
 # The environment starts empty, because tinygrad takes dozens of settings from it.
@@ -13,25 +13,24 @@ start_peer() {
   root=$(find_cuda_root)
   nvrtc=$(nvrtc_in "$root")
   env -i PATH="$PATH" HOME="$HOME" PYTHONDONTWRITEBYTECODE=1 "${settings[@]}" \
-    LD_LIBRARY_PATH="$STANDIN:${nvrtc%/*}" CUDA_PATH="$root" NVRTC_PATH="$nvrtc" \
-    GPUMEM_STANDIN="$STANDIN/libcuda.so.1" GPUMEM_STANDIN_SEED="${GPUMEM_STANDIN_SEED:-}" \
-    GPUMEM_STANDIN_FINDINGS="$output.findings" \
-    timeout --foreground 900 "$PYTHON" -m pytest "spec/peers/$folder" "${@:2}" >"$output.log" 2>&1 &
+    LD_LIBRARY_PATH="${nvrtc%/*}" CUDA_PATH="$root" NVRTC_PATH="$nvrtc" \
+    GPUMEM_STANDIN="$STANDIN/libcuda.so.1" \
+    lua5.4 build/dev/bin/gpumem exec --allow-leaks --timeout 900 -- \
+    "$PYTHON" -m pytest "spec/peers/$folder" "${@:2}" >"$output.log" 2>&1 &
 }
 
 # finish_peer NAME PROCESS [PYTEST_ARGUMENT...]
 finish_peer() {
   local output=build/dev/peers/$1 status=0 counts
-  heading "$1 on the stand-in driver"
+  heading "$1 under gpumem exec"
   wait "$2" || status=$?
   # pytest's status for no tests: the arguments may have picked only those of another peer.
-  if ((status == 5 && $# > 2)); then return; fi
+  if (($# > 2)) && grep -q 'exited with status 5$' "$output.log"; then return; fi
   cat "$output.log"
-  read -ra counts < <(tail -n 1 "$output.log" |
+  read -ra counts < <(grep -E ' in [0-9.]+s' "$output.log" | tail -n 1 |
     awk '{ for (i = 2; i <= NF; i++) count[substr($i, 1, 4)] += $(i - 1) }
       END { print count["pass"] + 0, count["fail"] + count["erro"], count["skip"] + count["xfai"] }')
   tally "$status" "${counts[@]}"
-  tally_findings "$output.findings"
 }
 
 # PyPI's torch needs gigabytes of CUDA libraries, so this one is conda-forge's. Its Python takes the
@@ -53,9 +52,9 @@ run_peers() {
   build_for_developers
   rm -rf build/dev/peers
   mkdir build/dev/peers
-  # No tensor cores and no CUDA graphs, which the software driver lacks; no kernels cached by an
-  # earlier run; no worker processes.
-  local tinygrad=(TC=0 JIT=2 CACHELEVEL=0 PARALLEL=0) arrays bindings lupa nvrtc ptx
+  # No tensor cores, whose sums the references do not match; no kernels cached by an earlier run;
+  # no worker processes.
+  local tinygrad=(TC=0 CACHELEVEL=0 PARALLEL=0) arrays bindings lupa nvrtc ptx
   local lua=(LUA_PATH_5_4="$PWD/lua/?.lua;;" LUA_CPATH_5_4="$PWD/build/dev/lib/lua/5.4/?.so")
   run_arrays_peer "${lua[@]}" -- "$@" &
   arrays=$!

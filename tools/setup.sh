@@ -50,6 +50,7 @@ is_present() {
   debootstrap) PATH=$PATH:/usr/sbin has_command debootstrap ;;
   locales) [[ -f /usr/share/i18n/locales/de_DE ]] ;;
   lua-check) has_command luacheck ;;
+  libdw1) has_library libdw.so.1 ;;
   libopenblas0-pthread) has_library libopenblas.so.0 ;;
   libclang-rt-dev) has_clang_runtime ;;
   python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
@@ -86,7 +87,7 @@ need_packages() {
 }
 
 BUILD_PACKAGES=(build-essential cmake lua5.4 liblua5.4-dev libjansson-dev libxxhash-dev lua-argparse
-  lua-yaml)
+  lua-yaml libdw1)
 
 need_build_packages() {
   need_packages "${BUILD_PACKAGES[@]}" "$@"

@@ -4,8 +4,8 @@
 
 TALLY=${GPUMEM_TALLY:-build/tally}
 
-# The folder that holds the stand-in libcuda.so.1, and nothing else.
-STANDIN=$PWD/build/dev/standin
+# The folder that holds the stand-in libcuda.so.1.
+STANDIN=$PWD/build/dev/lib/gpumem-exec
 
 start_tally() {
   mkdir -p build
@@ -83,7 +83,7 @@ tally_findings() {
 specs_on_standin() {
   local findings=$PWD/build/$1/specs.findings
   rm -f "$findings"
-  LD_LIBRARY_PATH=${STANDIN%/dev/standin}/$1/standin${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
+  LD_LIBRARY_PATH=$PWD/build/$1/lib/gpumem-exec${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
     GPUMEM_STANDIN_FINDINGS=$findings specs "$1" lua5.4 "${@:2}"
   tally_findings "$findings"
 }
@@ -95,7 +95,7 @@ need_test_packages() {
 # The specs for every device. The folders left out choose their own.
 portable_specs() {
   find spec -name '*_spec.lua' | sort |
-    grep -Ev '^spec/((cache|doctor|manual|scenario|sim|trace|report)/|host/example)'
+    grep -Ev '^spec/((cache|doctor|emulate|manual|scenario|sim|trace|report)/|host/example)'
 }
 
 # all_tests BUILD

@@ -97,7 +97,26 @@ function checks.matches_golden(records, path)
   return matches == true, message
 end
 
+---@param result gpumem.scenario.Result? What scenario.run or scenario.exec gave.
+---@param message? string
+function checks.passes(result, message)
+  demand(result ~= nil or message == nil, "It could not be started: %s", message)
+  demand(type(result) == "table" and type(result.failures) == "table",
+    "assert.passes needs the result of scenario.run or scenario.exec, not %s", tostring(result))
+  ---@cast result gpumem.scenario.Result
+  local failure, lines = result.failures[1], {}
+  if failure then
+    lines[1] = ("Failed with seed %d%s:\n%s"):format(failure.seed,
+      failure.fail and ", with " .. failure.fail .. " made to fail" or "", failure.message)
+    lines[#lines + 1] = failure.command and "To repeat it: " .. failure.command
+    lines[#lines + 1] =
+      result.runs > 1 and ("%d of %d runs failed"):format(#result.failures, result.runs) or nil
+  end
+  return result.passed == true, words.printable_lines(table.concat(lines, "\n"))
+end
+
 local NEGATED = {
+  passes = "Expected a run to fail, but all passed",
   all_close = "Expected an element that is not close, but all are",
   no_leaks = "Expected a leak, but there is none",
   no_findings = "Expected a finding, but there is none",
@@ -106,7 +125,7 @@ local NEGATED = {
 }
 
 -- One more may follow, which is the message of a failure, as in luassert's own assertions.
-local ARGUMENTS = { all_close = 3, no_leaks = 1, no_findings = 1, matches_golden = 2 }
+local ARGUMENTS = { all_close = 3, no_leaks = 1, no_findings = 1, matches_golden = 2, passes = 1 }
 
 say:set("assertion.gpumem.positive", "%s")
 for name, check in pairs(checks) do
@@ -116,7 +135,8 @@ for name, check in pairs(checks) do
     if name == "all_close" and arguments.n == 3 and type(arguments[3]) == "string" then
       arguments[3], arguments[4], arguments.n = nil, arguments[3], 4
     end
-    for position = (ARGUMENTS[name] or arguments.n) + 1, arguments.n do
+    local is_unstarted = name == "passes" and arguments[1] == nil
+    for position = (not is_unstarted and ARGUMENTS[name] or arguments.n) + 1, arguments.n do
       local extra = arguments[position]
       if position == ARGUMENTS[name] + 1 and type(extra) == "string" then
         state.failure_message = extra

@@ -12,6 +12,7 @@ local internal = gpumem._internal
 ---@field name string
 ---@field summary string
 ---@field prefers_gpu? boolean It runs on gpumem.device()'s choice by default, and not on sim.
+---@field has_one_device? boolean It takes no --device.
 ---@field configure fun(command: table) Adds its arguments to an argparse command.
 ---@field run fun(args: table): table?, (boolean|string)?, gpumem.Kind? The result and whether it
 ---passed; or nil, what was wrong, and its kind unless it was the usage.
@@ -29,6 +30,7 @@ local HELP_WIDTH = 100
 ---@type gpumem.cli.Command[]
 local commands = {
   (require "gpumem.cli.run"),
+  (require "gpumem.cli.exec"),
   (require "gpumem.cli.replay"),
   (require "gpumem.cli.prune"),
   (require "gpumem.cli.doctor"),
@@ -37,7 +39,7 @@ local commands = {
 ---@return table parser
 local function build_parser()
   local parser = argparse("gpumem",
-    "GPU memory for Lua: run stress scenarios, replay traces and prune models.")
+    "GPU memory for Lua: stress scenarios and CUDA programs, replay traces and prune models.")
   parser:command_target("command"):help_max_width(HELP_WIDTH)
   parser:flag("--version", "Show the version and exit."):action(function()
     print("gpumem " .. gpumem.version)
@@ -47,8 +49,10 @@ local function build_parser()
     local subparser = parser:command(command.name, command.summary)
     command.configure(subparser)
     local default = command.prefers_gpu and "GPUMEM_DEVICE, or the first GPU, or cpu" or "sim"
-    subparser:option("--device", ("cuda, cuda:N, cpu or sim. (default: %s)"):format(default))
-      :argname("<name>")
+    if not command.has_one_device then
+      subparser:option("--device", ("cuda, cuda:N, cpu or sim. (default: %s)"):format(default))
+        :argname("<name>")
+    end
     subparser:flag("--json", "Print one JSON object and nothing else on standard output.")
   end
   return parser
@@ -68,8 +72,8 @@ end
 ---@return boolean
 local function wants_json(argv)
   for _, word in ipairs(argv) do
-    if word == "--json" then
-      return true
+    if word == "--json" or word == "--" then
+      return word == "--json"
     end
   end
   return false
@@ -79,9 +83,11 @@ end
 ---@param argv string[]
 ---@return string[]
 local function join_negative_values(argv)
-  local joined = {}
+  local joined, is_ours = {}, true
   for _, word in ipairs(argv) do
-    local is_value = word:find("^%-%.?%d") and (joined[#joined] or ""):find("^%-%-[%a-]+$")
+    is_ours = is_ours and word ~= "--"
+    local is_value =
+      is_ours and word:find("^%-%.?%d") and (joined[#joined] or ""):find("^%-%-[%a-]+$")
     table.insert(joined, is_value and table.remove(joined) .. "=" .. word or word)
   end
   return joined

@@ -1,6 +1,7 @@
 -- Runs stress scenarios. docs/scenarios.md is the manual.
 
 local builtins = require "gpumem.scenario.builtins"
+local exec_options = require "gpumem.exec.options"
 local misuse = require "gpumem.internal.misuse"
 local sweep = require "gpumem.scenario.sweep"
 
@@ -21,7 +22,9 @@ local sweep = require "gpumem.scenario.sweep"
 ---@field message string
 ---@field phase? string
 ---@field fail? string The driver call that was made to fail.
----@field command? string Repeats the failure; only for a built-in or a file.
+---@field command? string Repeats the failure; only for a built-in, a file or a program.
+---@field findings? { kind: string, message: string }[] Only for a program.
+---@field leaks? gpumem.exec.Leak[] Likewise.
 
 ---@class gpumem.scenario.FailEach
 ---@field injected integer
@@ -68,7 +71,26 @@ function scenario.run(source, options, ...)
   misuse.no_more(2, ...)
   options = options or {}
   misuse.raise(misuse.of_options(options, OPTION_TYPES))
-  return sweep(source, options)
+  return sweep.of_scenario(source, options)
+end
+
+---Runs a CUDA program on the simulator. As for `run`, nil means that it could not be started.
+---@param program string[] Its path or name, and its arguments.
+---@param options? gpumem.exec.Options
+---@return gpumem.scenario.Result? result
+---@return string? message
+---@return gpumem.Kind? kind
+function scenario.exec(program, options, ...)
+  misuse.no_more(2, ...)
+  options = options or {}
+  misuse.raise(exec_options.misuse(program, options, exec_options.ALL))
+  local result, message, kind = require "gpumem.exec.sweep"(program, options)
+  if result and options.report then
+    local written
+    written, message, kind = require("gpumem.report").write(options.report, result)
+    result.report, result = options.report, written and result
+  end
+  return result, message, kind
 end
 
 return scenario

@@ -64,7 +64,7 @@ static void run(const gm_ptx_module *module, const gm_ptx_kernel *kernel, uint8_
                             .check_bytes = 4 * GM_MIB,
                             .print = print,
                             .context = device};
-    launch.heap = kernel->uses_heap ? gm_ptx_heap_create() : NULL;
+    launch.heap = kernel->uses_heap ? gm_ptx_heap_create(GM_PTX_USUAL_HEAP_BYTES) : NULL;
     gm_ptx_outcome outcome;
     gm_ptx_run(module, kernel, &launch, &outcome);
     require((outcome.ending == GM_PTX_FINISHED) == (outcome.message[0] == '\0'));

@@ -29,7 +29,7 @@ describe("gpumem doctor", function()
     local result, checks = doctor.json(doctor.STANDIN)
     assert.same({ true, "cuda:0", 13000 },
       { result.passed, result.default_device, result.driver.version })
-    assert_check(checks.driver, "ok", "^for CUDA 13.0, /.*/standin/libcuda.so.1$")
+    assert_check(checks.driver, "ok", "^for CUDA 13.0, /.*/gpumem%-exec/libcuda.so.1$")
     assert_check(checks["cuda:0"], "ok", "^gpumem stand%-in, 80 GiB, compute capability 9.0$")
     assert_check(checks.trial, "ok", "^cuda:0 ran a pool, a built%-in operation")
   end)

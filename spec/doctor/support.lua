@@ -19,7 +19,7 @@ function doctor.contrary(quirks)
   return driver_in("/spec/c/contrary", "CONTRARY_CUDA=" .. support.quote(quirks))
 end
 
-doctor.STANDIN = driver_in("/standin", "")
+doctor.STANDIN = driver_in("/lib/gpumem-exec", "")
 doctor.NO_GPU = doctor.failing(100)
 
 -- `variables` is shell text to put in front.

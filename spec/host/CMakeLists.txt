@@ -37,5 +37,5 @@ foreach(device cpu sim cuda)
   # They print nothing, and the stand-in driver prints its findings.
   set_tests_properties(alloc_on_${device} dlpack_on_${device} PROPERTIES
       FAIL_REGULAR_EXPRESSION "." TIMEOUT 300
-      ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/standin;GPUMEM_STANDIN_FINDINGS=")
+      ENVIRONMENT "LD_LIBRARY_PATH=${emulate_output};GPUMEM_STANDIN_FINDINGS=")
 endforeach()

@@ -35,7 +35,7 @@ describe("the example host", function()
     for seed = 1, 3 do
       assert_all_right("cuda", run_host("example_gpu_host", FILTER, "cuda", support.command("env",
         "GPUMEM_STANDIN_FINDINGS=", "GPUMEM_STANDIN_SEED=" .. seed,
-        "LD_LIBRARY_PATH=" .. support.prefix .. "/standin")))
+        "LD_LIBRARY_PATH=" .. support.prefix .. "/lib/gpumem-exec")))
     end
   end)
 

@@ -83,7 +83,7 @@ describe("the manual", function()
 
   it("has each flag of a command on that command's page", function()
     for command, page in pairs {
-      run = "scenarios", replay = "traces", prune = "pruning", doctor = "doctor",
+      run = "scenarios", replay = "traces", prune = "pruning", doctor = "doctor", exec = "exec",
     } do
       local flags = {}
       for flag in support.cli(command, "--help").stdout:gmatch("\n +(%-%-[%l-]+)") do

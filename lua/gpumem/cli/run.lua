@@ -1,10 +1,8 @@
 -- gpumem run
 
 local builtins = require "gpumem.scenario.builtins"
-local convert = require "gpumem.cli.convert"
-local progress_line = require "gpumem.cli.progress"
+local in_view = require "gpumem.cli.run.in_view"
 local report = require "gpumem.cli.report"
-local scope = require "gpumem.internal.scope"
 local sweep = require "gpumem.scenario.sweep"
 local text = require "gpumem.cli.run.text"
 local words = require "gpumem.internal.words"
@@ -16,16 +14,7 @@ local RECORDS_FOR_A_REPORT = 2000000
 local function configure(command)
   command:argument("scenario", "A Lua file, or the name of a built-in scenario."):args("?")
   command:flag("--list", "List the built-in scenarios and their parameters.")
-  command:option("--seed", "Seeds the simulator and math.random. (default: 0)"):argname("<n>")
-    :convert(convert.integer("--seed"))
-  command:option("--seeds", "Run this many seeds, from 0."):argname("<count>")
-    :convert(convert.integer("--seeds", 1))
-  command:option("--gpus", "How many cards the simulator has. (default: 1)"):argname("<n>")
-    :convert(convert.integer("--gpus", 1))
-  command:flag("--fail-each", "Run again and again, each time failing one driver call.")
-  command:option("--fail", "Fail the Nth use of one driver call."):argname("<call:n>")
-  command:option("--timeout", "Fail a run that takes longer."):argname("<seconds>")
-    :convert(convert.timeout)
+  in_view.add_options(command, "driver call")
   command:option("--set", "Set one of the scenario's parameters."):argname("<key=value>"):count("*")
   report.add(command)
 end
@@ -39,18 +28,10 @@ end
 ---@return gpumem.scenario.Options? options
 ---@return string? message
 local function options_of(args)
-  local options = {
-    device = args.device,
-    gpus = args.gpus,
-    seed = args.seed,
-    seeds = args.seeds,
-    fail_each = args.fail_each,
-    fail = args.fail,
-    timeout = args.timeout,
-    records = args.report and RECORDS_FOR_A_REPORT or 0,
-    params = {},
-    log = not args.fail_each and (args.seeds or 1) == 1 and show_line or nil,
-  }
+  local options = in_view.options_of(args)
+  options.device, options.params = args.device, {}
+  options.records = args.report and RECORDS_FOR_A_REPORT or 0
+  options.log = not args.fail_each and (args.seeds or 1) == 1 and show_line or nil
   for _, setting in ipairs(args.set) do
     local key, value = setting:match("^([^=]+)=(.*)$")
     if not key then
@@ -59,29 +40,6 @@ local function options_of(args)
     options.params[key] = value
   end
   return options
-end
-
----Sweeps while showing progress. A Ctrl-C does not lose the failures found until then.
----@param args table
----@param options gpumem.scenario.Options
----@return gpumem.scenario.Result? result
----@return string? message
----@return gpumem.Kind? kind
-local function sweep_in_view(args, options)
-  local hooks, latest = {}, nil
-  local _ <close> = scope.on_exit(function(interruption)
-    if interruption and latest and not latest.passed then
-      io.stderr:write(words.printable_lines(text.show(latest, args)), "\n")
-    end
-  end)
-  local update, _ <close> = progress_line("Running " .. args.scenario)
-  function hooks.progress(share, so_far)
-    latest = so_far
-    if update and not options.log then
-      update(share, 1, not so_far.passed and #so_far.failures .. " failed" or nil)
-    end
-  end
-  return sweep(args.scenario, options, hooks)
 end
 
 ---@param args table
@@ -102,7 +60,9 @@ local function run(args)
   if not options or message then
     return nil, message
   end
-  local result, why, kind = sweep_in_view(args, options)
+  local result, why, kind = in_view.sweep(args, not options.log, function(hooks)
+    return sweep.of_scenario(args.scenario, options, hooks)
+  end)
   if not result then
     return nil, why, kind
   end

@@ -89,4 +89,16 @@ function words.for_shell(word)
   return ("\"$(printf '%s')%s\""):format(body, ending)
 end
 
+---The value as the command reads it back. That knows no locale, though the caller may have set one.
+---@param value any
+---@return string
+function words.as_argument(value)
+  if math.type(value) ~= "float" then
+    return tostring(value)
+  end
+  local text = ("%.15g"):format(value)
+  text = tonumber(text) == value and text or ("%.17g"):format(value)
+  return (text:gsub("[^0-9a-z+-]+", "."):gsub("inf", "1e999"))
+end
+
 return words

@@ -44,6 +44,9 @@ local function open_device(order)
   local device = order.device
   if type(device) ~= "string" then
     return internal.duplicate(device)
+  elseif device == "sim" and (os.getenv("GPUMEM_STANDIN_RUN") or "") ~= "" and not order.fault then
+    -- Under `gpumem exec`, so that the scenario's C libraries can use its memory.
+    return gpumem.device(device)
   elseif device == "sim" then
     return gpumem.simulator { seed = order.seed, gpus = order.gpus }
   end
@@ -109,7 +112,9 @@ local function conduct(order, play, ends_state)
   end
   local _ <close> = internal.audit.begin(device, LIBRARY)
   local was_reached, account
-  if order.fault then
+  if order.fault and faults.is_for_programs(order.fault) then
+    order.mark = ("(made to fail: %s)"):format(faults.format(order.fault))
+  elseif order.fault then
     was_reached, message, kind = inject(device, order.fault)
     if not was_reached then
       return nil, message, kind
@@ -125,7 +130,8 @@ local function conduct(order, play, ends_state)
   if account.tally then
     faults.book(account.tally, "(cleanup)", assert(device:calls()))
   end
-  local is_reached = was_reached and was_reached()
+  local is_reached =
+    order.fault and (account.program_met_fault or was_reached and was_reached() or false)
   local verdict, findings = judge(account, is_reached and order.mark or nil)
   verdict.isolate, verdict.tally = account.isolate, account.tally
   verdict.fault_was_reached = is_reached

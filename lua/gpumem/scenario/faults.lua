@@ -9,6 +9,12 @@ local TAKES_MEMORY = {
   "Alloc$", "AllocFrom", "AllocManaged", "Create", "Reserve$", "MemMap$", "ModuleLoad",
 }
 
+-- A program's allocations, by their names in the runtime and in the driver.
+local ALLOCATIONS = {
+  cudaMalloc = "cuMemAlloc", cudaMallocHost = "cuMemHostAlloc",
+  cudaMallocManaged = "cuMemAllocManaged", cudaMallocAsync = "cuMemAllocFromPoolAsync",
+}
+
 ---@class gpumem.scenario.Fault
 ---@field call string
 ---@field use integer
@@ -52,11 +58,28 @@ end
 ---@param fault gpumem.scenario.Fault
 ---@return { call: string, after: integer, error: string } injection
 function faults.injection(fault)
-  local code = "OPERATING_SYSTEM"
+  local call, code = ALLOCATIONS[fault.call] or fault.call, "OPERATING_SYSTEM"
   for _, pattern in ipairs(TAKES_MEMORY) do
-    code = fault.call:find(pattern) and "OUT_OF_MEMORY" or code
+    code = call:find(pattern) and "OUT_OF_MEMORY" or code
   end
-  return { call = fault.call, after = fault.use - 1, error = code }
+  return { call = call, after = fault.use - 1, error = code }
+end
+
+---@param fault gpumem.scenario.Fault
+---@return boolean
+function faults.is_for_programs(fault)
+  return ALLOCATIONS[fault.call] ~= nil
+end
+
+---@param calls table<string, integer> A program's.
+---@param as_runtime? boolean Whether to give them the runtime's names.
+---@return table<string, integer>
+function faults.allocations_among(calls, as_runtime)
+  local kept = { cuMemCreate = not as_runtime and calls.cuMemCreate or nil }
+  for in_runtime, in_driver in pairs(ALLOCATIONS) do
+    kept[as_runtime and in_runtime or in_driver] = calls[in_driver]
+  end
+  return kept
 end
 
 ---@param calls table<string, integer> The simulator's counts as the run begins.

@@ -4,10 +4,14 @@ local attempt = require "gpumem.scenario.attempt"
 local builtins = require "gpumem.scenario.builtins"
 local definition = require "gpumem.scenario.definition"
 local gpumem = require "gpumem"
+local values = require "gpumem.internal.values"
 local words = require "gpumem.internal.words"
 
 ---@class gpumem.scenario.Launcher
----@field device string|gpumem.Device
+---@field name? string
+---@field device_name string
+---@field package given? string The file or built-in, as the caller named it.
+---@field package device string|gpumem.Device
 ---@field package source? string|gpumem.Scenario
 ---@field package packed? table
 ---@field private log? fun(line: string)
@@ -22,6 +26,24 @@ function Launcher:__close()
     self.worker:close()
     self.worker = nil
   end
+end
+
+---@param flags string[] Those that choose the run.
+---@param settings table<string, any>
+---@return string? command Nil for a scenario that is no file, or a parameter that is a table.
+function Launcher:command(flags, settings)
+  if not self.given then
+    return nil
+  end
+  local parts = { "gpumem run", words.for_shell((self.given:gsub("^%-", "./-"))), "--device",
+    self.device_name, table.concat(flags, " ") }
+  for _, key in ipairs(values.sorted_keys(settings)) do
+    if type(settings[key]) == "table" then
+      return nil
+    end
+    table.insert(parts, "--set " .. words.for_shell(key .. "=" .. words.as_argument(settings[key])))
+  end
+  return table.concat(parts, " ")
 end
 
 local function attempt_in_worker(order)
@@ -78,7 +100,7 @@ local launcher = {}
 
 ---@param device string|gpumem.Device
 ---@return string
-function launcher.device_name(device)
+local function name_of(device)
   local text = tostring(device)
   return type(device) == "string" and text or text:match(": (cuda:%d+)") or text:match(": (%a+)")
 end
@@ -90,12 +112,14 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 function launcher.open(source, device, log)
-  local self = setmetatable({ source = source, device = device, log = log }, Launcher)
+  local self = setmetatable(
+    { source = source, device = device, device_name = name_of(device), log = log }, Launcher)
   if type(source) == "string" then
     local path, message, kind = builtins.resolve(source)
     if not path then
       return nil, message, kind
     end
+    self.given, self.name = source, source:match("[^/]*$")
     self.source, self.is_remote = path, type(device) == "string"
   end
   if self.is_remote then
@@ -104,7 +128,7 @@ function launcher.open(source, device, log)
   local _ <close> = definition.search_beside(self.source)
   local loaded, message, kind = definition.load(self.source)
   if loaded and loaded.isolate then
-    self.is_remote, self.device = true, launcher.device_name(device)
+    self.is_remote, self.device = true, self.device_name
     if type(source) ~= "string" then
       self.source, self.packed = nil, definition.pack(loaded)
     end

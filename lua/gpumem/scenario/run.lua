@@ -18,6 +18,7 @@ local FINDING_KINDS = {
   DriverMisuse = true,
   BarrierMisuse = true,
   AccessMisuse = true,
+  Fault = true,
 }
 
 -- A collection at every phase would make a run's time grow with the square of its length.
@@ -39,8 +40,13 @@ Run.__index = Run
 ---@field expected table<string, boolean>
 ---@field spans { phase: string?, last_finding: integer }[] The phases that had findings.
 ---@field tally? gpumem.scenario.Tally
+---@field program_findings table[] Those of run:exec, each with its phase.
+---@field program_problems string[]
+---@field program_met_fault? boolean
 
 ---@class gpumem.scenario.Progress
+---@field order gpumem.scenario.Order
+---@field program_calls table<string, integer> The driver calls of run:exec so far.
 ---@field account gpumem.scenario.Account
 ---@field device gpumem.Device A handle that the scenario cannot close.
 ---@field sink? gpumem.Sink
@@ -67,7 +73,11 @@ local function end_phase(state)
     table.insert(account.spans, { phase = account.phase, last_finding = listed })
   end
   if account.tally then
-    faults.book(account.tally, account.phase or "(start)", assert(state.device:calls()))
+    local calls = faults.allocations_among(state.program_calls, true)
+    for call, count in pairs(assert(state.device:calls())) do
+      calls[call] = count
+    end
+    faults.book(account.tally, account.phase or "(start)", calls)
   end
   return order_counter
 end
@@ -125,6 +135,18 @@ function Run:refuse(message, ...)
   error(message, 0)
 end
 
+---Runs a CUDA program on a simulator of its own. What is wrong with it fails this run.
+---@param program string[]
+---@param options? gpumem.exec.Options
+---@return gpumem.scenario.Result
+function Run:exec(program, options, ...)
+  local state, allowed = progress(self), require "gpumem.exec.options"
+  misuse.no_more(2, ...)
+  misuse.raise(allowed.misuse(program, options or {}, allowed.OF_A_STEP))
+  local result, message = require "gpumem.exec.step"(state, program, options or {})
+  return result or self:refuse((assert(message):gsub("^InvalidArgument: ", "")))
+end
+
 ---Adds the resource to the charts of the run's report.
 ---@param resource gpumem.Resource?
 ---@param why? string A failed constructor's message, which is then raised.
@@ -170,7 +192,8 @@ end
 return function(order, device, sink, tell)
   local _ <close> = definition.search_beside(order.source)
   local _ <close> = internal.pace_collector()
-  local account = { phases = {}, expected = {}, spans = {} }
+  local account =
+    { phases = {}, expected = {}, spans = {}, program_findings = {}, program_problems = {} }
   account.tally = order.count_calls and faults.tally(assert(device:calls())) or nil
   math.randomseed(order.seed)
   local scenario, message, kind = prepare(order)
@@ -181,7 +204,10 @@ return function(order, device, sink, tell)
 
   local own <close> = internal.duplicate(device)
   local run = setmetatable({ device = own, seed = order.seed, params = scenario.params }, Run)
-  local state = { account = account, device = device, sink = sink, tell = tell, phases = 0 }
+  local state = {
+    order = order, account = account, device = device, sink = sink, tell = tell, phases = 0,
+    program_calls = {},
+  }
   progress_of[run] = state
   internal.collect()
   account.errors = select(2, definition.call(scenario.run, run))

@@ -3,8 +3,8 @@
 local faults = require "gpumem.scenario.faults"
 local gpumem = require "gpumem"
 local history = require "gpumem.report.history"
-local values = require "gpumem.internal.values"
 local launcher = require "gpumem.scenario.launcher"
+local values = require "gpumem.internal.values"
 local words = require "gpumem.internal.words"
 
 local clock = gpumem._internal.clock
@@ -19,49 +19,24 @@ local DEFAULT_RECORDS = 50000
 ---@field progress? fun(share: number, so_far: gpumem.scenario.Result) Called after each run.
 
 ---@class gpumem.scenario.Sweep
----@field source any
----@field options gpumem.scenario.Options
+---@field options gpumem.scenario.Options|gpumem.exec.Options
 ---@field hooks gpumem.scenario.Hooks
----@field launcher gpumem.scenario.Launcher
+---@field launcher gpumem.scenario.Launcher|gpumem.exec.Launcher
 ---@field result gpumem.scenario.Result
 ---@field observed? gpumem.report.Observation Of the first run that failed, or else of the first.
 local Sweep = {}
 Sweep.__index = Sweep
 
----The value as the command reads it back. That knows no locale, though the caller may have set one.
----@param value any
----@return string
-local function as_argument(value)
-  if math.type(value) ~= "float" then
-    return tostring(value)
-  end
-  local text = ("%.15g"):format(value)
-  text = tonumber(text) == value and text or ("%.17g"):format(value)
-  return (text:gsub("[^0-9a-z+-]+", "."):gsub("inf", "1e999"))
-end
-
 ---@param seed integer
 ---@param fault? gpumem.scenario.Fault
 ---@param timeout? number
----@return string? command Nil for a scenario that is no file, or a parameter that is a table.
+---@return string? command Nil if no command can repeat the run.
 function Sweep:command(seed, fault, timeout)
-  if type(self.source) ~= "string" then
-    return nil
-  end
-  local path = self.source:gsub("^%-", "./-")
-  local device = launcher.device_name(self.launcher.device)
-  local parts = { "gpumem run", words.for_shell(path), "--device", device, "--seed", seed }
-  parts[#parts + 1] = self.options.gpus and "--gpus " .. self.options.gpus
-  parts[#parts + 1] = fault and "--fail " .. faults.format(fault)
-  parts[#parts + 1] = timeout and "--timeout " .. as_argument(timeout)
-  local settings = self.options.params or {}
-  for _, key in ipairs(values.sorted_keys(settings)) do
-    if type(settings[key]) == "table" then
-      return nil
-    end
-    table.insert(parts, "--set " .. words.for_shell(key .. "=" .. as_argument(settings[key])))
-  end
-  return table.concat(parts, " ")
+  local flags = { "--seed " .. seed }
+  flags[#flags + 1] = self.options.gpus and "--gpus " .. self.options.gpus
+  flags[#flags + 1] = fault and "--fail " .. faults.format(fault)
+  flags[#flags + 1] = timeout and "--timeout " .. words.as_argument(timeout)
+  return self.launcher:command(flags, self.options.params or {})
 end
 
 ---Makes one run and adds it to the result.
@@ -92,14 +67,12 @@ function Sweep:run(seed, fault, timeout)
   end
   if #verdict.problems > 0 then
     result.passed = false
-    table.insert(result.failures, {
-      seed = seed,
-      phase = verdict.phase,
-      fail = fault and faults.format(fault),
-      message = table.concat(verdict.problems, "\n")
-        .. (verdict.excused and "\nIt had stopped on: " .. verdict.excused or ""),
-      command = self:command(seed, fault, kind == "Timeout" and timeout or nil),
-    })
+    local failure = verdict.details or {}
+    failure.seed, failure.phase, failure.fail = seed, verdict.phase, fault and faults.format(fault)
+    failure.message = table.concat(verdict.problems, "\n")
+      .. (verdict.excused and "\nIt had stopped on: " .. verdict.excused or "")
+    failure.command = self:command(seed, fault, kind == "Timeout" and timeout or nil)
+    table.insert(result.failures, failure)
   end
   return verdict
 end
@@ -156,7 +129,7 @@ function Sweep:run_seed(seed, index, seeds)
   return true
 end
 
----@param options gpumem.scenario.Options
+---@param options gpumem.scenario.Options|gpumem.exec.Options
 ---@return string? why
 local function contradiction(options)
   if options.seed and options.seeds then
@@ -178,13 +151,44 @@ local function contradiction(options)
   end
 end
 
+local sweeps = {}
+
+---@param opened gpumem.scenario.Launcher|gpumem.exec.Launcher
+---@param options gpumem.scenario.Options|gpumem.exec.Options Of the right types.
+---@param hooks? gpumem.scenario.Hooks
+---@return gpumem.scenario.Result? result
+---@return string? message
+---@return gpumem.Kind? kind
+function sweeps.over(opened, options, hooks)
+  if contradiction(options) then
+    return values.fail("InvalidArgument", "%s", contradiction(options))
+  end
+  local result = { passed = true, runs = 0, failures = {} }
+  if options.fail_each then
+    result.fail_each = { injected = 0, unreached = 0, skipped = {}, other_errors = {} }
+  end
+  local sweep = setmetatable(
+    { options = options, hooks = hooks or {}, launcher = opened, result = result }, Sweep)
+  local seeds = options.seeds or 1
+  for index = 0, seeds - 1 do
+    local done, message, kind = sweep:run_seed(options.seed or index, index, seeds)
+    if not done then
+      return nil, message, kind
+    end
+    sweep:show_progress((index + 1) / seeds)
+  end
+  history.keep_run(result,
+    { name = opened.name, device = opened.device_name, observed = sweep.observed })
+  return result
+end
+
 ---@param source string|function|gpumem.Scenario
 ---@param options gpumem.scenario.Options Of the right types.
 ---@param hooks? gpumem.scenario.Hooks
 ---@return gpumem.scenario.Result? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-return function(source, options, hooks)
+function sweeps.of_scenario(source, options, hooks)
   if contradiction(options) then
     return values.fail("InvalidArgument", "%s", contradiction(options))
   end
@@ -193,26 +197,7 @@ return function(source, options, hooks)
   if not opened then
     return nil, message, kind
   end
-  local result = { passed = true, runs = 0, failures = {} }
-  if options.fail_each then
-    result.fail_each = { injected = 0, unreached = 0, skipped = {}, other_errors = {} }
-  end
-  local sweep = setmetatable(
-    { source = source, options = options, hooks = hooks or {}, launcher = opened, result = result },
-    Sweep)
-  local seeds = options.seeds or 1
-  for index = 0, seeds - 1 do
-    local done
-    done, message, kind = sweep:run_seed(options.seed or index, index, seeds)
-    if not done then
-      return nil, message, kind
-    end
-    sweep:show_progress((index + 1) / seeds)
-  end
-  history.keep_run(result, {
-    name = type(source) == "string" and source:match("[^/]*$") or nil,
-    device = launcher.device_name(opened.device),
-    observed = sweep.observed,
-  })
-  return result
+  return sweeps.over(opened, options, hooks)
 end
+
+return sweeps

@@ -31,6 +31,7 @@ local UNRELATED = "The scenario went on after the call that was made to fail, an
 ---@field excused? string The error on which the injected failure stopped it.
 ---@field other_error? string One that followed the injected failure, but does not come from it.
 ---@field observed? gpumem.report.Observation
+---@field details? table More fields for its failure.
 
 ---@param account gpumem.scenario.Account
 ---@return table[] findings Each also has `expected`, and `phase` if it was found in one.
@@ -43,6 +44,12 @@ local function findings_of(account)
       next_span = next_span + 1
     end
     finding.phase = (account.spans[next_span] or account).phase
+  end
+  for _, finding in ipairs(account.program_findings) do
+    counts[finding.kind] = (counts[finding.kind] or 0) + 1
+    table.insert(findings, finding)
+  end
+  for _, finding in ipairs(findings) do
     finding.expected = account.expected[finding.kind] == true
   end
   return findings, counts
@@ -116,9 +123,10 @@ return function(account, mark)
   local findings, counts = findings_of(account)
   judge_findings(verdict, findings, counts, account.expected)
   judge_entries(problems, is_excused)
+  table.move(account.program_problems, 1, #account.program_problems, #problems + 1, problems)
   table.move(account.problems, 1, #account.problems, #problems + 1, problems)
   for _, kind in ipairs(values.sorted_keys(account.expected)) do
-    if counts[kind] == 0 and #account.errors == 0 and not mark then
+    if (counts[kind] or 0) == 0 and #account.errors == 0 and not mark then
       table.insert(problems, ("expected a finding of kind %s, but there was none"):format(kind))
     end
   end

@@ -17,6 +17,7 @@
 ---| "DriverMisuse"
 ---| "BarrierMisuse"
 ---| "AccessMisuse"
+---| "Fault" Only from a program under exec.
 
 ---@class gpumem.Finding
 ---@field kind gpumem.FindingKind

@@ -18,7 +18,7 @@ enum {
     X(launch) X(operations) X(indexing) X(rearrange) X(dlpack) X(cache_file) X(cache) X(host) \
     X(thread) X(worker) X(worker_process) \
     X(pacer) X(audit) X(prune) X(trace) X(report) X(json) X(files) X(safetensors) \
-    X(utilities) X(doctor)
+    X(utilities) X(doctor) X(program)
 /* clang-format on */
 
 #define GM_LUA_DECLARE_PART(part) void gm_lua_open_##part(lua_State *L);

@@ -90,7 +90,7 @@ function text.show(result, args)
   if result.fail_each and (result.passed or result.fail_each.injected > 0) then
     add_fail_each(lines, result.fail_each)
   elseif result.fail_each then
-    table.insert(lines, "Made no driver call fail, since the scenario fails without that.")
+    table.insert(lines, "Made no driver call fail, since the run fails without that.")
   end
   if result.passed then
     table.insert(lines, ("PASSED %s on %s, %s%s"):format(printable(args.scenario), args.device,

@@ -1,0 +1,22 @@
+-- All the runs of a program that one request asks for.
+
+local open = require "gpumem.exec.launcher"
+local options_of = require "gpumem.exec.options"
+local sweep = require "gpumem.scenario.sweep"
+
+---@param program string[]
+---@param options gpumem.exec.Options Of the right types.
+---@param hooks? gpumem.scenario.Hooks
+---@return gpumem.scenario.Result? result
+---@return string? message
+---@return gpumem.Kind? kind
+return function(program, options, hooks)
+  local launcher, message, kind = options_of.try(options)
+  if launcher then
+    launcher, message, kind = open(program, options)
+  end
+  if not launcher then
+    return nil, message, kind
+  end
+  return sweep.over(launcher, options, hooks)
+end

@@ -1,0 +1,429 @@
+/* program CASE: small CUDA programs for exec_spec.lua. A comment names each line that it expects.
+ */
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "api.h"
+#include "check.h"
+
+#define OK(call) CHECK((call) == GM_CU_SUCCESS)
+
+enum {
+    BYTES = 1 << 14
+};
+
+gm_cu_result cudaMallocArray(void);
+
+static void *allocate(void) {
+    void *ptr;
+    if (cudaMalloc(&ptr, BYTES) != GM_CU_SUCCESS) { /* line: allocate */
+        puts("no room");
+        exit(3);
+    }
+    return ptr;
+}
+
+static char *pin(size_t bytes) {
+    void *host;
+    OK(cudaMallocHost(&host, bytes));
+    return memset(host, 1, bytes);
+}
+
+static gm_cu_stream new_stream(unsigned flags) {
+    gm_cu_stream stream;
+    OK(cudaStreamCreateWithFlags(&stream, flags));
+    return stream;
+}
+
+static void clean(void) {
+    void *first = allocate();
+    void *second = allocate();
+    char text[4] = "";
+    OK(cudaMemcpy(first, "abc", 4, EMU_HOST_TO_DEVICE));
+    OK(cudaMemcpyAsync(second, first, 4, EMU_DEVICE_TO_DEVICE, NULL));
+    OK(cudaFree(first));
+    OK(cudaMemcpy(text, second, 4, EMU_DEVICE_TO_HOST));
+    OK(cudaFree(second));
+    puts(text);
+}
+
+static void race(void) {
+    void *ptr = allocate();
+    OK(cudaMemsetAsync(ptr, 1, BYTES, new_stream(0))); /* line: first fill */
+    OK(cudaMemsetAsync(ptr, 2, BYTES, new_stream(0))); /* line: second fill */
+    OK(cudaFree(ptr));
+}
+
+static void leak(void) {
+    for (int i = 0; i < 3; i++) {
+        allocate();
+    }
+}
+
+static void leak_before_reset(void) {
+    leak();
+    OK(cudaDeviceReset());
+    clean();
+}
+
+static void *held;
+
+__attribute__((destructor)) static void free_held(void) {
+    if (held) {
+        cudaFree(held);
+    }
+}
+
+static void free_in_destructor(void) {
+    held = allocate();
+}
+
+static void double_free(void) {
+    void *ptr = allocate();
+    cudaFree(ptr);
+    cudaFree(ptr);
+}
+
+static void long_copy(void) {
+    char *host = pin(BYTES / 2);
+    void *ptr = allocate();
+    cudaMemcpy(ptr, host, BYTES, EMU_HOST_TO_DEVICE);
+    cudaFree(ptr);
+    cudaFreeHost(host);
+}
+
+static void swapped_copy(void) {
+    void *ptr = allocate();
+    cudaMemcpy((char[4]){0}, ptr, 4, EMU_HOST_TO_DEVICE);
+    cudaFree(ptr);
+}
+
+static void destroyed_stream(void) {
+    gm_cu_stream stream = new_stream(0);
+    cudaStreamDestroy(stream);
+    cudaStreamSynchronize(stream);
+}
+
+/* The default stream follows a blocking stream even after that is destroyed. */
+static void closed_stream(void) {
+    void *ptr = allocate();
+    gm_cu_stream stream = new_stream(0);
+    char byte = 0;
+    OK(cudaMemsetAsync(ptr, 5, BYTES, stream));
+    OK(cudaStreamDestroy(stream));
+    OK(cudaMemcpy(&byte, ptr, 1, EMU_DEVICE_TO_HOST));
+    CHECK(byte == 5);
+    OK(cudaFree(ptr));
+}
+
+static void *fill_on_own_stream(void *ptr) {
+    OK(cudaMemsetAsync(ptr, 1, BYTES, (gm_cu_stream)2));
+    return NULL;
+}
+
+static void per_thread(void) {
+    void *ptr = allocate();
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, fill_on_own_stream, ptr) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    fill_on_own_stream(ptr);
+    OK(cudaFree(ptr));
+}
+
+/* Starts a copy between part of a pinned block and the device, and touches the block there. */
+static void touch_in_flight(size_t first, size_t bytes, size_t touched, int direction) {
+    char *host = pin(BYTES);
+    void *ptr = allocate();
+    OK(cudaMemset(ptr, 2, BYTES));
+    OK(direction == EMU_HOST_TO_DEVICE
+           ? cudaMemcpyAsync(ptr, host + first, bytes, direction, NULL)
+           : cudaMemcpyAsync(host + first, ptr, bytes, direction, NULL));
+    if (direction == EMU_HOST_TO_DEVICE) {
+        host[touched] = 9; /* line: early write */
+    } else {
+        printf("%d\n", host[touched]); /* line: early read */
+    }
+    OK(cudaFree(ptr));
+    OK(cudaFreeHost(host));
+}
+
+static void early_write(void) {
+    touch_in_flight(0, BYTES, 5000, EMU_HOST_TO_DEVICE);
+}
+
+static void early_small_write(void) {
+    touch_in_flight(100, 100, 150, EMU_HOST_TO_DEVICE);
+}
+
+static void early_read(void) {
+    touch_in_flight(0, BYTES, 5000, EMU_DEVICE_TO_HOST);
+}
+
+/* A system call fills one half while the other, which shares a page with it, is on its way. */
+static void beside_copy(void) {
+    char *host = pin(BYTES);
+    void *ptr = allocate();
+    FILE *zeros = fopen("/dev/zero", "r");
+    OK(cudaMemcpyAsync(ptr, host, 9000, EMU_HOST_TO_DEVICE, NULL));
+    CHECK(zeros && host[0] == 1 && read(fileno(zeros), host + 9000, 7000) == 7000);
+    fclose(zeros);
+    OK(cudaFree(ptr));
+    OK(cudaFreeHost(host));
+}
+
+static void host_overrun(void) {
+    char *host = pin(10);
+    host[10] = 0;
+    OK(cudaFreeHost(host));
+}
+
+static void post(void *semaphore) {
+    sem_post(semaphore);
+}
+
+static void callback(void) {
+    char *host = pin(BYTES);
+    void *ptr = allocate();
+    sem_t done;
+    sem_init(&done, 0, 0);
+    OK(cudaMemset(ptr, 4, BYTES));
+    OK(cudaMemcpyAsync(host, ptr, BYTES, EMU_DEVICE_TO_HOST, NULL));
+    OK(cudaLaunchHostFunc(NULL, post, &done));
+    CHECK(sem_wait(&done) == 0 && host[BYTES - 1] == 4);
+    OK(cudaFree(ptr));
+    OK(cudaFreeHost(host));
+}
+
+static void trap(void) {
+    gm_cu_module module;
+    gm_cu_function kernel;
+    OK(cudaSetDevice(0));
+    OK(cuModuleLoadData(&module, ".version 8.0\n.target sm_75\n.entry doomed() { trap; }"));
+    OK(cuModuleGetFunction(&kernel, module, "doomed"));
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+}
+
+static void unsupported(void) {
+    for (int i = 0; i < 3; i++) {
+        CHECK(cudaMallocArray() == GM_CU_NOT_SUPPORTED);
+        clean();
+    }
+}
+
+static void load(const void *image) {
+    OK(cudaSetDevice(0));
+    CHECK(cuModuleLoadData(&(gm_cu_module){0}, image) != GM_CU_SUCCESS);
+}
+
+static void machine_code(void) {
+    load("\177ELF");
+}
+
+static void damaged(void) {
+    static const uint64_t header[] = {0x00100001BA55ED50, UINT64_C(1) << 40};
+    load(header);
+}
+
+static void static_runtime(void) {
+    CHECK(cuGetExportTable(&(const void *){0}, "0123456789abcdef") == GM_CU_NOT_SUPPORTED);
+}
+
+static void unchecked(void) {
+    void *host = NULL;
+    cudaMallocHost(&host, BYTES);
+    *(volatile char *)host = 1; /* NOLINT(clang-analyzer-core.NullDereference) line: unchecked */
+    cudaFreeHost(host);
+}
+
+static void sloppy(void) {
+    void *first = allocate();
+    void *second;
+    if (cudaMalloc(&second, BYTES) == GM_CU_SUCCESS) {
+        cudaFree(first);
+        cudaFree(second);
+    }
+}
+
+static void cards(void) {
+    int count;
+    size_t bytes;
+    OK(cudaGetDeviceCount(&count));
+    OK(cudaSetDevice(count - 1));
+    OK(cudaMemGetInfo(&(size_t){0}, &bytes));
+    printf("%d of %zu\n", count, bytes);
+}
+
+/* The child leaves its work queued, and runs no exit handler. */
+static void child(void) {
+    if (fork() == 0) {
+        void *ptr = allocate();
+        OK(cudaMemsetAsync(ptr, 1, BYTES, new_stream(0)));
+        OK(cudaMemsetAsync(ptr, 2, BYTES, new_stream(0)));
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+static void killed_child(void) {
+    if (fork() == 0) {
+        allocate();
+        raise(SIGKILL);
+    }
+    wait(NULL);
+}
+
+static void hang(void) {
+    allocate();
+    if (fork() == 0) {
+        setsid();
+        printf("%d\n", getpid());
+        fflush(stdout);
+    }
+    pause();
+}
+
+static void mappings(void) {
+    gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    gm_cu_access access = {place.location, GM_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    size_t page = 2 << 20;
+    gm_cu_physical physical;
+    gm_cu_ptr ptr;
+    char text[4];
+    OK(cudaSetDevice(0));
+    OK(cuMemAddressReserve(&ptr, 2 * page, 0, 0, 0));
+    OK(cuMemCreate(&physical, page, &place, 0));
+    OK(cuMemMap(ptr, page, 0, physical, 0));
+    OK(cuMemSetAccess(ptr, page, &access, 1));
+    OK(cuMemcpyHtoD_v2(ptr, "abc", 4));
+    OK(cuMemUnmap(ptr, page));
+    OK(cuMemMap(ptr, page, 0, physical, 0));
+    OK(cuMemMap(ptr + page, page, 0, physical, 0));
+    OK(cuMemSetAccess(ptr, 2 * page, &access, 1));
+    OK(cuMemsetD8_v2(ptr, 'A', 1));
+    OK(cuMemcpyDtoH_v2(text, ptr + page, 4));
+    CHECK(strcmp(text, "Abc") == 0);
+    OK(cuMemUnmap(ptr, 2 * page));
+    OK(cuMemRelease(physical));
+    OK(cuMemAddressFree(ptr, 2 * page));
+}
+
+static void answers(void) {
+    gm_cu_pool_properties small = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                   .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0},
+                                   .most_bytes = 4 << 20};
+    gm_cu_pool pool;
+    void *ptr;
+    uint64_t used;
+    for (int attribute = 1; attribute <= 147; attribute++) {
+        OK(cudaDeviceGetAttribute(&(int){0}, attribute, 0));
+    }
+    OK(cudaMemPoolCreate(&pool, &small));
+    CHECK(cudaMallocFromPoolAsync(&ptr, 40 << 20, pool, NULL) == GM_CU_OUT_OF_MEMORY);
+    CHECK(cudaGetLastError() == GM_CU_OUT_OF_MEMORY && cudaPeekAtLastError() == GM_CU_SUCCESS);
+    OK(cudaMallocFromPoolAsync(&ptr, 1 << 20, pool, NULL));
+    OK(cudaMemPoolGetAttribute(pool, GM_CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used));
+    CHECK(used == 1 << 20);
+    OK(cudaFreeAsync(ptr, NULL));
+    OK(cuEventCreate(&(gm_cu_event){0}, GM_CU_EVENT_INTERPROCESS | GM_CU_EVENT_DISABLE_TIMING));
+    CHECK(cuMemAlloc_v2(NULL, 8) == GM_CU_INVALID_VALUE &&
+          cuEventCreate(NULL, 0) == GM_CU_INVALID_VALUE);
+    CHECK(cuDeviceGet(NULL, 0) == GM_CU_INVALID_VALUE &&
+          cuCtxGetCurrent(NULL) == GM_CU_INVALID_VALUE);
+}
+
+/* Two fills on two branches of a captured graph, which touch the same bytes unless `apart`. */
+static void fork_in_graph(size_t apart) {
+    char *ptr = allocate();
+    gm_cu_stream streams[] = {new_stream(0), new_stream(0)};
+    gm_cu_event event;
+    emu_graph *graph;
+    emu_graph *instance;
+    char bytes[2];
+    OK(cudaEventCreate(&event));
+    OK(cudaStreamBeginCapture(streams[0], 0));
+    OK(cudaEventRecord(event, streams[0]));
+    OK(cudaStreamWaitEvent(streams[1], event, 0));
+    OK(cudaMemsetAsync(ptr, 1, 1, streams[0]));
+    OK(cudaMemsetAsync(ptr + apart, 2, 1, streams[1])); /* line: captured fill */
+    OK(cudaEventRecord(event, streams[1]));
+    OK(cudaStreamWaitEvent(streams[0], event, 0));
+    OK(cudaStreamEndCapture(streams[0], &graph));
+    OK(cudaGraphInstantiate(&instance, graph, 0));
+    OK(cudaGraphDestroy(graph));
+    OK(cudaGraphLaunch(instance, streams[0]));
+    OK(cudaGraphLaunch(instance, streams[1]));
+    OK(cudaGraphExecDestroy(instance));
+    OK(cudaMemcpy(bytes, ptr, 1 + apart, EMU_DEVICE_TO_HOST));
+    CHECK(!apart || memcmp(bytes, "\1\2", 2) == 0);
+    OK(cudaFree(ptr));
+}
+
+static void graph(void) {
+    fork_in_graph(1);
+}
+
+static void graph_race(void) {
+    fork_in_graph(0);
+}
+
+static void spoiled_capture(void) {
+    gm_cu_stream stream = new_stream(0);
+    emu_graph *made;
+    OK(cudaStreamBeginCapture(stream, 0));
+    CHECK(cudaStreamSynchronize(stream) == GM_CU_STREAM_CAPTURE_UNSUPPORTED);
+    CHECK(cudaStreamEndCapture(stream, &made) == GM_CU_STREAM_CAPTURE_INVALIDATED);
+    cudaGraphInstantiate(&(emu_graph *){0}, made, 0);
+}
+
+int main(int count, char **words) {
+#define CASE(name)                                                                                 \
+    { #name, name }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {CASE(clean),
+                 CASE(race),
+                 CASE(leak),
+                 CASE(leak_before_reset),
+                 CASE(free_in_destructor),
+                 CASE(double_free),
+                 CASE(long_copy),
+                 CASE(swapped_copy),
+                 CASE(destroyed_stream),
+                 CASE(closed_stream),
+                 CASE(per_thread),
+                 CASE(early_write),
+                 CASE(early_small_write),
+                 CASE(early_read),
+                 CASE(beside_copy),
+                 CASE(host_overrun),
+                 CASE(callback),
+                 CASE(trap),
+                 CASE(unsupported),
+                 CASE(machine_code),
+                 CASE(damaged),
+                 CASE(static_runtime),
+                 CASE(unchecked),
+                 CASE(sloppy),
+                 CASE(cards),
+                 CASE(child),
+                 CASE(killed_child),
+                 CASE(hang),
+                 CASE(mappings),
+                 CASE(answers),
+                 CASE(graph),
+                 CASE(graph_race),
+                 CASE(spoiled_capture)};
+    for (size_t i = 0; count > 1 && i < sizeof cases / sizeof *cases; i++) {
+        if (strcmp(cases[i].name, words[1]) == 0) {
+            cases[i].run();
+            return 0;
+        }
+    }
+    return 64;
+}

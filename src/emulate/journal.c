@@ -1,0 +1,72 @@
+/* The journal is one file for all of a run's processes. An entry is a process's id, a subject and a
+ * text, each ended by a NUL. It is appended in one write, so a crash loses none. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "emulate/emulate.h"
+
+static char *folder;
+
+/* Now, because the program may clear its environment. */
+__attribute__((constructor)) static void find_folder(void) {
+    const char *given = getenv("GPUMEM_STANDIN_RUN");
+    folder = given && *given ? strdup(given) : NULL;
+}
+
+const char *emu_run_folder(void) {
+    return folder;
+}
+
+/* The file is opened each time, because the program may close descriptors that it does not know. */
+static bool append(const char *path, const char *data, size_t length) {
+    int file = gm_open(path, O_WRONLY | O_APPEND | O_CREAT, 0666);
+    bool is_written = file >= 0 && gm_write_all(file, GM_CURRENT_OFFSET, data, length) == 0;
+    if (file >= 0) {
+        close(file);
+    }
+    return is_written;
+}
+
+void emu_tell(const char *subject, const char *format, ...) {
+    char entry[4 * GM_MESSAGE_CAPACITY];
+    int start = snprintf(entry, sizeof entry, "%d%c%s%c", getpid(), 0, subject, 0);
+    char *text = entry + start;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof entry - (size_t)start, format, arguments);
+    va_end(arguments);
+    size_t length = strlen(text);
+    if (folder) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/journal", folder);
+        if (!append(path, entry, (size_t)start + length + 1)) {
+            /* To go on could pass a run whose findings were lost. */
+            fprintf(stderr, "gpumem: cannot write %s: %s\n", path, strerror(errno));
+            abort();
+        }
+    } else if (strcmp(subject, "finding") == 0 || strcmp(subject, "problem") == 0) {
+        const char *path = getenv("GPUMEM_STANDIN_FINDINGS");
+        text[length++] = '\n';
+        if (path == NULL || !append(path, text, length)) {
+            fwrite(text, 1, length, stderr);
+        }
+    }
+}
+
+gm_cu_result emu_unsupported(const char *what) {
+    static char last[256]; /* so that a loop does not fill the journal */
+    char text[sizeof last];
+    snprintf(text, sizeof text, "%s%s%s", emu_call_name(), what ? " with " : "", what ? what : "");
+    if (strcmp(text, last) != 0) {
+        memcpy(last, text, sizeof last);
+        emu_tell("unsupported", "%s\t%s", text, gm_sim_get_origin().text);
+    }
+    return GM_CU_NOT_SUPPORTED;
+}
