@@ -84,7 +84,9 @@ describe("the code in src/", function()
     end
     local includes = grep '#include ("|<lua)'
     for line in includes:gmatch("[^\n]+") do
-      assert.is_true(rank_of(line:match('"(.*)"') or "binding/core") <= rank_of(line:sub(5)), line)
+      -- A name without a folder is a list that the build generates.
+      local included = line:match('"(.*/.*)"') or line:find("<lua") and "binding/core" or "base"
+      assert.is_true(rank_of(included) <= rank_of(line:sub(5)), line)
     end
     assert.matches("binding/core/core.h", includes)
   end)

@@ -119,8 +119,9 @@ static void finds_a_free_that_does_not_wait_and_a_copy_that_overlaps(void) {
 }
 
 static void finds_a_free_on_another_stream_than_was_noted(void) {
-    gm_cu_pool_properties properties = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
-                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    gm_cu_pool_properties properties = {
+        .type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, device->handle}};
     gm_cu_pool pool;
     gm_cu_stream other;
     gm_cu_ptr ptr;

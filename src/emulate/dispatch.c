@@ -50,6 +50,7 @@ static void begin(visit *call) {
         pthread_mutex_lock(&lock);
     }
     call->name = call->caller.call;
+    call->caller.is_never_hidden = emu_run_folder() == NULL; /* gpumem takes us for a GPU then */
     current = call;
     swap_with_simulator(call);
 }
@@ -116,8 +117,8 @@ uintptr_t gm_standin_call(emu_gate *gate, const uintptr_t *words) {
                  gate->name, emu_call_site(1).text);
         return GM_CU_NOT_PERMITTED;
     }
-    visit call = {.caller = {row->name ? row->name : gate->name,
-                             plain_length(gate->name) < strlen(gate->name)},
+    visit call = {.caller = {.call = row->name ? row->name : gate->name,
+                             .null_is_per_thread = plain_length(gate->name) < strlen(gate->name)},
                   .runtime = gate->runtime};
     if (!row->is_anytime) {
         call.origin = emu_call_site(1);
@@ -164,9 +165,9 @@ gm_cu_result emu_find_call(const char *name, void **function, int version, uint6
     bool is_supported = false;
     const emu_call *form = find_form(name, version, &is_supported);
     /* Any form of an unsupported call serves, since it only says that it is not supported. */
-    void (*found)(void) = form           ? find_export(form->symbol, flags == EMU_LOOKUP_PER_THREAD)
+    void (*found)(void) = form ? find_export(form->symbol, flags == EMU_LOOKUP_PER_THREAD)
                           : is_supported || strchr(name, '_') ? NULL
-                                         : find_export(name, false);
+                                                              : find_export(name, false);
     memcpy((void *)function, (void *)&found, sizeof found);
     if (status == NULL) {
         return found ? GM_CU_SUCCESS : GM_CU_NOT_FOUND;

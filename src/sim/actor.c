@@ -33,7 +33,7 @@ void gm_sim_unhide(void) {
 }
 
 bool gm_sim_is_hidden(void) {
-    return hidden_depth > 0;
+    return hidden_depth > 0 && !thread_caller.is_never_hidden;
 }
 
 void gm_sim_set_origin(const char *file, int line) {

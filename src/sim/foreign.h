@@ -15,6 +15,7 @@
 typedef struct {
     const char *call;        /* a static string, such as "cudaMalloc"; NULL for gpumem's own */
     bool null_is_per_thread; /* stream NULL is the thread's default stream, not the legacy one */
+    bool is_never_hidden;    /* gm_sim_hide was meant for another simulator */
 } gm_sim_caller;
 
 gm_cu_context gm_sim_context(const gm_sim *gpu, int card);

@@ -11,8 +11,9 @@ local worlds = require "spec.sim.misuse.world"
 local SEED, SHARE = tonumber(arg[1]), tonumber(arg[2]) or 1
 local RANDOM_CALLS = 32 // SHARE
 
--- These take over the process or its descriptors, or fault on purpose.
-local LEFT_OUT = { serve = true, divert_stdout = true, write_descriptor = true, ask = true }
+-- These take over the process or its descriptors, start programs, or fault on purpose.
+local LEFT_OUT =
+  { serve = true, divert_stdout = true, write_descriptor = true, ask = true, supervise = true }
 
 local VARIADIC = { ["gpumem.thread"] = true, ["worker:call"] = true, ["stream:launch"] = true,
   ["executor:launch"] = true, ["storage:get"] = true }
