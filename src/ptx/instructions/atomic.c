@@ -46,6 +46,19 @@ typedef struct {
     gm_ptx_lanes old[GM_PTX_MOST_ELEMENTS];
 } operands;
 
+/* A program's own threads may update pinned or managed memory with the host's atomics meanwhile.
+ * False if the value is no longer `old`. */
+static bool replace(void *host, size_t bytes, uint64_t old, uint64_t value, bool is_global) {
+    if (is_global && bytes == sizeof(uint32_t)) {
+        return __sync_bool_compare_and_swap((uint32_t *)host, (uint32_t)old, (uint32_t)value);
+    }
+    if (is_global && bytes == sizeof(uint64_t)) {
+        return __sync_bool_compare_and_swap((uint64_t *)host, old, value);
+    }
+    memcpy(host, &value, bytes);
+    return true;
+}
+
 static void update_lane(gm_ptx_machine *machine, operands *given, unsigned lane, uint8_t *host,
                         bool is_global) {
     const gm_ptx_mode *mode = &machine->instruction->mode;
@@ -56,14 +69,16 @@ static void update_lane(gm_ptx_machine *machine, operands *given, unsigned lane,
         given->old[i][lane] = gm_ptx_load_bytes(host + i * bytes, bytes);
         differs |= given->old[i][lane] != given->values[i][lane];
     }
-    for (size_t i = 0; i < mode->elements && !(swaps && differs); i++) {
+    for (size_t i = 0; i < mode->elements && !(swaps && differs);) {
         gm_ptx_lane in = {mode, given->old[i][lane], given->values[i][lane],
                           swaps ? given->values[mode->elements + i][lane] : 0, is_global};
         uint64_t value = machine->instruction->form->lane(in) & gm_ptx_ones(mode->types[0].bits);
         /* A failed attempt at a lock must not undo another host thread's plain store to it. */
-        if (value != in.a) {
-            machine->changes++;
-            memcpy(host + i * bytes, &value, bytes);
+        if (value == in.a || replace(host + i * bytes, bytes, in.a, value, is_global)) {
+            machine->changes += value != in.a;
+            i++;
+        } else {
+            given->old[i][lane] = gm_ptx_load_bytes(host + i * bytes, bytes);
         }
     }
 }
