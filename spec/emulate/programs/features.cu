@@ -197,6 +197,30 @@ static void polling() {
     OK(cudaFreeHost(flag));
 }
 
+__global__ void add_many(int *sum) {
+    for (int i = 0; i < 20000; i++) {
+        atomicAdd_system(sum, 1);
+    }
+}
+
+static void host_atomics() {
+    int *sum, own = 0;
+    volatile bool is_over = false;
+    OK(cudaMallocManaged(&sum, sizeof *sum));
+    *sum = 0;
+    std::thread adder([&] {
+        for (; !is_over; own++) {
+            __sync_fetch_and_add(sum, 1);
+        }
+    });
+    add_many<<<1, 32>>>(sum);
+    OK(cudaDeviceSynchronize());
+    is_over = true;
+    adder.join();
+    CHECK(*sum == own + 32 * 20000);
+    OK(cudaFree(sum));
+}
+
 // Right on the legacy default stream, and a race on the threads' own.
 static void two_threads() {
     Buffer<int> x(4);
@@ -232,6 +256,6 @@ static void too_many_threads() {
 int main(int, char **words) {
 #define CASE(name) (words[1] == std::string(#name) ? (name(), true) : false)
     return !(CASE(symbols) || CASE(memory) || CASE(cooperative) || CASE(graphs) || CASE(peers) ||
-             CASE(polling) || CASE(two_threads) || CASE(overrun) || CASE(early_managed_read) ||
-             CASE(last_unwritten) || CASE(too_many_threads));
+             CASE(polling) || CASE(host_atomics) || CASE(two_threads) || CASE(overrun) ||
+             CASE(early_managed_read) || CASE(last_unwritten) || CASE(too_many_threads));
 }

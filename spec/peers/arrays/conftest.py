@@ -44,7 +44,8 @@ class State:
         self.run = lua54.LuaRuntime(encoding="latin-1").execute
         self.run(
             """gpumem, npy = require "gpumem", require "gpumem.npy"
-            device = assert(gpumem.device(...))
+            -- Under gpumem exec, the device "sim" is the stand-in GPU.
+            device = assert(... == "sim" and gpumem.simulator() or gpumem.device(...))
             exec = assert(gpumem.executor(device))""",
             device,
         )
