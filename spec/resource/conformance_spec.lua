@@ -15,7 +15,35 @@ local function without_virtual_memory(seed)
   return gpumem._internal.test_device { seed = seed }
 end
 
+local function passing_on(upstream)
+  local _ <close> = upstream
+  return R.custom(upstream, {
+    allocate = upstream.allocate,
+    free = function(_, piece) return piece:free() end,
+  })
+end
+
+local torch = require "gpumem.allocators.torch"
+local bump = dofile(support.root .. "/examples/allocators/bump.lua")
+local buddy = dofile(support.root .. "/examples/allocators/buddy.lua")
+
 local stacks = {
+  { "custom(direct)", function(device) return passing_on(R.direct(device)) end },
+  { "custom(async)", function(device) return passing_on(R.async(device)) end },
+  {
+    "guard(custom(custom(guard(budget(pinned pool)))))",
+    function(device)
+      local below = R.guard(R.budget(R.pool(device, { memory = "pinned" }), "64MiB"))
+      return R.guard(passing_on(passing_on(below)))
+    end,
+  },
+  { "custom bump", bump },
+  { "custom buddy", buddy },
+  { "custom torch", torch },
+  {
+    "logging(budget(custom torch, expandable))",
+    function(device) return logged(R.budget(torch(device, { expandable_segments = true }), "1GB")) end,
+  },
   { "direct", R.direct },
   { "async", R.async },
   { "pool", R.pool },
@@ -254,7 +282,14 @@ for _, stack in ipairs(stacks) do
       end
     end)
 
-    seeded("loses no byte to four threads", function()
+    local is_custom = name:find("custom")
+    seeded(is_custom and "refuses another thread" or "loses no byte to four threads", function()
+      if is_custom then
+        local thread <close> = assert(gpumem.thread(function(shared)
+          return select(3, shared:allocate(1)), select(3, shared:trim())
+        end, memory))
+        return assert.same({ true, "FailedPrecondition", "FailedPrecondition" }, { thread:join() })
+      end
       local threads = {}
       for id = 1, 4 do
         threads[id] = assert(gpumem.thread(function(shared, gpu, byte)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "binding/custom/custom.h"
 #include "binding/device.h"
 
 gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind, int user_values) {
@@ -114,7 +115,7 @@ static gm_kind free_owned(lua_State *L, gm_lua_state *state, int index, gm_lua_b
     handle->handle.object = NULL;
     let_go(L, state, index, handle);
     gm_lua_note_origin(L, block->stream->device);
-    return gm_block_free(block, error);
+    return gm_customs_end_free(state, gm_block_free(block, error), error);
 }
 
 gm_kind gm_lua_free_block(lua_State *L, int index, gm_resource *resource, gm_error *error) {
@@ -172,7 +173,8 @@ static gm_block *detach(lua_State *L, int index) {
 static int close_block(lua_State *L) {
     gm_block *block = detach(L, 1);
     gm_error error;
-    return gm_lua_result(L, block ? gm_block_free(block, &error) : GM_OK, &error);
+    gm_kind kind = block ? gm_block_free(block, &error) : GM_OK;
+    return gm_lua_result(L, gm_customs_end_free(gm_lua_state_of(L), kind, &error), &error);
 }
 
 static int leave_scope(lua_State *L) {

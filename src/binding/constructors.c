@@ -1,4 +1,6 @@
 /* gpumem.resource.*: the functions that make resources. */
+#include "binding/constructors.h"
+
 #include <string.h>
 
 #include "base/size.h"
@@ -10,7 +12,7 @@ static gm_handle *new_handle(lua_State *L) {
     return gm_lua_new(L, GM_LUA_RESOURCE, sizeof(gm_handle), 0);
 }
 
-static gm_resource *inner_of(lua_State *L) {
+gm_resource *gm_lua_inner_resource(lua_State *L) {
     gm_resource *inner = gm_lua_object(L, 1, GM_LUA_RESOURCE);
     if (gm_resource_height(inner) >= GM_TALLEST_STACK) {
         luaL_error(L, "resources stack at most %d high", GM_TALLEST_STACK);
@@ -77,12 +79,13 @@ static int new_budget(lua_State *L) {
     uint64_t limit = gm_lua_size(L, 2, "limit");
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_budget_create(inner_of(L), limit, &made, &error), &made, &error);
+    return finish(L, handle, gm_budget_create(gm_lua_inner_resource(L), limit, &made, &error),
+                  &made, &error);
 }
 
 static int new_logging(lua_State *L) {
     gm_handle *handle = new_handle(L);
-    gm_resource *inner = inner_of(L);
+    gm_resource *inner = gm_lua_inner_resource(L);
     gm_sink *sink = gm_lua_object(L, 2, GM_LUA_SINK);
     gm_resource *made;
     gm_error error;
@@ -97,7 +100,8 @@ static int new_guard(lua_State *L) {
                                 .quarantine = gm_lua_size_option(L, 2, "quarantine", 16 * GM_MIB)};
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_guard_create(inner_of(L), options, &made, &error), &made, &error);
+    return finish(L, handle, gm_guard_create(gm_lua_inner_resource(L), options, &made, &error),
+                  &made, &error);
 }
 
 static int new_faulty(lua_State *L) {
@@ -116,7 +120,8 @@ static int new_faulty(lua_State *L) {
     }
     gm_resource *made;
     gm_error error;
-    return finish(L, handle, gm_faulty_create(inner_of(L), options, &made, &error), &made, &error);
+    return finish(L, handle, gm_faulty_create(gm_lua_inner_resource(L), options, &made, &error),
+                  &made, &error);
 }
 
 void gm_lua_open_constructors(lua_State *L) {

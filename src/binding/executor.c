@@ -211,6 +211,9 @@ static int fault(lua_State *L) {
 
 static int close_executor(lua_State *L) {
     gm_handle *handle = gm_lua_handle(L, 1, GM_LUA_EXECUTOR);
+    if (gm_lua_state_of(L)->is_in_allocator) {
+        gm_lua_close(L, handle, GM_LUA_EXECUTOR);
+    }
     gm_executor *executor = handle->object ? gm_lua_executor(L, 1) : NULL;
     handle->object = NULL;
     gm_error error;

@@ -9,6 +9,7 @@
 #include "binding/dlpack.h"
 #include "binding/storage.h"
 #include "exec/host_use.h"
+#include "memory/adaptor/custom.h"
 
 enum {
     ROOM = 4, /* on the host's stack, for any of these */
@@ -225,6 +226,10 @@ static int take_resource(lua_State *L) {
     }
     gm_resource *resource = gm_lua_object(L, SUBJECT, GM_LUA_RESOURCE);
     gm_error error;
+    if (gm_resource_allocator(resource)) {
+        gm_error_set(&error, GM_UNSUPPORTED, "a custom resource works only within its Lua state");
+        return gm_lua_failure(L, &error);
+    }
     return gm_lua_result(L, gm_api_open(resource, lua_touserdata(L, REQUEST), &error), &error);
 }
 

@@ -1,6 +1,8 @@
 /* The module's entry point, which creates and finalizes the gm_lua_state. */
+#include <stdlib.h>
+
 #include "base/process.h"
-#include "binding/core/core.h"
+#include "binding/custom/custom.h"
 #include "binding/process/thread.h"
 #include "exec/dlpack.h"
 #include "log/mailbox.h"
@@ -24,6 +26,12 @@ static int close_state(lua_State *L) {
     if (state->exports) {
         gm_exports_close(state->exports);
         state->exports = NULL;
+    }
+    if (state->customs) {
+        gm_lua_release_postponed(state);
+        free(state->postponed.items);
+        gm_customs_close(state->customs);
+        state->customs = NULL;
     }
     return 0;
 }

@@ -41,6 +41,12 @@ static inline void gm_observer_note_free(const gm_stream *stream, uint64_t ptr, 
     }
 }
 
+static inline void gm_observer_forget(const gm_device *device, uint64_t ptr) {
+    if (gm_observer_is_checking(device)) {
+        gm_sim_forget(device->sim, ptr);
+    }
+}
+
 static inline void gm_observer_note_host_access(const gm_device *device, uint64_t ptr,
                                                 uint64_t bytes, bool writes) {
     if (gm_observer_is_checking(device)) {

@@ -52,7 +52,7 @@ typedef struct gm_block {
     gm_text tag;
     gm_resource *owner; /* the resource that the caller asked; NULL for the host's own memory */
 
-    gm_resource *maker; /* the leaf or guard that made it, at or below the owner */
+    gm_resource *maker; /* the layer that made it, at or below the owner */
     void *detail;       /* the maker's private data, or the lender of wrapped memory */
     struct gm_block *next;
     uint64_t noted_ptr; /* the address to report to a simulator at the free, or 0 */
@@ -68,6 +68,8 @@ typedef struct gm_block {
     /* A plain allocation or free reads only the two cache lines above. */
     struct gm_storage *storage;     /* the head of the executor's list of storage over it */
     struct gm_audit_entry *audited; /* NULL unless it was allocated under an audit */
+    uint64_t used_generation;       /* for gm_block_was_used */
+    uint32_t pieces;                /* of `sharers`, those that a custom resource has handed out */
     gm_buffer tag_room; /* kept when the descriptor is reused, so that tags cost no malloc */
 
     /* The uses with a `written` event come first, and then the others that have an event. */
@@ -88,6 +90,15 @@ typedef struct {
 static inline gm_block_info gm_block_describe(const gm_block *block) {
     return (gm_block_info){block->ptr, block->bytes, block->generation, block->stream->id,
                            block->tag};
+}
+
+/* Whether a script has written the block, or named it in any work. */
+static inline bool gm_block_was_used(const gm_block *block) {
+    return block->used_generation == block->generation;
+}
+
+static inline void gm_block_mark_used(gm_block *block) {
+    block->used_generation = block->generation;
 }
 
 gm_memory gm_block_memory(const gm_block *block);

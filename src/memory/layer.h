@@ -46,8 +46,9 @@ typedef struct {
     uint64_t (*dropped_records)(gm_resource *self, gm_drop_reason *reason); /* without the lock */
     void (*refresh_reserved)(gm_resource *self);
 
-    bool makes_blocks; /* if an adaptor does, `detail` is the larger block around each */
-    bool tracks_use;   /* of a leaf */
+    bool makes_blocks;
+    bool pads_blocks; /* each one's `detail` is the larger block around it */
+    bool tracks_use;  /* of a leaf */
 } gm_layer_type;
 
 typedef struct gm_stack {

@@ -246,15 +246,17 @@ gm_kind gm_layer_free(gm_block *block, gm_error *error) {
     return kind;
 }
 
-/* Registers the caller's block, not a guard's padded allocation, so that overruns are detected. */
+/* Registers the caller's block, not a guard's padded allocation, so that overruns are detected.
+ * A piece of a block that its allocator has used may hold what that wrote, such as zeros. */
 static void note_allocation(gm_block *block) {
-    const gm_block *padded = block->maker->inner ? block->detail : NULL;
+    const gm_block *padded = block->maker->type->pads_blocks ? block->detail : NULL;
     gm_sim_note note = {block->ptr,
                         block->bytes,
                         block->tag,
                         block->generation,
                         .redzone = padded ? block->ptr - padded->ptr : 0,
-                        .is_filled = padded != NULL};
+                        .is_filled = padded != NULL,
+                        .is_written = gm_block_was_used(block)};
     gm_observer_note_allocation(block->stream, &note);
     block->noted_ptr = block->ptr;
 }
@@ -276,8 +278,20 @@ gm_kind gm_resource_allocate(gm_resource *resource, const gm_request *request, g
     return kind;
 }
 
+static void report_live_pieces(const gm_block *block) {
+    gm_findings_add(block->stream->device->findings,
+                    (gm_finding){.kind = GM_FOUND_USE_AFTER_FREE, .tag = block->tag},
+                    "block '%.*s' (%s) is freed while %u of the pieces that a custom resource made "
+                    "of it %s live",
+                    GM_TEXT_ARGS(block->tag), GM_SIZE(block->bytes), block->pieces,
+                    block->pieces == 1 ? "is" : "are");
+}
+
 static gm_kind end_block(gm_block *block, bool returns_errors, bool collected, gm_error *error) {
     if (block->sharers > 0) {
+        if (block->sharers == block->pieces && !collected) {
+            report_live_pieces(block);
+        }
         block->sharers--;
         return GM_OK;
     }

@@ -126,6 +126,7 @@ gm_kind gm_range_read(gm_range range, void *data, gm_error *error) {
 }
 
 gm_kind gm_range_write(gm_range range, const void *data, gm_error *error) {
+    gm_block_mark_used(range.block);
     if (gm_block_memory(range.block) == GM_MEMORY_PINNED) {
         return access_in_place(range, GM_ACCESS_WRITE, (void *)(uintptr_t)range.ptr, data, error);
     }

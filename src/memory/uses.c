@@ -245,6 +245,7 @@ gm_kind gm_block_wait(gm_block *block, gm_access access, gm_error *error) {
 }
 
 gm_kind gm_block_name(gm_block *block, gm_stream *stream, gm_error *error) {
+    gm_block_mark_used(block);
     if (stream != block->stream) {
         gm_use *use = use_by(block, stream);
         if (use == NULL) {

@@ -49,7 +49,7 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
                             .redzone = note->redzone,
                             .owners = 1,
                             .allocator = gm_sim_new_actor(gpu, stream),
-                            .needs_junk = !note->is_filled,
+                            .needs_junk = !note->is_filled && !note->is_written,
                             .tag_length = note->tag.length};
     memcpy(block->tag, note->tag.data, note->tag.length);
     gm_region *region = gm_region_holding(gpu, note->ptr, 0);
@@ -63,6 +63,9 @@ gm_sim_block *gm_check_allocation(gm_sim *gpu, const gm_sim_note *note, gm_sim_s
         gm_check_new_host_block(gpu, block);
     }
     gm_tree_insert(&gpu->checks.blocks, &block->node);
+    if (note->is_written) {
+        gm_check_written(gpu, block, gm_block_extent(block));
+    }
     return block;
 }
 
@@ -221,6 +224,13 @@ void gm_checks_free(gm_sim *gpu) {
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream) {
     pthread_mutex_lock(&gpu->lock);
     gm_check_allocation(gpu, note, gm_sim_find_stream(gpu, stream));
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+void gm_sim_forget(gm_sim *gpu, uint64_t ptr) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, ptr);
+    gm_check_forget(gpu, block && block->node.key == ptr ? block : NULL);
     pthread_mutex_unlock(&gpu->lock);
 }
 

@@ -95,7 +95,12 @@ typedef struct {
     uint64_t generation;
     uint64_t redzone; /* bytes on each side that belong to no other block */
     bool is_filled;   /* it has its own junk */
+    bool is_written;  /* it keeps its contents, and may be read */
 } gm_sim_note;
+
+/* Ends a block without a free, so that others can be noted inside it. No queued work may name it.
+ */
+void gm_sim_forget(gm_sim *gpu, uint64_t ptr);
 
 void gm_sim_note_allocation(gm_sim *gpu, const gm_sim_note *note, gm_cu_stream stream);
 

@@ -58,6 +58,9 @@ end
 ---@param run gpumem.Run
 local function threads(run)
   local bench <close> = workbench.open(run)
+  if gpumem._internal.allocator_of(bench.memory) then
+    run:refuse("parameter 'resource' names one that is written in Lua, which threads cannot share")
+  end
   local largest = params.size(run, "largest")
   local sink <close> = assert(gpumem.sink.ring(20000))
   local memory <close> = assert(gpumem.resource.logging(bench.memory, sink))

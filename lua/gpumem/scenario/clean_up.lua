@@ -85,6 +85,12 @@ return function(device, mark)
     finish(exec.synchronize, exec)
     table.insert(resources, exec.resource)
   end
+  -- Nor is the idle memory of a resource written in Lua, if its trim gives that back.
+  for _, resource in ipairs(resources) do
+    if internal.allocator_of(resource) then
+      finish(resource.trim, resource)
+    end
+  end
   finish(device.synchronize, device)
   check_leaks(problems)
   for _, resource in ipairs(resources) do

@@ -43,6 +43,17 @@ function resource.guard(inner, options) end
 ---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
 function resource.faulty(inner, options) end
 
+---@class gpumem.Allocator
+---@field allocate fun(upstream: gpumem.Resource, bytes: integer, stream: gpumem.Stream, tag: string): ...
+---@field free fun(upstream: gpumem.Resource, piece: gpumem.Block, stream: gpumem.Stream): ...
+---@field trim? fun(upstream: gpumem.Resource): ...
+
+---A resource written in Lua, which hands out blocks of `upstream` or slices of them.
+---@param upstream gpumem.Resource
+---@param allocator gpumem.Allocator
+---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
+function resource.custom(upstream, allocator) end
+
 ---@class gpumem.Stats
 ---@field live_bytes integer
 ---@field live_blocks integer

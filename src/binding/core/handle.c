@@ -55,7 +55,13 @@ static int call_entry(lua_State *L) {
     if (state->exports) {
         gm_exports_release_deleted(state->exports);
     }
+    if (state->customs) {
+        state->tend_customs(state);
+    }
     int results = entry->func(L);
+    if (state->customs) {
+        state->tend_customs(state);
+    }
     if (state->mailbox && gm_mailbox_waiting(state->mailbox) > 0) {
         state->deliver(L);
     }
@@ -153,9 +159,21 @@ void gm_lua_push_shared(lua_State *L, gm_lua_type_id id, void *object) {
 
 void gm_lua_close(lua_State *L, gm_handle *handle, gm_lua_type_id id) {
     void *object = handle->object;
-    if (object) {
+    gm_lua_state *state = gm_lua_state_of(L);
+    bool may_be_in_use = state->is_in_allocator &&
+                         (id == GM_LUA_RESOURCE || id == GM_LUA_STREAM || id == GM_LUA_EXECUTOR);
+    if (object && !may_be_in_use) {
         handle->object = NULL;
-        gm_lua_state_of(L)->types[id].type->release(object);
+        state->types[id].type->release(object);
+    } else if (object && GM_ARRAY_PUSH(&state->postponed, (gm_lua_postponed){id, object})) {
+        handle->object = NULL;
+    }
+}
+
+void gm_lua_release_postponed(gm_lua_state *state) {
+    while (state->postponed.count > 0) {
+        gm_lua_postponed last = state->postponed.items[--state->postponed.count];
+        state->types[last.id].type->release(last.object);
     }
 }
 

@@ -88,6 +88,7 @@ const gm_lua_type *gm_lua_type_at(lua_State *L, int index);
 
 /* Drops the handle's object, if it is open. */
 void gm_lua_close(lua_State *L, gm_handle *handle, gm_lua_type_id id);
+void gm_lua_release_postponed(gm_lua_state *state);
 
 /* Whether a finalizer may act on the handle: in a forked child it may not. */
 bool gm_lua_is_ours(const gm_handle *handle);

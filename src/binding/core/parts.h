@@ -14,8 +14,8 @@ enum {
 /* clang-format off */
 #define GM_LUA_PARTS(X) \
     X(handles) X(device) X(simulator) X(event) X(block) X(stream) X(module) X(kernel) X(sink) \
-    X(callback) X(resource) X(constructors) X(use) X(transfer) X(storage) X(executor) X(plan) \
-    X(launch) X(operations) X(indexing) X(rearrange) X(dlpack) X(cache_file) X(cache) X(host) \
+    X(callback) X(resource) X(constructors) X(custom) X(use) X(transfer) X(storage) X(executor) \
+    X(plan) X(launch) X(operations) X(indexing) X(rearrange) X(dlpack) X(cache_file) X(cache) X(host) \
     X(thread) X(worker) X(worker_process) \
     X(pacer) X(audit) X(prune) X(trace) X(report) X(json) X(files) X(safetensors) \
     X(utilities) X(doctor) X(program)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/status.h"
 
 typedef enum {
@@ -97,6 +98,13 @@ typedef struct {
     char mark[96];
 } gm_lua_injected;
 
+/* An allocator's function runs in the middle of a call that is using a resource, a stream and maybe
+ * an executor. If their handles are closed meanwhile, the objects are released after that call. */
+typedef struct {
+    gm_lua_type_id id;
+    void *object;
+} gm_lua_postponed;
+
 typedef struct gm_lua_state {
     struct {
         const struct gm_lua_type *type;
@@ -106,11 +114,15 @@ typedef struct gm_lua_state {
     gm_lua_keepers keepers;
     struct gm_mailbox *mailbox;    /* records for callback sinks; NULL until there is one */
     void (*deliver)(lua_State *L); /* runs their callbacks; set with the mailbox */
-    struct gm_exports *exports;    /* DLPack tensors; NULL until there is one */
-    struct gm_pacer *pacer;    /* NULL unless a scenario's runner has taken over the collector */
-    struct gm_thread *threads; /* those not yet joined */
-    struct gm_audit *audit;    /* of the scenario that is running, with a reference; or NULL */
-    bool is_judging;           /* the scenario has returned, and the calls are its runner's */
+    struct gm_customs *customs;    /* resources written in Lua; NULL until there is one */
+    void (*tend_customs)(struct gm_lua_state *state); /* set with them, and run around each call */
+    bool is_in_allocator;                             /* one of their functions is running */
+    GM_ARRAY(gm_lua_postponed) postponed;
+    struct gm_exports *exports; /* DLPack tensors; NULL until there is one */
+    struct gm_pacer *pacer;     /* NULL unless a scenario's runner has taken over the collector */
+    struct gm_thread *threads;  /* those not yet joined */
+    struct gm_audit *audit;     /* of the scenario that is running, with a reference; or NULL */
+    bool is_judging;            /* the scenario has returned, and the calls are its runner's */
     uint32_t epoch;
     bool delivering;
     bool closed;

@@ -231,7 +231,8 @@ static const gm_layer_type guard_type = {.name = "guard",
                                          .deallocate = deallocate,
                                          .reclaim = reclaim,
                                          .finish = finish,
-                                         .makes_blocks = true};
+                                         .makes_blocks = true,
+                                         .pads_blocks = true};
 
 gm_kind gm_guard_create(gm_resource *inner, gm_guard_options options, gm_resource **out,
                         gm_error *error) {

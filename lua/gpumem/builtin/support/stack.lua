@@ -2,12 +2,14 @@
 --
 -- A stack is kept as Lua source, so that a script that repeats a failure builds the very same one.
 
+local allocator_file = require "gpumem.allocators.file"
 local gpumem = require "gpumem"
 
 local LEAVES = {
   direct = "gpumem.resource.direct(device)",
   async = "gpumem.resource.async(device)",
   pool = "gpumem.resource.pool(device, { limit = LIMIT })",
+  torch = "require 'gpumem.allocators.torch'(device)",
 }
 
 local ADAPTORS = {
@@ -23,18 +25,22 @@ local stack = {}
 ---@return string leaf
 ---@return string[] adaptors From the bottom up.
 local function parse(run)
-  local name, words = run.params.resource, {}
-  for word in name:gmatch("[^/]*") do
-    table.insert(words, 1, word)
+  local rest, adaptors = run.params.resource, {}
+  while ADAPTORS[rest:match("^[^/]*")] do
+    table.insert(adaptors, 1, rest:match("^[^/]*"))
+    rest = rest:match("/(.*)") or "pool"
   end
-  local leaf = LEAVES[words[1]] and table.remove(words, 1) or "pool"
-  for _, word in ipairs(words) do
-    if not ADAPTORS[word] then
-      run:refuse(("parameter 'resource' cannot be '%s'; use pool, async or direct, or put any of "
-        .. "budget, logging, guard and faulty on top, as in guard/async"):format(name))
+  if not LEAVES[rest] and not rest:find("%.lua$") then
+    run:refuse(("parameter 'resource' cannot be '%s'; use pool, async, direct, torch or FILE.lua, or "
+      .. "put any of budget, logging, guard and faulty on top, as in guard/async")
+      :format(run.params.resource))
+  elseif not LEAVES[rest] then
+    local make, message = allocator_file.load(rest)
+    if not make then
+      run:refuse(message --[[@as string]])
     end
   end
-  return leaf, words
+  return rest, adaptors
 end
 
 ---The expressions that build a stack, from the bottom up; in each, `memory` is the one before.
@@ -45,17 +51,17 @@ end
 ---@return string leaf
 function stack.layers(run, limit)
   local leaf, adaptors = parse(run)
-  local layers = { LEAVES[leaf] }
-  if run.params.resource:find("budget") then
-    layers[1] = layers[1]:gsub(", { limit = LIMIT }", "")
+  local layers = { LEAVES[leaf] or ("dofile(%q)(device, {})"):format(leaf) }
+  if table.concat(adaptors):find("budget") then
+    layers[1] = leaf == "pool" and "gpumem.resource.pool(device)" or layers[1]
   elseif leaf ~= "pool" then
     layers[2] = ADAPTORS.budget
   end
   for _, adaptor in ipairs(adaptors) do
     table.insert(layers, ADAPTORS[adaptor])
   end
-  for i, layer in ipairs(layers) do
-    layers[i] = layer:gsub("LIMIT", limit)
+  for i = LEAVES[leaf] and 1 or 2, #layers do
+    layers[i] = layers[i]:gsub("LIMIT", limit)
   end
   return layers, leaf
 end
@@ -67,7 +73,7 @@ function stack.build(layers, device)
   local memory
   for _, layer in ipairs(layers) do
     local inner <close> = memory
-    local names = { gpumem = gpumem, device = device, memory = inner }
+    local names = setmetatable({ gpumem = gpumem, device = device, memory = inner }, { __index = _G })
     memory = assert(assert(load("return " .. layer, "=resource", "t", names))())
   end
   return memory

@@ -57,7 +57,7 @@ function workbench.open(run)
   local self = workbench.on(run.device, run:watch(memory), run.params.streams or 0)
   self.limit, self.leaf = math.min(limit, total_bytes), leaf
   self.tries = 1 << select(2, run.params.resource:gsub("faulty", ""))
-  self.is_pool_limited = layers[1]:find("limit") ~= nil
+  self.is_pool_limited = leaf == "pool" and layers[1]:find("limit") ~= nil
   return self
 end
 
