@@ -102,7 +102,7 @@ static gm_cu_result run_node(const emu_graph *graph, emu_node *node, gm_cu_event
         EMU_TRY(SIM(cuStreamWaitEvent)(stream, node->before.items[i]->done, 0));
     }
     /* Findings name the call that made the node. */
-    gm_sim_caller caller = {node->call, false};
+    gm_sim_caller caller = {.call = node->call};
     gm_sim_origin origin = node->origin;
     gm_sim_swap_caller(&caller);
     gm_sim_swap_origin(&origin);
