@@ -1,4 +1,5 @@
 --- Loads recorded allocations, and replays them through any resource.
+local grouping = require "gpumem.trace.grouping"
 local history = require "gpumem.report.history"
 local internal = require("gpumem")._internal
 local misuse = require "gpumem.internal.misuse"
@@ -13,14 +14,29 @@ local misuse = require "gpumem.internal.misuse"
 --- The allocations and frees of one GPU, in order.
 ---@class gpumem.Trace
 ---@field events fun(self: gpumem.Trace): fun(): gpumem.TraceEvent?
+---@field holders fun(self: gpumem.Trace, by?: gpumem.Grouping, events?: integer): gpumem.Holder[]
 ---@field close fun(self: gpumem.Trace)
 
 ---@class gpumem.TraceOptions
 ---@field gpu? integer which GPU of the file; by default the one with the most events
 
---- The live blocks that have one tag.
+---@alias gpumem.Grouping "tag"|"stack"|"stream"|"role"
+
+---@alias gpumem.Role
+---| "weights"
+---| "activations"
+---| "gradients"
+---| "optimizer state"
+---| "KV cache"
+---| "temporaries"
+---| "unknown"
+
+--- The live blocks of one group.
 ---@class gpumem.Holder
----@field tag string
+---@field tag string the blocks' tag, or the name of their stream or role
+---@field stack? string[] by stack: its frames, the innermost first
+---@field stream? integer by stream
+---@field role? gpumem.Role by role
 ---@field bytes integer
 ---@field blocks integer
 
@@ -66,7 +82,8 @@ local misuse = require "gpumem.internal.misuse"
 
 ---@class gpumem.ReplayResult
 ---@field completed boolean
----@field format "gpumem"|"pytorch"|"rmm"|"intervals"
+---@field format "gpumem"|"pytorch"|"profiler"|"rmm"|"intervals"|"list"
+---@field by? gpumem.Grouping how the holders are grouped, if not by tag
 ---@field gpu? integer
 ---@field allocations integer in the whole trace
 ---@field streams integer
@@ -83,24 +100,42 @@ local misuse = require "gpumem.internal.misuse"
 ---@field recorded_oom? gpumem.RecordedOom
 ---@field notes string[] what was odd about the file
 ---@field smallest_memory_bytes? integer only from `gpumem replay --fit`
+---@field comparison? gpumem.Comparison only from `gpumem replay --compare`
 ---@field report? string only from `gpumem replay --report`
 
 local traces = {}
 
---- Reads a PyTorch snapshot, a gpumem or RMM log, or an interval file, told apart by content.
+--- Reads a PyTorch snapshot or profile, a gpumem or RMM log, or an interval file, packed or not.
 ---@type fun(path: string, options?: gpumem.TraceOptions): gpumem.Trace?, string?, gpumem.Kind?
 traces.load = internal.load_trace
+
+--- Makes a trace from events like those that `events` gives. A free needs only its action and id.
+---@type fun(events: gpumem.TraceEvent[]): gpumem.Trace?, string?, gpumem.Kind?
+traces.new = internal.new_trace
 
 --- Runs the trace through the resource and frees all that it allocated. A trace that does not fit
 --- is a result, with `completed` false.
 ---@param trace gpumem.Trace
 ---@param resource gpumem.Resource
+---@param options? { by?: gpumem.Grouping }
 ---@return gpumem.ReplayResult? result
 ---@return string? message
 ---@return gpumem.Kind? kind
-function traces.replay(trace, resource, ...)
-  misuse.no_more(2, ...)
-  return history.replay(trace, resource)
+function traces.replay(trace, resource, options, ...)
+  misuse.no_more(3, ...)
+  if options == nil then
+    return history.replay(trace, resource)
+  end
+  misuse.raise(misuse.of_options(options, { by = "string" })
+    or select(2, grouping.check(options.by or "tag", "option 'by'")))
+  misuse.expect(trace, "trace", "the trace")
+  -- A callback sink may close the caller's handle during the replay.
+  local own <close> = internal.duplicate(trace)
+  local result, message, kind = history.replay(own, resource)
+  if not result then
+    return nil, message, kind
+  end
+  return grouping.apply(result, own, options.by)
 end
 
 return traces

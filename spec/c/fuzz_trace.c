@@ -25,6 +25,7 @@ static void check_events(const gm_trace *trace) {
         require(event.block < trace->blocks.count);
         gm_trace_block block = trace->blocks.items[event.block];
         require(block.bytes > 0 && block.tag < trace->tag_ends.count);
+        require(block.stack <= trace->frames.count && block.role < GM_ROLE_COUNT);
         require(block.stream < trace->streams.count);
         require(trace->streams.items[block.stream].last_event >= i);
         if (event.is_free) {
@@ -42,10 +43,16 @@ static void check_events(const gm_trace *trace) {
 }
 
 static void check_summary(const gm_trace *trace) {
-    gm_trace_tag_sums *census = gm_trace_sum_by_tag(trace, trace->peak_event);
-    require(census != NULL && census->live_bytes == trace->peak_live_bytes);
-    require(census->live_private_bytes <= census->live_bytes);
-    free(census);
+    for (gm_grouping by = GM_BY_TAG; by <= GM_BY_ROLE; by++) {
+        gm_trace_census *census = gm_trace_sum(trace, trace->peak_event, by);
+        require(census != NULL && census->live_bytes == trace->peak_live_bytes);
+        require(census->live_private_bytes <= census->live_bytes);
+        free(census);
+    }
+    for (size_t i = 0; i < trace->frames.count; i++) {
+        require(trace->frames.items[i].caller <= i);
+    }
+    require(trace->times.count == 0 || trace->times.count == trace->events.count);
     require(gm_trace_peak_needed_bytes(trace) >= trace->peak_live_bytes);
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
         require(gm_trace_pool_of(trace, i) <= trace->private_pools.count);

@@ -77,20 +77,36 @@ function M.unpack(path)
   local function step(last)
     return { (last and last[1] or 0) + number(), number() }
   end
+  local function text()
+    local length = number()
+    at = at + length
+    return bytes:sub(at - length, at - 1)
+  end
+  local function tag()
+    local index = number() + 1
+    tags[index] = tags[index] or text()
+    return tags[index]
+  end
   local trace = { events = number(), layouts = {} }
   local streams = list(number)
   trace.blocks = list(function(last)
     local from = (last and last.from or 0) + number()
     local block = { from = from, to = from + number(), bytes = number() }
     block.stream = streams[number() + 1]
-    local tag = number() + 1
-    if not tags[tag] then
-      local length = number()
-      tags[tag], at = bytes:sub(at, at + length - 1), at + length
-    end
-    block.tag = tags[tag]
+    block.tag = tag()
     return block
   end)
+  local stacks = list(function() return { number(), tag() } end)
+  local roles = #stacks > 0 and list(text)
+  for _, block in ipairs(roles and trace.blocks or {}) do
+    local frame = stacks[number()]
+    block.stack, block.role = {}, roles[number() + 1]
+    while frame do
+      table.insert(block.stack, frame[2])
+      frame = stacks[frame[1]]
+    end
+  end
+  trace.stride, trace.times = number(), list(function(last) return (last or 0) + number() end)
   trace.live = list(step)
   while at <= #bytes do
     local layout = { reserved = list(step), addresses = {} }

@@ -43,6 +43,7 @@ static const struct {
         {"Began with", "block",
          "allocated before the first recorded event; an earlier peak would not show"},
     [GM_ANOMALY_LATE_BLOCK] = {"Left out", "block", "allocated after the last recorded event"},
+    [GM_ANOMALY_UNPAIRED] = {"Found", "event", "whose allocation or free was not recorded"},
 };
 
 gm_kind gm_builder_init(gm_builder *builder, int64_t wanted_gpu, gm_error *error) {
@@ -63,6 +64,7 @@ void gm_builder_free(gm_builder *builder) {
     gm_map_free(&builder->tags);
     gm_map_free(&builder->streams);
     gm_map_free(&builder->addresses);
+    gm_map_free(&builder->frames);
 }
 
 gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format, ...) {
@@ -192,6 +194,19 @@ gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_erro
     return GM_OK;
 }
 
+gm_kind gm_builder_call(gm_builder *builder, uint32_t name, uint32_t *stack, gm_error *error) {
+    gm_trace *trace = builder->trace;
+    GM_TRY(check_count(trace->frames.count, "frames", error));
+    gm_map_entry *entry = gm_map_insert(&builder->frames, (uint64_t)*stack << 32 | name);
+    if (entry == NULL ||
+        (entry->number == 0 && !GM_ARRAY_PUSH(&trace->frames, (gm_trace_frame){*stack, name}))) {
+        return gm_fail_host_memory(error);
+    }
+    entry->number = entry->number ? entry->number : trace->frames.count;
+    *stack = (uint32_t)entry->number;
+    return GM_OK;
+}
+
 static gm_kind find_stream(gm_builder *builder, uint64_t id, uint32_t *stream, gm_error *error) {
     gm_map_entry *entry = gm_map_insert(&builder->streams, id);
     if (entry == NULL) {
@@ -207,7 +222,17 @@ static gm_kind find_stream(gm_builder *builder, uint64_t id, uint32_t *stream, g
     return GM_OK;
 }
 
-static gm_kind add_event(gm_trace *trace, gm_trace_event event, gm_error *error) {
+/* Events before the first that has a time take that time, and a clock that goes back stands still.
+ */
+static gm_kind add_event(gm_builder *builder, gm_trace_event event, gm_error *error) {
+    gm_trace *trace = builder->trace;
+    size_t timed = trace->times.count;
+    uint64_t time = gm_max(builder->now, timed > 0 ? trace->times.items[timed - 1] : 0);
+    while (time > 0 && trace->times.count <= trace->events.count) {
+        if (!GM_ARRAY_PUSH(&trace->times, time)) {
+            return gm_fail_host_memory(error);
+        }
+    }
     trace->streams.items[trace->blocks.items[event.block].stream].last_event = trace->events.count;
     return GM_ARRAY_PUSH(&trace->events, event) ? GM_OK : gm_fail_host_memory(error);
 }
@@ -226,14 +251,17 @@ static gm_kind add_block(gm_builder *builder, gm_recorded_request request, uint3
     gm_trace *trace = builder->trace;
     GM_TRY(check_size(builder, request.bytes, error));
     GM_TRY(check_count(trace->blocks.count, "allocations", error));
-    gm_trace_block made = {.bytes = request.bytes, .tag = request.tag};
+    gm_trace_block made = {.bytes = request.bytes,
+                           .tag = request.tag,
+                           .stack = request.stack,
+                           .made_in = request.clue};
     GM_TRY(find_stream(builder, request.stream_id, &made.stream, error));
     *block = (uint32_t)trace->blocks.count;
     if (!GM_ARRAY_PUSH(&trace->blocks, made) ||
         (trace->private_pools.count > 0 && !GM_ARRAY_PUSH(&trace->block_pools, request.pool))) {
         return gm_fail_host_memory(error);
     }
-    GM_TRY(add_event(trace, (gm_trace_event){.block = *block}, error));
+    GM_TRY(add_event(builder, (gm_trace_event){.block = *block}, error));
     builder->live_bytes += request.bytes;
     if (builder->live_bytes > trace->peak_live_bytes) {
         trace->peak_live_bytes = builder->live_bytes;
@@ -254,7 +282,8 @@ gm_kind gm_builder_allocate(gm_builder *builder, gm_recorded_request request, ui
 gm_kind gm_builder_deallocate(gm_builder *builder, uint32_t block, gm_error *error) {
     assert(block < builder->trace->blocks.count);
     builder->live_bytes -= builder->trace->blocks.items[block].bytes;
-    return add_event(builder->trace, (gm_trace_event){.block = block, .is_free = true}, error);
+    builder->trace->blocks.items[block].freed_in = builder->freed_in;
+    return add_event(builder, (gm_trace_event){.block = block, .is_free = true}, error);
 }
 
 gm_kind gm_builder_allocate_at(gm_builder *builder, uint64_t address, gm_recorded_request request,

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "trace/trace.h"
+#include "trace/roles.h"
 
 typedef enum {
     GM_ANOMALY_EMPTY_REQUEST,
@@ -20,6 +20,7 @@ typedef enum {
     GM_ANOMALY_UNKNOWN_ACTION,
     GM_ANOMALY_EARLY_BLOCK,
     GM_ANOMALY_LATE_BLOCK,
+    GM_ANOMALY_UNPAIRED,
     GM_ANOMALY_COUNT
 } gm_anomaly;
 
@@ -30,9 +31,18 @@ enum {
 typedef struct {
     uint64_t bytes;
     uint64_t stream_id;
-    uint32_t tag;  /* from gm_builder_tag, or GM_UNTAGGED */
-    uint32_t pool; /* a private pool's index plus one, or GM_NO_POOL */
+    uint32_t tag;   /* from gm_builder_tag, or GM_UNTAGGED */
+    uint32_t pool;  /* a private pool's index plus one, or GM_NO_POOL */
+    uint32_t stack; /* from gm_builder_call, or GM_NO_STACK */
+    uint8_t clue;   /* a gm_clue */
 } gm_recorded_request;
+
+/* What a stack says about a request, in the fields of the same names. */
+typedef struct {
+    uint32_t tag;
+    uint32_t stack;
+    uint8_t clue;
+} gm_origin;
 
 typedef struct {
     gm_trace *trace;
@@ -42,6 +52,11 @@ typedef struct {
     gm_map tags;      /* a hash of the text, to the tag */
     gm_map streams;   /* a recorded id, to its index plus one */
     gm_map addresses; /* an address, to what is or was there */
+    gm_map frames;    /* a caller and a name, to the stack */
+
+    /* A reader may set these before an event. */
+    uint64_t now;     /* in nanoseconds from any start; 0 if unknown */
+    uint8_t freed_in; /* a gm_clue */
 } gm_builder;
 
 /* Free the builder even on failure. */
@@ -58,6 +73,9 @@ gm_kind gm_builder_choose_gpu(gm_builder *builder, const gm_map *activity, gm_er
 
 /* Interns a tag's text, so that equal texts get the same number. */
 gm_kind gm_builder_tag(gm_builder *builder, gm_text text, uint32_t *tag, gm_error *error);
+
+/* Extends `*stack` by an inner frame, whose name is a tag. Equal stacks get the same number. */
+gm_kind gm_builder_call(gm_builder *builder, uint32_t name, uint32_t *stack, gm_error *error);
 
 gm_kind gm_builder_note(gm_builder *builder, gm_error *error, const char *format, ...)
     GM_PRINTF(3, 4);

@@ -13,9 +13,9 @@ static const struct {
     const char *magic;
     const char *advice;
 } foreign_files[] = {
-    {"\x1F\x8B", "it is compressed with gzip; unpack it first"},
-    {"\x28\xB5\x2F\xFD", "it is compressed with zstd; unpack it first"},
-    {"\xFD\x37zXZ", "it is compressed with xz; unpack it first"},
+    {"\x1F\x8B", "it is compressed twice, or a gzip file that is cut short"},
+    {"\x28\xB5\x2F\xFD", "it is compressed twice; unpack it first"},
+    {"\xFD\x37zXZ", "it is compressed twice; unpack it first"},
     {"BZh", "it is compressed with bzip2; unpack it first"},
     {"\x04\x22\x4D\x18", "it is compressed with lz4; unpack it first"},
     {"7z\xBC\xAF", "it is compressed with 7-Zip; unpack it first"},
@@ -48,9 +48,6 @@ static const char *name_json(gm_text start) {
     bool is_one_of_many = gm_text_ends_with(line, GM_TEXT("}")) && rest.length > 0;
     if (!is_list && (start.data[0] != '{' || is_one_of_many)) {
         return NULL;
-    }
-    if (has(start, "\"traceEvents\":")) {
-        return "a profiler's Chrome trace, which is not read; " RECORD_A_SNAPSHOT;
     }
     if (has(start, "\"segments\":") || has(start, "\"device_traces\":") ||
         has(start, "\"total_size\":") || has(start, "'total_size':")) {

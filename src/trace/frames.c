@@ -10,7 +10,8 @@
 /* The innermost frame of the highest rank wins. */
 typedef enum {
     UNSEEN,
-    USELESS,
+    NAMELESS,
+    PLUMBING,      /* any other C++ */
     OPERATOR,      /* C++: aten::mul */
     RUNTIME,       /* Python: torch itself, the standard library, generated code */
     BACKWARD_NODE, /* C++: MulBackward0. The backward pass has threads with no Python stack. */
@@ -29,14 +30,17 @@ gm_kind gm_frames_init(gm_frames *frames, const gm_pickle *pickle, gm_builder *b
         .pickle = pickle,
         .builder = builder,
         .ranks = calloc(pickle->values.count, sizeof *frames->ranks),
-        .tags = calloc(pickle->values.count, sizeof *frames->tags),
+        .clues = calloc(pickle->values.count, sizeof *frames->clues),
+        .results = calloc(pickle->values.count, sizeof *frames->results),
     };
-    return frames->ranks && frames->tags ? GM_OK : gm_fail_host_memory(error);
+    return frames->ranks && frames->clues && frames->results ? GM_OK : gm_fail_host_memory(error);
 }
 
 void gm_frames_free(gm_frames *frames) {
     free(frames->ranks);
-    free(frames->tags);
+    free(frames->clues);
+    free(frames->results);
+    free(frames->origins.items);
 }
 
 static gm_text path_of(const gm_pickle *pickle, const gm_pickle_value *frame) {
@@ -124,19 +128,23 @@ static gm_text operator_of(gm_text name) {
     return class_of(name, GM_TEXT("at::_ops::"), GM_TEXT("::call("));
 }
 
+static bool is_python(gm_text path) {
+    return gm_text_ends_with(path, GM_TEXT(".py")) || gm_text_starts_with(path, GM_TEXT("<"));
+}
+
 static rank rank_frame(const gm_pickle *pickle, const gm_pickle_value *frame) {
     if (!gm_is_snapshot_record(frame)) {
-        return USELESS;
+        return NAMELESS;
     }
     gm_text path = path_of(pickle, frame);
-    if (gm_text_ends_with(path, GM_TEXT(".py")) || gm_text_starts_with(path, GM_TEXT("<"))) {
+    if (is_python(path)) {
         return rank_python(path);
     }
     gm_text name = name_of(pickle, frame);
     if (backward_node_of(name).length > 0) {
         return BACKWARD_NODE;
     }
-    return operator_of(name).length > 0 ? OPERATOR : USELESS;
+    return operator_of(name).length > 0 ? OPERATOR : name.length > 0 ? PLUMBING : NAMELESS;
 }
 
 static gm_kind make_tag(gm_frames *frames, const gm_pickle_value *frame, rank kind, uint32_t *tag,
@@ -148,6 +156,8 @@ static gm_kind make_tag(gm_frames *frames, const gm_pickle_value *frame, rank ki
         snprintf(text, sizeof text, "%.*s", GM_TEXT_ARGS(backward_node_of(name)));
     } else if (kind == OPERATOR) {
         snprintf(text, sizeof text, "aten::%.*s", GM_TEXT_ARGS(operator_of(name)));
+    } else if (kind == PLUMBING) {
+        snprintf(text, sizeof text, "%.*s", GM_TEXT_ARGS(name));
     } else {
         gm_text path = path_of(pickle, frame);
         gm_text file = take_last_part(&path);
@@ -158,47 +168,85 @@ static gm_kind make_tag(gm_frames *frames, const gm_pickle_value *frame, rank ki
     return gm_builder_tag(frames->builder, gm_text_of(text), tag, error);
 }
 
-static gm_kind judge_stack(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
+static rank rank_of(gm_frames *frames, const gm_pickle_value *frame) {
+    uint8_t *known = &frames->ranks[gm_pickle_id_of(frames->pickle, frame)];
+    if (*known == UNSEEN) {
+        *known = (uint8_t)rank_frame(frames->pickle, frame);
+    }
+    return (rank)*known;
+}
+
+static gm_clue clue_of_frame(gm_frames *frames, const gm_pickle_value *frame) {
+    const gm_pickle *pickle = frames->pickle;
+    if (!gm_is_snapshot_record(frame)) {
+        return GM_CLUE_NONE;
+    }
+    uint8_t *known = &frames->clues[gm_pickle_id_of(pickle, frame)];
+    if (*known == 0) {
+        gm_text path = path_of(pickle, frame);
+        path = is_python(path) ? path : GM_TEXT("");
+        *known = (uint8_t)(gm_clue_of(path, name_of(pickle, frame)) + 1);
+    }
+    return (gm_clue)(*known - 1);
+}
+
+gm_clue gm_frames_clue(gm_frames *frames, const gm_pickle_value *stack) {
+    if (gm_pickle_length(stack) == 0) {
+        return GM_CLUE_NO_STACK;
+    }
+    uint8_t *known = &frames->clues[gm_pickle_id_of(frames->pickle, stack)];
+    if (*known == 0) {
+        gm_clue clue = GM_CLUE_NONE;
+        for (size_t i = 0; i < gm_pickle_length(stack) && clue == GM_CLUE_NONE; i++) {
+            clue = clue_of_frame(frames, gm_pickle_item(frames->pickle, stack, i));
+        }
+        *known = (uint8_t)(clue + 1);
+    }
+    return (gm_clue)(*known - 1);
+}
+
+/* Dozens of frames of the interpreter and the dispatcher would bury the others, so they are kept
+ * only in a stack that has neither Python nor a backward node. */
+static gm_kind judge_stack(gm_frames *frames, const gm_pickle_value *stack, gm_origin *origin,
                            gm_error *error) {
     const gm_pickle *pickle = frames->pickle;
-    const gm_pickle_value *best = NULL;
-    rank best_rank = USELESS;
-    for (size_t i = 0; i < gm_pickle_length(stack) && best_rank < USER; i++) {
+    rank best = PLUMBING;
+    for (size_t i = 0; i < gm_pickle_length(stack) && best < USER; i++) {
+        best = (rank)gm_max(best, rank_of(frames, gm_pickle_item(pickle, stack, i)));
+    }
+    for (size_t i = gm_pickle_length(stack); i-- > 0;) {
         const gm_pickle_value *frame = gm_pickle_item(pickle, stack, i);
-        uint8_t *known = &frames->ranks[gm_pickle_id_of(pickle, frame)];
-        if (*known == UNSEEN) {
-            *known = (uint8_t)rank_frame(pickle, frame);
+        rank kind = rank_of(frames, frame);
+        if (kind < (best > OPERATOR ? OPERATOR : PLUMBING)) {
+            continue;
         }
-        if (*known > best_rank) {
-            best = frame;
-            best_rank = (rank)*known;
+        uint32_t *known = &frames->results[gm_pickle_id_of(pickle, frame)];
+        if (*known == 0) {
+            GM_TRY(make_tag(frames, frame, kind, known, error));
+            ++*known;
         }
+        GM_TRY(gm_builder_call(frames->builder, *known - 1, &origin->stack, error));
+        origin->tag = kind == best && best > PLUMBING ? *known - 1 : origin->tag;
     }
-    *tag = GM_UNTAGGED;
-    if (best == NULL) {
-        return GM_OK;
-    }
-    uint32_t *known = &frames->tags[gm_pickle_id_of(pickle, best)];
-    if (*known == 0) {
-        GM_TRY(make_tag(frames, best, best_rank, tag, error));
-        *known = *tag + 1;
-    }
-    *tag = *known - 1;
     return GM_OK;
 }
 
-gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
-                      gm_error *error) {
-    if (gm_pickle_length(stack) == 0) {
-        *tag = GM_UNTAGGED;
-        return GM_OK;
+gm_kind gm_frames_describe(gm_frames *frames, const gm_pickle_value *stack,
+                           gm_recorded_request *request, gm_error *error) {
+    gm_origin origin = {.tag = GM_UNTAGGED, .clue = (uint8_t)gm_frames_clue(frames, stack)};
+    uint32_t *known = &frames->results[gm_pickle_id_of(frames->pickle, stack)];
+    if (gm_pickle_length(stack) > 0 && *known != 0) {
+        origin = frames->origins.items[*known - 1];
+    } else if (gm_pickle_length(stack) > 0) {
+        GM_TRY(judge_stack(frames, stack, &origin, error));
+        if (!GM_ARRAY_PUSH(&frames->origins, origin)) {
+            return gm_fail_host_memory(error);
+        }
+        *known = (uint32_t)frames->origins.count;
     }
-    uint32_t *known = &frames->tags[gm_pickle_id_of(frames->pickle, stack)];
-    if (*known == 0) {
-        GM_TRY(judge_stack(frames, stack, tag, error));
-        *known = *tag + 1;
-    }
-    *tag = *known - 1;
+    request->tag = origin.tag;
+    request->stack = origin.stack;
+    request->clue = origin.clue;
     return GM_OK;
 }
 

@@ -1,5 +1,5 @@
-/* Tags a PyTorch allocation with the frame of its call stack that is most useful to the program's
- * author. */
+/* Interns the call stack of a PyTorch allocation, and tags it with the frame that is most useful to
+ * the program's author. */
 #pragma once
 
 #include "format/pickle.h"
@@ -11,13 +11,15 @@ static inline bool gm_is_snapshot_record(const gm_pickle_value *value) {
     return value->type == GM_PICKLE_DICT && value->count <= 2 * 128;
 }
 
-/* A snapshot shares its stacks and frames among events, so the result for each is cached. Both
- * arrays are indexed by pickle id, and hold zero for a value that has not been seen. */
+/* A snapshot shares its stacks and frames among events, so the result for each is cached. The
+ * three caches are indexed by pickle id, and hold zero for a value that has not been seen. */
 typedef struct {
     const gm_pickle *pickle;
     gm_builder *builder;
-    uint8_t *ranks; /* of a frame */
-    uint32_t *tags; /* of a frame or a stack, plus one */
+    uint8_t *ranks;    /* of a frame */
+    uint8_t *clues;    /* of a frame or a stack, plus one */
+    uint32_t *results; /* a frame's name or a stack's place in `origins`, plus one */
+    GM_ARRAY(gm_origin) origins;
 } gm_frames;
 
 /* Free `frames` even on failure. */
@@ -25,10 +27,12 @@ gm_kind gm_frames_init(gm_frames *frames, const gm_pickle *pickle, gm_builder *b
                        gm_error *error);
 void gm_frames_free(gm_frames *frames);
 
-/* `stack` is a list of frames, the innermost first. If it is not a list or has no useful frame, the
- * tag is GM_UNTAGGED. */
-gm_kind gm_frames_tag(gm_frames *frames, const gm_pickle_value *stack, uint32_t *tag,
-                      gm_error *error);
+/* Sets the request's tag, stack and clue. `stack` is a list of frames, the innermost first. If it
+ * is not a list or has no useful frame, the tag is GM_UNTAGGED. */
+gm_kind gm_frames_describe(gm_frames *frames, const gm_pickle_value *stack,
+                           gm_recorded_request *request, gm_error *error);
+
+gm_clue gm_frames_clue(gm_frames *frames, const gm_pickle_value *stack);
 
 /* Whether the stack's innermost frames are in CUDAGraph's capture_begin. */
 bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *stack);

@@ -11,6 +11,7 @@
 #include "format/locate.h"
 #include "format/pickle.h"
 #include "format/scan.h"
+#include "format/unpack.h"
 #include "trace/foreign.h"
 #include "trace/readers.h"
 
@@ -20,8 +21,8 @@ enum {
     READ_SIZE = 1 << 16
 };
 
-static const char formats[] = "a PyTorch snapshot, a gpumem log (CSV or JSONL), an RMM log or an "
-                              "interval file (id,lower,upper,size)";
+static const char formats[] = "a PyTorch snapshot or profiler trace, a gpumem log (CSV or JSONL), "
+                              "an RMM log or an interval file (id,lower,upper,size)";
 
 /* Needs only the start, so that a huge or endless file of another kind is not read to its end. */
 static gm_kind refuse_foreign(gm_text start, gm_error *error) {
@@ -56,6 +57,9 @@ static gm_kind read_text(gm_builder *builder, gm_text text, gm_error *error) {
     gm_text content = gm_text_trim(text);
     if (content.length == 0) {
         return gm_fail(error, GM_CORRUPT, "line 1: the file is empty");
+    }
+    if (gm_looks_like_profile(text)) {
+        return gm_read_profile(builder, text, error);
     }
     GM_TRY(gm_refuse_foreign_text(text, error));
     if (content.data[0] == '{') {
@@ -93,16 +97,26 @@ static gm_kind build(gm_builder *builder, gm_text bytes, int64_t gpu, gm_trace *
 }
 
 gm_kind gm_trace_parse(gm_text bytes, int64_t gpu, gm_trace **out, gm_error *error) {
-    gm_builder builder;
-    gm_kind kind = build(&builder, bytes, gpu, out, error);
+    gm_builder builder = {0};
+    gm_buffer unpacked = {0};
+    gm_kind kind = GM_OK;
+    if (gm_looks_packed(bytes)) {
+        kind = gm_unpack(bytes, refuse_foreign, &unpacked, error);
+        bytes = (gm_text){unpacked.items, unpacked.count};
+    }
+    if (kind == GM_OK) {
+        kind = build(&builder, bytes, gpu, out, error);
+    }
     gm_builder_free(&builder);
+    free(unpacked.items);
     return kind;
 }
 
 /* `bytes` is the least that the whole file can have. */
 static gm_kind refuse_early(gm_text start, uint64_t bytes, gm_error *error) {
-    GM_TRY(refuse_foreign(start, error));
-    uint64_t limit = gm_looks_like_pickle(start) ? GM_PICKLE_MOST_BYTES : LARGEST_TEXT;
+    bool is_packed = gm_looks_packed(start);
+    GM_TRY(is_packed ? GM_OK : refuse_foreign(start, error));
+    uint64_t limit = is_packed || gm_looks_like_pickle(start) ? GM_PICKLE_MOST_BYTES : LARGEST_TEXT;
     if (bytes > limit) {
         return gm_fail(error, GM_UNSUPPORTED, "it is over the limit of %s", GM_SIZE(limit));
     }

@@ -1,4 +1,5 @@
 /* The rows of a log that gpumem.sink.csv wrote. */
+#include "format/number.h"
 #include "format/scan.h"
 #include "trace/log_reader.h"
 #include "trace/readers.h"
@@ -9,7 +10,8 @@ enum {
     BYTES = FIRST_NUMBER + GM_LOG_BYTES,
     TAG = FIRST_NUMBER + GM_LOG_NUMBER_COUNT,
     RESULT,
-    COLLECTED
+    COLLECTED,
+    TIMESTAMP
 };
 
 static bool ends_in_start_of(const gm_table *table, size_t column, const char *word) {
@@ -49,6 +51,7 @@ const gm_schema gm_log_schema = {
             [TAG] = "tag",
             [RESULT] = "result",
             [COLLECTED] = "collected",
+            [TIMESTAMP] = "timestamp_nanos",
         },
     .ends_in_cut_field = ends_in_cut_field,
 };
@@ -69,6 +72,9 @@ static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
         .action = gm_table_text(table, ACTION),
         .result = gm_table_text(table, RESULT),
     };
+    if (gm_parse_unsigned(gm_table_text(table, TIMESTAMP), false, &row.time) != NULL) {
+        row.time = 0;
+    }
     if (gm_table_has(table, TAG)) {
         row.tag = unguard(gm_table_text(table, TAG));
     }

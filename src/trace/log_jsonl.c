@@ -97,6 +97,9 @@ static gm_kind read_record(reader *self, const json_t *record, size_t line, gm_e
     if (tag_hex.data != NULL) {
         GM_TRY(decode_tag(&self->tag, tag_hex, &row.tag, error));
     }
+    if (convert_number(field_of(record, "timestamp_nanos"), &row.time) != NULL) {
+        row.time = 0;
+    }
     GM_TRY(read_numbers(record, &row, error));
     return gm_log_reader_add(&self->log, &row, error);
 }

@@ -34,6 +34,7 @@ typedef enum {
 typedef struct gm_log_entry {
     gm_recorded_request request;
     uint64_t order;
+    uint64_t time;
     uint64_t address;
     uint64_t generation;
     uint64_t gpu;
@@ -106,6 +107,7 @@ gm_kind gm_log_reader_add(gm_log_reader *log, const gm_log_row *row, gm_error *e
         .address = numbers[row->has[GM_LOG_PTR] ? GM_LOG_PTR : GM_LOG_GENERATION],
         .generation = numbers[GM_LOG_GENERATION],
         .gpu = numbers[GM_LOG_DEVICE_ORDINAL],
+        .time = row->time,
         .line = row->line,
         .has_generation = row->has[GM_LOG_GENERATION],
         .describes_block = row->has[GM_LOG_BYTES] && row->has[GM_LOG_STREAM_ID],
@@ -304,6 +306,7 @@ static gm_kind add_entry(gm_log_reader *log, const entry *record, gm_error *erro
         GM_TRY(
             gm_builder_note_failure(log->builder, record->request, record->result, is_free, error));
     }
+    log->builder->now = record->time;
     GM_TRY(apply(log->builder, record, error));
     if (log->keeps_orders && trace->orders.count < trace->events.count &&
         !GM_ARRAY_PUSH(&trace->orders, record->order)) {

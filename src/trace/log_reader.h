@@ -20,6 +20,7 @@ extern const char *const gm_log_number_names[GM_LOG_NUMBER_COUNT];
 /* One record as the file has it. Its strings need only be valid during gm_log_reader_add. */
 typedef struct {
     size_t line;
+    uint64_t time; /* timestamp_nanos; 0 if it is absent or unreadable, since no replay needs it */
     gm_text action;
     gm_text result; /* empty means Ok */
     gm_text tag;    /* NULL data if there is none */

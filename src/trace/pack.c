@@ -26,7 +26,9 @@ typedef struct {
     const gm_trace *trace;
     lifetime *kept; /* in the order of allocation */
     size_t count;
-    size_t stride; /* moments that share a step */
+    size_t stride;         /* moments that share a step */
+    uint32_t *tag_numbers; /* by tag, plus one; 0 until it is used */
+    uint32_t tags_used;
     gm_buffer bytes;
     bool failed; /* the host ran out of memory */
 } packer;
@@ -85,29 +87,66 @@ static void choose_blocks(packer *self, size_t most) {
     self->stride = 4 * trace->events.count / most;
 }
 
+static void put_text(packer *self, gm_text text) {
+    put(self, text.length);
+    self->failed |= !gm_buffer_append(&self->bytes, text.data, text.length);
+}
+
+static void put_tag(packer *self, uint32_t tag) {
+    bool is_new = self->tag_numbers[tag] == 0;
+    self->tag_numbers[tag] = is_new ? ++self->tags_used : self->tag_numbers[tag];
+    put(self, self->tag_numbers[tag] - 1);
+    if (is_new) {
+        put_text(self, gm_trace_tag(self->trace, tag));
+    }
+}
+
 static void put_blocks(packer *self) {
-    const gm_trace *trace = self->trace;
-    uint32_t *numbers = allocate(self, trace->tag_ends.count, sizeof *numbers); /* plus one */
-    uint32_t used = 0;
     put(self, self->count);
-    for (size_t i = 0; i < self->count && numbers != NULL; i++) {
+    for (size_t i = 0; i < self->count; i++) {
         const lifetime *life = &self->kept[i];
-        const gm_trace_block *block = &trace->blocks.items[life->block];
+        const gm_trace_block *block = &self->trace->blocks.items[life->block];
         put(self, life->from - (i > 0 ? life[-1].from : 0));
         put(self, life->to - life->from);
         put(self, block->bytes);
         put(self, block->stream);
-        if (numbers[block->tag] != 0) {
-            put(self, numbers[block->tag] - 1);
-            continue;
-        }
-        gm_text tag = gm_trace_tag(trace, block->tag);
-        put(self, used);
-        put(self, tag.length);
-        self->failed |= !gm_buffer_append(&self->bytes, tag.data, tag.length);
-        numbers[block->tag] = ++used;
+        put_tag(self, block->tag);
     }
-    free(numbers);
+}
+
+static void put_stacks(packer *self) {
+    const gm_trace *trace = self->trace;
+    put(self, trace->frames.count);
+    if (trace->frames.count == 0) {
+        return;
+    }
+    for (size_t i = 0; i < trace->frames.count; i++) {
+        put(self, trace->frames.items[i].caller);
+        put_tag(self, trace->frames.items[i].name);
+    }
+    put(self, GM_ROLE_COUNT);
+    for (size_t i = 0; i < GM_ROLE_COUNT; i++) {
+        put_text(self, gm_text_of(gm_role_names[i]));
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        put(self, trace->blocks.items[self->kept[i].block].stack);
+        put(self, trace->blocks.items[self->kept[i].block].role);
+    }
+}
+
+/* A moment begins at the time of its event. The times reach to the end of the last moment. */
+static void put_times(packer *self) {
+    const uint64_t *times = self->trace->times.items;
+    size_t events = self->trace->times.count;
+    bool passes = events > 0 && times[events - 1] > times[0];
+    size_t count = passes ? gm_divide_up(events + 1, self->stride) + 1 : 0;
+    put(self, self->stride);
+    put(self, count);
+    for (size_t i = 0, last = 0; i < count; i++) {
+        size_t event = gm_min(gm_max(i * self->stride, 1), events) - 1;
+        put(self, times[event] - times[last]);
+        last = event;
+    }
 }
 
 /* Of the steps within one stride only the first highest and the last are kept. */
@@ -218,7 +257,10 @@ gm_kind gm_trace_pack(const gm_trace *trace, const gm_layout *const *layouts, si
                       size_t most_blocks, gm_buffer *out, gm_error *error) {
     packer self = {.trace = trace, .stride = 1};
     self.kept = allocate(&self, trace->blocks.count, sizeof *self.kept);
-    if (self.kept == NULL) {
+    self.tag_numbers = allocate(&self, trace->tag_ends.count, sizeof *self.tag_numbers);
+    if (self.failed) {
+        free(self.kept);
+        free(self.tag_numbers);
         return gm_fail_host_memory(error);
     }
     choose_blocks(&self, most_blocks);
@@ -228,6 +270,8 @@ gm_kind gm_trace_pack(const gm_trace *trace, const gm_layout *const *layouts, si
         put(&self, trace->streams.items[i].id);
     }
     put_blocks(&self);
+    put_stacks(&self);
+    put_times(&self);
     put_live_bytes(&self);
     for (size_t i = 0; i < layout_count; i++) {
         put_layout(&self, layouts[i]);
@@ -235,6 +279,7 @@ gm_kind gm_trace_pack(const gm_trace *trace, const gm_layout *const *layouts, si
     bool whole = !self.failed &&
                  append_base64(out, (const unsigned char *)self.bytes.items, self.bytes.count);
     free(self.kept);
+    free(self.tag_numbers);
     free(self.bytes.items);
     return whole ? GM_OK : gm_fail_host_memory(error);
 }

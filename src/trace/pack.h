@@ -4,9 +4,13 @@
  * Every number is unsigned LEB128. A moment is a count of events; a block is live from the moment
  * after its allocation to the one before its free has happened.
  *
- *   whole   events, count, count * stream id, count, count * block, steps (live), layout...
+ *   whole   events, count, count * stream id, count, count * block, stacks, times, steps (live),
+ *           layout...
  *   block   moments since the last block began, moments that it lives, bytes, stream, tag
  *   tag     its number in order of first use; the first use is followed by a length and the bytes
+ *   stacks  count, count * (caller, tag), and if there is any such frame, the names of the roles as
+ *           count, count * (length, bytes), and for each block its stack and its role
+ *   times   stride, count, count * nanoseconds since the last; at the moments 0, stride, 2 * stride
  *   steps   count, count * (moments since the last step, bytes)
  *   layout  steps (reserved), count, count * (address, length), and if there is any such region,
  *           for each block 1 + its offset in the regions laid end to end, or 0 if it has none

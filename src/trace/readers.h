@@ -16,3 +16,7 @@ gm_kind gm_read_intervals(gm_builder *builder, gm_table *table, gm_error *error)
 
 gm_kind gm_read_log_jsonl(gm_builder *builder, gm_text text, gm_error *error);
 gm_kind gm_read_snapshot(gm_builder *builder, gm_text bytes, gm_error *error);
+
+/* The PyTorch profiler's Chrome trace. The reader takes only a text that looks like one. */
+bool gm_looks_like_profile(gm_text text);
+gm_kind gm_read_profile(gm_builder *builder, gm_text text, gm_error *error);

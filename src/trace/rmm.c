@@ -1,6 +1,7 @@
 /* The CSV that RMM's logging_resource_adaptor writes. It logs an allocation after making it and a
- * free before making it, so the order of the rows is safe to replay; the times are not needed. */
+ * free before making it, so the order of the rows is safe to replay. */
 #include "base/hash.h"
+#include "base/size.h"
 #include "format/scan.h"
 #include "trace/readers.h"
 
@@ -9,7 +10,8 @@ enum {
     POINTER,
     SIZE,
     STREAM,
-    THREAD
+    THREAD,
+    TIME
 };
 
 /* The two handles that CUDA defines. Any other but 0 is an aligned pointer. */
@@ -35,7 +37,8 @@ const gm_schema gm_rmm_schema = {
                 [POINTER] = "pointer",
                 [SIZE] = "size",
                 [STREAM] = "stream",
-                [THREAD] = "thread"},
+                [THREAD] = "thread",
+                [TIME] = "time"},
     .ends_in_cut_field = ends_in_cut_field,
 };
 
@@ -63,10 +66,32 @@ static gm_kind read_stream(reader *self, const gm_table *table, uint64_t *id, gm
     return GM_OK;
 }
 
+/* A time of day such as 23:59:59.999100, in nanoseconds from a day before the log's first. No
+ * replay needs it, so any other spelling leaves it at `last`. */
+static uint64_t read_time(gm_text text, uint64_t last) {
+    static const char pattern[] = "00:00:00.000000";
+    const uint64_t day = UINT64_C(86400000000000);
+    if (text.length != strlen(pattern)) {
+        return last;
+    }
+    uint64_t time = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        bool is_digit = text.data[i] >= '0' && text.data[i] <= '9';
+        if (is_digit != (pattern[i] == '0')) {
+            return last;
+        }
+        uint64_t base = i > 0 && pattern[i - 1] == ':' ? 6 : 10;
+        time = is_digit ? time * base + (uint64_t)(text.data[i] - '0') : time;
+    }
+    time = time * 1000 + gm_max(last / day, 1) * day;
+    return time + day / 2 < last ? time + day : time > last + day / 2 && last > 0 ? last : time;
+}
+
 static gm_kind read_row(const gm_table *table, void *context, gm_error *error) {
     reader *self = context;
     gm_builder *builder = self->builder;
     gm_recorded_request request = {.tag = GM_UNTAGGED};
+    builder->now = read_time(gm_text_trim(gm_table_text(table, TIME)), builder->now);
     GM_TRY(gm_table_unsigned(table, SIZE, &request.bytes, error));
     if (gm_table_has(table, STREAM)) {
         GM_TRY(read_stream(self, table, &request.stream_id, error));

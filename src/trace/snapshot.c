@@ -68,6 +68,7 @@ static gm_kind allocate_early_blocks(reader *self, gm_error *error) {
         const gm_snapshot_event *block = &blocks->items[i];
         gm_recorded_request request = block->request;
         request.tag = request.tag == GM_UNTAGGED ? fallback : request.tag;
+        request.clue = request.stack == GM_NO_STACK ? GM_CLUE_EARLY : request.clue;
         gm_kind kind = gm_builder_allocate_at(self->builder, block->address, request, error);
         GM_TRY(at_event(kind, block, error));
     }
@@ -134,6 +135,8 @@ static gm_kind refuse(reader *self, const gm_snapshot_event *event, gm_error *er
 }
 
 static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *error) {
+    self->builder->now = event->time;
+    self->builder->freed_in = event->freed_in;
     switch ((gm_snapshot_action)event->action) {
     case GM_SNAPSHOT_ALLOCATE:
         return gm_builder_allocate_at(self->builder, event->address, event->request, error);
@@ -252,6 +255,7 @@ static gm_kind build(reader *self, gm_error *error) {
                                     error));
     self->misses_capture = self->private_bytes > 0;
     GM_TRY(add_events(self, error));
+    GM_TRY(gm_trace_find_roles(trace, error));
     trace->incomplete = trace->incomplete ? trace->incomplete : why_incomplete(self);
     return check_reserved_bytes(self, skips_allocs, error);
 }

@@ -165,10 +165,14 @@ static gm_kind read_event(reader *self, value record) {
         event.has_device_free_bytes = has(self, record, "device_free");
         GM_TRY(read_optional(self, record, "device_free", &event.device_free_bytes));
     }
-    /* A free's frames may be those of the free itself, which say nothing about the holder. */
+    value time = field(self, record, "time_us");
+    event.time = time->type == GM_PICKLE_UNSIGNED ? time->integer * 1000 : 0;
+    /* A free's frames may be those of the free itself, which do not name the holder. */
+    value stack = field(self, record, "frames");
     if (action == GM_SNAPSHOT_ALLOCATE || action == GM_SNAPSHOT_OUT_OF_MEMORY) {
-        GM_TRY(gm_frames_tag(&self->frames, field(self, record, "frames"), &event.request.tag,
-                             self->error));
+        GM_TRY(gm_frames_describe(&self->frames, stack, &event.request, self->error));
+    } else {
+        event.freed_in = (uint8_t)gm_frames_clue(&self->frames, stack);
     }
     self->data->counts[action]++;
     return GM_ARRAY_PUSH(&self->data->events, event) ? GM_OK : gm_fail_host_memory(self->error);
@@ -202,8 +206,8 @@ static gm_kind read_block(reader *self, value record, gm_snapshot_event *next) {
         GM_TRY(read_optional(self, origin, "real_size", &block.request.bytes));
     }
     GM_TRY(read_optional(self, record, "requested_size", &block.request.bytes));
-    GM_TRY(gm_frames_tag(&self->frames, field(self, origin, "frames"), &block.request.tag,
-                         self->error));
+    GM_TRY(gm_frames_describe(&self->frames, field(self, origin, "frames"), &block.request,
+                              self->error));
     return GM_ARRAY_PUSH(&self->data->final_blocks, block) ? GM_OK
                                                            : gm_fail_host_memory(self->error);
 }

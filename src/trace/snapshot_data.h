@@ -21,8 +21,10 @@ typedef struct {
         uint64_t device_free_bytes; /* of an out-of-memory event */
         uint64_t private_bytes;     /* replaces a segment event's address; see snapshot_pools.h */
     };
-    uint32_t offset; /* in the file */
-    uint8_t action;  /* a gm_snapshot_action */
+    uint64_t time;    /* in nanoseconds; 0 if unknown */
+    uint32_t offset;  /* in the file */
+    uint8_t action;   /* a gm_snapshot_action */
+    uint8_t freed_in; /* the gm_clue of a free */
     bool has_device_free_bytes;
     bool begins_capture; /* of a segment that was reserved as a CUDA graph's capture began */
 } gm_snapshot_event;

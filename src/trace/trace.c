@@ -6,6 +6,10 @@
 
 #include "base/size.h"
 
+const char *const gm_role_names[GM_ROLE_COUNT] = {
+    "unknown", "weights", "activations", "gradients", "optimizer state", "KV cache", "temporaries",
+};
+
 void gm_trace_retain(gm_trace *trace) {
     gm_refcount_retain(&trace->refs);
 }
@@ -20,6 +24,8 @@ void gm_trace_release(gm_trace *trace) {
     free(trace->notes.items);
     free(trace->tag_ends.items);
     free(trace->tag_text.items);
+    free(trace->frames.items);
+    free(trace->times.items);
     free(trace->private_pools.items);
     free(trace->private_bytes.items);
     free(trace->block_pools.items);
@@ -73,29 +79,41 @@ static int compare_holders(const void *left, const void *right) {
         return a->bytes > b->bytes ? -1 : 1;
     }
     int order = memcmp(a->tag.data, b->tag.data, gm_min(a->tag.length, b->tag.length));
-    return order != 0 ? order : (a->tag.length > b->tag.length) - (a->tag.length < b->tag.length);
+    order = order ? order : (a->tag.length > b->tag.length) - (a->tag.length < b->tag.length);
+    return order ? order : (a->example > b->example) - (a->example < b->example);
 }
 
-gm_trace_tag_sums *gm_trace_sum_by_tag(const gm_trace *trace, size_t events) {
-    size_t tags = trace->tag_ends.count;
-    gm_trace_tag_sums *census = calloc(1, sizeof *census + tags * sizeof census->holders[0]);
+static size_t group_of(const gm_trace *trace, const gm_trace_block *block, gm_grouping by) {
+    if (by == GM_BY_STACK && block->stack != GM_NO_STACK) {
+        return trace->tag_ends.count + block->stack - 1;
+    }
+    return by == GM_BY_STREAM ? block->stream : by == GM_BY_ROLE ? block->role : block->tag;
+}
+
+gm_trace_census *gm_trace_sum(const gm_trace *trace, size_t events, gm_grouping by) {
+    size_t groups = by == GM_BY_STREAM ? trace->streams.count
+                    : by == GM_BY_ROLE ? GM_ROLE_COUNT
+                                       : trace->tag_ends.count;
+    groups += by == GM_BY_STACK ? trace->frames.count : 0;
+    gm_trace_census *census = calloc(1, sizeof *census + groups * sizeof census->holders[0]);
     if (census == NULL) {
         return NULL;
     }
     for (size_t i = 0; i < events; i++) {
         gm_trace_event event = trace->events.items[i];
         const gm_trace_block *block = &trace->blocks.items[event.block];
-        gm_trace_holder *holder = &census->holders[block->tag];
+        gm_trace_holder *holder = &census->holders[group_of(trace, block, by)];
+        holder->example = holder->example ? holder->example : block;
         holder->bytes = event.is_free ? holder->bytes - block->bytes : holder->bytes + block->bytes;
         holder->blocks = event.is_free ? holder->blocks - 1 : holder->blocks + 1;
         if (gm_trace_pool_of(trace, event.block) != GM_NO_POOL) {
             census->live_private_bytes += event.is_free ? -block->bytes : block->bytes;
         }
     }
-    for (uint32_t tag = 0; tag < tags; tag++) {
-        gm_trace_holder holder = census->holders[tag];
+    for (size_t group = 0; group < groups; group++) {
+        gm_trace_holder holder = census->holders[group];
         if (holder.blocks > 0) {
-            holder.tag = gm_trace_tag(trace, tag);
+            holder.tag = gm_trace_tag(trace, holder.example->tag);
             census->holders[census->count++] = holder;
             census->live_bytes += holder.bytes;
             census->live_blocks += holder.blocks;

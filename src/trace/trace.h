@@ -13,10 +13,36 @@
 #include "base/text.h"
 #include "trace/layout.h"
 
+typedef enum {
+    GM_ROLE_UNKNOWN,
+    GM_ROLE_WEIGHTS,
+    GM_ROLE_ACTIVATIONS,
+    GM_ROLE_GRADIENTS,
+    GM_ROLE_OPTIMIZER_STATE,
+    GM_ROLE_KV_CACHE,
+    GM_ROLE_TEMPORARIES,
+    GM_ROLE_COUNT
+} gm_role;
+
+extern const char *const gm_role_names[GM_ROLE_COUNT];
+
+/* Stacks share their outer frames, as a tree. A stack is the index of its innermost frame plus one,
+ * and a caller comes before its callees. */
+typedef struct {
+    uint32_t caller; /* a stack, or GM_NO_STACK */
+    uint32_t name;   /* for gm_trace_tag */
+} gm_trace_frame;
+
+#define GM_NO_STACK 0
+
 typedef struct {
     uint64_t bytes;
     uint32_t stream; /* an index into `streams` */
     uint32_t tag;    /* for gm_trace_tag */
+    uint32_t stack;
+    uint8_t role;    /* a gm_role */
+    uint8_t made_in; /* this and the next are the gm_clue values from which the role is found */
+    uint8_t freed_in;
 } gm_trace_block;
 
 typedef struct {
@@ -71,7 +97,7 @@ typedef struct {
 
 typedef struct gm_trace {
     gm_refcount refs;
-    const char *format; /* "gpumem", "pytorch", "rmm" or "intervals" */
+    const char *format; /* "gpumem", "pytorch", "profiler", "rmm", "intervals" or "list" */
     int64_t gpu;        /* negative if the file does not say */
 
     GM_ARRAY(gm_trace_event) events;
@@ -80,6 +106,8 @@ typedef struct gm_trace {
     GM_ARRAY(gm_trace_note) notes; /* what was odd about the file, in sentences */
     GM_ARRAY(size_t) tag_ends;     /* offsets into `tag_text` */
     gm_buffer tag_text;
+    GM_ARRAY(gm_trace_frame) frames;
+    GM_ARRAY(uint64_t) times; /* by event, in nanoseconds and never falling; empty if unknown */
 
     uint64_t peak_live_bytes;
     size_t peak_event; /* how many events lead to the first peak */
@@ -133,8 +161,16 @@ uint64_t gm_trace_peak_needed_bytes(const gm_trace *trace);
 /* How many events have an order_counter of `order` or less. */
 size_t gm_trace_events_until(const gm_trace *trace, uint64_t order);
 
+typedef enum {
+    GM_BY_TAG,
+    GM_BY_STACK, /* blocks that have none go by their tags */
+    GM_BY_STREAM,
+    GM_BY_ROLE
+} gm_grouping;
+
 typedef struct {
-    gm_text tag; /* owned by the trace */
+    gm_text tag;                   /* of the example, and owned by the trace */
+    const gm_trace_block *example; /* the group's first block */
     uint64_t bytes;
     uint64_t blocks;
 } gm_trace_holder;
@@ -144,9 +180,9 @@ typedef struct {
     uint64_t live_blocks;
     uint64_t live_private_bytes; /* the part of `live_bytes` that lies in private pools */
     size_t count;
-    gm_trace_holder holders[]; /* one for each tag, largest first */
-} gm_trace_tag_sums;
+    gm_trace_holder holders[]; /* one for each group, largest first */
+} gm_trace_census;
 
-/* Sums the live memory by tag after the first `events` events. The caller frees the result, which
+/* Sums the live memory by group after the first `events` events. The caller frees the result, which
  * is NULL if the host is out of memory. */
-gm_trace_tag_sums *gm_trace_sum_by_tag(const gm_trace *trace, size_t events);
+gm_trace_census *gm_trace_sum(const gm_trace *trace, size_t events, gm_grouping by);

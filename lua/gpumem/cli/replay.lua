@@ -1,8 +1,10 @@
 -- gpumem replay: runs a recorded trace through one of our resources.
 
+local compare = require "gpumem.cli.replay.compare"
 local convert = require "gpumem.cli.convert"
 local gpumem = require "gpumem"
 local fit = require "gpumem.cli.replay.fit"
+local grouping = require "gpumem.trace.grouping"
 local history = require "gpumem.report.history"
 local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
@@ -32,7 +34,7 @@ end
 local function configure(command)
   command:argument(
     "trace",
-    "A PyTorch memory snapshot, a gpumem or RMM log, or an interval file; - for standard input."
+    "A PyTorch snapshot or profile, a gpumem or RMM log, or an interval file; - for standard input."
   )
   command
     :option("--resource", "The allocator to replay through: pool, async or direct.", "pool")
@@ -47,6 +49,11 @@ local function configure(command)
     :option("--gpu", "Which GPU of the trace. (default: the one with the most events)")
     :argname("<n>")
     :convert(convert.integer("--gpu", 0))
+  command
+    :option("--by", "How to group the holders: tag, stack, stream or role. (default: tag)")
+    :argname("<grouping>")
+    :convert(function(word) return grouping.check(word, "--by") end)
+  command:option("--compare", "Also show what grew since another trace."):argname("<other>")
   report.add(command)
 end
 
@@ -130,11 +137,17 @@ local function replay(args)
   if not loaded then
     return nil, load_message, load_kind
   end
+  local comparison, compare_message, compare_kind = compare.run(loaded, args)
+  if compare_message then
+    return nil, compare_message, compare_kind
+  end
   local result, message, kind = replay_on(loaded, args.device, args.resource, args.memory,
     "Replaying", args.report and history.replay)
   if not result then
     return nil, message, kind
   end
+  grouping.apply(result, loaded, args.by)
+  result.comparison = comparison
   local found = not args.fit or add_smallest_card(result, loaded)
   local title = args.trace == "-" and "Standard input" or args.trace:match "[^/]*$"
   return result, report.write(args.report, result, title) and found and result.completed

@@ -6,6 +6,8 @@ local words = {}
 words.FORMATS = {
   gpumem = { title = "gpumem log", recorder = "the logged resource" },
   pytorch = { title = "PyTorch snapshot", recorder = "PyTorch" },
+  profiler = { title = "PyTorch profiler trace", recorder = "PyTorch" },
+  list = { title = "list of events" },
   rmm = { title = "RMM log", recorder = "RMM" },
   intervals = { title = "interval file" },
 }

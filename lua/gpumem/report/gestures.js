@@ -1,7 +1,7 @@
 // Hovering, zooming and panning. A view is a range of moments, `from` and `to`, and a range of the
 // address map, `low` and `high`, as shares of its height.
 /* global $, element */
-/* exported listen, wholeView, zoomed */
+/* exported listen, showTip, wholeView, zoomed */
 
 const FEWEST_MOMENTS = 4;
 const LEAST_SHARE = 2 ** -32;
@@ -19,8 +19,11 @@ function subrange(start, stop, [first, last], least, end) {
   return [begin, Math.min(begin + length, end)];
 }
 
-function zoomed({ view, trace }, across, up = [0, 1]) {
-  const [from, to] = subrange(view.from, view.to, across, FEWEST_MOMENTS, trace.events + 1);
+function zoomed({ axis, view, trace }, across, up = [0, 1]) {
+  const end = trace.events + 1;
+  const [from, to] = subrange(axis.position(view.from), axis.position(view.to), across,
+    FEWEST_MOMENTS * axis.leastRoom, end)
+    .map(position => Math.max(0, Math.min(axis.moment(position), end)));
   const [low, high] = subrange(view.low, view.high, up, LEAST_SHARE, 1);
   return { from, to, low, high };
 }

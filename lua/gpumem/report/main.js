@@ -1,7 +1,7 @@
 // Holds the page's state, and draws again what a change touches.
-/* global $, AddressMap, GROUPINGS, Timeline, chooseGrouping, formatCount, highest, listen,
-   makeGroups, paint, printable, showChoices, showFacts, showHolders, showLegend, unpack,
-   wholeView, zoomed */
+/* global $, AddressMap, Timeline, chooseGrouping, eventAxis, formatCount, groupingsOf, highest,
+   listen, makeGroups, paint, printable, showChoices, showFacts, showFlame, showHolders, showLegend,
+   timeAxis, unpack, wholeView, zoomed */
 
 function readTheme() {
   const style = getComputedStyle(document.body);
@@ -18,6 +18,7 @@ function initialState(facts, trace) {
   const curves = layouts.filter(layout => layout.reserved && layout.reserved_name);
   // A phase begins with the first event in it.
   const start = phase => (phase.moment > 0 ? phase.moment + 1 : 0);
+  const clock = trace.times && timeAxis(trace);
   return {
     facts,
     trace,
@@ -37,6 +38,8 @@ function initialState(facts, trace) {
     marks: [...facts.failures, ...facts.findings, ...facts.refusals]
       .filter(mark => "moment" in mark && !mark.expected)
       .map(mark => ({ moment: mark.moment, title: printable(mark.title) })),
+    clock,
+    axis: clock || eventAxis,
     view: wholeView(trace),
     moment: peak.moment,
     grouping: chooseGrouping(trace),
@@ -64,10 +67,12 @@ class Charts {
 
   addControls() {
     const { state, change } = this;
-    const groupings = Object.keys(GROUPINGS);
+    const groupings = groupingsOf(state.trace);
     showLegend(state.curves);
     showChoices("#groupings", groupings, groupings.indexOf(state.grouping),
       chosen => change({ grouping: groupings[chosen], focus: null }));
+    showChoices("#axes", state.clock ? ["Time", "Events"] : [], 0,
+      chosen => change({ axis: [state.clock, eventAxis][chosen] }));
     showChoices("#layouts", state.layouts.map(layout => layout.name), 0, chosen =>
       change({ layout: state.layouts[chosen], view: { ...state.view, low: 0, high: 1 } }));
     $("#zoom-in").onclick = () => change({ view: zoomed(state, [0.25, 0.75]) });
@@ -90,6 +95,9 @@ class Charts {
     }
     if (repaints || "moment" in fields) {
       showHolders(state, this.change);
+      if (state.trace.stacks) {
+        showFlame(state);
+      }
     }
     this.request = this.request || requestAnimationFrame(() => this.draw());
   }

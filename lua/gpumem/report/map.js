@@ -85,7 +85,7 @@ class AddressMap extends Plot {
     const { from, to, bytes } = blocks;
     const { width, height } = raster;
     const { low, high, ratio } = this;
-    const across = width / (view.to - view.from);
+    const across = moment => (this.x(moment) - this.left) * width / this.width;
     const down = height / (high - low);
     const channels = painted.colours.map(colour =>
       [1, 3, 5].map(at => parseInt(colour.substr(at, 2), 16)));
@@ -95,9 +95,9 @@ class AddressMap extends Plot {
           offsets[i] + bytes[i] <= low) {
         continue;
       }
-      const x0 = Math.max((from[i] - view.from) * across, 0);
+      const x0 = Math.max(across(from[i]), 0);
       const y0 = Math.max((high - offsets[i] - bytes[i]) * down, 0);
-      const wide = Math.min((to[i] - view.from) * across, width) - x0;
+      const wide = Math.min(across(to[i]), width) - x0;
       const tall = Math.min((high - offsets[i]) * down, height) - y0;
       // A seam and a shade tell neighbours of one colour apart; a least size keeps specks.
       const x1 = x0 + (wide > 4 ? wide - 0.8 : Math.max(wide, 0.25));
@@ -136,16 +136,13 @@ class AddressMap extends Plot {
 
   // The block under the point, or else the nearest within three pixels, or -1.
   blockAt(x, y) {
-    const { trace: { blocks }, layout: { offsets }, view } = this.state;
-    const across = this.width / (view.to - view.from);
+    const { trace: { blocks }, layout: { offsets } } = this.state;
     const down = this.height / (this.high - this.low);
-    const moment = this.momentAt(x);
     const offset = this.low + (this.bottom - y) / down;
     let [nearest, least] = [-1, 3];
-    for (let i = 0; i < blocks.count && (blocks.from[i] - moment) * across < least; i++) {
-      const distance = Math.max((blocks.from[i] - moment) * across,
-        (moment - blocks.to[i]) * across, (offsets[i] - offset) * down,
-        (offset - offsets[i] - blocks.bytes[i]) * down);
+    for (let i = 0; i < blocks.count && this.x(blocks.from[i]) - x < least; i++) {
+      const distance = Math.max(this.x(blocks.from[i]) - x, x - this.x(blocks.to[i]),
+        (offsets[i] - offset) * down, (offset - offsets[i] - blocks.bytes[i]) * down);
       if (distance < least && offsets[i] >= 0) {
         [nearest, least] = [i, distance];
       }

@@ -1,10 +1,13 @@
 // Questions about a trace. Time is in moments: moment m is the state after m events.
 /* global decodeTag, formatSize */
-/* exported GROUPINGS, OTHER, addressAt, chooseGrouping, highest, holdersAt, makeGroups, paint,
-   streamName */
+/* exported OTHER, addressAt, chooseGrouping, groupingsOf, highest, holdersAt, lastAtMost,
+   makeGroups, paint, streamName */
 
 const PALETTE = ["#4c7df0", "#f29b38", "#25b3a0", "#e2629b", "#9670e8",
   "#7fbf4d", "#45b6e6", "#e6c229", "#b5795a", "#5b6bb0"];
+
+// A role has the same colour in every report. The first is "unknown".
+const ROLE_COLOURS = ["#aab2c0", ...PALETTE];
 
 // The slot of all groups without a colour of their own.
 const OTHER = PALETTE.length;
@@ -63,7 +66,15 @@ const GROUPINGS = {
     of: blocks.stream,
     name: group => `stream ${streamName(streams[group])}`,
   }),
+  Role: ({ stacks }) => ({
+    count: stacks.roleNames.length,
+    of: stacks.roles,
+    name: group => decodeTag(stacks.roleNames[group]),
+  }),
 };
+
+const groupingsOf = ({ stacks }) =>
+  Object.keys(GROUPINGS).filter(name => name !== "Role" || stacks?.roles.some(role => role > 0));
 
 // Tags tell nothing if there is only one, or one for every block.
 function chooseGrouping({ blocks }) {
@@ -93,7 +104,8 @@ function makeGroups(trace, grouping, peak) {
       best.sort((a, b) => score(b) - score(a)).splice(OTHER);
     }
   }
-  groups.colours = new Map(best.map((group, rank) => [group, PALETTE[rank]]));
+  groups.colours = new Map(best.map((group, rank) =>
+    [group, grouping === "Role" ? ROLE_COLOURS[group] : PALETTE[rank]]));
   groups.stacked = best.sort((a, b) => age[b] / area[b] - age[a] / area[a]);
   return groups;
 }

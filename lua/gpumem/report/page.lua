@@ -5,8 +5,8 @@ local internal = require("gpumem")._internal
 
 -- In the order that they need each other.
 local SCRIPTS = {
-  "text.js", "unpack.js", "model.js", "plot.js", "timeline.js", "map.js", "gestures.js",
-  "sections.js", "main.js",
+  "text.js", "unpack.js", "model.js", "axis.js", "plot.js", "timeline.js", "map.js", "gestures.js",
+  "flame.js", "sections.js", "main.js",
 }
 
 -- require passes the path at which it found this file.

@@ -1,5 +1,5 @@
 // What the two charts share: a canvas with axes, and the phases and failures drawn across it.
-/* global element, formatCount, formatSize */
+/* global element, formatSize */
 /* exported Plot, tipRow */
 
 const tipRow = (label, value) =>
@@ -27,17 +27,18 @@ class Plot {
     this.width = clientWidth - this.left - 8;
     this.height = clientHeight - this.top - 22;
     this.bottom = this.top + this.height;
+    const { axis, view } = this.state;
+    this.start = axis.position(view.from);
+    this.scale = this.width / (axis.position(view.to) - this.start);
     return this.width > 0 && this.height > 0;
   }
 
   x(moment) {
-    const { from, to } = this.state.view;
-    return this.left + (moment - from) / (to - from) * this.width;
+    return this.left + (this.state.axis.position(moment) - this.start) * this.scale;
   }
 
   momentAt(x) {
-    const { from, to } = this.state.view;
-    return from + (x - this.left) / this.width * (to - from);
+    return this.state.axis.moment(this.start + (x - this.left) / this.scale);
   }
 
   y(bytes) {
@@ -85,7 +86,7 @@ class Plot {
 
   // Sets the vertical range too. Where sizes would all read alike, ticks count from the first.
   drawAxes(low, high) {
-    const { theme, view } = this.state;
+    const { axis, theme, view } = this.state;
     Object.assign(this, { low, high });
     const step = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) * 34 / this.height)));
     const first = Math.ceil(low / step) * step;
@@ -97,17 +98,14 @@ class Plot {
       this.label(relative ? `+${formatSize(tick * step)}` : formatSize(bytes), this.left - 8, y,
         "right", theme.faint);
     }
-    const least = Math.max(1, (view.to - view.from) * 90 / this.width);
-    const decade = 10 ** Math.floor(Math.log10(least));
-    const stride = decade * [1, 2, 5, 10].find(factor => factor * decade >= least);
-    for (let moment = Math.ceil(view.from / stride) * stride; moment < view.to; moment += stride) {
+    for (const { moment, text } of axis.ticks(view.from, view.to, this.width / 90)) {
       const x = this.x(moment);
       this.line(x, this.bottom, x, this.bottom + 4, theme.faint);
       if (x < this.left + this.width - 24) {
-        this.label(formatCount(moment), x, this.bottom + 14, "center", theme.faint);
+        this.label(text, x, this.bottom + 14, "center", theme.faint);
       }
     }
-    this.label("event", this.left - 28, this.bottom + 14, "right", theme.faint);
+    this.label(axis.name, this.left - 28, this.bottom + 14, "right", theme.faint);
   }
 
   // A failed operation is no event: it falls at the end of its moment.

@@ -1,6 +1,6 @@
 // Words and elements. Whatever came from a trace reaches the page as a text node, never as markup.
 /* exported $, element, swatch, formatSize, formatCount, formatPercent, counted, shorten, decodeTag,
-   printable */
+   formatTime, printable */
 
 const $ = selector => document.querySelector(selector);
 
@@ -24,6 +24,14 @@ function formatSize(bytes) {
     bytes /= 1024;
   }
   return `${Number(bytes.toFixed(2))} ${units[unit]}`;
+}
+
+// With the decimals that tell times `step` apart. Both are in nanoseconds.
+function formatTime(time, step = time / 1000) {
+  const [unit, size] = time >= 1e9 || time === 0 ? ["s", 1e9]
+    : time >= 1e6 ? ["ms", 1e6] : ["µs", 1e3];
+  const decimals = Math.max(0, Math.min(Math.ceil(Math.log10(size / step) - 1e-9), 9));
+  return `${Number((time / size).toFixed(decimals))} ${unit}`;
 }
 
 const formatCount = number => number.toLocaleString("en-US");

@@ -1,6 +1,7 @@
 // Live and reserved bytes over time. A column of pixels may span many moments; it shows the one at
 // which most was live, so that no spike is lost at any zoom.
-/* global OTHER, Plot, element, formatCount, formatSize, highest, shorten, swatch, tipRow */
+/* global OTHER, Plot, element, formatCount, formatSize, formatTime, highest, shorten, swatch,
+   tipRow */
 /* exported Timeline */
 
 const PHASE_BAND = 20;
@@ -12,7 +13,8 @@ class Timeline extends Plot {
 
   sample() {
     const { trace, curves } = this.state;
-    const start = column => Math.min(Math.floor(this.momentAt(this.left + column)), trace.events);
+    const start = column =>
+      Math.max(0, Math.min(Math.floor(this.momentAt(this.left + column)), trace.events));
     this.columns = Array.from({ length: this.width }, (_, column) => {
       const from = start(column);
       const to = column + 1 < this.width ? start(column + 1) : this.state.view.to;
@@ -27,9 +29,8 @@ class Timeline extends Plot {
   stack() {
     const { trace: { blocks }, view, painted } = this.state;
     const moments = Float64Array.from(this.columns, column => column.moment);
-    const scale = this.width / (view.to - view.from);
     const firstColumn = moment => {
-      let column = Math.max(0, Math.min(Math.floor((moment - view.from) * scale) - 1, this.width));
+      let column = Math.max(0, Math.min(Math.floor(this.x(moment) - this.left) - 1, this.width));
       while (column < moments.length && moments[column] < moment) {
         column++;
       }
@@ -139,7 +140,7 @@ class Timeline extends Plot {
 
   // What a pointer at x means: a moment, the rows of a tip, and a box to outline.
   inspect(x) {
-    const { curves, groups, painted, phases, marks, facts } = this.state;
+    const { clock, curves, groups, painted, phases, marks, facts } = this.state;
     const at = Math.max(0, Math.min(Math.floor(x - this.left), this.width - 1));
     const { moment, bytes, reserved } = this.columns[at];
     const phase = phases.find(({ from, to }) => from <= moment && moment < to);
@@ -147,6 +148,7 @@ class Timeline extends Plot {
       element("b", "", `Event ${formatCount(moment)}${phase ? `, in ${phase.name}` : ""}`),
       ...marks.filter(mark => Math.abs(this.failureX(mark) - x) < 5).slice(0, 3)
         .map(mark => element("div", "bad", shorten(mark.title, 200))),
+      ...clock ? [tipRow("Time", formatTime(clock.time(moment)))] : [],
       tipRow("Live", formatSize(bytes)),
     ];
     curves.forEach((curve, position) => {

@@ -9,6 +9,7 @@ class Reader {
       this.bytes[i] = text.charCodeAt(i);
     }
     this.at = 0;
+    this.tagStarts = [];
   }
 
   number() {
@@ -20,6 +21,12 @@ class Reader {
         return value;
       }
     }
+  }
+
+  text() {
+    const length = this.number();
+    this.at += length;
+    return this.bytes.subarray(this.at - length, this.at);
   }
 
   // For addresses and ids, which may pass 2^53.
@@ -35,30 +42,59 @@ class Reader {
   }
 }
 
+// There may be a tag for every block, and few are ever shown, so this only notes where it is.
+function readTag(reader) {
+  const tag = reader.number();
+  if (tag === reader.tagStarts.length) {
+    reader.tagStarts.push(reader.at);
+    reader.text();
+  }
+  return tag;
+}
+
 function readBlocks(reader) {
   const count = reader.number();
   const [from, to, bytes] = [0, 0, 0].map(() => new Float64Array(count));
   const [stream, tag] = [0, 0].map(() => new Uint32Array(count));
-  const tagStarts = [];
   for (let i = 0, moment = 0; i < count; i++) {
     from[i] = moment += reader.number();
     to[i] = moment + reader.number();
     bytes[i] = reader.number();
     stream[i] = reader.number();
-    tag[i] = reader.number();
-    if (tag[i] === tagStarts.length) {
-      tagStarts.push(reader.at);
-      const length = reader.number();
-      reader.at += length;
-    }
+    tag[i] = readTag(reader);
   }
-  // There may be a tag for every block, and few are ever shown.
   const tagBytes = number => {
-    reader.at = tagStarts[number];
-    const length = reader.number();
-    return reader.bytes.subarray(reader.at, reader.at + length);
+    reader.at = reader.tagStarts[number];
+    return reader.text();
   };
-  return { count, from, to, bytes, stream, tag, tagCount: tagStarts.length, tagBytes };
+  return { count, from, to, bytes, stream, tag, tagCount: reader.tagStarts.length, tagBytes };
+}
+
+// A stack indexes `callers` and `names`, and 0 is none.
+function readStacks(reader, blocks) {
+  const count = reader.number();
+  if (count === 0) {
+    return null;
+  }
+  const [callers, names] = [0, 0].map(() => new Uint32Array(count + 1));
+  for (let stack = 1; stack <= count; stack++) {
+    callers[stack] = reader.number();
+    names[stack] = readTag(reader);
+  }
+  const roleNames = Array.from({ length: reader.number() }, () => reader.text());
+  const [of, roles] = [new Uint32Array(blocks.count), new Uint8Array(blocks.count)];
+  for (let i = 0; i < blocks.count; i++) {
+    of[i] = reader.number();
+    roles[i] = reader.number();
+  }
+  return { callers, names, of, roles, roleNames };
+}
+
+function readTimes(reader) {
+  const stride = reader.number();
+  let time = 0;
+  const nanoseconds = new Float64Array(reader.number()).map(() => time += reader.number());
+  return nanoseconds.length > 0 ? { stride, nanoseconds } : null;
 }
 
 function readSteps(reader) {
@@ -105,10 +141,12 @@ function unpack(base64) {
   const events = reader.number();
   const streams = Array.from({ length: reader.number() }, () => reader.exact());
   const blocks = readBlocks(reader);
+  const stacks = readStacks(reader, blocks);
+  const times = readTimes(reader);
   const live = readSteps(reader) || liveSteps(blocks, events);
   const layouts = [];
   while (reader.at < reader.bytes.length) {
     layouts.push(readLayout(reader, blocks));
   }
-  return { events, streams, blocks, live, layouts };
+  return { events, streams, blocks, stacks, times, live, layouts };
 }

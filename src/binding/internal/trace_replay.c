@@ -23,33 +23,11 @@ typedef struct {
     bool is_modelled; /* whether what the resource reserved is what it would on a GPU */
 } outcome;
 
-typedef struct {
-    uint64_t bytes;
-    uint64_t blocks;
-    uint64_t private_bytes;
-} live_memory;
-
 /* Sets the field `key` of the table on top to the holders after the first `events` events. */
-static live_memory set_holders(lua_State *L, const char *key, const gm_trace *trace,
-                               size_t events) {
-    gm_handle *owner = gm_lua_own(L);
-    gm_trace_tag_sums *census = owner->object = gm_trace_sum_by_tag(trace, events);
-    if (census == NULL) {
-        gm_lua_raise_no_memory(L);
-    }
-    lua_createtable(L, (int)gm_min(census->count, INT_MAX), 0);
-    for (size_t i = 0; i < census->count; i++) {
-        lua_createtable(L, 0, 3);
-        gm_lua_set_text(L, "tag", census->holders[i].tag);
-        gm_lua_set_integer(L, "bytes", census->holders[i].bytes);
-        gm_lua_set_integer(L, "blocks", census->holders[i].blocks);
-        lua_rawseti(L, -2, (lua_Integer)i + 1);
-    }
-    lua_setfield(L, -3, key);
-    live_memory live = {census->live_bytes, census->live_blocks, census->live_private_bytes};
-    owner->object = NULL;
-    free(census);
-    lua_pop(L, 1);
+static gm_live_memory set_holders(lua_State *L, const char *key, const gm_trace *trace,
+                                  size_t events) {
+    gm_live_memory live = gm_lua_push_holders(L, trace, events, GM_BY_TAG);
+    lua_setfield(L, -2, key);
     return live;
 }
 
@@ -61,7 +39,7 @@ static uint64_t push_request(lua_State *L, const gm_trace *trace, size_t event, 
     gm_lua_set_integer(L, "bytes", bytes);
     gm_lua_set_integer(L, "stream", stream_id);
     gm_lua_set_text(L, "tag", tag);
-    live_memory live = set_holders(L, "holders", trace, event);
+    gm_live_memory live = set_holders(L, "holders", trace, event);
     gm_lua_set_integer(L, "live_bytes", live.bytes);
     gm_lua_set_integer(L, "live_blocks", live.blocks);
     uint64_t idle = private_bytes - gm_min(private_bytes, live.private_bytes);

@@ -1,6 +1,8 @@
 --- The result of `gpumem replay` in words. What the recording allocator did and what our resource
 --- did are in sections of their own, so that neither is taken for the other.
 local caveats = require "gpumem.report.caveats"
+local compare = require "gpumem.cli.replay.compare"
+local grouping = require "gpumem.trace.grouping"
 local size = require("gpumem")._internal.format_size
 local words = require "gpumem.internal.words"
 
@@ -35,6 +37,7 @@ local function add_holders(lines, holders, total)
   for position, holder in ipairs(holders) do
     if position <= shown then
       add_row(holder.bytes, holder.blocks, printable(holder.tag))
+      grouping.add_callers(lines, holder, 39)
     else
       other_bytes, other_blocks = other_bytes + holder.bytes, other_blocks + holder.blocks
     end
@@ -228,6 +231,7 @@ function text.show(result, args)
     add(lines, "\nWhich card would do is not known. The part that is known needs %s.",
       size(result.incomplete.memory_bytes))
   end
+  compare.add_text(lines, result.comparison)
   if result.report then
     add(lines, "\nReport: %s", result.report)
   end
