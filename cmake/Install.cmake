@@ -31,7 +31,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "lua5.4 (>= 5.4.4), lua-argparse, libdw1, liblz4-1, libzstd1")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "lua5.4 (>= 5.4.4), lua-argparse, libarchive13 | libarchive13t64, libdw1, liblz4-1, libzstd1")
 # Loaded on first use, by SparseGPT and by YAML configs, which say so if they are missing.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libopenblas0-pthread | libopenblas0, lua-yaml")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "liblua5.4-dev, lua-busted")

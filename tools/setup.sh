@@ -49,7 +49,9 @@ is_present() {
   lua-yaml) has_lua_module lyaml ;;
   debootstrap) PATH=$PATH:/usr/sbin has_command debootstrap ;;
   locales) [[ -f /usr/share/i18n/locales/de_DE ]] ;;
+  xz-utils) has_command xz ;;
   lua-check) has_command luacheck ;;
+  libarchive13) has_library libarchive.so.13 ;;
   libdw1) has_library libdw.so.1 ;;
   libopenblas0-pthread) has_library libopenblas.so.0 ;;
   libclang-rt-dev) has_clang_runtime ;;
@@ -87,7 +89,7 @@ need_packages() {
 }
 
 BUILD_PACKAGES=(build-essential cmake lua5.4 liblua5.4-dev libjansson-dev libxxhash-dev lua-argparse
-  lua-yaml libdw1)
+  lua-yaml libarchive13 libdw1)
 
 need_build_packages() {
   need_packages "${BUILD_PACKAGES[@]}" "$@"

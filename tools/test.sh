@@ -89,7 +89,7 @@ specs_on_standin() {
 }
 
 need_test_packages() {
-  need_build_packages lua-busted lua-dkjson libopenblas0-pthread locales
+  need_build_packages lua-busted lua-dkjson libopenblas0-pthread locales xz-utils zstd
 }
 
 # The specs for every device. The folders left out choose their own.

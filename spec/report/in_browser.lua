@@ -194,6 +194,52 @@ describe("a report in a browser", function()
     assert.equal(0, browser:evaluate "document.images.length")
   end)
 
+  -- 3 MiB of weights from 0 s, and 1 MiB of activations from 9 s until 10 s.
+  local function open_snapshot()
+    local function at(seconds, name)
+      return { time_us = (5 + seconds) * 1000000, frames = {
+        pickle.frame("/lib/site-packages/torch/nn/modules/linear.py", 7, name),
+        pickle.frame("/job/train.py", 3, reports.MARKUP),
+      } }
+    end
+    browser:open(reports.write(helpers.load(pickle.snapshot {
+      pickle.event("alloc", 4 * MiB, 3 * MiB, at(0, "__init__")),
+      pickle.event("alloc", 8 * MiB, MiB, at(9, "forward")),
+      pickle.event("free_completed", 8 * MiB, MiB, at(10, "forward")),
+    })))
+  end
+
+  it("draws a flame graph of the chosen moment, by role, and widens a frame", function()
+    open_snapshot()
+    shows("#flame", "all · 4 MiB", reports.MARKUP, "linear.py:7 __init__ · 3 MiB")
+    click("#groupings button:nth-child(4)")
+    shows("#holders", "weights 3 MiB 75.0%", "activations 1 MiB 25.0%")
+    hover("#flame", 0.5, 0.1)
+    shows("#tip", "weights 3 MiB", "activations 1 MiB")
+    browser:click(browser:point("#flame", 0.9, 0.9))
+    hover("#flame", 0.1, 0.9)
+    shows("#tip", "linear.py:7 forward", "1 MiB, 25.0%")
+    browser:click(browser:point("#timeline", 0.5))
+    shows("#flame", "all · 3 MiB")
+    assert.equal(0, browser:evaluate "document.images.length")
+  end)
+
+  it("lays events out in time, or evenly", function()
+    open_snapshot()
+    hover("#timeline", 0.8)
+    shows("#tip", "Event 1", "Time 0 s")
+    hover("#timeline", 0.95)
+    shows("#tip", "Event 2", "Time 9 s")
+    hover("#map", 0.95, 0.1)
+    shows("#tip", "Allocated event 2")
+    browser:drag(browser:point("#timeline", 0.92), browser:point("#timeline", 0.98))
+    assert.same({ 2, 2 }, { window() })
+    click("#zoom-reset")
+    click("#axes button:nth-child(2)")
+    hover("#timeline", 0.65)
+    shows("#tip", "Event 2", "Time 9 s")
+  end)
+
   it("marks a run's phases, and goes to its failure", function()
     browser:open(reports.write(scenario.run(reports.racy_scenario())))
     shows("header", "racy.lua", "Failed", "1 run on sim, with seed 0")

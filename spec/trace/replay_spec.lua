@@ -40,8 +40,6 @@ describe("trace.load", function()
 
   it("names the files that get mistaken for traces", function()
     for contents, phrase in pairs {
-      ["\x1F\x8B\8\0"] = "compressed with gzip",
-      ["\xFD7zXZ\0"] = "compressed with xz",
       ["BZh1"] = "compressed with bzip2",
       ["PK\3\4\0"] = "torch.save",
       ['{\n "segments": [],\n "device_traces": [[]]\n}\n'] = "snapshot saved as JSON",
@@ -144,7 +142,8 @@ describe("trace.replay", function()
   end)
 
   it("raises on an argument that it does not take", function()
-    support.raises("argument #3", trace.replay, helpers.load(JOB), helpers.pool(), { fit = true })
+    support.raises("option 'fit'", trace.replay, helpers.load(JOB), helpers.pool(), { fit = true })
+    support.raises("argument #4", trace.replay, helpers.load(JOB), helpers.pool(), {}, 1)
   end)
 
   it("gives the same result twice", function()

@@ -120,7 +120,10 @@ static gm_kind start(const unpacker *self, void *archive) {
     void *entry;
     if (calls->open(archive, self->packed.data, self->packed.length) != 0 ||
         calls->next_header(archive, &entry) != 0) {
-        return damaged(self, 0, calls->error_string(archive));
+        /* Any contents at all would pass as the raw format. */
+        const char *how = calls->error_string(archive);
+        bool is_empty = how != NULL && strstr(how, "Unrecognized archive format") != NULL;
+        return damaged(self, 0, is_empty ? "or the file in it is empty" : how);
     }
     /* The input itself counts as a filter. */
     if (calls->filter_count(archive) > 2) {

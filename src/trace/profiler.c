@@ -77,11 +77,20 @@ static open_call innermost(const reader *self) {
     return self->calls.count > 0 ? self->calls.items[self->calls.count - 1] : (open_call){0};
 }
 
+/* A Python call is named like "torch/nn/modules/linear.py(93): __init__". */
+static gm_clue clue_of(gm_text name) {
+    const char *line = gm_text_find(name, GM_TEXT(".py("));
+    gm_text path = {name.data, line ? (size_t)(line - name.data) + strlen(".py") : 0};
+    const char *end = line ? gm_text_find(gm_text_from(name, path.length), GM_TEXT("): ")) : NULL;
+    return gm_clue_of(path,
+                      gm_text_from(name, end ? (size_t)(end - name.data) + strlen("): ") : 0));
+}
+
 /* The outermost operator is the tag, since the innermost is nearly always aten::empty. */
 static gm_kind enter(reader *self, const gm_profiler_span *span, gm_text name) {
     static const char engine[] = "autograd::engine::evaluate_function: ";
     open_call call = innermost(self);
-    gm_clue clue = gm_clue_of(GM_TEXT(""), name);
+    gm_clue clue = clue_of(name);
     call.origin.clue = clue == GM_CLUE_NONE ? call.origin.clue : (uint8_t)clue;
     name = gm_text_from(name, gm_text_starts_with(name, GM_TEXT(engine)) ? strlen(engine) : 0);
     uint32_t frame;

@@ -93,7 +93,12 @@ static gm_kind read_argument(const json_t *arguments, const char *key, bool requ
 static gm_kind read_arguments(const json_t *arguments, gm_profiler_event *event, gm_error *error) {
     int64_t bytes = 0, address = 0, type = 0, id = 0, allocated = 0, reserved = 0;
     GM_TRY(read_argument(arguments, "Bytes", true, &bytes, error));
-    GM_TRY(read_argument(arguments, "Addr", !event->is_refused, &address, error));
+    if (!event->is_refused && json_object_get(arguments, "Addr") == NULL) {
+        return gm_fail(error, GM_UNSUPPORTED,
+                       "a memory event has no \"Addr\", as in old versions of PyTorch, so its "
+                       "block cannot be told; record it with a newer one");
+    }
+    GM_TRY(read_argument(arguments, "Addr", false, &address, error));
     GM_TRY(read_argument(arguments, "Device Type", true, &type, error));
     GM_TRY(read_argument(arguments, "Device Id", false, &id, error));
     GM_TRY(read_argument(arguments, "Total Allocated", false, &allocated, error));
@@ -143,8 +148,9 @@ static gm_kind read_item(gm_profiler_data *data, const gm_text *fields, gm_error
     };
     bool is_call = span.is_operator || gm_text_equals(category, "\"user_annotation\"") ||
                    gm_text_equals(category, "\"python_function\"");
-    /* A step's number would set equal stacks apart. */
+    /* A step's number, or the address in a built-in's name, would set equal stacks apart. */
     if (!is_call || gm_text_starts_with(name, GM_TEXT("\"ProfilerStep#")) ||
+        gm_text_starts_with(name, GM_TEXT("\"<built-in ")) ||
         !read_time(fields[TIME], &span.start) || !read_time(fields[DURATION], &span.end)) {
         return GM_OK;
     }

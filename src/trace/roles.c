@@ -18,7 +18,7 @@ static const struct {
     {"torch/nn/parallel/", "", GM_CLUE_OPAQUE},
     {"torch/nn/parameter.py", "", GM_CLUE_OPAQUE},
     {"torch/_dynamo/convert_frame.py", "", GM_CLUE_OPAQUE},
-    {"/deepspeed/", "", GM_CLUE_OPAQUE},
+    {"deepspeed/", "", GM_CLUE_OPAQUE},
     {"torch/optim/", "_init_group", GM_CLUE_STATE},
     {"torch/optim/optimizer.py", "load_state_dict", GM_CLUE_STATE},
     {"torch/optim/optimizer.py", "wrapper", GM_CLUE_STEP},
@@ -113,10 +113,20 @@ static void begin_block(finder *self, uint32_t index) {
     self->phases[index] = self->phase;
 }
 
+/* cuBLAS gets a workspace that it keeps, in whichever pass first uses it. A Python stack does not
+ * show that. */
+static bool may_be_workspace(uint64_t bytes) {
+    return bytes == GM_MIB || bytes == 8 * GM_MIB + 128 * GM_KIB || bytes == 32 * GM_MIB;
+}
+
 static gm_role role_of(const finder *self, uint32_t index, bool is_freed) {
     const gm_trace_block *block = &self->trace->blocks.items[index];
     if (block->freed_in == GM_CLUE_ZERO_GRAD && block->made_in != GM_CLUE_FORWARD) {
         return GM_ROLE_GRADIENTS;
+    }
+    bool is_in_pass = block->made_in == GM_CLUE_FORWARD || block->made_in == GM_CLUE_BACKWARD;
+    if (is_in_pass && !is_freed && may_be_workspace(block->bytes)) {
+        return GM_ROLE_UNKNOWN;
     }
     /* A job that ran out of memory may have stopped inside a phase. */
     bool is_kept =

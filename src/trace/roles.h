@@ -20,7 +20,7 @@ typedef enum {
     GM_CLUE_STATE
 } gm_clue;
 
-/* `path` is empty for a C++ frame and for a profiler's event. */
+/* `path` is empty for a C++ frame and for a profiler's operator. */
 gm_clue gm_clue_of(gm_text path, gm_text name);
 
 /* Sets every block's role from its clues. */

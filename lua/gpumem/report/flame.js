@@ -43,7 +43,7 @@ function flameTree({ trace: { blocks, stacks }, painted, moment }) {
 }
 
 // A frame is striped with the colours of what it holds.
-function frameElement({ groups, painted }, node, total) {
+function frameButton({ groups, painted }, node, total) {
   const made = element("button", "", `${shorten(node.name, 200)} · ${formatSize(node.bytes)}`);
   let edge = 0;
   const stops = node.slots.flatMap((bytes, slot) =>
@@ -66,7 +66,7 @@ function showFlame(state, path = [flameTree(state)]) {
   const frames = [];
   let rows = 0;
   const add = (trail, left, width) => {
-    const made = frameElement(state, trail[trail.length - 1], path[0].bytes);
+    const made = frameButton(state, trail[trail.length - 1], path[0].bytes);
     Object.assign(made.style, {
       left: `${100 * left}%`, width: `${100 * width}%`, top: `${(trail.length - 1) * ROW_PIXELS}px`,
     });
