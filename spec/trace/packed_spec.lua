@@ -13,12 +13,17 @@ local function bomb(count)
   return "\x28\xB5\x2F\xFD\0\x58\x10\0\0\x80\4" .. run:rep(count) .. "\1\0\0"
 end
 
+local function needs(mark_pending, tool)
+  if support.shell("command -v " .. tool).status ~= 0
+    or not package.loadlib("libarchive.so.13", "archive_read_new") then
+    support.skip(mark_pending, "tool", tool .. " or libarchive is not installed")
+  end
+end
+
 describe("a compressed trace", function()
   for _, tool in ipairs { "gzip", "xz", "zstd" } do
     it("is read from " .. tool .. ", whole or in parts, unless it is damaged", function()
-      if support.shell("command -v " .. tool).status ~= 0 then
-        support.skip(pending, "tool", tool .. " is not installed")
-      end
+      needs(pending, tool)
       local packed = pack(tool, LOG)
       assert.equal("+5 +7 -5", helpers.outline(packed))
       assert.equal("+5 +7 -5 +9", helpers.outline(packed .. pack(tool, "allocate,3,9\n")))
@@ -35,12 +40,14 @@ describe("a compressed trace", function()
   end
 
   it("has the checksum of every gzip member verified", function()
+    needs(pending, "gzip")
     local first = pack("gzip", LOG)
     local wrong = first:sub(1, -9) .. "\0\0\0\0" .. first:sub(-4)
     helpers.refuses(wrong .. pack("gzip", "allocate,3,9\n"), "Corrupt", "checksum")
   end)
 
   it("may come from a pipe", function()
+    needs(pending, "gzip")
     local path = support.temp_file("log.gz", pack("gzip", LOG))
     local child = support.lua([[print((require("gpumem.trace").load "/dev/stdin"))]],
       "cat " .. support.quote(path) .. " |")
@@ -48,6 +55,7 @@ describe("a compressed trace", function()
   end)
 
   it("is refused if it unpacks to too much", function()
+    needs(pending, "gzip")
     helpers.refuses(bomb(1 << 17), "Unsupported", "over the limit")
   end)
 end)

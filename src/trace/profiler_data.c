@@ -91,7 +91,12 @@ static gm_kind read_argument(const json_t *arguments, const char *key, bool requ
 }
 
 static gm_kind read_arguments(const json_t *arguments, gm_profiler_event *event, gm_error *error) {
-    int64_t bytes = 0, address = 0, type = 0, id = 0, allocated = 0, reserved = 0;
+    int64_t bytes = 0;
+    int64_t address = 0;
+    int64_t type = 0;
+    int64_t id = 0;
+    int64_t allocated = 0;
+    int64_t reserved = 0;
     GM_TRY(read_argument(arguments, "Bytes", true, &bytes, error));
     if (!event->is_refused && json_object_get(arguments, "Addr") == NULL) {
         return gm_fail(error, GM_UNSUPPORTED,

@@ -121,7 +121,11 @@ static bool may_be_workspace(uint64_t bytes) {
 
 static gm_role role_of(const finder *self, uint32_t index, bool is_freed) {
     const gm_trace_block *block = &self->trace->blocks.items[index];
-    if (block->freed_in == GM_CLUE_ZERO_GRAD && block->made_in != GM_CLUE_FORWARD) {
+    /* Python's collector may free anything inside zero_grad, so the block's own clue comes first.
+     */
+    bool may_be_gradient = block->made_in == GM_CLUE_NO_STACK || block->made_in == GM_CLUE_EARLY ||
+                           block->made_in == GM_CLUE_BACKWARD;
+    if (block->freed_in == GM_CLUE_ZERO_GRAD && may_be_gradient) {
         return GM_ROLE_GRADIENTS;
     }
     bool is_in_pass = block->made_in == GM_CLUE_FORWARD || block->made_in == GM_CLUE_BACKWARD;
