@@ -14,7 +14,7 @@ local EXPORTS = {
   ["gpumem.report"] = "write",
   ["gpumem.safetensors"] = "open save",
   ["gpumem.scenario"] = "exec list run",
-  ["gpumem.trace"] = "load replay",
+  ["gpumem.trace"] = "load new replay",
 }
 
 local function add_names(names, prefix, container)
