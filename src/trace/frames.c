@@ -250,7 +250,7 @@ gm_kind gm_frames_describe(gm_frames *frames, const gm_pickle_value *stack,
     return GM_OK;
 }
 
-bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *stack) {
+bool gm_frames_are_in(const gm_pickle *pickle, const gm_pickle_value *stack, gm_text word) {
     /* Events may share a stack and its names, so unbounded searches would be quadratic. */
     enum {
         DEEPEST = 64,
@@ -261,7 +261,7 @@ bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *sta
         if (gm_is_snapshot_record(frame)) {
             gm_text name = gm_pickle_text(pickle, gm_pickle_get(pickle, frame, GM_TEXT("name")));
             name.length = gm_min(name.length, LONGEST);
-            if (gm_text_find(name, GM_TEXT("capture_begin")) != NULL) {
+            if (gm_text_find(name, word) != NULL) {
                 return true;
             }
         }

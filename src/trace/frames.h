@@ -34,5 +34,5 @@ gm_kind gm_frames_describe(gm_frames *frames, const gm_pickle_value *stack,
 
 gm_clue gm_frames_clue(gm_frames *frames, const gm_pickle_value *stack);
 
-/* Whether the stack's innermost frames are in CUDAGraph's capture_begin. */
-bool gm_frames_begin_capture(const gm_pickle *pickle, const gm_pickle_value *stack);
+/* Whether the name of one of the stack's innermost frames has that word. */
+bool gm_frames_are_in(const gm_pickle *pickle, const gm_pickle_value *stack, gm_text word);

@@ -23,6 +23,7 @@ typedef struct {
     size_t private_steps_done;
     size_t operations;
     bool abandoned;
+    bool has_private_pools;
 } replay;
 
 static void count_operation(replay *self) {
@@ -119,7 +120,7 @@ static gm_kind run_events(replay *self, gm_error *error) {
     GM_TRY(follow_private_pools(self, error));
     while (*done < trace->events.count && !self->abandoned) {
         gm_trace_event event = trace->events.items[*done];
-        if (gm_trace_pool_of(trace, event.block) == GM_NO_POOL) {
+        if (self->has_private_pools || gm_trace_pool_of(trace, event.block) == GM_NO_POOL) {
             GM_TRY(event.is_free ? deallocate(self, event.block, error)
                                  : allocate(self, event.block, error));
         }
@@ -160,14 +161,18 @@ static gm_kind clean_up(replay *self, gm_error *error) {
 
 static gm_kind run(replay *self, gm_error *error) {
     gm_replay_result *result = self->result;
-    GM_TRY(gm_private_pool_needs(self->trace, &self->private_needs, error));
+    if (!self->has_private_pools) {
+        GM_TRY(gm_private_pool_needs(self->trace, &self->private_needs, error));
+    }
     gm_stats before = gm_resource_stats(self->resource);
     *result = (gm_replay_result){
         .peak_reserved_bytes = before.reserved_bytes,
         .other_live_bytes = before.live_bytes,
     };
     result->refusal.kind = run_events(self, &result->refusal);
-    result->private_bytes = self->private_bytes;
+    result->private_bytes = self->has_private_pools
+                                ? gm_steps_at(&self->trace->private_bytes, result->events_done)
+                                : self->private_bytes;
     sample_reserved_bytes(self);
     gm_kind cleaned = clean_up(self, error);
     if (self->abandoned) {
@@ -184,6 +189,7 @@ gm_kind gm_replay(const gm_trace *trace, gm_resource *resource, const gm_replay_
         .resource = resource,
         .observer = observer,
         .result = result,
+        .has_private_pools = observer && observer->has_private_pools,
         .blocks = calloc(trace->blocks.count + 1, sizeof(gm_block *)),
         .streams = calloc(trace->streams.count + 1, sizeof(gm_stream *)),
     };

@@ -12,7 +12,8 @@
 typedef struct {
     bool (*keep_going)(void *context, size_t events_done);
     void *context;
-    gm_layout *layout; /* gets the resource's addresses and reserved bytes; may be NULL */
+    gm_layout *layout;      /* gets the resource's addresses and reserved bytes; may be NULL */
+    bool has_private_pools; /* the resource has its own, and is given their blocks too */
 } gm_replay_observer;
 
 typedef struct {

@@ -134,6 +134,20 @@ static gm_kind refuse(reader *self, const gm_snapshot_event *event, gm_error *er
     return GM_OK;
 }
 
+static gm_kind note_segment(reader *self, const gm_snapshot_event *event, gm_error *error) {
+    gm_trace *trace = self->builder->trace;
+    gm_trace_segment segment = {trace->events.count,
+                                event->address,
+                                event->request.bytes,
+                                event->request.stream_id,
+                                event->request.pool,
+                                event->action == GM_SNAPSHOT_RESERVE ? GM_SEGMENT_RESERVED
+                                : event->empties_cache               ? GM_SEGMENT_EMPTIED
+                                                                     : GM_SEGMENT_RELEASED};
+    self->private_bytes = event->private_bytes;
+    return GM_ARRAY_PUSH(&trace->segments, segment) ? GM_OK : gm_fail_host_memory(error);
+}
+
 static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *error) {
     self->builder->now = event->time;
     self->builder->freed_in = event->freed_in;
@@ -145,13 +159,12 @@ static gm_kind apply(reader *self, const gm_snapshot_event *event, gm_error *err
     case GM_SNAPSHOT_OUT_OF_MEMORY:
         return refuse(self, event, error);
     case GM_SNAPSHOT_RESERVE:
-        self->private_bytes = event->private_bytes;
-        return reserve(self, event->request.bytes, error);
+        GM_TRY(reserve(self, event->request.bytes, error));
+        return note_segment(self, event, error);
     case GM_SNAPSHOT_RELEASE:
         /* The rewind began high enough for every release. */
         self->reserved_bytes -= event->request.bytes;
-        self->private_bytes = event->private_bytes;
-        break;
+        return note_segment(self, event, error);
     case GM_SNAPSHOT_FREE_REQUEST:
     case GM_SNAPSHOT_IGNORED:
         break;
@@ -174,6 +187,7 @@ static gm_kind add_events(reader *self, gm_error *error) {
     self->fatal_refusal = find_fatal_refusal(&self->data.events);
     GM_TRY(note_reserved_bytes(self, error));
     GM_TRY(allocate_early_blocks(self, error));
+    self->builder->trace->early_blocks = self->builder->trace->blocks.count;
     for (size_t i = 0; i < self->data.events.count; i++) {
         const gm_snapshot_event *event = &self->data.events.items[i];
         GM_TRY(at_event(apply(self, event, error), event, error));
@@ -194,6 +208,7 @@ static gm_kind check_reserved_bytes(reader *self, bool skips_allocs, gm_error *e
     if ((skips_allocs && has_releases) || skips_frees || skips_both) {
         trace->recorded_peak_reserved_bytes = 0;
         trace->recorded.reserved.count = 0;
+        trace->segments.count = 0;
         trace->refusal.has_reserved_bytes = false;
         trace->refusal.reserved_bytes = 0;
         return gm_builder_note(self->builder, error,
@@ -254,6 +269,8 @@ static gm_kind build(reader *self, gm_error *error) {
     GM_TRY(gm_snapshot_find_private(trace, &self->data, &self->early_blocks, &self->private_bytes,
                                     error));
     self->misses_capture = self->private_bytes > 0;
+    /* Without segment_alloc events, every segment would seem to be early. */
+    trace->segments.count = skips_allocs ? 0 : trace->segments.count;
     GM_TRY(add_events(self, error));
     GM_TRY(gm_trace_find_roles(trace, error));
     trace->incomplete = trace->incomplete ? trace->incomplete : why_incomplete(self);

@@ -141,8 +141,14 @@ static gm_kind read_pool(reader *self, value record, const char *key, uint32_t *
 
 static gm_kind read_segment_event(reader *self, value record, gm_snapshot_event *event) {
     GM_TRY(read_pointer(self, record, "addr", false, &event->address));
+    value stack = field(self, record, "frames");
     event->begins_capture = event->request.stream_id != 0 &&
-                            gm_frames_begin_capture(self->pickle, field(self, record, "frames"));
+                            gm_frames_are_in(self->pickle, stack, GM_TEXT("capture_begin"));
+    event->empties_cache = event->action == GM_SNAPSHOT_RELEASE &&
+                           (gm_frames_are_in(self->pickle, stack, GM_TEXT("empty_cache")) ||
+                            gm_frames_are_in(self->pickle, stack, GM_TEXT("emptyCache")));
+    self->builder->trace->is_expandable |=
+        gm_text_equals(gm_pickle_text(self->pickle, field(self, record, "action")), "segment_map");
     return read_pool(self, record, "pool_id", &event->request.pool);
 }
 
@@ -222,6 +228,8 @@ static gm_kind read_segment(reader *self, value record) {
         return gm_fail(self->error, GM_CORRUPT, "total_size is too large");
     }
     self->data->final_reserved_bytes += size;
+    value expands = field(self, record, "is_expandable");
+    self->builder->trace->is_expandable |= expands->type == GM_PICKLE_BOOLEAN && expands->integer;
     gm_snapshot_event segment = next;
     segment.request.bytes = size;
     GM_TRY(read_pool(self, record, "segment_pool_id", &segment.request.pool));
@@ -293,6 +301,14 @@ static gm_kind read_gpu(reader *self, value traces, value segments, uint64_t gpu
     return GM_OK;
 }
 
+static void read_settings(reader *self, value settings) {
+    gm_trace *trace = self->builder->trace;
+    gm_text text = gm_pickle_text(self->pickle, field(self, settings, "PYTORCH_CUDA_ALLOC_CONF"));
+    if (text.length < sizeof trace->settings) {
+        memcpy(trace->settings, text.data, text.length);
+    }
+}
+
 static gm_kind read_root(reader *self) {
     value root = gm_pickle_root(self->pickle);
     value traces = field(self, root, "device_traces");
@@ -307,6 +323,7 @@ static gm_kind read_root(reader *self) {
     GM_TRY(check_list(self, traces, "device_traces"));
     GM_TRY(check_list(self, segments, "segments"));
     GM_TRY(gm_frames_init(&self->frames, self->pickle, self->builder, self->error));
+    read_settings(self, field(self, root, "allocator_settings"));
     GM_TRY(choose_gpu(self, traces, segments));
     return read_gpu(self, traces, segments, (uint64_t)self->builder->trace->gpu);
 }

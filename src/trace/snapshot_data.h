@@ -19,14 +19,15 @@ typedef struct {
     union {
         uint64_t address;
         uint64_t device_free_bytes; /* of an out-of-memory event */
-        uint64_t private_bytes;     /* replaces a segment event's address; see snapshot_pools.h */
     };
-    uint64_t time;    /* in nanoseconds; 0 if unknown */
-    uint32_t offset;  /* in the file */
-    uint8_t action;   /* a gm_snapshot_action */
-    uint8_t freed_in; /* the gm_clue of a free */
+    uint64_t private_bytes; /* of a segment event; see snapshot_pools.h */
+    uint64_t time;          /* in nanoseconds; 0 if unknown */
+    uint32_t offset;        /* in the file */
+    uint8_t action;         /* a gm_snapshot_action */
+    uint8_t freed_in;       /* the gm_clue of a free */
     bool has_device_free_bytes;
     bool begins_capture; /* of a segment that was reserved as a CUDA graph's capture began */
+    bool empties_cache;  /* of one that empty_cache released */
 } gm_snapshot_event;
 
 /* PyTorch puts smaller blocks in segments of up to this size, and gives a larger one its own. */

@@ -14,14 +14,14 @@ typedef struct {
     uint64_t start;
     uint64_t end;
     uint64_t stream_id;
-    uint32_t pool; /* an index plus one */
+    uint32_t pool; /* an index plus one, or GM_NO_POOL */
 } range;
 
 typedef struct {
     gm_trace *trace;
-    void *ranges;           /* a tsearch tree of the private memory; no two overlap */
+    void *ranges;           /* a tsearch tree of the reserved memory; no two overlap */
     gm_map held;            /* a pool, to its bytes in `ranges` */
-    uint64_t total;         /* of those */
+    uint64_t total;         /* of the private ones */
     gm_map capture_streams; /* a set */
     uint32_t nameless_pool; /* 0 until one is needed */
 } finder;
@@ -59,6 +59,9 @@ static bool add(finder *self, range added) {
         free(copy);
         return false;
     }
+    if (added.pool == GM_NO_POOL) {
+        return true;
+    }
     self->total += added.end - added.start;
     held->number += added.end - added.start;
     uint64_t *peak = &self->trace->private_pools.items[added.pool - 1].peak_bytes;
@@ -71,8 +74,10 @@ static bool cut(finder *self, range gone) {
     for (range *found; (found = find(self, gone)) != NULL;) {
         range below = *found;
         range above = *found;
-        self->total -= found->end - found->start;
-        gm_map_find(&self->held, found->pool)->number -= found->end - found->start;
+        if (found->pool != GM_NO_POOL) {
+            self->total -= found->end - found->start;
+            gm_map_find(&self->held, found->pool)->number -= found->end - found->start;
+        }
         tdelete(found, &self->ranges, compare_ranges);
         free(found);
         below.end = gone.start;
@@ -88,7 +93,7 @@ static bool is_private(uint32_t pool) {
     return pool != GM_NO_POOL && pool != GM_POOL_NOT_GIVEN;
 }
 
-static bool restore(finder *self, const gm_snapshot_event *segment) {
+static bool restore(finder *self, gm_snapshot_event *segment) {
     range restored = range_of(segment);
     if (restored.pool == GM_POOL_NOT_GIVEN && segment->action == GM_SNAPSHOT_RELEASE &&
         gm_map_find(&self->capture_streams, restored.stream_id) != NULL) {
@@ -100,7 +105,8 @@ static bool restore(finder *self, const gm_snapshot_event *segment) {
         }
         restored.pool = self->nameless_pool;
     }
-    return cut(self, restored) && (!is_private(restored.pool) || add(self, restored));
+    segment->request.pool = restored.pool = is_private(restored.pool) ? restored.pool : GM_NO_POOL;
+    return cut(self, restored) && add(self, restored);
 }
 
 /* No graph can be captured on the default stream. */
@@ -148,6 +154,25 @@ static bool rewind_events(finder *self, gm_snapshot_data *data) {
     return fits;
 }
 
+/* Empties the tree. A key that overlaps everything finds the root, so this descends from there. */
+static bool take_early_segments(finder *self) {
+    for (range *lowest; (lowest = find(self, (range){0, UINT64_MAX, 0, 0}));) {
+        for (range *lower; (lower = find(self, (range){0, lowest->start, 0, 0}));) {
+            lowest = lower;
+        }
+        gm_trace_segment segment = {0,
+                                    lowest->start,
+                                    lowest->end - lowest->start,
+                                    lowest->stream_id,
+                                    lowest->pool,
+                                    GM_SEGMENT_EARLY};
+        if (!GM_ARRAY_PUSH(&self->trace->segments, segment) || !cut(self, *lowest)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 gm_kind gm_snapshot_find_private(gm_trace *trace, gm_snapshot_data *data,
                                  gm_snapshot_events *early_blocks, uint64_t *early_bytes,
                                  gm_error *error) {
@@ -157,6 +182,7 @@ gm_kind gm_snapshot_find_private(gm_trace *trace, gm_snapshot_data *data,
         mark_block(&self, &early_blocks->items[i]);
     }
     *early_bytes = gm_min(self.total, GM_SIZE_MAX);
+    fits = fits && take_early_segments(&self);
     tdestroy(self.ranges, free);
     gm_map_free(&self.held);
     gm_map_free(&self.capture_streams);

@@ -26,6 +26,7 @@ void gm_trace_release(gm_trace *trace) {
     free(trace->tag_text.items);
     free(trace->frames.items);
     free(trace->times.items);
+    free(trace->segments.items);
     free(trace->private_pools.items);
     free(trace->private_bytes.items);
     free(trace->block_pools.items);

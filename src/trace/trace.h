@@ -95,6 +95,23 @@ typedef struct {
     uint64_t peak_bytes;
 } gm_private_pool;
 
+typedef enum {
+    GM_SEGMENT_EARLY, /* it was there before the first event */
+    GM_SEGMENT_RESERVED,
+    GM_SEGMENT_RELEASED,
+    GM_SEGMENT_EMPTIED /* released, and by a call of empty_cache */
+} gm_segment_change;
+
+/* What PyTorch did with a fixed segment, or with some pages of an expandable one. */
+typedef struct {
+    size_t moment;
+    uint64_t address;
+    uint64_t bytes;
+    uint64_t stream_id;
+    uint32_t pool; /* as gm_trace_pool_of gives it; not known for one that is reserved */
+    uint8_t change;
+} gm_trace_segment;
+
 typedef struct gm_trace {
     gm_refcount refs;
     const char *format; /* "gpumem", "pytorch", "profiler", "rmm", "intervals" or "list" */
@@ -128,6 +145,12 @@ typedef struct gm_trace {
     gm_layout recorded;                  /* its addresses may be only ids, such as 1, 2, 3 */
     GM_ARRAY(gm_trace_failure) failures; /* the first that are kept, and the last */
     uint64_t failures_omitted;
+
+    /* For a model of PyTorch's allocator to follow. The early segments are in address order. */
+    GM_ARRAY(gm_trace_segment) segments;
+    size_t early_blocks; /* the first events allocate these */
+    bool is_expandable;
+    char settings[256]; /* PYTORCH_CUDA_ALLOC_CONF */
 
     GM_ARRAY(uint64_t) orders; /* each event's order_counter, only in a trace made from records */
 } gm_trace;

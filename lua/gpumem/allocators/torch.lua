@@ -25,6 +25,8 @@ local function new_driver()
     return result
   end
   function driver.reserve(bytes, stream)
+    -- A replay names streams by their recorded ids, and queues no work on them.
+    stream = math.type(stream) == nil and stream or nil
     return note(driver.upstream:try_allocate(bytes, stream, "PyTorch's segment"))
   end
   function driver.map(memory, offset, bytes, page)
@@ -48,7 +50,7 @@ local function new_allocator(cache, driver)
 
   function allocator.allocate(upstream, bytes, stream)
     driver.upstream, driver.message, driver.kind = upstream, nil, nil
-    local block = bytes <= segments.limit and cache:allocate(bytes, stream)
+    local block = cache:allocate(bytes, cache.guide and cache.guide() or stream)
     if not block then
       if driver.kind and driver.kind ~= "OutOfMemory" then
         return nil, driver.message, driver.kind
@@ -67,6 +69,9 @@ local function new_allocator(cache, driver)
   end
 
   function allocator.free(_, piece)
+    if cache.guide then
+      cache.guide()
+    end
     Cache.free(block_of[piece])
     block_of[piece] = nil
   end

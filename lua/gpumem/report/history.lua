@@ -12,6 +12,7 @@
 ---@field observed? gpumem.report.Observation
 
 local internal = require("gpumem")._internal
+local replay = require "gpumem.trace.replay"
 
 ---@type table<gpumem.ReplayResult, gpumem.report.Replay>
 local replays = setmetatable({}, { __mode = "k" })
@@ -27,10 +28,10 @@ local history = {}
 ---@param progress? fun(events_done: integer, events: integer)
 ---@return gpumem.ReplayResult? result, string? message, gpumem.Kind? kind
 function history.replay(trace, resource, progress)
-  local name = tostring(resource):match("^gpumem%.resource: (%a+)")
-  local result, layout, kind = internal.replay_trace(trace, resource, progress, true)
+  local name = tostring(resource):gsub("custom%(virtual", "torch"):match("^gpumem%.resource: (%a+)")
+  local result, layout, kind = replay(trace, resource, progress, true)
   if not result then
-    return nil, layout, kind
+    return nil, layout --[[@as string]], kind
   end
   -- A callback sink may have closed the trace meanwhile.
   if tostring(trace) ~= "gpumem.trace: closed" then

@@ -162,6 +162,7 @@ static const gm_lua_type type = {
 static const gm_lua_function functions[] = {
     {"load_trace", load_trace, 2},
     {"new_trace", gm_lua_new_trace, 1},
+    {"trace_columns", gm_lua_trace_columns, GM_LUA_ANY},
     {"replay_trace", gm_lua_replay_trace, GM_LUA_ANY},
     {0},
 };

@@ -18,6 +18,9 @@ typedef struct {
 gm_live_memory gm_lua_push_holders(lua_State *L, const gm_trace *trace, size_t events,
                                    gm_grouping by);
 
+/* trace_columns(trace) gives a gpumem.torch.Columns. Nobody else may hold the handle. */
+int gm_lua_trace_columns(lua_State *L);
+
 /* new_trace(events) is gpumem.trace.new. */
 int gm_lua_new_trace(lua_State *L);
 

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "binding/internal/trace.h"
+#include "memory/adaptor/custom.h"
 #include "trace/replay.h"
 
 /* The stack of gm_lua_replay_trace. */
@@ -234,8 +235,12 @@ static bool injects_failures(const gm_resource *resource) {
     return false;
 }
 
-/* The software driver's own allocators never fragment, so only a pool's figures carry over. */
+/* The software driver's own allocators never fragment, so only the figures of a pool carry over,
+ * and those of an allocator in Lua, which does its own placement. */
 static bool is_modelled(const gm_resource *resource) {
+    if (gm_resource_allocator(resource)) {
+        return true;
+    }
     while (gm_resource_inner(resource) != NULL) {
         resource = gm_resource_inner(resource);
     }
@@ -245,6 +250,7 @@ static bool is_modelled(const gm_resource *resource) {
 int gm_lua_replay_trace(lua_State *L) {
     gm_lua_handle(L, TRACE, GM_LUA_TRACE);
     gm_lua_handle(L, RESOURCE, GM_LUA_RESOURCE);
+    bool has_private_pools = lua_toboolean(L, LAYOUT + 1);
     lua_settop(L, LAYOUT);
     gm_layout *layout = NULL;
     if (lua_toboolean(L, LAYOUT)) {
@@ -267,7 +273,7 @@ int gm_lua_replay_trace(lua_State *L) {
         .is_modelled = is_modelled(resource),
     };
     gm_error error;
-    gm_replay_observer observer = {keep_going, L, layout};
+    gm_replay_observer observer = {keep_going, L, layout, has_private_pools};
     gm_kind kind = gm_replay(trace, resource, &observer, &run.result, &error);
     gm_resource_release(resource);
 

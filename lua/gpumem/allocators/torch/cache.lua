@@ -4,7 +4,7 @@
 local Segments = require "gpumem.allocators.torch.segments"
 local blocks = require "gpumem.allocators.torch.blocks"
 
-local put, search, split, withdraw = blocks.put, blocks.search, blocks.split, blocks.withdraw
+local put, search, split = blocks.put, blocks.search, blocks.split
 
 local LEAST_BLOCK, LARGEST_SMALL = 512, 1 << 20
 local FIRST_KEY = math.mininteger
@@ -12,8 +12,10 @@ local FIRST_KEY = math.mininteger
 ---@class gpumem.torch.Cache
 ---@field settings gpumem.torch.Settings
 ---@field segments gpumem.torch.Segments
----@field pool integer The private pool of the next requests, or 0.
----@field place? gpumem.torch.Block A free block that the next request must take.
+---@field guide? fun(): integer In a replay: call it before each event, for the stream and these three.
+---@field pool integer The private pool of the next request, or 0.
+---@field place? gpumem.torch.Block The block that it must take, which is in no bin.
+---@field is_full? boolean Whether it gets new memory only after some has been given back.
 ---@field private bins gpumem.torch.Bin[] In the order of first use.
 ---@field private pools table<integer, table> By pool, smallness and stream, the same bins.
 local Cache = {}
@@ -151,7 +153,8 @@ function Cache:grow(bin, size)
   if self.settings.threshold then
     self:collect_garbage()
   end
-  local block = segments:get(bin, size) or self:release_oversize(bin, size) and segments:get(bin, size)
+  local block = not (self.is_full and bin.pool == 0) and segments:get(bin, size)
+    or self:release_oversize(bin, size) and segments:get(bin, size)
   -- Nothing can be freed while a graph is captured.
   if not block and bin.pool == 0 then
     self:empty(0)
@@ -165,11 +168,12 @@ end
 ---@return gpumem.torch.Block? block Nil if there is no room.
 function Cache:allocate(bytes, stream)
   local settings, block = self.settings, self.place
+  if bytes > self.segments.limit then
+    self.segments.least_refused = math.min(self.segments.least_refused, bytes)
+    return nil
+  end
   local size = round(bytes, settings.divisions)
-  self.place = nil
-  if block and block.size >= bytes then
-    withdraw(block)
-  else
+  if not block then
     local bin = self:bin(self.pool, size <= LARGEST_SMALL, stream)
     block = self:find(bin, size) or self:grow(bin, size)
     if not block then

@@ -20,8 +20,7 @@ local SMALL_SEGMENT, LARGE_SEGMENT, LEAST_OWN_SEGMENT = 2 * MiB, 20 * MiB, 10 * 
 ---@field reserved integer
 ---@field peak integer
 ---@field least_refused integer The lowest limit that would have changed a decision.
----@field next_key? integer The address of the next segment, if that has `next_size`.
----@field next_size? integer
+---@field recorded? { address: integer, bytes: integer } Where the next one goes, if it has that size.
 ---@field private lowest_key integer
 ---@field private is_expandable boolean
 ---@field private driver? gpumem.torch.Driver
@@ -62,8 +61,9 @@ function Segments:reserve(bin, size, key)
   if self.driver and not memory then
     return nil
   end
-  key = key or size == self.next_size and self.next_key or self.lowest_key - size
-  self.lowest_key, self.next_size = math.min(self.lowest_key, key), nil
+  local recorded = self.recorded
+  key = key or recorded and recorded.bytes == size and recorded.address or self.lowest_key - size
+  self.lowest_key, self.recorded = math.min(self.lowest_key, key), nil
   local segment = { bin = bin, key = key, memory = memory }
   segment.first = {
     size = size, key = key, state = "unmapped", segment = segment, before = false, after = false,

@@ -83,12 +83,6 @@ local OPTIONS = {
   end },
 }
 
----@param name any
----@return boolean
-function settings.is_known(name)
-  return OPTIONS[name] ~= nil
-end
-
 ---@param options gpumem.torch.Options
 ---@return gpumem.torch.Settings? settings, string? message
 function settings.read(options)
