@@ -57,16 +57,17 @@ local function live_blocks(options)
 end
 
 local function from_lua(options)
-  local cases = {}
+  local cases, live = {}, options.smoke and 100 or 10000
   for i, collector in ipairs { "generational", "incremental" } do
     cases[i] = common.lua_case {
-      work = ("Allocate and free from Lua, %s collector"):format(collector),
+      work = ("From Lua, %s live blocks, %s collector"):format(options.smoke and "100" or "10,000",
+        collector),
       unit = "pair",
       lua = "allocation.pool",
-      with = { pairs = options.smoke and 1000 or 50000, collector = collector },
+      with = { pairs = options.smoke and 1000 or 100000, live = live, collector = collector },
       grown = "pairs",
       peer = { name = "An empty userdata", lua = "allocation.empty" },
-      within = 1.3,
+      within = 2,
     }
   end
   return cases

@@ -4,13 +4,20 @@ local support = require "bench_support"
 
 local M = {}
 
---- The time includes collecting every userdata that the loop made.
+--- Replaces live blocks at random. The time includes collecting every userdata that was replaced.
 local function allocate_and_free(memory, with)
   collectgarbage(with.collector)
+  local held, live, random = {}, with.live, 1
+  for i = 1, live do
+    held[i] = assert(memory:allocate(4096))
+  end
   local function time()
     local start = support.now()
     for _ = 1, with.pairs do
-      memory:allocate(4096):free()
+      random = random * 6364136223846793005 + 1
+      local slot = (random >> 33) % live + 1
+      held[slot]:free()
+      held[slot] = memory:allocate(4096)
     end
     collectgarbage()
     collectgarbage()

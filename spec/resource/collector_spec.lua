@@ -147,6 +147,40 @@ for _, mode in ipairs { "generational", "incremental" } do
       assert.equal(count, pool:stats().live_blocks)
     end)
 
+    it("replacing a block makes no more garbage when many are live", function()
+      local function garbage_with(live)
+        local held = {}
+        for i = 1, live do
+          held[i] = pool:allocate(1)
+        end
+        collectgarbage()
+        collectgarbage "stop"
+        local before = collectgarbage "count"
+        for i = 1, 1000 do
+          held[i % live + 1]:free()
+          held[i % live + 1] = pool:allocate(1)
+        end
+        local made = collectgarbage "count" - before
+        collectgarbage "restart"
+        return made
+      end
+      assert.near(garbage_with(1), garbage_with(1000), 2)
+    end)
+
+    it("refused requests do not grow the heap", function()
+      local function heap_after_refusals()
+        for i = 1, 5000 do
+          assert(not pool:try_allocate(1 << 60))
+          if i % 1000 == 0 then
+            collectgarbage()
+          end
+        end
+        collectgarbage()
+        return collectgarbage "count"
+      end
+      assert.is_true(heap_after_refusals() + 20 > heap_after_refusals())
+    end)
+
     it("a loop that allocates and frees does not grow the heap", function()
       local run = support.lua(([[
         local gpumem = require "gpumem"

@@ -11,7 +11,7 @@ gm_lua_block *gm_lua_new_block(lua_State *L, gm_lua_block_kind kind, int user_va
     gm_lua_block *handle = gm_lua_new(L, GM_LUA_BLOCK, sizeof *handle, user_values);
     handle->kind = kind & 3;
     if (kind != GM_LUA_SLICE) {
-        gm_lua_assign_keeper(L, &gm_lua_state_of(L)->keepers, handle);
+        gm_lua_assign_keeper(L, &gm_lua_state_of(L)->keepers);
     }
     return handle;
 }
@@ -104,7 +104,7 @@ gm_kind gm_range_check(gm_range range, uint64_t offset, uint64_t bytes, gm_error
 }
 
 static void let_go(lua_State *L, gm_lua_state *state, int index, const gm_lua_block *handle) {
-    gm_lua_dismiss_keeper(L, &state->keepers, index, handle);
+    gm_lua_dismiss_keeper(L, &state->keepers, index);
     state->garbage.live_bytes -= handle->is_counted ? handle->bytes : 0;
 }
 

@@ -25,7 +25,6 @@ typedef struct {
     bool is_counted : 1; /* among its Lua state's live bytes */
     unsigned device_ordinal : 8;
     gm_lua_block_kind kind : 2;
-    unsigned keeper_slot : 6;
 } gm_lua_block;
 
 enum {
@@ -71,8 +70,7 @@ static inline gm_stream *gm_lua_optional_stream(lua_State *L, int index) {
 
 /* Assign a keeper to the new block on top of the stack, and dismiss that of the block at the
  * absolute `index` when it closes. Dismissing allocates nothing. */
-void gm_lua_assign_keeper(lua_State *L, gm_lua_keepers *keepers, gm_lua_block *handle);
-void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index,
-                           const gm_lua_block *handle);
+void gm_lua_assign_keeper(lua_State *L, gm_lua_keepers *keepers);
+void gm_lua_dismiss_keeper(lua_State *L, gm_lua_keepers *keepers, int index);
 
 void gm_lua_open_keepers(lua_State *L);

@@ -36,16 +36,12 @@ typedef enum {
     GM_LUA_TYPE_COUNT
 } gm_lua_type_id;
 
-enum {
-    GM_LUA_KEEPER_SLOTS = 64
-};
-
 /* keeper.c explains these. */
 typedef struct {
     int reference; /* to the weak table */
-    uint8_t turn;  /* the next slot to evict when none is idle */
-    uint64_t idle;
-    const void *blocks[GM_LUA_KEEPER_SLOTS]; /* only compared; they may be gone */
+    uint32_t slot_count;
+    uint32_t idle_count;
+    uint32_t *idle; /* a stack with room for every slot, in a userdata that the registry holds */
 } gm_lua_keepers;
 
 /* garbage.c keeps this. It starts as zeros. */
