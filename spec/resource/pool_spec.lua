@@ -31,11 +31,25 @@ describe("the pool", function()
   end)
 
   it("picks its page from the limit or the card", function()
-    for limit, page in pairs { [GiB] = 2, [4 * GiB - 1] = 2, [4 * GiB] = 4, [900 * GiB] = 8 } do
+    for limit, page in pairs { [GiB] = 2, [8 * GiB - 1] = 2, [8 * GiB] = 8, [900 * GiB] = 8 } do
       local pool <close> = R.pool(sim, { limit = limit })
       local _ <close> = assert(pool:allocate(1))
       assert.equal(page * MiB, pool:stats().reserved_bytes)
     end
+  end)
+
+  it("picks its page from what is free whenever it starts from nothing, unless told", function()
+    local pool <close> = R.pool(sim)
+    local told <close> = R.pool(sim, { page_size = "8MiB" })
+    local function page_of(memory)
+      assert(memory:trim())
+      local _ <close> = assert(memory:allocate(1))
+      return memory:stats().reserved_bytes
+    end
+    local ballast = assert(R.direct(sim):allocate(sim:info().free_bytes - 7 * GiB))
+    assert.same({ 2 * MiB, 8 * MiB }, { page_of(pool), page_of(told) })
+    assert(ballast:free())
+    assert.equal(8 * MiB, page_of(pool))
   end)
 
   it("takes a page size that the driver can map, and no other", function()
@@ -83,7 +97,7 @@ describe("the pool", function()
     -- A pin behind each block keeps its addresses from serving the next, larger one.
     local first = assert(pool:try_allocate("200MiB"))
     local pin <close> = assert(pool:try_allocate("2MiB"))
-    assert(first:free())
+    assert(first:free() and pool:trim())
     local second = assert(pool:try_allocate("202MiB"))
     local other_pin <close> = assert(pool:try_allocate("2MiB"))
     assert(second:free())
@@ -184,13 +198,13 @@ describe("the pool", function()
     assert.same({ 0, "freed" }, { used_bytes(sim), block.state })
   end)
 
-  for _, call in ipairs { "cuMemCreate", "cuMemMap", "cuMemSetAccess" } do
+  for call, after in pairs { cuMemCreate = 2, cuMemMap = 2, cuMemSetAccess = 0 } do
     it("rolls an allocation back when " .. call .. " fails halfway", function()
       local pool <close> = R.pool(sim, { page_size = "2MiB" })
       local _ <close> = assert(pool:allocate(1))
       local before = pool:stats()
       before.failures = 1
-      assert(sim:inject { call = call, after = 2, error = "UNKNOWN" })
+      assert(sim:inject { call = call, after = after, error = "UNKNOWN" })
       assert.matches(call, fails("Driver", pool:allocate("10MiB")))
       assert.same(before, pool:stats())
       assert.equal(2 * MiB, used_bytes(sim))

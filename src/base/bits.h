@@ -33,6 +33,18 @@ static inline bool gm_bits_all(const uint64_t *words, uint64_t first, uint64_t l
     return true;
 }
 
+/* The first index in [first, end) whose bit is `value`, or `end`. */
+static inline uint64_t gm_bits_find(const uint64_t *words, uint64_t first, uint64_t end,
+                                    bool value) {
+    for (uint64_t word = first / 64; first < end && word <= (end - 1) / 64; word++) {
+        uint64_t found = (value ? words[word] : ~words[word]) & gm_bits_mask(word, first, end - 1);
+        if (found) {
+            return word * 64 + (uint64_t)__builtin_ctzll(found);
+        }
+    }
+    return end;
+}
+
 /* The number of set bits in [first, end). */
 static inline uint64_t gm_bits_count(const uint64_t *words, uint64_t first, uint64_t end) {
     uint64_t count = 0;

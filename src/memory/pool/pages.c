@@ -8,6 +8,19 @@
 /* Address space is cheap, but each page of it has a table entry in the host. */
 #define LARGEST_USUAL_ARENA (1024 * GM_GIB)
 
+enum {
+    MOVES_BETWEEN_ASKING = 16, /* a card that has refused a page */
+    HOLES_SEARCHED = 64,       /* for a place whose pages are present */
+
+    /* A block that holds one more page brings the pool nearer to refusing a request, so that must
+     * save more than this many moves. */
+    MOVES_WORTH_A_PAGE = 2,
+
+    /* Best fit packs up to 0.7% tighter on our traces. So a pool keeps to it once a move has left
+     * less than this share of its pages idle. */
+    SPARE_SHARE = 64
+};
+
 /* Pages [first, end) of an arena. */
 typedef struct {
     gm_arena *arena;
@@ -42,6 +55,16 @@ static page_range overlap(page_range a, page_range b) {
 
 static uint64_t mapped_in(page_range range) {
     return gm_bits_count(range.arena->mapped, range.first, range.end);
+}
+
+static uint64_t missing_in(page_range range) {
+    return range.end - range.first - mapped_in(range);
+}
+
+/* Leaves out the far end of the arena, which is long and has never been mapped. */
+static page_range idle_pages(const gm_pool *pool, const gm_span *hole) {
+    return overlap(pages_within(pool, hole),
+                   (page_range){hole->arena, 0, hole->arena->physical.capacity});
 }
 
 bool gm_pool_is_usable(const gm_pool *pool, gm_place place) {
@@ -102,27 +125,33 @@ static gm_kind unmap(gm_pool *pool, gm_arena *arena, uint64_t page, gm_error *er
     return GM_OK;
 }
 
-static gm_kind release_loose_pages(gm_pool *pool, gm_error *error) {
-    while (pool->loose_pages.count > 0) {
+static gm_kind release_loose_pages(gm_pool *pool, size_t keep, gm_error *error) {
+    while (pool->loose_pages.count > keep) {
         gm_page page = pool->loose_pages.items[pool->loose_pages.count - 1];
         GM_TRY(pool->paging->release(pool->device, page, error));
         pool->loose_pages.count--;
+        pool->moves_before_asking = 0;
+        pool->is_cramped = false;
         gm_stack_count_returned(pool->base.stack, pool->page_bytes);
     }
     return GM_OK;
 }
 
 static uint64_t evictable_in(const gm_pool *pool, const gm_span *hole, page_range spared) {
-    page_range idle = pages_within(pool, hole);
+    page_range idle = idle_pages(pool, hole);
     return mapped_in(idle) - mapped_in(overlap(idle, spared));
 }
 
-static uint64_t count_evictable(const gm_pool *pool, page_range spared) {
-    uint64_t count = 0;
-    for (gm_span *hole = NULL; (hole = gm_pool_next_hole(pool, hole, pool->page_bytes));) {
-        count += evictable_in(pool, hole, spared);
+/* Whether loose and idle pages are enough for the place, with `spare` left over. */
+static bool can_supply(const gm_pool *pool, gm_place place, uint64_t spare) {
+    page_range range = pages_under(pool, place);
+    uint64_t wanted = missing_in(range) + spare;
+    uint64_t count = pool->loose_pages.count;
+    for (gm_span *hole = NULL;
+         count < wanted && (hole = gm_pool_next_hole(pool, hole, pool->page_bytes));) {
+        count += evictable_in(pool, hole, range);
     }
-    return count;
+    return count >= wanted;
 }
 
 static gm_span *highest_evictable(const gm_pool *pool, page_range spared) {
@@ -138,7 +167,7 @@ static gm_span *highest_evictable(const gm_pool *pool, page_range spared) {
 /* Unmaps the hole's idle pages from the top, until `wanted` are loose. */
 static gm_kind evict_from(gm_pool *pool, gm_span *hole, page_range spared, uint64_t wanted,
                           gm_error *error) {
-    page_range idle = pages_within(pool, hole);
+    page_range idle = idle_pages(pool, hole);
     page_range kept = overlap(idle, spared);
     for (uint64_t page = idle.end; page-- > idle.first && pool->loose_pages.count < wanted;) {
         if (gm_bit(idle.arena->mapped, page) && (page < kept.first || page >= kept.end)) {
@@ -164,67 +193,134 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         gm_page *page = &pool->loose_pages.items[pool->loose_pages.count];
         GM_TRY(pool->paging->create(pool->device, pool->page_bytes, page, error));
         pool->loose_pages.count++;
+        pool->is_cramped = false;
         gm_stack_count_reserved(stack, pool->page_bytes);
         assert(stack->reserved_bytes <= pool->limit);
     }
     return GM_OK;
 }
 
-/* Makes `wanted` pages loose: new ones while there is room, then idle ones. Nothing is unmapped
- * for a request that cannot be met. */
-static gm_kind gather_pages(gm_pool *pool, uint64_t wanted, page_range spared, gm_error *error) {
-    gm_kind kind = create_pages(pool, wanted, error);
-    if (kind != GM_OUT_OF_MEMORY ||
-        pool->loose_pages.count + count_evictable(pool, spared) < wanted) {
-        return kind;
-    }
-    while (pool->loose_pages.count < wanted) {
-        GM_TRY(evict_from(pool, highest_evictable(pool, spared), spared, wanted, error));
-    }
-    return GM_OK;
+/* The start of the next run of mapped pages after the one at `ptr`, or else the hole's end. */
+static uint64_t next_run(const gm_pool *pool, const gm_span *hole, uint64_t ptr) {
+    const gm_arena *arena = hole->arena;
+    uint64_t end = idle_pages(pool, hole).end;
+    uint64_t gap = gm_bits_find(arena->mapped, page_of(pool, arena, ptr), end, false);
+    uint64_t run = gm_bits_find(arena->mapped, gap, end, true);
+    return run < end ? address_of(pool, arena, run) : hole->ptr + hole->hole_bytes;
 }
 
-static gm_kind map_loose_pages(gm_pool *pool, page_range range, gm_error *error) {
+/* The place to which the fewest pages must move: `usual`, or the start of a hole or of a run. */
+static gm_place cheapest_place(const gm_pool *pool, gm_place usual) {
+    uint64_t usually_pinned = gm_pool_pages_pinned_by(pool, usual);
+    uint64_t least = missing_in(pages_under(pool, usual));
+    gm_place best = usual;
+    gm_span *hole = gm_pool_next_hole(pool, NULL, usual.bytes);
+    for (int seen = 0; hole && least > 0 && seen < HOLES_SEARCHED; seen++) {
+        for (gm_place place = {hole, hole->ptr, usual.bytes};
+             least > 0 && place.ptr + place.bytes <= hole->ptr + hole->hole_bytes;
+             place.ptr = next_run(pool, hole, place.ptr)) {
+            uint64_t pinned = gm_max(gm_pool_pages_pinned_by(pool, place), usually_pinned);
+            uint64_t cost = missing_in(pages_under(pool, place)) +
+                            MOVES_WORTH_A_PAGE * (pinned - usually_pinned);
+            if (cost < least) {
+                least = cost;
+                best = place;
+            }
+        }
+        hole = gm_pool_next_hole(pool, hole, usual.bytes);
+    }
+    return best;
+}
+
+/* Sees whether the block can do without new pages, and changes its place if that saves moves. */
+static bool make_do(gm_pool *pool, gm_place *place) {
+    if (!pool->is_cramped) {
+        gm_place cheapest = cheapest_place(pool, *place);
+        uint64_t spare = (pool->base.stack->reserved_bytes >> pool->page_shift) / SPARE_SHARE;
+        if (gm_pool_is_usable(pool, cheapest) || can_supply(pool, cheapest, spare)) {
+            *place = cheapest;
+            return true;
+        }
+    }
+    bool can = can_supply(pool, *place, 0);
+    pool->is_cramped |= can;
+    return can;
+}
+
+/* Makes sure that loose and idle pages are enough for the place, which it may change. New pages
+ * come first, unless one was refused lately. */
+static gm_kind find_pages(gm_pool *pool, gm_place *place, gm_error *error) {
+    if (pool->moves_before_asking > 0 && make_do(pool, place)) {
+        return GM_OK;
+    }
+    pool->moves_before_asking = 0;
+    gm_kind kind = create_pages(pool, missing_in(pages_under(pool, *place)), error);
+    if (kind == GM_OUT_OF_MEMORY && make_do(pool, place)) {
+        pool->moves_before_asking = MOVES_BETWEEN_ASKING;
+        return GM_OK;
+    }
+    return kind;
+}
+
+/* cuMemUnmap takes exactly what one cuMemMap mapped, so pages move one at a time. */
+static gm_kind move_pages_to(gm_pool *pool, page_range range, gm_error *error) {
     gm_arena *arena = range.arena;
+    if (!GM_ARRAY_RESERVE(&arena->physical, range.end)) {
+        return gm_fail_host_memory(error);
+    }
+    uint64_t wanted = missing_in(range);
+    if (pool->loose_pages.count < wanted) {
+        pool->moves_before_asking--;
+    }
+    while (pool->loose_pages.count < wanted) {
+        GM_TRY(evict_from(pool, highest_evictable(pool, range), range, wanted, error));
+    }
     for (uint64_t page = range.first; page < range.end; page++) {
-        uint64_t ptr = address_of(pool, arena, page);
         if (!gm_bit(arena->mapped, page)) {
             gm_page physical = pool->loose_pages.items[pool->loose_pages.count - 1];
-            GM_TRY(pool->paging->map(pool->device, ptr, pool->page_bytes, physical, error));
+            GM_TRY(pool->paging->map(pool->device, address_of(pool, arena, page), pool->page_bytes,
+                                     physical, error));
             pool->loose_pages.count--;
             arena->physical.items[page] = physical;
             gm_bit_put(arena->mapped, page, true);
         }
-        if (!gm_bit(arena->usable, page)) {
-            GM_TRY(pool->paging->grant(pool->device, ptr, pool->page_bytes, error));
-        }
+    }
+    return GM_OK;
+}
+
+/* One call for each run of pages that lack access. The others may be in use, and are left alone. */
+static gm_kind grant_access(gm_pool *pool, page_range range, gm_error *error) {
+    const gm_arena *arena = range.arena;
+    uint64_t first = gm_bits_find(arena->usable, range.first, range.end, false);
+    while (first < range.end) {
+        uint64_t end = gm_bits_find(arena->usable, first, range.end, true);
+        GM_TRY(pool->paging->grant(pool->device, address_of(pool, arena, first),
+                                   (end - first) << pool->page_shift, error));
+        first = gm_bits_find(arena->usable, end, range.end, false);
     }
     return GM_OK;
 }
 
 /* Pages that are mapped but not usable were never handed out. Whatever cannot be undone here stays
  * counted as reserved, for the next allocation or trim. */
-static void roll_back(gm_pool *pool, page_range range) {
+static void roll_back(gm_pool *pool, page_range range, size_t loose_before) {
     gm_error later;
     for (uint64_t page = range.first; page < range.end; page++) {
         if (gm_bit(range.arena->mapped, page) && !gm_bit(range.arena->usable, page)) {
             unmap(pool, range.arena, page, &later);
         }
     }
-    release_loose_pages(pool, &later);
+    release_loose_pages(pool, loose_before, &later);
 }
 
-gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error) {
-    page_range range = pages_under(pool, place);
-    if (!GM_ARRAY_RESERVE(&range.arena->physical, range.end)) {
-        return gm_fail_host_memory(error);
-    }
-    gm_kind kind = gather_pages(pool, range.end - range.first - mapped_in(range), range, error);
-    if (kind == GM_OK) {
-        kind = map_loose_pages(pool, range, error);
-    }
+gm_kind gm_pool_map(gm_pool *pool, gm_place *place, gm_error *error) {
+    size_t loose_before = pool->loose_pages.count;
+    gm_kind kind = find_pages(pool, place, error);
+    page_range range = pages_under(pool, *place);
+    kind = kind == GM_OK ? move_pages_to(pool, range, error) : kind;
+    kind = kind == GM_OK ? grant_access(pool, range, error) : kind;
     if (kind != GM_OK) {
-        roll_back(pool, range);
+        roll_back(pool, range, loose_before);
         return kind;
     }
     for (uint64_t page = range.first; page < range.end; page++) {
@@ -242,7 +338,7 @@ gm_kind gm_pool_trim_pages(gm_pool *pool, gm_error *error) {
     for (gm_span *hole = NULL; (hole = gm_pool_next_hole(pool, hole, pool->page_bytes));) {
         GM_TRY(evict_from(pool, hole, (page_range){0}, UINT64_MAX, error));
     }
-    GM_TRY(release_loose_pages(pool, error));
+    GM_TRY(release_loose_pages(pool, 0, error));
     for (gm_arena *arena = pool->arenas, *next; arena; arena = next) {
         next = arena->next;
         if (gm_arena_is_idle(arena)) {

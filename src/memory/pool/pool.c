@@ -7,8 +7,9 @@ enum {
     LONGEST_WALK = 16
 };
 
-#define SMALLEST_DEFAULT_PAGE (2 * GM_MIB)
-#define LARGEST_DEFAULT_PAGE (8 * GM_MIB)
+#define SMALL_PAGE (2 * GM_MIB)
+#define LARGE_PAGE (8 * GM_MIB)
+#define ROOM_FOR_LARGE_PAGES (8 * GM_GIB)
 #define LARGEST_PAGE GM_GIB
 
 /* A host that runs further ahead of its copies than this is made to wait. */
@@ -64,16 +65,39 @@ static bool find_place_on_fewer_pages(const gm_pool *pool, gm_place *place) {
     return least < was;
 }
 
+/* Small pages waste less, and large ones cost fewer driver calls. */
+static uint64_t default_page(uint64_t room, uint64_t granularity) {
+    return gm_max(room < ROOM_FOR_LARGE_PAGES ? SMALL_PAGE : LARGE_PAGE, granularity);
+}
+
+static void set_page(gm_pool *pool, uint64_t bytes) {
+    pool->page_bytes = bytes;
+    pool->page_shift = (unsigned)__builtin_ctzll(bytes);
+}
+
+/* Others may have filled the card since the pool was made. The page is never larger than it was
+ * then, so the limit stays a whole number of pages. */
+static gm_kind fit_page_to_card(gm_pool *pool, gm_error *error) {
+    assert(pool->base.stack->reserved_bytes == 0);
+    uint64_t free_bytes = 0;
+    GM_TRY(pool->paging->free_bytes(pool->device, &free_bytes, error));
+    set_page(pool, default_page(gm_min(pool->base.capacity, free_bytes), pool->granularity));
+    return GM_OK;
+}
+
 static gm_kind grow(gm_pool *pool, gm_place *place, gm_error *error) {
+    if (pool->chooses_page && pool->arenas == NULL) {
+        GM_TRY(fit_page_to_card(pool, error));
+    }
     if (place->hole == NULL) {
         GM_TRY(pool->paging ? gm_pool_reserve_arena(pool, place->bytes, &place->hole, error)
                             : gm_pool_add_segment(pool, place->bytes, &place->hole, error));
         place->ptr = place->hole->ptr;
     }
     if (pool->paging) {
-        gm_kind kind = gm_pool_map(pool, *place, error);
+        gm_kind kind = gm_pool_map(pool, place, error);
         if (kind == GM_OUT_OF_MEMORY && find_place_on_fewer_pages(pool, place)) {
-            kind = gm_pool_map(pool, *place, error);
+            kind = gm_pool_map(pool, place, error);
         }
         GM_TRY(kind);
     }
@@ -264,23 +288,14 @@ static const gm_layer_type host_pool_type = {.name = "pool",
                                              .makes_blocks = true,
                                              .tracks_use = true};
 
-/* Small pages waste less, and large ones cost fewer driver calls. */
-static uint64_t default_page(uint64_t capacity) {
-    uint64_t page = LARGEST_DEFAULT_PAGE;
-    while (page > SMALLEST_DEFAULT_PAGE && page > capacity / 1024) {
-        page /= 2;
-    }
-    return page;
-}
-
 static gm_kind choose_page(uint64_t capacity, gm_pool_options options, uint64_t granularity,
                            uint64_t *page, gm_error *error) {
     *page = options.page_size;
     if (*page == 0) {
         /* Pinning is slow, and takes memory from the whole system, so such pools grow gently. */
         *page = options.memory == GM_MEMORY_DEVICE
-                    ? gm_max(default_page(gm_min(options.limit, capacity)), granularity)
-                    : SMALLEST_DEFAULT_PAGE;
+                    ? default_page(gm_min(options.limit, capacity), granularity)
+                    : SMALL_PAGE;
     }
     if ((*page & (*page - 1)) != 0 || *page < granularity || *page > LARGEST_PAGE) {
         return gm_fail(error, GM_INVALID_ARGUMENT,
@@ -293,8 +308,7 @@ static gm_kind choose_page(uint64_t capacity, gm_pool_options options, uint64_t 
 gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource **out,
                        gm_error *error) {
     uint64_t page = 0;
-    uint64_t granularity =
-        options.memory == GM_MEMORY_DEVICE ? GM_BLOCK_ALIGNMENT : SMALLEST_DEFAULT_PAGE;
+    uint64_t granularity = options.memory == GM_MEMORY_DEVICE ? GM_BLOCK_ALIGNMENT : SMALL_PAGE;
     const gm_provider *provider;
     GM_TRY(gm_provider_for(device, options.memory, &provider, error));
     if (provider->paging) {
@@ -310,8 +324,8 @@ gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource *
     pool->provider = provider;
     pool->paging = provider->paging;
     pool->granularity = granularity;
-    pool->page_bytes = page;
-    pool->page_shift = (unsigned)__builtin_ctzll(page);
+    set_page(pool, page);
+    pool->chooses_page = pool->paging && options.page_size == 0 && page > SMALL_PAGE;
     pool->limit = gm_round_up(options.limit, page);
     pool->base.capacity = gm_min(pool->limit, pool->base.capacity);
     *out = &pool->base;

@@ -94,6 +94,7 @@ typedef struct {
     uint64_t granularity;    /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;
+    bool chooses_page;    /* again whenever it starts from no memory */
     uint64_t block_bytes; /* the total of the live blocks, after rounding */
     uint64_t tick;
 
@@ -110,6 +111,8 @@ typedef struct {
     gm_block *last_delayed;
 
     GM_ARRAY(gm_page) loose_pages; /* reserved but mapped nowhere */
+    unsigned moves_before_asking;  /* for a new page again; 0 unless the last one was refused */
+    bool is_cramped; /* it has nearly run out of idle pages since its size last changed */
     gm_bins bins;
 } gm_pool;
 
@@ -186,7 +189,10 @@ enum {
 
 gm_kind gm_pool_reserve_arena(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error);
 bool gm_pool_is_usable(const gm_pool *pool, gm_place place);
-gm_kind gm_pool_map(gm_pool *pool, gm_place place, gm_error *error);
+
+/* Makes the place usable. If there is no room for new pages, it may choose another place, where
+ * more are present. A request that cannot be met unmaps nothing. */
+gm_kind gm_pool_map(gm_pool *pool, gm_place *place, gm_error *error);
 
 /* The number of idle pages that a block at this place would occupy. */
 uint64_t gm_pool_pages_pinned_by(const gm_pool *pool, gm_place place);

@@ -63,5 +63,5 @@ static void abandon_addresses(gm_device *device, uint64_t ptr, uint64_t bytes) {
 }
 
 const gm_paging gm_device_paging = {
-    granularity, reserve, unreserve, create,       release,
-    map,         grant,   unmap,     abandon_page, abandon_addresses};
+    granularity, gm_device_free_bytes, reserve,          unreserve, create, release, map, grant,
+    unmap,       abandon_page,         abandon_addresses};

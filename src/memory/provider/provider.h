@@ -16,6 +16,7 @@ typedef gm_cu_physical gm_page;
 /* Reserves addresses, creates pages and maps them. Sizes are multiples of the granularity. */
 typedef struct {
     gm_kind (*granularity)(gm_device *device, uint64_t *bytes, gm_error *error);
+    gm_kind (*free_bytes)(gm_device *device, uint64_t *bytes, gm_error *error);
 
     gm_kind (*reserve)(gm_device *device, uint64_t bytes, uint64_t alignment, uint64_t *ptr,
                        gm_error *error);
