@@ -10,6 +10,7 @@ local support = require "bench_support"
 ---@field scratch string a folder that is removed at the end
 ---@field names string[]
 ---@field traces string[]
+---@field has_default_traces? boolean
 ---@field smoke? boolean
 
 --- A case with a `measure` of its own is no comparison of times, and goes to the table it names.
@@ -24,7 +25,9 @@ local STAND_IN = "gpumem stand-in"
 
 ---@type bench.Row[]
 local ROWS = {}
-for _, file in ipairs { "allocation", "memory", "operations", "product", "tools", "gpu" } do
+for _, file in ipairs {
+  "allocation", "memory", "calls", "operations", "product", "tools", "gpu",
+} do
   local rows = require("bench.rows." .. file)
   table.move(rows, 1, #rows, #ROWS + 1, ROWS)
 end
@@ -96,7 +99,7 @@ local function plan(options)
   if not traces then
     return nil, message
   end
-  options.traces = traces
+  options.has_default_traces, options.traces = not options.traces[1], traces
   local rows, gpu = choose(options.names)
   if not rows then
     return nil, gpu

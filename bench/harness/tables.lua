@@ -90,8 +90,17 @@ local function memory_line(case)
     share(case.reserved_bytes, "does not fit"),
     share(case.rmm_reserved_bytes, rmm_absent),
     share(case.recorded_bytes, ""),
-    ("%d; %d"):format(case.pages_mapped, case.pages_mapped_when_tight),
   }
+end
+
+local function calls_line(case)
+  local line = { case.work }
+  for i, card in ipairs(case.cards) do
+    line[i + 1] = card.completed
+        and ("%d, then %d (%s)"):format(card.first, card.third, format_size(card.page_bytes))
+      or "does not fit"
+  end
+  return line
 end
 
 local function assertions_line(case, results)
@@ -120,7 +129,12 @@ local TABLES = {
     name = "memory",
     line = memory_line,
     header = { "Trace", "Peak live", "Smallest card", "RMM's", "Reserved, no limit", "RMM's",
-      "PyTorch's", "Pages mapped" },
+      "PyTorch's" },
+  },
+  {
+    name = "calls",
+    line = calls_line,
+    header = { "Trace", "All 80 GiB free", "1.05 times the peak free", "1.02 times" },
   },
   {
     name = "assertions",

@@ -9,7 +9,7 @@ M.BUT_FOR_TIES = { error = 0.01, zeros = 1e-4 }
 ---@param path string
 ---@return string
 function M.trace_name(path)
-  return "`" .. path:match "[^/]*$":gsub("%.%w+$", "") .. "`"
+  return "`" .. path:match "[^/]*$":gsub("%.xz$", ""):gsub("%.%w+$", "") .. "`"
 end
 
 ---@param base table

@@ -5,25 +5,22 @@ local gpumem = require "gpumem"
 local side = require "bench.harness.side"
 local trace = require "gpumem.trace"
 
----@return gpumem.ReplayResult result
----@return integer pages_mapped
+---@return gpumem.ReplayResult
 local function replay(loaded, card_bytes)
   local device <close> = assert(gpumem.simulator { memory = card_bytes })
   local pool <close> = assert(gpumem.resource.pool(device))
-  return assert(trace.replay(loaded, pool)), device:calls().cuMemMap or 0
+  return (assert(trace.replay(loaded, pool)))
 end
 
 local function measure_ours(path, result)
   local loaded <close> = assert(trace.load(path))
-  local roomy, pages = replay(loaded, nil)
+  local roomy = replay(loaded, nil)
   result.peak_live_bytes = roomy.peak_live_bytes
   result.reserved_bytes = roomy.completed and roomy.peak_reserved_bytes or nil
   result.recorded_bytes = roomy.recorded_peak_reserved_bytes
-  result.pages_mapped = pages
   result.smallest_bytes = assert(fit.search(roomy.peak_live_bytes, function(bytes)
     return replay(loaded, bytes).completed
   end))
-  result.pages_mapped_when_tight = select(2, replay(loaded, result.smallest_bytes))
 end
 
 local function measure(case, result, options)
