@@ -4,7 +4,8 @@ local support = require "spec.support"
 
 local EXPORTS = {
   gpumem = [[cache cache_file device devices executor resource.async resource.budget
-    resource.direct resource.faulty resource.guard resource.logging resource.pool simulator
+    resource.custom resource.direct resource.faulty resource.guard resource.logging resource.pool
+    simulator
     sink.callback sink.csv sink.jsonl sink.memory sink.null sink.ring thread version worker]],
   ["gpumem.golden"] = [[check_config check_schedule compare config_traces evaluate load
     performance_assertions save schedule_traces]],

@@ -100,6 +100,9 @@ local misuse = require "gpumem.internal.misuse"
 ---@field recorded_oom? gpumem.RecordedOom
 ---@field notes string[] what was odd about the file
 ---@field smallest_memory_bytes? integer only from `gpumem replay --fit`
+---@field resources? gpumem.ResourceRow[] only from `gpumem replay`, as are the next two
+---@field modelled_peak_reserved_bytes? integer
+---@field verdict? string
 ---@field comparison? gpumem.Comparison only from `gpumem replay --compare`
 ---@field report? string only from `gpumem replay --report`
 

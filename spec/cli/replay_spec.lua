@@ -71,7 +71,7 @@ describe("gpumem replay", function()
   end)
 
   it("keeps PyTorch's out-of-memory apart from our verdict, and qualifies the fit", function()
-    local child = support.cli("replay", killed_job(30 * MIB), "--fit")
+    local child = support.cli("replay", killed_job(30 * MIB), "--fit", "--resource", "pool")
     assert.equal(0, child.status)
     says(child, "counting a request that was refused", "--memory 90MiB", "lower bound",
       "CUDA context")
@@ -109,7 +109,7 @@ describe("gpumem replay", function()
   it("does not size the card for a request that the job did without", function()
     local path = support.temp_file("caught.pickle", pickle.snapshot {
       pickle.event("oom", nil, 100 << 30), pickle.event("alloc", 4096, 60 * MIB) })
-    local child = support.cli("replay", path, "--fit")
+    local child = support.cli("replay", path, "--fit", "--resource", "pool")
     assert.equal(0, child.status)
     says(child, "Peak: 60 MiB live,", "100 GiB, and went on", "--memory 60MiB", "is not counted")
     assert.not_matches("lower bound", child.stdout)
@@ -133,10 +133,12 @@ describe("gpumem replay", function()
     local path = support.temp_file("graph.pickle", pickle.snapshot({
       pickle.event("segment_alloc", 1 << 30, 40 * MIB), pickle.event("alloc", 4096, 20 * MIB),
     }, { pickle.segment(1 << 30, 40 * MIB, {}, { segment_pool_id = { 0, 3 } }) }))
-    says(support.cli("replay", path, "--fit"), "CUDA graphs", "40 MiB in pool (0, 3)",
-      "--memory 60MiB")
-    says(support.cli("replay", path, "--memory", "50MiB"), "40 MiB idle in private pools = 60 MiB")
-    says(support.cli("replay", path, "--memory", "30MiB"), "A segment, 40 MiB for private pools")
+    local function replay(...)
+      return support.cli("replay", path, "--resource", "pool", ...)
+    end
+    says(replay("--fit"), "CUDA graphs", "40 MiB in pool (0, 3)", "--memory 60MiB")
+    says(replay("--memory", "50MiB"), "40 MiB idle in private pools = 60 MiB")
+    says(replay("--memory", "30MiB"), "A segment, 40 MiB for private pools")
   end)
 
   it("lets no name, tag or frame steer the terminal, whatever the outcome", function()

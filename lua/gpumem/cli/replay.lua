@@ -1,18 +1,24 @@
--- gpumem replay: runs a recorded trace through one of our resources.
+-- gpumem replay: runs a recorded trace through one allocator, or several.
 
+local Recording = require "gpumem.allocators.torch.recording"
+local allocators = require "gpumem.cli.replay.allocators"
 local compare = require "gpumem.cli.replay.compare"
 local convert = require "gpumem.cli.convert"
-local gpumem = require "gpumem"
 local fit = require "gpumem.cli.replay.fit"
 local grouping = require "gpumem.trace.grouping"
 local history = require "gpumem.report.history"
-local progress_line = require "gpumem.cli.progress"
 local report = require "gpumem.cli.report"
+local rows = require "gpumem.cli.replay.rows"
 local text = require "gpumem.cli.replay.text"
 local trace = require "gpumem.trace"
+local verdict = require "gpumem.cli.replay.verdict"
 local words = require "gpumem.internal.words"
 
-local internal = gpumem._internal
+---@class gpumem.cli.Job
+---@field trace gpumem.Trace
+---@field recording gpumem.torch.Recording made when it is first needed
+
+local internal = require("gpumem")._internal
 
 local function parse_memory(word)
   local bytes, message = internal.parse_size(word)
@@ -24,27 +30,22 @@ local function parse_memory(word)
   return bytes
 end
 
-local function parse_resource(word)
-  if word == "pool" or word == "async" or word == "direct" then
-    return word
-  end
-  return nil, ("--resource must be pool, async or direct, not '%s'"):format(word)
-end
-
 local function configure(command)
   command:argument(
     "trace",
     "A PyTorch snapshot or profile, a gpumem or RMM log, or an interval file; - for standard input."
   )
   command
-    :option("--resource", "The allocator to replay through: pool, async or direct.", "pool")
+    :option("--resource", "The allocator: pool, async, direct, torch or FILE.lua, with any "
+      .. "settings as in torch:expandable_segments=True. Repeat it to compare. (default: pool; for a "
+      .. "snapshot also PyTorch's, with several settings)")
     :argname("<name>")
-    :convert(parse_resource)
+    :count("*")
   command
     :option("--memory", "The simulated card's size, such as 24GiB; on other devices, a limit.")
     :argname("<size>")
     :convert(parse_memory)
-  command:flag("--fit", "Also find the smallest simulated card on which the pool completes it.")
+  command:flag("--fit", "Also find the smallest simulated card on which it completes.")
   command
     :option("--gpu", "Which GPU of the trace. (default: the one with the most events)")
     :argname("<n>")
@@ -57,62 +58,51 @@ local function configure(command)
   report.add(command)
 end
 
-local function open_device(name, memory)
-  if name == "sim" then
-    return gpumem.simulator { memory = memory }
-  end
-  return gpumem.device(name)
-end
-
-local function make_resource(name, device, limit)
-  if name == "pool" then
-    return gpumem.resource.pool(device, { limit = limit })
-  end
-  local resource, message, kind = gpumem.resource[name](device)
-  if not resource or not limit then
-    return resource, message, kind
-  end
-  local inner <close> = resource
-  return gpumem.resource.budget(inner, limit)
-end
-
---- Closes what it opens: the collector cannot feel a card's memory, and a search makes many cards.
----@return gpumem.ReplayResult? result
----@return string? message
----@return gpumem.Kind? kind
-local function replay_on(loaded, device_name, resource_name, memory, label, replay_trace)
-  local device <close>, device_message, device_kind = open_device(device_name, memory)
-  if not device then
-    return nil, device_message, device_kind
-  end
-  local limit = device_name ~= "sim" and memory or nil
-  local resource <close>, message, kind = make_resource(resource_name, device, limit)
-  if not resource then
-    return nil, message, kind
-  end
-  local progress, _ <close> = progress_line(label)
-  return (replay_trace or internal.replay_trace)(loaded, resource, progress)
-end
-
-local function find_smallest_card(loaded, live_bytes)
-  return fit.search(live_bytes, function(bytes)
-    local label = "Trying a card of " .. internal.format_size(bytes)
-    local result, message = replay_on(loaded, "sim", "pool", bytes, label)
-    if not result then
-      return nil, message
-    elseif result.failure and result.failure.kind ~= "OutOfMemory" then
-      return nil, result.failure.message
+---@param args table
+---@return gpumem.cli.Allocator[]? named, string? message
+local function parse_allocators(args)
+  local named = {}
+  for position, word in ipairs(args.resource) do
+    local allocator, why = allocators.parse(word)
+    if not allocator then
+      return nil, why
+    elseif args.fit and #args.resource == 1 and (allocator.kind == "async" or allocator.kind == "direct") then
+      return nil, ("--fit needs --resource pool, torch or FILE.lua: the simulator does not model how "
+        .. "the driver rounds and places memory for %s, so its card would be too small")
+        :format(allocator.kind)
     end
-    return result.completed
-  end)
+    named[position] = allocator
+  end
+  return named
+end
+
+--- An error in a user's allocator is bad input, and no result.
+---@param allocator gpumem.cli.Allocator
+---@param job gpumem.cli.Job
+---@param args table
+---@param keep? function in place of the plain replay
+---@return gpumem.ReplayResult? result, string? message, gpumem.Kind? kind
+local function replay_once(allocator, job, args, keep)
+  local result, message, kind = allocators.replay(allocator, job.trace, args, "Replaying", keep)
+  if result and result.failure and result.failure.kind == "Script" then
+    result, message, kind = nil, result.failure.message, "Script"
+  end
+  return result, message and kind == "Script" and ("--resource %s: %s"):format(allocator.name, message)
+    or message, kind
 end
 
 ---@param result gpumem.ReplayResult
+---@param allocator gpumem.cli.Allocator
+---@param job gpumem.cli.Job
+---@param row? gpumem.ResourceRow the allocator's, if there is a table
 ---@return boolean found
-local function add_smallest_card(result, loaded)
+local function add_smallest_card(result, allocator, job, row)
   local known = result.incomplete
-  local live_bytes = known and known.live_bytes or result.peak_live_bytes
-  local bytes, reason = find_smallest_card(loaded, live_bytes)
+  local bytes, reason = row and row.smallest_memory_bytes, nil
+  if not bytes then
+    bytes, reason =
+      allocators.smallest_card(allocator, job, known and known.live_bytes or result.peak_live_bytes)
+  end
   if not bytes then
     table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
   elseif known then
@@ -123,14 +113,65 @@ local function add_smallest_card(result, loaded)
   return bytes ~= nil
 end
 
-local function replay(args)
-  if args.fit and args.resource ~= "pool" then
-    return nil, ("--fit needs --resource pool: the simulator does not model how the driver rounds "
-      .. "and places memory for %s, so its card would be too small"):format(args.resource)
+--- Shows how far the model can be trusted on this snapshot.
+---@param result gpumem.ReplayResult
+---@param recording gpumem.torch.Recording
+local function add_model_check(result, recording)
+  local room = verdict.room_at(result.recorded_oom)
+  local _, segments =
+    recording:simulate(recording.options, math.min(room or fit.LARGEST, fit.LARGEST), true)
+  result.modelled_peak_reserved_bytes = result.recorded_peak_reserved_bytes and segments.peak
+end
+
+---@param named gpumem.cli.Allocator[]
+---@param job gpumem.cli.Job
+---@param args table
+---@return gpumem.ReplayResult? result, boolean|string? passed_or_message, gpumem.Kind? kind
+local function replay_all(named, job, args)
+  for position, allocator in ipairs(named) do
+    named[position] = allocator.kind == "torch" and allocators.torch(job.recording, allocator.options)
+      or allocator
   end
+  local first = named[1] or assert(allocators.parse "pool")
+  local result, message, kind = replay_once(first, job, args, args.report and history.replay)
+  if not result then
+    return nil, message, kind
+  end
+  args.allocator = first.name
+  local advises = #named == 0 and result.format == "pytorch" and not result.incomplete
+    and result.allocations > 0
+  local passed, own_row = result.completed, nil
+  if advises or #named > 1 then
+    result.resources, message, kind = rows.measure(advises and rows.alternatives(job.recording) or named,
+      job, result, function(allocator)
+        if allocator.name == first.name then
+          return result
+        end
+        return replay_once(allocator, job, args)
+      end)
+    if not result.resources then
+      return nil, message, kind
+    end
+    for position, row in ipairs(result.resources) do
+      passed = passed and (row.completed or advises and position > 1)
+      own_row = row.name == first.name and row or own_row
+    end
+  end
+  if advises then
+    add_model_check(result, job.recording)
+    result.verdict = verdict.of(result, job.trace, args.memory ~= nil)
+  end
+  local can_fit = first.kind ~= "async" and first.kind ~= "direct"
+  return result, (not (args.fit and can_fit) or add_smallest_card(result, first, job, own_row)) and passed
+end
+
+---@param args table
+---@return gpumem.ReplayResult? result, boolean|string? passed_or_message, gpumem.Kind? kind
+local function replay(args)
   local path = args.trace == "-" and "/dev/stdin" or args.trace
-  local objection = report.check(args.report, path)
-  if objection then
+  local named, objection = parse_allocators(args)
+  objection = objection or report.check(args.report, path)
+  if not named or objection then
     return nil, objection
   end
   local loaded <close>, load_message, load_kind = trace.load(path, { gpu = args.gpu })
@@ -141,16 +182,20 @@ local function replay(args)
   if compare_message then
     return nil, compare_message, compare_kind
   end
-  local result, message, kind = replay_on(loaded, args.device, args.resource, args.memory,
-    "Replaying", args.report and history.replay)
+  local job = setmetatable({ trace = loaded }, {
+    __index = function(self, key)
+      self[key] = Recording.of(loaded)
+      return self[key]
+    end,
+  })
+  local result, passed, kind = replay_all(named, job, args)
   if not result then
-    return nil, message, kind
+    return nil, passed, kind
   end
   grouping.apply(result, loaded, args.by)
   result.comparison = comparison
-  local found = not args.fit or add_smallest_card(result, loaded)
   local title = args.trace == "-" and "Standard input" or args.trace:match "[^/]*$"
-  return result, report.write(args.report, result, title) and found and result.completed
+  return result, report.write(args.report, result, title) and passed
 end
 
 --- A complaint may quote a file's name or its contents.
@@ -165,7 +210,7 @@ end
 ---@type gpumem.cli.Command
 return {
   name = "replay",
-  summary = "Replay an allocation trace: its peak, who held it, and the smallest card that fits.",
+  summary = "Replay an allocation trace: its peak, who held it, and what would make it fit.",
   configure = configure,
   run = run,
   show = text.show,

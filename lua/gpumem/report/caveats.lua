@@ -47,4 +47,45 @@ function caveats.card(oom)
     .. (oom.replayed and "" or " The refused request is not counted.")
 end
 
+---@param result gpumem.ReplayResult
+---@return string
+function caveats.model(result)
+  local modelled, recorded = result.modelled_peak_reserved_bytes, result.recorded_peak_reserved_bytes
+  local gap = math.abs(modelled - recorded)
+  return gap == 0 and "gpumem's model of it, from which the table comes, reserves exactly as much."
+    or ("gpumem's model of it reserves %s, %s %s%s."):format(size(modelled),
+      words.percent(gap, recorded), modelled > recorded and "more" or "less",
+      gap > recorded // 100 and ", so the table is only a rough guide" or "")
+end
+
+---@param name string As --resource spells it.
+---@return string
+function caveats.allocator(name)
+  local settings = name:match("^torch:(.*)")
+  return name:find("%.lua") and "the allocator " .. name
+    or name:find("^torch") and "PyTorch's allocator" .. (settings and " with " .. settings or "")
+    or ("gpumem's %s resource"):format(name)
+end
+
+---@param result gpumem.ReplayResult
+---@return string[][] cells Of the table of allocators, with its heading.
+function caveats.table(result)
+  local cells =
+    { { "Allocator", "Smallest card", "Over peak", "Reserved on " .. size(result.capacity_bytes) } }
+  for position, row in ipairs(result.resources) do
+    local name, bytes, peak = row.name, row.smallest_memory_bytes, result.peak_live_bytes
+    if result.verdict then
+      name = position == 1 and "PyTorch, as recorded" or row.setting and "PyTorch, " .. row.setting
+        or "gpumem's pool, not for PyTorch"
+    end
+    cells[position + 1] = {
+      name, bytes and size(bytes) or "not known",
+      bytes and peak > 0 and "+" .. words.percent(bytes - peak, peak) or "",
+      row.peak_reserved_bytes and size(row.peak_reserved_bytes)
+        or row.completed and "not known" or "does not fit",
+    }
+  end
+  return cells
+end
+
 return caveats

@@ -30,6 +30,8 @@ local size = gpumem._internal.format_size
 ---@field refusals gpumem.report.Entry[] Recorded operations that failed.
 ---@field assertions { name: string, value: number?, max_value: number, passed: boolean }[]
 ---@field notes string[]
+---@field allocators? string[][] The cells of their table.
+---@field advice? string
 local Facts = {}
 Facts.__index = Facts
 
@@ -179,9 +181,9 @@ function Facts:add_smallest_card(bytes, oom)
 end
 
 ---@param result gpumem.ReplayResult
----@param resource string
+---@param resource string Such as "gpumem's pool".
 function Facts:add_replay(result, resource)
-  local name, failure = "gpumem's " .. resource, result.failure
+  local name, failure = resource, result.failure
   self.capacity = result.capacity_bytes
   self.layouts[2] = {
     name = "Replayed through " .. name,
@@ -193,7 +195,7 @@ function Facts:add_replay(result, resource)
   if result.peak_reserved_bytes then
     self:reserved_tile("Reserved by " .. name, result.peak_reserved_bytes, result.peak_live_bytes)
   end
-  if result.smallest_memory_bytes then
+  if result.smallest_memory_bytes and not result.verdict then
     self:add_smallest_card(result.smallest_memory_bytes, result.recorded_oom)
   end
   if result.peak_reserved_bytes then
@@ -212,6 +214,22 @@ function Facts:add_replay(result, resource)
     message = failure.message .. "\n" .. circumstances(failure),
     moment = failure.event - 1,
   })
+end
+
+---For a snapshot, what counts is PyTorch's own allocator.
+---@param result gpumem.ReplayResult
+function Facts:add_alternatives(result)
+  local own = result.resources[1]
+  self.allocators, self.advice = caveats.table(result), result.verdict
+  if result.verdict then
+    self:add_smallest_card(own.smallest_memory_bytes, result.recorded_oom)
+    self.notes[#self.notes + 1] = result.modelled_peak_reserved_bytes and caveats.model(result)
+  end
+  for position, row in ipairs(result.resources) do
+    if result.completed and not row.completed and (position == 1 or not result.verdict) then
+      self.verdict = { passed = false, text = "Does not fit in " .. size(result.capacity_bytes) }
+    end
+  end
 end
 
 ---@param finding gpumem.Finding

@@ -59,6 +59,9 @@ function showFacts(facts, goTo) {
   }
   fill("#assertions", "table", facts.assertions.map(assertionRow));
   $("#assertions table").prepend(tableRow("th", "Name", "Measured", "At most", "Result"));
+  fill("#allocators", "table", (facts.allocators || []).map((cells, position) =>
+    tableRow(position === 0 ? "th" : "td", ...cells.map(printable))));
+  $("#allocators p").textContent = printable(facts.advice || "");
   fill("#notes", "ul", facts.notes.map(note => element("li", "", printable(note))));
 }
 

@@ -103,10 +103,15 @@ function sources.replay(result)
   end
   local about, facts = internal.describe_trace(replay.trace), Facts.new("Replay")
   about.notes = result.notes
-  facts.subtitle = ("%s, replayed through gpumem's %s"):format(describe(about), replay.resource)
+  local name = replay.resource == "torch" and "the model of PyTorch's allocator"
+    or replay.resource == "custom" and "an allocator in Lua" or "gpumem's " .. replay.resource
+  facts.subtitle = ("%s, replayed through %s"):format(describe(about), name)
   facts:add_trace(about)
   facts:add_recorded_oom(about)
-  facts:add_replay(result, replay.resource)
+  facts:add_replay(result, name)
+  if result.resources then
+    facts:add_alternatives(result)
+  end
   return pack(facts, replay.trace, about, replay.layout)
 end
 

@@ -37,6 +37,9 @@ return {
   ["gpumem.thread"] = function() return nothing, 1 end,
   ["gpumem.worker"] = function() return { timeout = 1, interpreter = arg[-1] } end,
   ["gpumem.resource.budget"] = function(w) return w.resource, 4096 end,
+  ["gpumem.resource.custom"] = function(w)
+    return w.resource, { allocate = w.resource.allocate, free = w.resource.deallocate, trim = type }
+  end,
   ["gpumem.resource.faulty"] = function(w)
     return w.resource, { after = 1, every = 2, probability = 0.5, seed = 1 }
   end,
@@ -129,5 +132,5 @@ return {
   end,
   ["tensor_file:load"] = function(w) return w.executor, "weight" end,
   ["trace.load"] = function() return "trace.csv", { gpu = 0 } end,
-  ["trace.replay"] = function(w) return w.trace, w.resource end,
+  ["trace.replay"] = function(w) return w.trace, w.resource, { by = "tag" } end,
 }

@@ -142,7 +142,8 @@ local function take_at(block, address, bytes)
 end
 
 ---Gives a function to call before each event, which gives the event's stream. With other settings
----than those recorded, only the job's own actions are followed.
+---than those recorded, only the job's own actions are followed. With a limit of its own, the cache
+---is not told where the job's card was full.
 ---@param cache gpumem.torch.Cache
 ---@return fun(): integer
 function Recording:guide(cache)
@@ -167,7 +168,7 @@ function Recording:guide(cache)
         self.bytes[block])
     end
     cache.place, cache.pool = home and last, pools[block] or 0
-    cache.is_full = cue and cue.was_full and is_as_recorded
+    cache.is_full = cue and cue.was_full and is_as_recorded and not cache.settings.limit
     return streams[block] or 0
   end
 end
@@ -175,10 +176,13 @@ end
 ---Goes through the trace without a device.
 ---@param options gpumem.torch.Options Valid ones.
 ---@param capacity integer
+---@param is_own_card? boolean Whether that stands for the job's card.
 ---@return boolean completed
 ---@return gpumem.torch.Segments segments
-function Recording:simulate(options, capacity)
-  local cache = Cache.new(assert(settings.read(options)), capacity)
+function Recording:simulate(options, capacity, is_own_card)
+  local read = assert(settings.read(options))
+  read.limit = read.limit or not is_own_card and capacity or nil
+  local cache = Cache.new(read, capacity)
   local step, free, sizes, live = self:guide(cache), Cache.free, self.bytes, {}
   for _, block in ipairs(self.events) do
     local stream = step()

@@ -4,32 +4,38 @@ local fit = {}
 --- Cards are tried in multiples of the smallest page.
 fit.STEP = 2 << 20
 
--- In steps: 64 TiB. A search that gets here has met something other than a lack of memory.
-local LARGEST = 1 << 25
+--- A search that gets here has met something other than a lack of memory.
+fit.LARGEST = 1 << 46
 
---- The answer is nearly always just above the peak, so the search widens from there before it
---- bisects. Placement makes "fits" not quite monotonic in the size: the result is a size that
---- completed, where one step less did not.
+--- Without `ample`, the answer is nearly always just above the peak, so the search widens from there
+--- before it bisects. Placement makes "fits" not quite monotonic in the size: the result is a size
+--- that completed, where one step less did not.
+---
+--- `completes` may also give the furthest size at which the same would have happened: the smallest
+--- after a success, and the largest after a failure.
 ---@param peak_live_bytes integer
----@param completes fun(bytes: integer): boolean?, string? nil and a message end the search
+---@param completes fun(bytes: integer): boolean?, (string|integer)? nil and a message end the search
+---@param ample? integer a size that is known to complete
 ---@return integer? bytes
 ---@return string? message
-function fit.search(peak_live_bytes, completes)
+function fit.search(peak_live_bytes, completes, ample)
   local too_small = math.max(peak_live_bytes - 1, 0) // fit.STEP
-  local enough
+  local enough = ample and math.max((ample + fit.STEP - 1) // fit.STEP, too_small + 1)
   local stride = 1
-  while enough ~= too_small + 1 do
+  while not enough or enough > too_small + 1 do
     local steps = enough and (too_small + enough) // 2 or too_small + stride
-    if steps > LARGEST then
+    if steps > fit.LARGEST // fit.STEP then
       return nil, "no simulated card is large enough"
     end
-    local completed, message = completes(steps * fit.STEP)
+    local completed, detail = completes(steps * fit.STEP)
     if completed == nil then
-      return nil, message
-    elseif completed then
-      enough = steps
+      return nil, detail --[[@as string]]
+    end
+    steps = detail and detail // fit.STEP or steps
+    if completed then
+      enough = math.max(steps, too_small + 1)
     else
-      too_small, stride = steps, stride * 4
+      too_small, stride = math.min(steps, (enough or math.maxinteger) - 1), stride * 4
     end
   end
   return enough * fit.STEP

@@ -149,6 +149,9 @@ local function add_recording(lines, result)
   add(lines, "\nAs recorded, by %s:", FORMATS[result.format].recorder)
   if reserved then
     add(lines, "  It reserved up to %s.", describe_waste(reserved, result.recorded_peak_live_bytes))
+    if result.modelled_peak_reserved_bytes then
+      add(lines, "  %s", caveats.model(result))
+    end
   elseif at_least then
     add(lines, "  It reserved at least %s.", size(at_least))
   end
@@ -177,7 +180,7 @@ end
 ---@param result gpumem.ReplayResult
 local function add_replay(lines, result, args)
   local capacity = size(result.capacity_bytes)
-  add(lines, "\nReplayed through gpumem's %s resource, on %s:", args.resource,
+  add(lines, "\nReplayed through %s, on %s:", caveats.allocator(args.allocator),
     args.device == "sim" and ("a simulated card of %s"):format(capacity)
       or ("%s with %s"):format(args.device, capacity))
   if result.failure then
@@ -192,17 +195,13 @@ local function add_replay(lines, result, args)
   end
   add(lines, "  It fits, and reserved up to %s.",
     describe_waste(result.peak_reserved_bytes, result.peak_live_bytes))
-  if args.resource == "pool" and not args.fit and result.allocations > 0 then
+  if args.allocator == "pool" and not args.fit and result.allocations > 0 then
     add(lines, "  The pool keeps idle pages until memory is short; --fit finds what it needs.")
   end
 end
 
 ---@param result gpumem.ReplayResult
-local function add_fit(lines, result, args)
-  local bytes, peak = result.smallest_memory_bytes, result.peak_live_bytes
-  add(lines, "\nSmallest card that fits (%s): %s, or --memory %dMiB%s",
-    args.resource, size(bytes), bytes >> 20,
-    peak > 0 and ("; %.3f times the peak"):format(bytes / peak) or "")
+local function add_card_caveats(lines, result)
   add(lines, "  This leaves out the CUDA context and other memory that is not in the trace.")
   if result.private_pools then
     add(lines, "  It includes the private pools, idle or not.")
@@ -213,25 +212,63 @@ local function add_fit(lines, result, args)
 end
 
 ---@param result gpumem.ReplayResult
+local function add_fit(lines, result, args)
+  local bytes, peak = result.smallest_memory_bytes, result.peak_live_bytes
+  add(lines, "\nSmallest card that fits (%s): %s, or --memory %dMiB%s",
+    args.allocator, size(bytes), bytes >> 20,
+    peak > 0 and ("; %.3f times the peak"):format(bytes / peak) or "")
+  add_card_caveats(lines, result)
+end
+
+---@param result gpumem.ReplayResult
+local function add_table(lines, result)
+  local cells, width = caveats.table(result), 0
+  for _, row in ipairs(cells) do
+    width = math.max(width, #words.printable(row[1]))
+  end
+  add(lines, "")
+  for _, row in ipairs(cells) do
+    local name = words.printable(row[1])
+    add(lines, "  %s  %13s  %9s  %s", name .. (" "):rep(width - #name), row[2], row[3], row[4])
+  end
+  if not result.incomplete then
+    add_card_caveats(lines, result)
+  end
+end
+
+---@param result gpumem.ReplayResult
 ---@param args table the parsed command line
 ---@return string
 function text.show(result, args)
   local lines = {}
   add_trace(lines, result, args)
+  if result.verdict then
+    add_recording(lines, result)
+  end
   if result.incomplete then
     add_incomplete(lines, result.incomplete, result.recorded_oom)
   else
     add_peak(lines, result)
   end
-  add_recording(lines, result)
-  add_replay(lines, result, args)
-  if result.smallest_memory_bytes then
+  if not result.verdict then
+    add_recording(lines, result)
+  end
+  -- Where PyTorch's allocator does not fit either, the pool's failure would only distract.
+  if not result.resources or result.failure and (not result.verdict or result.resources[1].completed) then
+    add_replay(lines, result, args)
+  end
+  if result.resources then
+    add_table(lines, result)
+  elseif result.smallest_memory_bytes then
     add_fit(lines, result, args)
   elseif result.incomplete and result.incomplete.memory_bytes then
     add(lines, "\nWhich card would do is not known. The part that is known needs %s.",
       size(result.incomplete.memory_bytes))
   end
   compare.add_text(lines, result.comparison)
+  if result.verdict then
+    add(lines, "\n%s", result.verdict)
+  end
   if result.report then
     add(lines, "\nReport: %s", result.report)
   end

@@ -1,0 +1,89 @@
+--- What a PyTorch user should do about a snapshot, in two sentences.
+local size = require("gpumem")._internal.format_size
+local words = require "gpumem.internal.words"
+
+local verdict = {}
+
+--- Below this share, a difference is within what the search for a card can tell apart.
+local LEAST_SAVING = 0.01
+
+---@param oom? gpumem.RecordedOom
+---@return integer? bytes what PyTorch could have had, if that is why the job ended
+function verdict.room_at(oom)
+  local is_known = oom and oom.replayed and oom.fragmentation ~= nil
+  ---@cast oom gpumem.RecordedOom
+  return is_known
+    and oom.reserved_bytes + math.min(oom.device_free_bytes, math.maxinteger - oom.reserved_bytes)
+    or nil
+end
+
+---@param trace gpumem.Trace
+---@param peak integer
+---@return string
+local function who_holds(trace, peak)
+  local role, tag = trace:holders("role")[1], trace:holders()[1]
+  local parts = {}
+  if role.role ~= "unknown" then
+    parts[1] = ("%s of its peak is %s"):format(words.percent(role.bytes, peak), role.role)
+  end
+  if tag.tag ~= "untagged" and tag.tag ~= "before recording" then
+    parts[#parts + 1] = ("%s %s from %s"):format(words.percent(tag.bytes, peak),
+      parts[1] and "is" or "of its peak is", words.printable(tag.tag, 60))
+  end
+  return parts[1] and "; " .. table.concat(parts, ", and ") or ""
+end
+
+---@param rows gpumem.ResourceRow[]
+---@return gpumem.ResourceRow best of PyTorch's settings; an earlier one wins if it is nearly as good
+local function best_setting(rows)
+  local best = rows[1]
+  for _, row in ipairs(rows) do
+    local bytes = row.setting and row.smallest_memory_bytes
+    local margin = best == rows[1] and 0 or LEAST_SAVING / 4
+    best = bytes and bytes < (1 - margin) * best.smallest_memory_bytes and row or best
+  end
+  return best
+end
+
+---@param need integer
+---@param best gpumem.ResourceRow
+---@param peak integer
+---@param card? integer one that is too small for `need`
+---@return string
+local function what_to_do(need, best, peak, card)
+  local better = best.smallest_memory_bytes --[[@as integer]]
+  local bound = need == peak and "no allocator could do better"
+    or ("no allocator could save more than %s (%s)"):format(size(need - peak),
+      words.percent(need - peak, need))
+  if card and peak > card then
+    return ("No setting is enough, since %s: the job must hold at least %s less."):format(bound,
+      size(peak - card))
+  elseif need - better < LEAST_SAVING * need and not (card and better <= card) then
+    return ("No other setting is worth trying, and %s."):format(bound)
+  end
+  return ("Try PYTORCH_CUDA_ALLOC_CONF=%s, with which it needs %s%s; %s."):format(best.setting,
+    size(better), card and better > card and (", still %s too much"):format(size(better - card)) or "",
+    bound)
+end
+
+---@param result gpumem.ReplayResult with `resources`, of which the first is as recorded
+---@param trace gpumem.Trace
+---@param is_card_given boolean
+---@return string? verdict
+function verdict.of(result, trace, is_card_given)
+  local own, peak = result.resources[1], result.peak_live_bytes --[[@as integer]]
+  local need, oom = own.smallest_memory_bytes, result.recorded_oom
+  if not need then
+    return nil
+  end
+  local room = not is_card_given and verdict.room_at(oom)
+  local card = room or (is_card_given or not own.completed) and result.capacity_bytes or nil
+  local is_short = card and need > card
+  local measure = is_short and (", %s more than the %s that it %s"):format(size(need - card),
+    size(card), room and "had" or "has") or card and not room and ", and so fits in " .. size(card)
+  return ("The job needs %s%s%s%s. %s"):format(oom and not oom.survived and "at least " or "",
+    size(need), measure or "", who_holds(trace, peak),
+    what_to_do(need, best_setting(result.resources), peak, is_short and card or nil))
+end
+
+return verdict
