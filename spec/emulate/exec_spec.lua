@@ -170,7 +170,9 @@ describe("gpumem exec", function()
       .. "kill -INT $!; wait $!"):format(support.command(support.interpreter,
       support.prefix .. "/bin/gpumem", "exec", "--", PROGRAM, "hang"), output, output))
     assert.equal(130, run.status)
-    assert.is_nil(io.open("/proc/" .. support.read_file(output):match("%d+")))
+    -- An interpreter with no handler for the signal dies before the program has been ended.
+    assert.equal(0, support.shell(("timeout 20 sh -c 'while test -e /proc/%s; do sleep 0.05; done'")
+      :format(support.read_file(output):match("%d+"))).status)
   end)
 
   it("gives a Lua host and its C libraries one simulator", function()

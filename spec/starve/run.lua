@@ -129,6 +129,8 @@ local function attempt(position, lasting)
     error(why, 0)
   end
   collectgarbage()
+  device:info() -- Any call lets a resource in Lua end, which may leave more garbage.
+  collectgarbage()
   if not (driver_refused_release(device) and lasting) then
     check_device(device, free_bytes)
   end
