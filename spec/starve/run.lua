@@ -99,7 +99,8 @@ end
 -- Their memory then stays taken, and the device must say so.
 local function driver_refused_release(device)
   local _, failure = device:synchronize()
-  return failure and failure:find("an earlier release failed.*CUDA_ERROR_OUT_OF_MEMORY")
+  return failure and (failure:find("an earlier release failed.*CUDA_ERROR_OUT_OF_MEMORY")
+    or area.may_miss_frees and failure:find("an earlier release failed: the host is out of memory"))
 end
 
 local function check_device(device, free_bytes)
@@ -128,8 +129,6 @@ local function attempt(position, lasting)
   if not finished and not (refused and is_shortage(why)) then
     error(why, 0)
   end
-  collectgarbage()
-  device:info() -- Any call lets a resource in Lua end, which may leave more garbage.
   collectgarbage()
   if not (driver_refused_release(device) and lasting) then
     check_device(device, free_bytes)

@@ -6,7 +6,7 @@ local PASSING_ON = {
   free = function(_, piece) return piece:free() end,
 }
 
-return function(try, device)
+local function run(try, device)
   local stream <close> = try(device.stream, device)
   local pool <close> = try(gpumem.resource.pool, device)
   local memory <close> = try(gpumem.resource.custom, pool, PASSING_ON)
@@ -15,3 +15,5 @@ return function(try, device)
   assert(try(block.read, block, 1) == "\5")
   try(memory.trim, memory)
 end
+
+return { run = run, may_miss_frees = true }
