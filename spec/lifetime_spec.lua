@@ -19,7 +19,7 @@ end
 describe("a process", function()
   for how, ending in pairs { ["its script ends"] = "", ["os.exit is called"] = "os.exit(0)" } do
     it("exits cleanly with everything alive and threads at work when " .. how, function()
-      assert_clean(support.lua(PRELUDE .. [[
+      local run = support.lua(PRELUDE .. [[
         SIM = gpumem.simulator()
         STREAM = SIM:stream()
         MEMORY = R.logging(R.guard(R.async(SIM)), gpumem.sink.callback(function() end))
@@ -33,7 +33,10 @@ describe("a process", function()
           end, MEMORY)
         end
         repeat until MEMORY:stats().allocations > 10
-      ]] .. ending))
+      ]] .. ending)
+      -- What the threads log after the script's last call has no callback to go to.
+      run.stderr = run.stderr:gsub("^gpumem: [^\n]*the callback sink lost %d+ records?\n", "")
+      assert_clean(run)
     end)
   end
 
