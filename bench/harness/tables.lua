@@ -122,9 +122,35 @@ end
 local SPEED = { "Work", "gpumem", "Peer or floor", "Its time", "Ratio", "Target", "Result" }
 local GROWTH = { "Work", "Ten times the", "Time", "Ratio", "Peak host memory", "Result" }
 
+--- The rows that open the manual's page.
+local HEADLINES = {
+  ["Pool in C, `lm_infer_512`"] = true,
+  ["Pool in C, `pangu_2b6`"] = true,
+  ["Pool in C, 10,000 live blocks"] = true,
+  ["Load the snapshot `lm_train_1024`"] = true,
+  ["Magnitude 50%, 4096 x 4096"] = true,
+  ["SparseGPT 50%, 2048 x 2048"] = true,
+  ["Causal attention, 2048 x 64"] = true,
+  ["Tiled matrix product, 256 wide, on `sim`, checks on"] = true,
+  ["Tiled matrix product, 256 wide, with races checked"] = true,
+  ["Interpreted SiLU on `sim`, checks on"] = true,
+  ["Cache, values of 100 B from 8 processes"] = true,
+}
+
+local function headline(case, results)
+  return HEADLINES[case.work] and speed_line(case, results) or nil
+end
+
+local function other_speed_line(case, results)
+  return not HEADLINES[case.work] and speed_line(case, results) or nil
+end
+
+--- In a page, a table that `names_machine` starts with a description of the run, and one that is
+--- `too_long` is left out.
 local TABLES = {
-  { name = "speed", line = speed_line, header = SPEED },
-  { name = "growth", from = "speed", line = growth_line, header = GROWTH },
+  { name = "headlines", from = "speed", line = headline, header = SPEED, names_machine = true },
+  { name = "speed", line = other_speed_line, header = SPEED },
+  { name = "growth", from = "speed", line = growth_line, header = GROWTH, too_long = true },
   {
     name = "memory",
     line = memory_line,
@@ -142,7 +168,7 @@ local TABLES = {
     header = { "Work", "Importance", "Mask", "Memory", "Calibration calls", "Repeats", "Thrashing",
       "Result" },
   },
-  { name = "gpu", line = speed_line, header = SPEED },
+  { name = "gpu", line = speed_line, header = SPEED, names_machine = true },
   { name = "gpu-growth", from = "gpu", line = growth_line, header = GROWTH },
 }
 
@@ -221,7 +247,7 @@ function M.show(results)
 end
 
 --- Replaces what stands between `<!-- NAME -->` and `<!-- end -->` for each table that the results
---- have. The first of the host's tables, and of the GPU's, says what machine it is from.
+--- have.
 ---@param path string
 ---@param results table
 ---@return boolean? updated
@@ -236,14 +262,14 @@ function M.update(path, results)
     return nil, message or ("cannot read " .. path)
   end
   for _, kind in ipairs(TABLES) do
-    local text = render(kind, results)
+    local text = not kind.too_long and render(kind, results)
     if text then
       local _, mark = page:find("<!-- " .. kind.name .. " -->\n", 1, true)
       local rest = mark and page:find("<!-- end -->", mark, true)
       if not rest then
         return nil, ("%s has no marks for the table '%s'"):format(path, kind.name)
       end
-      local preface = kind.header == SPEED and describe_run(results) .. "\n\n" or ""
+      local preface = kind.names_machine and describe_run(results) .. "\n\n" or ""
       page = page:sub(1, mark) .. "\n" .. preface .. text .. "\n\n" .. page:sub(rest)
     end
   end

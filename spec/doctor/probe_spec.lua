@@ -32,10 +32,11 @@ describe("gpumem doctor --probe", function()
       assert.equal(answer, named[name].answer, name)
     end
     local manual = support.read_file("docs/doctor.md")
+    local relied_on = manual:match("\n%- gpumem relies on (.-)%.\n")
     for _, question in ipairs(gpumem._internal.doctor.questions()) do
-      local row = manual:match("\n|[^|\n]*`" .. question.name .. "`[^\n]*")
-      assert.equal(question.relied_on, assert(row, question.name):find("Relied on") ~= nil,
-        question.name)
+      local name = "`" .. question.name .. "`"
+      assert.truthy(manual:find(name, 1, true), name)
+      assert.equal(question.relied_on, relied_on:find(name, 1, true) ~= nil, name)
     end
   end)
 

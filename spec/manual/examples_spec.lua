@@ -39,7 +39,18 @@ local function make_reader_folder()
   return folder
 end
 
+-- Puts `lines` into a file that an earlier block saved.
+local function insert_lines(path, before, lines)
+  local text = support.read_file(path)
+  local head = assert(text:match("^" .. ("[^\n]*\n"):rep(before - 1)), "the file is too short")
+  support.write_file(path, head .. lines .. text:sub(#head + 1))
+end
+
 local function lua_examples(block)
+  local edited, before, lines = block.text:match("^%-%- ([%w_]+%.lua), before line (%d+)\n(.*)")
+  if edited then
+    return { { file = edited, before = tonumber(before), source = lines } }
+  end
   local name = block.text:match("^%-%- ([%w_]+%.lua)\n")
   local shown = {}
   for text in block.text:gmatch("%-%-> ([^\n]*)") do
@@ -100,7 +111,9 @@ describe("the manual's example at", function()
     local folder
     local function try(example)
       folder = folder or make_reader_folder()
-      if example.file then
+      if example.before then
+        insert_lines(folder .. "/" .. example.file, example.before, example.source)
+      elseif example.file then
         support.write_file(folder .. "/" .. example.file, example.source)
       end
       if not example.command then

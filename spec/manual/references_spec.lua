@@ -94,8 +94,8 @@ describe("the manual", function()
     end
   end)
 
-  it("has each environment variable that gpumem reads in one table", function()
-    assert_names(pages["docs/environment.md"].text, lines_of([[
+  it("has each environment variable that gpumem reads in one list", function()
+    assert_names(pages["docs/limits.md"].text:match("\n## Environment.*"), lines_of([[
       { grep -rohE 'getenv[( ]"\w+' src lua; grep -rohE 'getenv[( ]"GPUMEM_\w+' bench spec; } |
         cut -d '"' -f 2 | sort -u]]))
   end)

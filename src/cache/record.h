@@ -1,4 +1,8 @@
-/* The key-value cache's file format, version 1. docs/formats.md describes it. */
+/* The key-value cache's file format, version 1. docs/formats.md describes it.
+ *
+ * The checksum's seed has the offset, so a record that is copied into a value is not valid there.
+ * The trailing length lets a writer check the last record without reading the file. The nonce makes
+ * the last bytes unique, which tells a reader that the file was rewritten. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* The list of questions. docs/doctor.md says what follows from each answer. */
+/* The list of questions. docs/doctor.md says what depends on each answer. */
 #include "probe/inside.h"
 
 #define RELIED_ON .is_relied_on = true

@@ -5,6 +5,20 @@
  * pressure, so a gap between blocks costs addresses but not memory. Without virtual memory, each
  * arena is one ordinary allocation (segments.c).
  *
+ * Placement alone is not enough: best fit needs up to 1.12 times the live bytes on our real traces.
+ * It takes the tightest of at most eight holes from two-level bins, so its time is constant, and
+ * all its metadata is on the host. Address space is reserved twice the capacity at a time.
+ *
+ * The default page size is chosen at the first allocation, and again after a trim that empties the
+ * pool. When the limit or the card allows no new page, a block goes where the fewest pages are
+ * missing, and the highest idle pages move there. Best fit packs a little tighter, so the pool
+ * returns to it once a move leaves under 1/64 of the pages idle. A full card is asked again after
+ * 16 moves, or when the idle pages are too few. A request that fails unmaps nothing of its pool.
+ *
+ * Neighbouring free spans are one hole whichever streams freed them. Taking another stream's memory
+ * ties the two together, so a stream gets its own when that fits as well, or when the pool is under
+ * an eighth full. The pool never grows to avoid a wait.
+ *
  * The stream rules (fences.c):
  * - A free span remembers the stream that freed it, whose queued work may still touch it.
  * - That stream may reuse it at once.
