@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 project(gpumem VERSION 0.1.0 LANGUAGES C
-        DESCRIPTION "GPU memory for Lua 5.4, on a real or a simulated GPU")
+        DESCRIPTION "GPU memory for Lua, on a real or a simulated GPU")
 
 option(GPUMEM_DEVELOPER "Build the tests and benchmarks too, with warnings as errors" OFF)
 option(GPUMEM_ASSERTIONS "Check the invariants that the code asserts" ${GPUMEM_DEVELOPER})
@@ -101,37 +101,18 @@ set_property(SOURCE ${ptx_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off -f
 file(GLOB_RECURSE scalar_sources CONFIGURE_DEPENDS src/log/*.c src/memory/*.c)
 set_property(SOURCE ${scalar_sources} PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
-# The host supplies Lua's symbols. lua_close unloads modules, but threads that could not be stopped
-# outlive a state: hence nodelete. The library is two folders up, or beside a rock or a link.
-file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS src/binding/*.c)
-add_library(gpumem SHARED ${binding_sources} $<TARGET_OBJECTS:upper_layers>)
-target_include_directories(gpumem SYSTEM PRIVATE ${LUA_INCLUDE_DIR})
-target_link_libraries(gpumem PUBLIC gpumem_alloc
-                      PRIVATE gpumem_headers ${JANSSON_LIBRARY} ${system_libraries})
-target_link_options(gpumem PRIVATE LINKER:-z,nodelete LINKER:-soname,libgpumem.so.1)
-set_target_properties(gpumem PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lib/lua/5.4 NO_SONAME ON
-                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN:$ORIGIN/../..")
-target_compile_options(gpumem PRIVATE -fno-plt) # a method makes dozens of short calls into Lua
-
 # The build folder has the layout of an installation, so its bin/gpumem runs in place.
-configure_file(bin/gpumem bin/gpumem COPYONLY)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lua/5.4)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lua/gpumem ${PROJECT_BINARY_DIR}/share/lua/5.4/gpumem
-     SYMBOLIC)
-
-# A host links the very file that `require` loads, so that a process never has two of gpumem.
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-file(CREATE_LINK lua/5.4/gpumem.so ${PROJECT_BINARY_DIR}/lib/libgpumem.so.1 SYMBOLIC)
-file(CREATE_LINK libgpumem.so.1 ${PROJECT_BINARY_DIR}/lib/libgpumem.so SYMBOLIC)
-foreach(name gpumem gpumem_alloc)
-  configure_file(include/${name}.h include/${name}.h COPYONLY)
-  configure_file(cmake/${name}.pc.in lib/pkgconfig/${name}.pc @ONLY)
+foreach(header gpumem gpumem_alloc)
+  configure_file(include/${header}.h include/${header}.h COPYONLY)
 endforeach()
+configure_file(cmake/gpumem_alloc.pc.in lib/pkgconfig/gpumem_alloc.pc @ONLY)
 
+include(cmake/Modules.cmake)
 include(cmake/Emulate.cmake)
 include(cmake/Install.cmake)
 
 if(GPUMEM_DEVELOPER)
+  set(LUA_INCLUDE_DIR ${lua_headers_5.4})
   enable_testing()
   add_subdirectory(spec/c)
   add_subdirectory(spec/emulate)

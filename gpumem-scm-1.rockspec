@@ -6,7 +6,7 @@ version = "scm-1"
 source = { url = "git+file://." }
 
 description = {
-  summary = "GPU memory for Lua 5.4, on a real or a simulated GPU",
+  summary = "GPU memory for Lua, on a real or a simulated GPU",
   detailed = [[
 Allocate it, cap it, log it and break it on purpose. The simulator finds stream races, early frees
 and overruns, and the gpumem command replays PyTorch memory snapshots. Neither needs a GPU.
@@ -16,7 +16,7 @@ YAML configs also need the lyaml rock, and SparseGPT needs OpenBLAS.]],
 
 supported_platforms = { "linux" }
 
-dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.6" }
+dependencies = { "lua >= 5.1, < 5.6", "argparse >= 0.6" }
 
 external_dependencies = {
   JANSSON = { header = "jansson.h" },
@@ -29,7 +29,7 @@ build = {
     GPUMEM_ROCK = "ON",
     CMAKE_INSTALL_PREFIX = "$(PREFIX)",
     CMAKE_PREFIX_PATH = "$(JANSSON_DIR)",
-    LUA_INCLUDE_DIR = "$(LUA_INCDIR)",
+    GPUMEM_LUA = "$(LUA_INCDIR)",
     JANSSON_INCLUDE_DIR = "$(JANSSON_INCDIR)",
     XXHASH_INCLUDE_DIR = "$(XXHASH_INCDIR)",
   },

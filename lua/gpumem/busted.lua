@@ -9,6 +9,11 @@ local words = require "gpumem.internal.words"
 
 local FINDINGS_SHOWN = 10
 
+local unpack = table.unpack or rawget(_G, "unpack")
+
+-- LuaJIT does not show whether a call's results were dropped, so there any fault counts.
+local UNSEEN = _VERSION == "Lua 5.1" and "" or "; the spec never saw this fault"
+
 ---Each check gives whether it holds, what to say if not, and the assertion's result.
 ---@type table<string, fun(...): boolean, string?, any>
 local checks = { all_close = require "gpumem.busted.all_close" }
@@ -70,7 +75,7 @@ function checks.no_findings(device)
   end
   local more = #findings - #lines + (findings --[[@as table]].omitted or 0)
   lines[#lines + 1] = more > 0 and ("and %d more findings"):format(more) or nil
-  lines[#lines + 1] = fault and words.printable_lines(fault) .. "; the spec never saw this fault"
+  lines[#lines + 1] = fault and words.printable_lines(fault) .. UNSEEN
   return #lines == 0, table.concat(lines, "\n")
 end
 
@@ -145,7 +150,7 @@ for name, check in pairs(checks) do
           position), (level or 1) + 1)
       end
     end
-    local checked, holds, seen, result = pcall(check, table.unpack(arguments, 1, arguments.n))
+    local checked, holds, seen, result = pcall(check, unpack(arguments, 1, arguments.n))
     if not checked then
       error(holds, (level or 1) + 1)
     end

@@ -52,7 +52,8 @@ local function parse_shape(tuple)
   while at and at < #tuple do
     -- Python 2 wrote an L after a long integer.
     local digits, comma, after = tuple:match("^(%d+)L?%s*(,?)%s*()", at)
-    local extent = digits and math.tointeger(tonumber(digits))
+    local extent = digits and tonumber(digits)
+    extent = values.is_integer(extent) and extent or nil
     shape[#shape + 1] = extent
     at = extent and (comma == "," or after == #tuple and #shape > 1) and after or nil
   end
@@ -267,7 +268,7 @@ function npy.save(path, x, ...)
     return check(output:commit())
   end)
   if not saved then
-    return internal.audit.fail(message, kind)
+    return values.pass_on(message, kind)
   end
   return true
 end

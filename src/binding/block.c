@@ -216,7 +216,7 @@ static gm_kind write_now(lua_State *L, uint64_t offset, gm_text data, gm_error *
 
 static int write_block(lua_State *L) {
     gm_lua_handle(L, 1, GM_LUA_BLOCK);
-    gm_text data = gm_lua_text(L, 2);
+    gm_text data = gm_lua_bytes(L, 2);
     gm_error error;
     return gm_lua_result(L, write_now(L, optional_size(L, 3, "offset", 0), data, &error), &error);
 }
@@ -230,8 +230,14 @@ static gm_kind read_now(lua_State *L, uint64_t offset, uint64_t length, char *to
 static int read_block(lua_State *L) {
     const gm_lua_block *handle = gm_lua_handle(L, 1, GM_LUA_BLOCK);
     uint64_t offset = optional_size(L, 3, "offset", 0);
-    uint64_t length = optional_size(L, 2, "length", handle->bytes - gm_min(offset, handle->bytes));
     gm_error error;
+    gm_text given;
+    if (gm_lua_to_buffer(L, 2, &given)) {
+        lua_settop(L, 2);
+        gm_kind kind = read_now(L, offset, given.length, (char *)given.data, &error);
+        return gm_lua_top_or_failure(L, kind, &error);
+    }
+    uint64_t length = optional_size(L, 2, "length", handle->bytes - gm_min(offset, handle->bytes));
     gm_range part;
     /* Check the range before allocating the buffer, and again since that runs finalizers. */
     if (part_of(L, offset, length, &part, &error) != GM_OK) {

@@ -105,12 +105,29 @@ void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor) {
     }
 }
 
-void gm_lua_check_data(lua_State *L, int index) {
+uint64_t gm_lua_check_data(lua_State *L, int index) {
+    gm_text buffer;
+    if (gm_lua_to_buffer(L, index, &buffer)) {
+        return buffer.length;
+    }
     luaL_argexpected(L, lua_istable(L, index) || lua_type(L, index) == LUA_TSTRING, index,
                      "list of numbers or string of bytes");
+    return lua_rawlen(L, index);
+}
+
+const char *gm_lua_why_changed(lua_State *L, int index, const gm_dtype *dtype) {
+    bool is_wide = dtype->bytes == sizeof(uint64_t) && dtype->type_class != GM_DTYPE_FLOAT;
+    if (gm_lua_is_above_signed(L, index) && !(is_wide && dtype->type_class != GM_DTYPE_SIGNED)) {
+        return "only u64 takes a uint64_t from 2^63 on";
+    }
+    return is_wide ? gm_lua_why_inexact(L, index) : NULL;
 }
 
 static const char *encode_number(lua_State *L, int index, const gm_dtype *dtype, uint64_t *bits) {
+    const char *why = gm_lua_why_changed(L, index, dtype);
+    if (why) {
+        return why;
+    }
     return lua_isinteger(L, index) ? gm_dtype_encode_integer(dtype, lua_tointeger(L, index), bits)
                                    : gm_dtype_encode_real(dtype, lua_tonumber(L, index), bits);
 }
@@ -186,8 +203,9 @@ static gm_kind check_length(const gm_tensor *tensor, uint64_t wanted, uint64_t g
 gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
                       gm_error *error) {
     if (!lua_istable(L, index)) {
-        *data = lua_tostring(L, index);
-        return check_length(tensor, tensor->bytes, lua_rawlen(L, index), "bytes", error);
+        gm_text bytes = gm_lua_bytes(L, index);
+        *data = bytes.data;
+        return check_length(tensor, tensor->bytes, bytes.length, "bytes", error);
     }
     luaL_checkstack(L, GM_MOST_RANK + LUA_MINSTACK, NULL);
     gm_lua_list_length(L, index, "data");

@@ -20,10 +20,13 @@ gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int l
 
 void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor);
 
-/* Raises unless the value is a list or a string. */
-void gm_lua_check_data(lua_State *L, int index);
+/* Raises unless the value is a list, a string or an FFI buffer. Gives its length. */
+uint64_t gm_lua_check_data(lua_State *L, int index);
 
-/* The list or string at `index` as exactly the tensor's bytes. A list is flat, or nested in the
+/* Why LuaJIT's number at `index` would become another value of that dtype, or NULL. */
+const char *gm_lua_why_changed(lua_State *L, int index, const gm_dtype *dtype);
+
+/* The data at `index` as exactly the tensor's bytes. A list is flat, or nested in the
  * tensor's shape. It may push what holds the bytes. */
 gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
                       gm_error *error);

@@ -12,7 +12,7 @@
 #include "memory/adaptor/custom.h"
 
 enum {
-    ROOM = 4, /* on the host's stack, for any of these */
+    ROOM = 8, /* on the host's stack, for any of these */
     REQUEST = 1,
     SUBJECT = 2
 };
@@ -40,6 +40,7 @@ static void push_call(lua_State *L, lua_CFunction function, void *request) {
     luaL_checkstack(L, ROOM, NULL);
     lua_pushcfunction(L, luaopen_gpumem);
     lua_call(L, 0, 0);
+    gm_lua_close_overdue(L);
     gm_lua_push_function(L, function);
     lua_pushlightuserdata(L, request);
 }
@@ -283,6 +284,13 @@ static void abandon(void *object) {
     gm_device *device = use->stream->device;
     gm_error error;
     gm_device_retain(device);
+    if (GM_LUA_IS_OLDER && device->is_gpu && use->host_stream) {
+        /* The host's function ended some time ago, and its stream may be gone. */
+        use->host_stream = NULL;
+        if (gm_device_synchronize(device, &error) != GM_OK) {
+            gm_device_defer(device, &error);
+        }
+    }
     if (gm_host_use_end(use, false, &error) != GM_OK) {
         gm_device_defer(device, &error);
     }

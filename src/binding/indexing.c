@@ -116,11 +116,11 @@ static uint64_t choose_edge(const gm_tensor *tensor) {
     return 1;
 }
 
-static bool add_value(luaL_Buffer *text, const gm_tensor *tensor, uint64_t place) {
+static bool add_value(luaL_Buffer *text, const gm_handle *handle, const gm_tensor *tensor,
+                      uint64_t place) {
     const gm_dtype *dtype = tensor->dtype;
     uint64_t bits = 0;
     /* Growing the text may have run a finalizer that closed the handle. */
-    const gm_handle *handle = lua_touserdata(text->L, 1);
     if (handle->object == NULL || !gm_tensor_peek(tensor, place, &bits)) {
         return false;
     }
@@ -138,9 +138,10 @@ static bool add_value(luaL_Buffer *text, const gm_tensor *tensor, uint64_t place
 }
 
 /* `place` is the number of this list among those of its depth. */
-static bool add_corners(luaL_Buffer *text, const gm_tensor *tensor, int depth, uint64_t place) {
+static bool add_corners(luaL_Buffer *text, const gm_handle *handle, const gm_tensor *tensor,
+                        int depth, uint64_t place) {
     if (depth == tensor->rank) {
-        return add_value(text, tensor, place);
+        return add_value(text, handle, tensor, place);
     }
     uint64_t extent = tensor->shape[depth];
     uint64_t edge = choose_edge(tensor);
@@ -150,7 +151,7 @@ static bool add_corners(luaL_Buffer *text, const gm_tensor *tensor, int depth, u
             luaL_addstring(text, "..., ");
             i = extent - edge;
         }
-        if (!add_corners(text, tensor, depth + 1, place * extent + i)) {
+        if (!add_corners(text, handle, tensor, depth + 1, place * extent + i)) {
             return false;
         }
     }
@@ -171,7 +172,8 @@ static int to_string(lua_State *L) {
     luaL_Buffer values;
     luaL_buffinit(L, &values);
     luaL_addstring(&values, ": ");
-    if (tensor->count == 0 || !gm_lua_is_ours(handle) || !add_corners(&values, tensor, 0, 0)) {
+    if (tensor->count == 0 || !gm_lua_is_ours(handle) ||
+        !add_corners(&values, handle, tensor, 0, 0)) {
         luaL_buffsub(&values, luaL_bufflen(&values));
     }
     luaL_pushresult(&values);

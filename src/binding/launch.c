@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "binding/block.h"
+#include "binding/elements.h"
 #include "binding/executor.h"
 #include "exec/operation.h"
 
@@ -103,6 +104,11 @@ static void check_type(lua_State *L, const gm_kernel *kernel, int position, gm_l
         advice = advice_for(L, index, buffer);
     } else if (!lua_isnil(L, index) && buffer == GM_LUA_STORAGE) {
         gm_lua_tensor(L, index);
+    }
+    const char *why = parameter->dtype ? gm_lua_why_changed(L, index, parameter->dtype) : NULL;
+    if (why) {
+        luaL_error(L, "argument %d of kernel '%s': %s", position + 1, kernel->declaration->name,
+                   why);
     }
     if (wanted) {
         const gm_lua_type *ours = gm_lua_type_at(L, index);

@@ -48,12 +48,14 @@ static int build_module(lua_State *L) {
 }
 
 int luaopen_gpumem(lua_State *L) {
+    gm_lua_check_host(L);
     luaL_checkversion(L);
     /* Loading again, as busted does for each file, must not disown the handles made so far. */
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &module_key) != LUA_TNIL) {
         return 1;
     }
     gm_process_watch_forks();
+    gm_lua_open_ffi(L);
     gm_lua_ensure_state(L, close_state);
     gm_lua_push_function(L, build_module);
     lua_call(L, 0, 1);

@@ -98,16 +98,28 @@ static int belongs_to(lua_State *L) {
     return 1;
 }
 
-/* Leaves the prefix in the buffer. `asked` and `all` count units of `unit` bytes. */
-static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t unit,
-                           luaL_Buffer *buffer, gm_error *error) {
+/* `asked` and `all` count units of `unit` bytes. */
+static gm_kind check_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t unit,
+                            gm_error *error) {
     if (asked > all) {
         return gm_fail(
             error, GM_INVALID_ARGUMENT, "cannot read %" PRIu64 " %s of the %" PRIu64 " in %s %s",
             asked, unit > 1 ? "elements" : "bytes", all, self(L)->dtype->name, GM_SHAPE(self(L)));
     }
+    return GM_OK;
+}
+
+/* Leaves the prefix in the buffer. */
+static gm_kind read_prefix(lua_State *L, uint64_t asked, uint64_t all, uint64_t unit,
+                           luaL_Buffer *buffer, gm_error *error) {
+    GM_TRY(check_prefix(L, asked, all, unit, error));
     char *room = luaL_buffinitsize(L, buffer, asked * unit);
     return gm_tensor_read(self(L), room, asked * unit, error);
+}
+
+static gm_kind read_into(lua_State *L, gm_text given, gm_error *error) {
+    GM_TRY(check_prefix(L, given.length, self(L)->bytes, 1, error));
+    return gm_tensor_read(self(L), (char *)given.data, given.length, error);
 }
 
 static int read_elements(lua_State *L) {
@@ -126,9 +138,13 @@ static int read_elements(lua_State *L) {
 
 static int read_bytes(lua_State *L) {
     const gm_tensor *tensor = self(L);
+    gm_error error;
+    gm_text given;
+    if (gm_lua_to_buffer(L, 2, &given)) {
+        return gm_lua_top_or_failure(L, read_into(L, given, &error), &error);
+    }
     uint64_t length = lua_isnoneornil(L, 2) ? tensor->bytes : gm_lua_size(L, 2, "length");
     luaL_Buffer buffer;
-    gm_error error;
     if (read_prefix(L, length, tensor->bytes, 1, &buffer, &error) != GM_OK) {
         return gm_lua_failure(L, &error);
     }

@@ -26,8 +26,9 @@ static gm_kind queue_fill(lua_State *L, gm_error *error) {
 }
 
 static gm_kind queue_write(lua_State *L, gm_error *error) {
+    gm_lua_handle(L, 1, GM_LUA_STREAM);
+    gm_text data = gm_lua_bytes(L, 3);
     gm_stream *stream = self(L);
-    gm_text data = gm_lua_text(L, 3);
     gm_range range;
     GM_TRY(gm_lua_range(L, 2, stream, &range, error));
     GM_TRY(gm_range_check(range, 0, data.length, error));

@@ -80,23 +80,19 @@ end
 ---@param dtype string
 ---@return number high, number low
 local function split(value, dtype)
-  if math.type(value) == "float" then
+  if not values.is_integer(value) then
     return value, 0
   end
   local wrap = dtype == "u64" and value < 0 and 2 ^ 64 or 0.0
   local low = (wrap > 0 or value > 2 ^ 53 or value < -2 ^ 53) and value % 2048 or 0
-  return value - low + wrap, low
+  return tonumber(value - low) + wrap, tonumber(low) --[[@as number]]
 end
 
 ---@param value number
 ---@param dtype string
 ---@return string
 local function show(value, dtype)
-  if dtype ~= "u64" or math.type(value) == "float" or value >= 0 then
-    return values.show(value)
-  end
-  local tens = (value >> 1) // 5
-  return ("%d%d"):format(tens, value - tens * 10)
+  return dtype == "u64" and values.is_integer(value) and ("%u"):format(value) or values.show(value)
 end
 
 ---@param place integer From 1.

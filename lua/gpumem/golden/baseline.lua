@@ -1,6 +1,7 @@
 -- Compares an allocation log with a stored one, leaving out whatever differs between good runs.
 
 local files = require "gpumem.internal.files"
+local is_utf8 = require("gpumem")._internal.is_utf8
 local json = require("gpumem")._internal.json
 local misuse = require "gpumem.internal.misuse"
 local printable = require("gpumem.internal.words").printable
@@ -54,7 +55,7 @@ local function normalize(records)
     for _, field in ipairs(FIELDS) do
       entries[i][field] = record[field]
     end
-    if record.tag and not utf8.len(record.tag) then
+    if record.tag and not is_utf8(record.tag) then
       entries[i].tag, entries[i].tag_hex = nil, hexadecimal(record.tag)
     end
   end
@@ -101,7 +102,7 @@ local function read(path)
     return values.fail("Corrupt", "%s has no list of records", path)
   end
   for key, entry in pairs(stored.records) do
-    if math.type(key) ~= "integer" or key > 1 and not stored.records[key - 1]
+    if not values.is_integer(key) or key > 1 and not stored.records[key - 1]
       or type(entry) ~= "table" then
       return values.fail("Corrupt", "%s has something other than records in its list", path)
     end

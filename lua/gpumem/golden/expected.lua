@@ -77,7 +77,7 @@ function expected.performance_assertions(...)
   for i, row in ipairs {
     { "pruning_importance_latency", "Latency", 5000, true },
     { "pruning_mask_generation_latency", "Latency", 1000, true },
-    { "pruning_memory_budget", "Memory", 2 << 30, true },
+    { "pruning_memory_budget", "Memory", 2147483648, true },
     { "calibration_syscall_budget", "SpanCount", 5000, false },
     { "detect_redundant_computation", "AntiPattern", 70, false },
     { "detect_memory_thrashing", "AntiPattern", 80, false },

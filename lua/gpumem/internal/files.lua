@@ -37,7 +37,7 @@ function files.make_folders(path)
   return true
 end
 
-local LARGEST_TEXT, PIECE = 256 << 20, 1 << 16
+local LARGEST_TEXT, PIECE = 256 * 1048576, 65536
 
 ---In pieces, since a pipe has no size and may have no end.
 ---@param file file*
@@ -61,11 +61,12 @@ end
 ---@return string? text, string? message, gpumem.Kind? kind
 function files.read_text(path, most)
   most = most or LARGEST_TEXT
-  local file <close>, why = io.open(path, "rb")
+  local file, why = io.open(path, "rb")
   if not file then
     return values.fail("Io", "cannot read %s", why)
   end
   local bytes, failure = read_up_to(file, most)
+  file:close()
   if bytes == false then
     return values.fail("Unsupported", "%s: it is over the limit of %s", path,
       internal.format_size(most))
@@ -99,15 +100,19 @@ end
 ---@return true? ok, string? message, gpumem.Kind? kind
 function files.write(path, text)
   files.make_folders((files.split(path)))
-  local file <close>, message, kind = system.stage(path)
+  local file, message, kind = system.stage(path)
   if not file then
     return nil, message, kind
   end
   local written, why, failure = file:append(text)
-  if not written then
-    return nil, why, failure
+  if written then
+    written, why, failure = file:commit()
   end
-  return file:commit()
+  file:close()
+  if not written then
+    return values.pass_on(why, failure)
+  end
+  return true
 end
 
 return files

@@ -15,7 +15,7 @@ function misuse.of_value(value, wanted, what)
     return nil
   end
   for name in wanted:gmatch("%S+") do
-    if name == actual or name == math.type(value) then
+    if name == actual or name == "integer" and values.is_integer(value) then
       return nil
     end
   end

@@ -13,6 +13,9 @@ function values.fail(kind, format, ...)
   return fail(kind .. ": " .. format:format(...), kind)
 end
 
+---@type fun(message: string?, kind: gpumem.Kind?): nil, string, gpumem.Kind
+values.pass_on = fail
+
 ---A failure passed on, with the name of what it concerns after its kind.
 ---@param subject string
 ---@param message string?
@@ -69,10 +72,29 @@ function values.attempt(steps, ...)
   return fail(result.message, result.kind)
 end
 
+---LuaJIT holds an integer from 2^53 on as an FFI value.
+---@param value any
+---@return boolean
+local function is_boxed(value)
+  return type(value) --[[@as string]] == "cdata" and tostring(value):find("%dU?LL$") ~= nil
+end
+
+---@param value any
+---@return boolean
+function values.is_integer(value)
+  if math.type then
+    return math.type(value) == "integer"
+  end
+  return is_boxed(value) or type(value) == "number" and value % 1 == 0 and math.abs(value) < 2 ^ 53
+end
+
 ---Lua's type, or for one of gpumem's handles its own, such as "storage".
 ---@param value any
 ---@return string
 function values.type_of(value)
+  if is_boxed(value) then
+    return "number"
+  end
   local metatable = type(value) == "userdata" and debug.getmetatable(value)
   return metatable and tostring(metatable.__name):match("^gpumem%.(.+)") or type(value)
 end
@@ -88,7 +110,7 @@ end
 function values.show(value)
   if type(value) == "string" then
     return "'" .. value .. "'"
-  elseif type(value) == "number" or type(value) == "boolean" then
+  elseif values.type_of(value) == "number" or type(value) == "boolean" then
     return value ~= value and "NaN" or tostring(value)
   end
   return value == nil and "nothing" or values.with_article(values.type_of(value))

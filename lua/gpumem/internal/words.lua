@@ -1,5 +1,7 @@
 -- Wording that reports, the command line and messages share.
 
+local is_utf8 = require("gpumem")._internal.is_utf8
+
 local words = {}
 
 ---@type table<string, { title: string, recorder: string? }>
@@ -42,7 +44,7 @@ end
 
 -- The controls of ASCII and Latin-1 but for tab and line feed, and those that reorder a line.
 local CONTROLS = {
-  "[\0-\8\11-\31\127]", "\xC2[\x80-\x9F]", "\xE2\x80[\xA8-\xAE]", "\xE2\x81[\xA6-\xA9]",
+  "[^\t\n -~\128-\255]", "\xC2[\x80-\x9F]", "\xE2\x80[\xA8-\xAE]", "\xE2\x81[\xA6-\xA9]",
 }
 
 ---@param text string In UTF-8.
@@ -60,7 +62,7 @@ end
 ---@return string
 function words.printable_lines(text)
   return (text:gsub("[^\n]+", function(line)
-    return words.replace_controls(utf8.len(line) and line or line:gsub("[\x80-\xFF]", escape),
+    return words.replace_controls(is_utf8(line) and line or line:gsub("[\x80-\xFF]", escape),
       escape)
   end))
 end
@@ -71,8 +73,15 @@ end
 ---@return string
 function words.printable(text, longest)
   text = words.printable_lines(text):gsub("[\t\n]", escape)
-  local cut = longest and utf8.len(text) > longest and utf8.offset(text, longest)
-  return cut and text:sub(1, cut - 1) .. "…" or text
+  local count, cut = 0, nil
+  for start in (longest and text or ""):gmatch("()[^\x80-\xBF]") do
+    if cut then
+      return text:sub(1, cut - 1) .. "…"
+    end
+    count = count + 1
+    cut = count == longest and start or nil
+  end
+  return text
 end
 
 ---@param word string

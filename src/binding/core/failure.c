@@ -5,10 +5,12 @@
  * in its caller's frame. So a hook looks at that slot before the script's next instruction: if the
  * function is still there, the call was a statement and its results are gone. That instruction may
  * be a few frames further out, past tail calls and C functions such as pcall. In any doubt, the
- * results count as taken. */
+ * results count as taken.
+ *
+ * LuaJIT stores results even if they are unwanted. There a fault never counts as seen, so that
+ * none can pass unnoticed. */
 #include <string.h>
 
-#include <lauxlib.h>
 #include <stdio.h>
 
 #include "base/size.h"
@@ -27,7 +29,7 @@ static const void *function_of(lua_State *L, lua_Debug *frame) {
 static bool was_dropped(lua_State *L, lua_Debug *frame, const gm_lua_last_failure *last) {
     const gm_lua_receiver *receiver = last->receivers;
     const gm_lua_receiver *end = receiver + last->receiver_count;
-    while (receiver < end && receiver->frame != frame->i_ci) {
+    while (receiver < end && receiver->frame != (uintptr_t)frame->i_ci) {
         receiver++;
     }
     if (last->thread != L || receiver == end || !lua_getlocal(L, frame, receiver->slot)) {
@@ -103,11 +105,11 @@ static void find_receivers(lua_State *L, gm_lua_last_failure *last) {
         const void *function = function_of(L, &frame);
         bool is_lua = lua_getinfo(L, "Su", &frame) && frame.what[0] != 'C';
         if (is_lua) {
-            last->receivers[last->receiver_count++] =
-                (gm_lua_receiver){frame.i_ci, callee, slot_of(L, &frame, callee, is_variadic)};
+            last->receivers[last->receiver_count++] = (gm_lua_receiver){
+                (uintptr_t)frame.i_ci, callee, slot_of(L, &frame, callee, is_variadic)};
         }
         callee = function;
-        is_variadic = is_lua && frame.isvararg;
+        is_variadic = is_lua && gm_lua_is_variadic(&frame);
     }
 }
 
@@ -143,7 +145,7 @@ void gm_lua_note_failure(lua_State *L, const gm_error *error) {
         if (state->audit && !error->is_finding) {
             add_finding(L, state->audit, error);
         }
-    } else if (state->is_judging) {
+    } else if (state->is_judging || GM_LUA_IS_JIT) {
         return;
     } else if (error->fault != 0) {
         gm_faults_count_report(error->fault, 1);

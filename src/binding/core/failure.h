@@ -1,8 +1,6 @@
 /* Returns failures to scripts as nil, a message and a kind. */
 #pragma once
 
-#include <lua.h>
-
 #include "binding/core/state.h"
 
 /* Pushes nil, the message and the kind, and notes the failure. */

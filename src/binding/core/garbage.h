@@ -2,8 +2,6 @@
  * at its own pace unreachable blocks could fill the card or the host. */
 #pragma once
 
-#include <lua.h>
-
 #include "base/size.h"
 #include "binding/core/state.h"
 #include "memory/resource.h"

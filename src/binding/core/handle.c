@@ -49,6 +49,7 @@ static int call_entry(lua_State *L) {
     if (lua_gettop(L) > entry->most_arguments) {
         gm_lua_limit_arguments(L, entry->most_arguments);
     }
+    gm_lua_close_overdue(L);
     if (state->injected.receiver) {
         gm_lua_forget_injected(state, entry->name);
     }

@@ -2,9 +2,7 @@
  * reference to its object. Handles belong to their Lua state's thread, and need no lock. */
 #pragma once
 
-#include <lauxlib.h>
 #include <limits.h>
-#include <lua.h>
 #include <stdbool.h>
 #include <stdint.h>
 

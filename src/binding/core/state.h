@@ -2,12 +2,12 @@
  * needs no lock. Every function that scripts can call has it as its first upvalue. */
 #pragma once
 
-#include <lua.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/array.h"
 #include "base/status.h"
+#include "binding/core/compat.h"
 
 typedef enum {
     GM_LUA_DEVICE,
@@ -70,7 +70,7 @@ typedef struct {
 
 /* A Lua frame that may be the one to receive a failure. The pointers are only compared. */
 typedef struct {
-    const void *frame; /* lua_Debug's own mark for it, which tells recursive calls apart */
+    uintptr_t frame; /* lua_Debug's own mark for it, which tells recursive calls apart */
     const void *callee;
     int slot; /* where it has the callee, or 0 if that is not known */
 } gm_lua_receiver;

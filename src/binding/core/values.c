@@ -1,6 +1,5 @@
 #include "binding/core/values.h"
 
-#include <lauxlib.h>
 #include <math.h>
 #include <string.h>
 
@@ -45,6 +44,9 @@ const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes) {
         return NULL;
     }
     lua_Number number = lua_tonumber(L, index);
+    if (number > 0 && gm_lua_why_inexact(L, index)) {
+        return gm_lua_why_inexact(L, index);
+    }
     if (isnan(number)) {
         return "it is not a number";
     }
@@ -70,7 +72,11 @@ lua_Integer gm_lua_integer(lua_State *L, int index, const char *what, lua_Intege
     if (whole && value >= least && value <= most) {
         return value;
     }
+    const char *inexact = most == LUA_MAXINTEGER ? gm_lua_why_inexact(L, index) : NULL;
     const char *given = show(L, index);
+    if (inexact) {
+        return luaL_error(L, "%s cannot be %s: %s", what, given, inexact);
+    }
     if (least == LUA_MININTEGER) {
         return luaL_error(L, "%s must be a whole number, not %s", what, given);
     }
@@ -97,6 +103,11 @@ gm_text gm_lua_text(lua_State *L, int index) {
     gm_text text;
     text.data = lua_tolstring(L, index, &text.length);
     return text;
+}
+
+gm_text gm_lua_bytes(lua_State *L, int index) {
+    gm_text bytes;
+    return gm_lua_to_buffer(L, index, &bytes) ? bytes : gm_lua_text(L, index);
 }
 
 const char *gm_lua_path(lua_State *L, int index) {

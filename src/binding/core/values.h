@@ -2,11 +2,11 @@
  * belongs to Lua, and lasts as long as its string is reachable. */
 #pragma once
 
-#include <lua.h>
 #include <stdint.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "binding/core/compat.h"
 
 /* Raises an out-of-memory error, for code that cannot return a failure. */
 _Noreturn void gm_lua_raise_no_memory(lua_State *L);
@@ -26,6 +26,9 @@ const char *gm_lua_to_size(lua_State *L, int index, uint64_t *bytes);
 /* A string, and not a number that Lua would convert. A path also has no NUL. */
 gm_text gm_lua_text(lua_State *L, int index);
 const char *gm_lua_path(lua_State *L, int index);
+
+/* The bytes of a string or an FFI buffer. It may run finalizers. */
+gm_text gm_lua_bytes(lua_State *L, int index);
 
 /* Whether the table at the absolute `index` has no gaps and no other keys. It does not raise. */
 bool gm_lua_is_list(lua_State *L, int index);

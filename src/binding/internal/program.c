@@ -1,4 +1,4 @@
-/* gpumem._internal.supervise, which starts a program for `gpumem exec`. */
+/* Starts a program for `gpumem exec`, and keeps a program's output apart from the command's. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -80,7 +80,25 @@ static int supervise(lua_State *L) {
     return 1;
 }
 
+static int close_stream(lua_State *L) {
+    const luaL_Stream *stream = lua_touserdata(L, 1);
+    return luaL_fileresult(L, fclose(stream->f) == 0, NULL);
+}
+
+/* Sends standard output to standard error, for every thread and child, and gives a file that
+ * writes to where it went before. */
+static int divert_stdout(lua_State *L) {
+    luaL_Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
+    *stream = (luaL_Stream){0};
+    luaL_setmetatable(L, LUA_FILEHANDLE);
+    fflush(stdout);
+    stream->f = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+    stream->closef = stream->f ? close_stream : NULL;
+    return stream->f && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 ? 1 : luaL_fileresult(L, 0, NULL);
+}
+
 void gm_lua_open_program(lua_State *L) {
-    static const gm_lua_function functions[] = {{"supervise", supervise, GM_LUA_ANY}, {0}};
+    static const gm_lua_function functions[] = {
+        {"supervise", supervise, GM_LUA_ANY}, {"divert_stdout", divert_stdout, GM_LUA_ANY}, {0}};
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);
 }

@@ -1,6 +1,4 @@
 /* Small things under gpumem._internal that the Lua modules need and Lua lacks. */
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -43,21 +41,13 @@ static int stderr_is_terminal(lua_State *L) {
     return 1;
 }
 
-static int close_stream(lua_State *L) {
-    const luaL_Stream *stream = lua_touserdata(L, 1);
-    return luaL_fileresult(L, fclose(stream->f) == 0, NULL);
-}
-
-/* Sends standard output to standard error, for every thread and child, and gives a file that
- * writes to where it went before. */
-static int divert_stdout(lua_State *L) {
-    luaL_Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
-    *stream = (luaL_Stream){0};
-    luaL_setmetatable(L, LUA_FILEHANDLE);
-    fflush(stdout);
-    stream->f = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
-    stream->closef = stream->f ? close_stream : NULL;
-    return stream->f && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 ? 1 : luaL_fileresult(L, 0, NULL);
+static int is_utf8(lua_State *L) {
+    gm_text rest = gm_lua_text(L, 1);
+    for (size_t length; rest.length > 0 && (length = gm_text_character(rest)) > 0;) {
+        rest = (gm_text){rest.data + length, rest.length - length};
+    }
+    lua_pushboolean(L, rest.length == 0);
+    return 1;
 }
 
 void gm_lua_open_utilities(lua_State *L) {
@@ -67,7 +57,7 @@ void gm_lua_open_utilities(lua_State *L) {
         {"clock", read_clock, GM_LUA_ANY},
         {"logs_to", logs_to, GM_LUA_ANY},
         {"stderr_is_terminal", stderr_is_terminal, GM_LUA_ANY},
-        {"divert_stdout", divert_stdout, GM_LUA_ANY},
+        {"is_utf8", is_utf8, GM_LUA_ANY},
         {0},
     };
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, functions);

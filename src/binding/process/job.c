@@ -1,6 +1,5 @@
 #include "binding/process/job.h"
 
-#include <lualib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,8 +69,7 @@ static void on_count(lua_State *L, lua_Debug *where) {
     if (running && atomic_load(&running->interrupted)) {
         /* From here on every instruction raises, so that no pcall can keep the job going. */
         lua_sethook(L, on_count, LUA_MASKCOUNT, 1);
-        lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-        lua_sethook(lua_tothread(L, -1), on_count, LUA_MASKCOUNT, 1);
+        lua_sethook(gm_lua_main_thread(L), on_count, LUA_MASKCOUNT, 1);
         running->was_stopped = true;
         luaL_error(L, "the thread was interrupted");
     }

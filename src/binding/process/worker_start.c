@@ -8,12 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "binding/core/compat.h"
+
 /* A host that links gpumem in has no module to name, and the worker looks for one as usual. */
 #define SCRIPT                                                                                     \
     "local open = package.loadlib('%s', 'luaopen_gpumem') or require\n"                            \
     "open('gpumem')._internal.serve()\n"
 
-static const char *const usual_names[] = {"lua5.4", "lua54", "lua-5.4", "lua", NULL};
+static const char *const usual_names[] = {GM_LUA_INTERPRETERS, NULL};
 
 /* As the inside of a Lua string. */
 static char module_path[4 * PATH_MAX];
@@ -60,7 +62,7 @@ gm_kind gm_worker_start(gm_child *child, const char *interpreter, gm_error *erro
         kind = gm_child_start(child, *name, script, &(gm_error){0});
     }
     if (kind != GM_OK) {
-        gm_error_append(error, "; name a Lua 5.4 interpreter in the worker's options or in "
+        gm_error_append(error, "; name a " GM_LUA_NAME " interpreter in the worker's options or in "
                                "GPUMEM_INTERPRETER");
     }
     return kind;
