@@ -125,11 +125,13 @@ static void backing_agrees_with_an_array(gm_random *random, bool plain, uint64_t
     uint8_t *model = malloc(bytes);
     uint8_t *seen = malloc(bytes);
     CHECK(model && seen);
-    gm_backing_read(&backing, start, model, bytes);
+    CHECK(
+        gm_backing_copy(&(gm_backing){.bytes = bytes, .plain = model}, 0, &backing, start, bytes));
     for (int step = 0; step < 150; step++) {
         change(random, &backing, start, model, bytes);
         uint64_t offset = pick(random, bytes);
-        gm_backing_read(&backing, start + offset, seen, bytes - offset);
+        CHECK(gm_backing_copy(&(gm_backing){.bytes = bytes, .plain = seen}, 0, &backing,
+                              start + offset, bytes - offset));
         CHECK(memcmp(seen, model + offset, bytes - offset) == 0);
     }
     gm_backing_free(&backing);

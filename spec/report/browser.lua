@@ -132,9 +132,4 @@ function Browser:press(key)
   self:next_frame()
 end
 
-function Browser:screenshot(path)
-  local pipe <close> = assert(io.popen("base64 -d >" .. support.quote(path), "w"))
-  assert(pipe:write(self:call("Page.captureScreenshot").data))
-end
-
 return Browser

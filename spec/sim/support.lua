@@ -16,7 +16,7 @@ function sim_support.run(options, body)
 end
 
 -- Asserts that every seed gives the same findings, and gives them.
-function sim_support.on_every_seed(options, body)
+local function on_every_seed(options, body)
   local first
   for seed = 1, options.seeds or 25 do
     options.seed = seed
@@ -29,7 +29,7 @@ end
 
 -- Asserts that every seed gives just one finding, with these fields. Gives its message.
 function sim_support.finds(expected, options, body)
-  local findings = sim_support.on_every_seed(options, body)
+  local findings = on_every_seed(options, body)
   assert.equal(1, #findings, findings[2] and findings[2].message or "nothing was found")
   for field, value in pairs(expected) do
     assert.same(value, findings[1][field], findings[1].message)
@@ -38,7 +38,7 @@ function sim_support.finds(expected, options, body)
 end
 
 function sim_support.finds_nothing(options, body)
-  assert.same({}, sim_support.on_every_seed(options, body))
+  assert.same({}, on_every_seed(options, body))
 end
 
 return sim_support

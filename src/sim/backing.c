@@ -227,14 +227,6 @@ uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length
     return host_address(backing, offset);
 }
 
-void gm_backing_read(const gm_backing *backing, uint64_t offset, uint8_t *to, uint64_t length) {
-    for (uint64_t done = 0, run; done < length; done += run) {
-        run = length - done;
-        granule_state state = run_at(backing, offset + done, &run);
-        render(backing, state, offset + done, to + done, run);
-    }
-}
-
 bool gm_backing_write(gm_backing *backing, uint64_t offset, const uint8_t *from, uint64_t length) {
     for (uint64_t done = 0, run; done < length; done += run) {
         run = length - done;

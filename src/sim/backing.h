@@ -32,7 +32,6 @@ bool gm_backing_make_plain(gm_backing *backing);
  * Here and below, NULL or false means that the host is out of memory. */
 uint8_t *gm_backing_touch(gm_backing *backing, uint64_t offset, uint64_t *length);
 
-void gm_backing_read(const gm_backing *backing, uint64_t offset, uint8_t *to, uint64_t length);
 bool gm_backing_write(gm_backing *backing, uint64_t offset, const uint8_t *from, uint64_t length);
 bool gm_backing_fill(gm_backing *backing, uint64_t offset, uint8_t byte, uint64_t length);
 bool gm_backing_copy(gm_backing *to, uint64_t to_offset, const gm_backing *from,
