@@ -33,14 +33,14 @@ gm_cu_result gm_probe_grant(gm_probe *probe, gm_cu_ptr ptr, size_t bytes) {
     return probe->driver->cuMemSetAccess(ptr, bytes, &access, 1);
 }
 
+/* One grant covers both mappings, as it covers a run of the pool's pages. */
 static gm_kind map_both(gm_probe *probe, const gm_probe_pages *pages) {
     for (size_t i = 0; i < GM_COUNT(pages->physical); i++) {
         gm_cu_ptr ptr = pages->base + i * pages->page_bytes;
         GM_NEED(probe, cuMemMap, ptr, pages->page_bytes, 0, pages->physical[i], 0);
-        GM_TRY(gm_probe_need(probe, GM_CALL_cuMemSetAccess,
-                             gm_probe_grant(probe, ptr, pages->page_bytes)));
     }
-    return GM_OK;
+    return gm_probe_need(probe, GM_CALL_cuMemSetAccess,
+                         gm_probe_grant(probe, pages->base, 2 * pages->page_bytes));
 }
 
 static gm_kind unmap_both(gm_probe *probe, const gm_probe_pages *pages) {
