@@ -31,7 +31,8 @@ need_bundle_tools() {
 
 build_portable() {
   # Before glibc 2.34, a program that gets libpthread only by dlopen is not safe for threads.
-  BUILD_TARGET="gpumem lua_host spec_hooks host_calls fake_libcuda allocator_side bench_support $*" \
+  BUILD_TARGET="gpumem lua_host spec_hooks host_calls alloc_test dlpack_test fake_libcuda \
+    allocator_side bench_support $*" \
     build portable -DGPUMEM_DEVELOPER=ON -DGPUMEM_ASSERTIONS=OFF -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_COMPILER="$BUNDLE_TOOLS/bin/x86_64-conda-linux-gnu-gcc" \
     -DCMAKE_C_FLAGS="-D_GNU_SOURCE -include '$PWD/tools/bundle/old_glibc.h'" \
@@ -52,9 +53,13 @@ add_binaries() {
   # The standard interpreter needs readline. This host runs a script with the same library.
   add_binary build/portable/spec/c/lua_host bin/lua5.4
   for file in lib/libgpumem_alloc.so.1 lib/lua/5.4/gpumem{,_spec_hooks}.so \
-    spec/host/host_calls.so spec/c/fake/libcuda.so.1 bench/{allocator_side,bench_support.so}; do
+    spec/host/{host_calls.so,alloc_test,dlpack_test} spec/c/fake/libcuda.so.1 \
+    bench/{allocator_side,bench_support.so}; do
     add_binary "build/portable/$file" "$file"
   done
+  # For dlpack_test, which links the module and does not also load it. A copy may turn this link
+  # into a file.
+  ln -s lua/5.4/gpumem.so $BUNDLE/lib/libgpumem.so.1
   for file in lib/{liblua.so.5.4,libjansson.so.4,lua/5.4/lfs.so}; do
     add_binary "$BUNDLE_TOOLS/$file" "$file"
   done
@@ -73,15 +78,10 @@ add_debian_package() {
   install -Dm644 "/usr/share/doc/$1/copyright" "$BUNDLE/licenses/$1/copyright"
 }
 
-# Of the specs for every device, those that use it, and that need no stand-in driver.
+# Of the specs for every device, those that use it, themselves or through a helper.
 specs_for_hardware() {
-  local spec
-  for spec in $(portable_specs); do
-    if grep -qE 'support\.device|getenv\(?.GPUMEM_DEVICE|layers\.fixture' "$spec" &&
-      ! grep -q /gpumem-exec "$spec"; then
-      echo "$spec"
-    fi
-  done
+  portable_specs | xargs grep -lE \
+    'support\.device|getenv\(?.GPUMEM_DEVICE|GPUMEM_DEVICE:-|command\.DEVICE|layers\.fixture|recent_device'
 }
 
 add_sources() {
@@ -107,7 +107,7 @@ add_sources() {
 foreign_needs() {
   local readelf=$BUNDLE_TOOLS/bin/x86_64-conda-linux-gnu-readelf need
   "$readelf" -dW "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' |
-    grep -Evx 'lib(c|m|dl|rt|pthread|stdc\+\+|gpumem)\.so\.[0-9]|ld-linux-x86-64\.so\.2' |
+    grep -Evx 'lib(c|m|dl|rt|pthread|stdc\+\+)\.so\.[0-9]|ld-linux-x86-64\.so\.2' |
     while read -r need; do [[ -f $BUNDLE/lib/$need ]] || echo "$need"; done
   "$readelf" -VW "$1" | grep -o 'Name: GLIBC_[^ ]*' | cut -d_ -f2- | cat - <(echo $BUNDLE_GLIBC) |
     sort -uV | sed "1,/^$BUNDLE_GLIBC\$/d; s/^/glibc /"
@@ -146,12 +146,14 @@ run_bundle() {
 BUNDLE_COMMANDS=(sh cat chmod env ln ls mkdir mkfifo mktemp mv nproc readlink realpath rm sleep
   stat timeout uname)
 
-# check_copy FOLDER STATUS [ARGUMENT...]: runs the copy of the bundle there, as on a bare machine.
+# check_copy FOLDER STATUS [ARGUMENT...]: runs the copy of the bundle there, as on a bare machine
+# with two GPUs.
 check_copy() {
   local status=0
   rm -f "$1/result.txt"
   (cd "$1" && env -i PATH="$1/bin" LD_LIBRARY_PATH="$OLDPWD/build/portable/lib/gpumem-exec" \
-    GPUMEM_STANDIN_FINDINGS="$1/findings" "$1/it's a copy/check" result.txt "${@:3}") || status=$?
+    GPUMEM_STANDIN_GPUS=2 GPUMEM_STANDIN_FINDINGS="$1/findings" \
+    "$1/it's a copy/check" result.txt "${@:3}") || status=$?
   ((status == $2)) || cat "$1/result.txt"
   tally 0 $((status == $2)) $((status != $2)) 0
 }
@@ -194,7 +196,9 @@ run_check_bundle() {
     '^Card +gpumem stand-in' '^Driver .*CUDA [0-9]' '^passed +doctor' '^passed +spec/exec/plan' \
     '^passed +scenario poison_lifecycle' '^passed +bench gpu-silu' \
     '^passed +bench gpu-decode.*skipped torch' \
-    'no working C compiler|NVRTC is not'
+    '^passed +'{alloc,dlpack}_test '^passed +spec/gpt2' 'no working C compiler|NVRTC is not' \
+    '^passed +spec/'{cli/prune,device/{gpus,transfer},exec/{arrays,sharing},kernel/matrix,npy,\
+ops/operations,resource/{conformance,paging}}'_spec.* 0 skipped'
   sed '1,/^==== .*--show$/d' "$trial/result.txt" >"$trial/gpu.json"
   lua5.4 bench/run.lua --build $BUNDLE --show "$trial/gpu.json" | grep 'none of this is a GPU' ||
     tally 0 0 1 0

@@ -1,5 +1,4 @@
 local helpers = require "spec.kernel.helpers"
-local support = require "spec.support"
 
 local HEAP = [[
 .extern .func (.param .b64 address) malloc(.param .b64 bytes);
@@ -20,7 +19,7 @@ describe("malloc in a kernel", function()
   end
 
   it("gives each thread aligned memory of its own, which another module can use", function()
-    local device, shape = support.device(), { grid = 3, block = 50 }
+    local device, shape = helpers.recent_device(pending), { grid = 3, block = 50 }
     local own = "mad.lo.u32 %r0, %b, 50, %t; mad.wide.u32 %d0, %r0, 8, %out;"
     local pointers = run(device, shape, own .. malloc("%d1", 20)
       .. "st.u32 [%d1+16], %r0; st.u64 [%d0], %d1;", ("\0"):rep(1200))
@@ -35,7 +34,7 @@ describe("malloc in a kernel", function()
   end)
 
   it("gives NULL when the 8 MiB heap is full, and reuses what is freed", function()
-    local after = run(support.device(), { block = 1 }, table.concat {
+    local after = run(helpers.recent_device(pending), { block = 1 }, table.concat {
       malloc("%d0", 5 << 20), malloc("%d1", 5 << 20), malloc("%d2", -1), free "%d0",
       malloc("%d3", 5 << 20), free "%d3",
       "st.v2.u64 [%out], {%d0, %d1}; st.v2.u64 [%out+16], {%d2, %d3};",

@@ -75,6 +75,16 @@ function helpers.test_ptx(buffers, body, declarations)
   }, "\n")
 end
 
+-- support.device(), unless it is a card or a driver that is too old for `test_ptx`.
+function helpers.recent_device(pending)
+  local device = support.device()
+  local module <close>, message = device:load_ptx(helpers.test_ptx({}, "ret;"))
+  if not module and device:info().backend == "cuda" then
+    support.skip(pending, "machine", "this needs PTX 8.7 and sm_90: " .. message)
+  end
+  return device
+end
+
 -- Runs the kernel `test` on buffers that start as these strings, and gives a list of what they
 -- hold afterwards, or the failure.
 function helpers.run_test(device, ptx, shape, ...)

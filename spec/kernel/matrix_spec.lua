@@ -1,6 +1,5 @@
 local helpers = require "spec.kernel.helpers"
 local matrices = require "spec.kernel.matrices"
-local support = require "spec.support"
 
 local TYPES, WARP = matrices.TYPES, { block = 32 }
 
@@ -53,7 +52,7 @@ describe("wmma", function()
     local input, sum, shapes = table.unpack(case)
     it(("multiplies %s into %s in every shape and layout"):format(input, sum), function()
       math.randomseed(1)
-      local device = support.device()
+      local device = helpers.recent_device(pending)
       for shape in shapes:gmatch "%S+" do
         for choice = 0, 7 do
           local function layout(bit) return choice >> bit & 1 == 0 and "row" or "col" end
@@ -127,7 +126,7 @@ describe("mma", function()
     local left, right, sum, shapes = table.unpack(case)
     it(("multiplies %s by %s into %s in every shape"):format(left, right, sum), function()
       math.randomseed(2)
-      local device, in_a, in_b, in_c = support.device(), places(left)
+      local device, in_a, in_b, in_c = helpers.recent_device(pending), places(left)
       for shape in shapes:gmatch "%S+" do
         local m, n, k = matrices.dimensions(shape)
         local a, b = matrices.random(m, k, left), matrices.random(k, n, right)
@@ -159,7 +158,7 @@ describe("mma", function()
       end)
       local opcode = ("mma.sp.sync.aligned.%s.row.col.%s.%s.%s.%s"):format(shape, sum, type, type,
         sum)
-      local d = run(support.device(), opcode, case,
+      local d = run(helpers.recent_device(pending), opcode, case,
         { fragments(kept, type, in_a), fragments(b, type, in_b), fragments(c, sum, in_c) },
         ", " .. metadata .. ", 0")
       assert.is_true(d == fragments(matrices.product(a, b, c), sum, in_c))
@@ -170,7 +169,7 @@ describe("mma", function()
     local data = { ("\1"):rep(128), ("\1"):rep(128), string.pack("i4", 0x7FFFFFFF):rep(64) }
     for modifier, sum in pairs { [""] = -0x80000000 + 15, [".satfinite"] = 0x7FFFFFFF } do
       local opcode = ("mma.sync.aligned.m8n8k16.row.col%s.s32.s8.s8.s32"):format(modifier)
-      local d = run(support.device(), opcode, { "s8", "s8", "s32" }, data)
+      local d = run(helpers.recent_device(pending), opcode, { "s8", "s8", "s32" }, data)
       assert.equal(sum, (string.unpack("i4", d)))
     end
   end)
@@ -179,7 +178,7 @@ describe("mma", function()
     local tiny = string.pack("d", 2 ^ -40):rep(32)
     for rounding, sum in pairs { rn = 1, rp = 1 + 4 * 2 ^ -52 } do
       local opcode = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64." .. rounding
-      local d = run(support.device(), opcode, { "f64", "f64", "f64" },
+      local d = run(helpers.recent_device(pending), opcode, { "f64", "f64", "f64" },
         { tiny, tiny, string.pack("d", 1):rep(64) })
       assert.equal(sum, (string.unpack("d", d)))
     end
@@ -214,7 +213,8 @@ describe("ldmatrix and stmatrix", function()
   -- Fills four tiles with 0 to 255, runs `body` with %r4 at row %t, and reads the tiles back.
   local function tiles_after(body)
     local input = counting(function(tile, row, column) return tile * 64 + row * 8 + column end)
-    local after = assert(helpers.run_test(support.device(), helpers.test_ptx({ "data" }, [[
+    local device = helpers.recent_device(pending)
+    local after = assert(helpers.run_test(device, helpers.test_ptx({ "data" }, [[
       .shared .align 16 .b8 tiles[512];
       mad.wide.u32 %d0, %t, 16, %data; mov.u32 %r4, tiles; mad.lo.u32 %r4, %t, 16, %r4;
       ld.v4.b32 {%r0, %r1, %r2, %r3}, [%d0]; st.shared.v4.b32 [%r4], {%r0, %r1, %r2, %r3};

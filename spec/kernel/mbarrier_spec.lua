@@ -1,5 +1,4 @@
 local helpers = require "spec.kernel.helpers"
-local support = require "spec.support"
 
 local GATE = ".shared .align 8 .b64 gate;"
 
@@ -12,7 +11,8 @@ describe("an mbarrier", function()
         selp.u32 %r0, 49, 48, %p0; st.u8 [%out+]] .. i - 1 .. "], %r0;"
     end
     local ptx = helpers.test_ptx({ "out" }, table.concat(lines, "\n"), GATE)
-    return assert(helpers.run_test(support.device(), ptx, { block = 1 }, ("?"):rep(#steps)))[1]
+    local device = helpers.recent_device(pending)
+    return assert(helpers.run_test(device, ptx, { block = 1 }, ("?"):rep(#steps)))[1]
   end
 
   local ARRIVE = "mbarrier.arrive.shared.b64 _, [gate]"
@@ -44,7 +44,8 @@ describe("an mbarrier", function()
       mbarrier.init.shared.b64 [gate], 9; mbarrier.arrive.shared.b64 _, [gate], 2;
       mbarrier.arrive.noComplete.shared.b64 %d0, [gate], 3;
       mbarrier.pending_count.b64 %r0, %d0; st.u32 [%out], %r0;]], GATE)
-    local after = assert(helpers.run_test(support.device(), ptx, { block = 1 }, "????"))
+    local device = helpers.recent_device(pending)
+    local after = assert(helpers.run_test(device, ptx, { block = 1 }, "????"))
     assert.same({ 7 }, helpers.unpack_all("I4", after[1]))
   end)
 
@@ -59,7 +60,8 @@ describe("an mbarrier", function()
       round: st.shared.u32 ring[%t], %r0;]] .. wait .. "ld.shared.u32 %r0, ring[%r1];" .. wait .. [[
       sub.u32 %r2, %r2, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra round;
       mad.wide.u32 %d2, %t, 4, %out; st.u32 [%d2], %r0;]], GATE)
-    local after = assert(helpers.run_test(support.device(), ptx, { block = 70 }, ("?"):rep(280)))
+    local device = helpers.recent_device(pending)
+    local after = assert(helpers.run_test(device, ptx, { block = 70 }, ("?"):rep(280)))
     for i, value in ipairs(helpers.unpack_all("I4", after[1])) do
       assert.equal((i - 1 + 5 * 33) % 70, value)
     end

@@ -1,4 +1,4 @@
--- A simulator with several cards.
+-- A simulator with several cards. spec/device/gpus_spec.lua has what holds on real ones too.
 
 local gpumem = require "gpumem"
 local scenario = require "gpumem.scenario"
@@ -7,13 +7,13 @@ local support = require "spec.support"
 local R, fails = gpumem.resource, support.fails
 
 -- A stream and a written block on each of two cards.
-local function two_cards(seed, make)
+local function two_cards(seed)
   local sim = assert(gpumem.simulator { gpus = 2, seed = seed, memory = "64MiB" })
   local cards = {}
   for ordinal = 0, 1 do
     local device = assert(sim:gpu(ordinal))
     local stream = device:stream()
-    local block = assert((make or R.pool)(device):allocate(4, stream, "on " .. ordinal))
+    local block = assert(R.pool(device):allocate(4, stream, "on " .. ordinal))
     block:write(("%d"):format(ordinal):rep(4))
     cards[ordinal + 1] = { device = device, stream = stream, block = block }
   end
@@ -39,29 +39,6 @@ describe("a simulator with several GPUs", function()
     local last = gpumem.simulator { gpus = 3 }:gpu(2)
     collectgarbage()
     assert.equal("healthy", last:gpu(0):health())
-  end)
-
-  it("copies and waits across cards, from either side and any resource", function()
-    for seed, make in ipairs { R.pool, R.async, R.direct, R.pool } do
-      local sim, a, b = two_cards(seed, make)
-      a.stream:write(a.block, "ab")
-      assert(b.stream:wait(a.stream:record()))
-      assert(b.stream:copy_2d(b.block, a.block, { width = 1, height = 2, to_pitch = 2 }))
-      assert(a.stream:wait(b.stream:record()))
-      assert(a.stream:copy(a.block, b.block))
-      assert.same({ "a1b1", {} }, { a.block:read(), sim:findings() })
-    end
-  end)
-
-  it("orders uses and frees across cards", function()
-    for seed = 1, 8 do
-      local sim, a, b = two_cards(seed)
-      assert(b.stream:use({ read = { a.block } }, function()
-        return b.stream:copy(b.block, a.block)
-      end))
-      assert(a.block:free())
-      assert.same({ "0000", {} }, { b.block:read(), sim:findings() })
-    end
   end)
 
   it("finds a race across cards on every seed, in one list", function()
@@ -90,14 +67,8 @@ describe("a simulator with several GPUs", function()
     end
   end)
 
-  it("shares pinned and managed memory, but keeps kernels and fills off another card", function()
+  it("keeps kernels and fills off another card", function()
     local sim, a, b = two_cards(0)
-    for _, kind in ipairs { "pinned", "managed" } do
-      local shared <close> = R.pool(a.device, { memory = kind }):allocate(4)
-      assert(b.stream:fill(shared, 65))
-      assert(b.stream:synchronize())
-      assert.equal("AAAA", shared:read())
-    end
     assert.matches("on GPU 0 and the stream on GPU 1",
       fails("StreamMisuse", b.stream:fill(a.block, 0)))
     fails("StreamMisuse", R.pool(a.device):allocate(4, b.stream))

@@ -1,4 +1,4 @@
--- What the bundle runs: four parts, each a list of steps, and how to read what a step prints.
+-- What the bundle runs: five parts, each a list of steps, and how to read what a step prints.
 
 local json = require("gpumem")._internal.json
 local lfs = require "lfs"
@@ -91,6 +91,15 @@ local function spec_steps(root)
   return steps
 end
 
+-- The C interfaces. alloc_test writes in its current folder, and the bundle may be read-only.
+local function c_steps(root)
+  local function step(name, ...)
+    return { name = name, words = { "sh", "-c", 'cd "$TMPDIR" && exec "$@"', "sh",
+      root .. "/spec/host/" .. name, "cuda", ... } }
+  end
+  return { step "dlpack_test", step("alloc_test", root .. "/examples/traces/distilgpt2_train.csv") }
+end
+
 local function scenario_steps()
   local steps = {}
   for i, name in ipairs(require("gpumem.scenario.builtins").names()) do
@@ -118,6 +127,7 @@ return function(root, machine)
   return {
     { steps = { probe }, ends_by = 0.25, each = 0.2, at_once = 1 },
     { steps = spec_steps(root), ends_by = 0.6, each = 0.35, at_once = machine.room_for },
+    { steps = c_steps(root), ends_by = 0.65, each = 0.08, at_once = 1 },
     { steps = scenario_steps(), ends_by = 0.75, each = 0.08, at_once = 1 },
     { steps = benchmark_steps(root, machine.is_hardware), ends_by = 1, each = 0.2, at_once = 1 },
   }
