@@ -65,7 +65,7 @@ end)
 
 describe("a built-in scenario", function()
   for text, params in pairs {
-    ["'resource' cannot be 'pool/guard'; use pool, async or direct"] = { resource = "pool/guard" },
+    ["'resource' cannot be 'pool/guard'; use pool, async, direct"] = { resource = "pool/guard" },
     ["'resource' cannot be ''"] = { resource = "" },
     ["'streams' must be at least 1, not 0"] = { streams = 0 },
     ["'limit': 'lots' is not a size"] = { limit = "lots" },

@@ -36,7 +36,8 @@ build_portable() {
     build portable -DGPUMEM_DEVELOPER=ON -DGPUMEM_ASSERTIONS=OFF -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_COMPILER="$BUNDLE_TOOLS/bin/x86_64-conda-linux-gnu-gcc" \
     -DCMAKE_C_FLAGS="-D_GNU_SOURCE -include '$PWD/tools/bundle/old_glibc.h'" \
-    -DCMAKE_EXE_LINKER_FLAGS="-Wl,--push-state,--no-as-needed,-lpthread,--pop-state" \
+    -DCMAKE_EXE_LINKER_FLAGS="-Wl,--push-state,--no-as-needed,-lpthread,--pop-state \
+      -Wl,-rpath-link,'$BUNDLE_TOOLS/lib'" \
     -DCMAKE_PREFIX_PATH="$BUNDLE_TOOLS" -DLUA_INCLUDE_DIR="$BUNDLE_TOOLS/include" \
     -DLUA_LIBRARY="$BUNDLE_TOOLS/lib/liblua.so" -DCMAKE_DISABLE_FIND_PACKAGE_SQLite3=ON
 }
@@ -196,9 +197,10 @@ run_check_bundle() {
     '^Card +gpumem stand-in' '^Driver .*CUDA [0-9]' '^passed +doctor' '^passed +spec/exec/plan' \
     '^passed +scenario poison_lifecycle' '^passed +bench gpu-silu' \
     '^passed +bench gpu-decode.*skipped torch' \
-    '^passed +'{alloc,dlpack}_test '^passed +spec/gpt2' 'no working C compiler|NVRTC is not' \
-    '^passed +spec/'{cli/prune,device/{gpus,transfer},exec/{arrays,sharing},kernel/matrix,npy,\
-ops/operations,resource/{conformance,paging}}'_spec.* 0 skipped'
+    '^passed +'{alloc_test,dlpack_test,spec/cli/prune,spec/gpt2} \
+    '^passed +spec/'{device/gpus,device/transfer,exec/arrays,exec/sharing,npy}'_spec.* 0 skipped' \
+    '^passed +spec/'{kernel/matrix,ops/operations,resource/{conformance,paging}}'_spec.* 0 skipped' \
+    'no working C compiler|NVRTC is not'
   sed '1,/^==== .*--show$/d' "$trial/result.txt" >"$trial/gpu.json"
   lua5.4 bench/run.lua --build $BUNDLE --show "$trial/gpu.json" | grep 'none of this is a GPU' ||
     tally 0 0 1 0
