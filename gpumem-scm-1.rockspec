@@ -2,7 +2,7 @@ rockspec_format = "3.0"
 package = "gpumem"
 version = "scm-1"
 
--- `luarocks make` builds the checkout and reads no URL. The README says how to name a repository.
+-- `luarocks make` builds the checkout and reads no URL. `./run rock` installs from git.
 source = { url = "git+file://." }
 
 description = {

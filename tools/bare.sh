@@ -18,6 +18,7 @@ run_bare() {
   need_packages debootstrap git
   as_root apt-get update -qq
   read -r mirror release < <(debian_source) || die "this machine's apt has no Debian mirror"
+  release=${1:-$release}
   as_root rm -rf --one-file-system "$root"
   mkdir -p build
   heading "Bootstrapping $release in build/bare"

@@ -27,6 +27,7 @@ check_lua_types() {
 
 need_linters() {
   need_build_packages libsqlite3-dev clang-format clang-tidy lua-check shellcheck eslint
+  need_other_luas
   need_cuda_toolkit
   need_python
   has_command lua-language-server || need_conda lua-language-server lua-language-server=3.17
@@ -40,9 +41,11 @@ run_lint() {
   c_files 'c|h|cpp|cu|cuh' | xargs -0 clang-format --dry-run -Werror || failed+=(clang-format)
   heading clang-tidy
   # One file a process: version 14 carries the state of its va_list check from file to file.
-  c_files c | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
+  c_files c | grep -zv '/compat_[a-z]*\.c$' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/dev \
     --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated/d' || failed+=(clang-tidy)
+  clang-tidy --quiet src/binding/core/compat_*.c -- -std=c11 -D_GNU_SOURCE -Isrc \
+    -isystem /usr/include/luajit-2.1 -isystem /usr/include/lua5.1 || failed+=(clang-tidy)
   heading luacheck
   luacheck --quiet . || failed+=(luacheck)
   heading shellcheck

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Makes each kind of package, installs it outside the checkout, and uses it from another folder.
 
+CHECKOUT=$PWD
 PACKAGES=$PWD/build/packages
 
 # use_installed FOLDER: whatever Lua finds must be under that folder.
@@ -64,21 +65,39 @@ rock_from_binary_rock() {
   use_rock binary
 }
 
-# This and the next are about where the source comes from, so they save the time of optimizing it.
+# use_on_older INTERPRETER VERSION FOLDER
+use_on_older() {
+  "$1" -e "assert(package.searchpath('gpumem', package.cpath):find('$3', 1, true) == 1)
+    assert(dofile '$CHECKOUT/spec/luas/check.lua'():find '^Race')
+    assert(require 'gpumem.npy' and _VERSION == 'Lua $2')
+    assert(select(2, pcall(require, 'gpumem.scenario')):find 'needs Lua 5.4')"
+}
+
+# The rest are about the source and the Lua, so they save the time of optimizing.
 rock_from_git() {
-  cd "$scratch" || return
-  sed "s|git+file://\.|git+file://$scratch/gpumem|" gpumem/gpumem-scm-1.rockspec \
-    >gpumem-scm-1.rockspec
-  CMAKE_BUILD_TYPE=None rocks cloned install gpumem-scm-1.rockspec
-  use_rock cloned
+  CMAKE_BUILD_TYPE=None "$scratch/gpumem/run" rock --lua-version=5.3 --tree="$scratch/cloned"
+  eval "$(luarocks --lua-version=5.3 --tree="$scratch/cloned" path)"
+  use_on_older lua5.3 5.3 "$scratch/cloned/"
 }
 
 rock_from_source_rock() {
+  local options=(--lua-version=5.1 --tree="$scratch/source")
   cd "$scratch" || return
-  rocks source pack gpumem-scm-1.rockspec
-  rm -rf gpumem
-  CMAKE_BUILD_TYPE=None rocks source install gpumem-scm-1.src.rock
-  use_rock source
+  luarocks "${options[@]}" pack gpumem/build/gpumem-scm-1.rockspec
+  CMAKE_BUILD_TYPE=None luarocks "${options[@]}" install gpumem-scm-1.src.rock \
+    LUA_INCDIR=/usr/include/luajit-2.1
+  eval "$(luarocks "${options[@]}" path)"
+  use_on_older luajit 5.1 "$scratch/source/"
+}
+
+# Debian's LuaRocks does not know this Lua.
+rock_for_lua_5_5() {
+  local argparse=/usr/share/lua/5.4/?.lua
+  PATH=$LUA_5_5/bin:$PATH
+  cd "$scratch/gpumem" || return
+  CMAKE_BUILD_TYPE=None luarocks --lua-version=5.5 --tree="$scratch/newest" make
+  eval "$(luarocks --lua-version=5.5 --tree="$scratch/newest" path --bin)"
+  LUA_PATH="$LUA_PATH;$argparse" gpumem run cross_stream
 }
 
 # As docs/embedding.md says: with Lua as a shared library, then linked in, then from C++. Then
@@ -110,6 +129,9 @@ debian_package() {
   as_root apt-get install -y --no-install-recommends "$PACKAGES"/gpumem_*.deb
   PATH=/usr/bin:$PATH
   use_installed /usr/
+  use_on_older lua5.3 5.3 /usr/
+  use_on_older luajit 5.1 /usr/
+  LUA_CPATH='/usr/lib/lua/5.5/?.so' "$LUA_5_5/bin/lua" -lgpumem -e ''
   build_hosts "$example"
 }
 
@@ -128,10 +150,20 @@ check_package() {
   tally_one "$status"
 }
 
+# LuaRocks takes a source's URL from nowhere but a rockspec, so this writes one.
+run_rock() {
+  need_packages build-essential cmake libjansson-dev libxxhash-dev luarocks git
+  local rockspec
+  rockspec=$(<gpumem-scm-1.rockspec)
+  mkdir -p build
+  printf '%s\n' "${rockspec/'"git+file://."'/"[==[git+file://$PWD]==]"}" >build/gpumem-scm-1.rockspec
+  luarocks "$@" install build/gpumem-scm-1.rockspec
+}
+
 run_packages() {
   need_build_packages luarocks git zip unzip file pkg-config
   start_tally
-  build demo
+  build_for_all_luas
   rm -rf "$PACKAGES"
   mkdir "$PACKAGES"
   scratch=$(mktemp -d)
@@ -143,7 +175,7 @@ run_packages() {
   # list of servers would get the default ones.
   echo "rocks_provided = { argparse = '0.7.1-1' } rocks_servers = { '$scratch' }" \
     >"$scratch/luarocks.lua"
-  export LUAROCKS_CONFIG_5_4=$scratch/luarocks.lua XDG_CACHE_HOME=$scratch/cache
+  export LUAROCKS_CONFIG=$scratch/luarocks.lua XDG_CACHE_HOME=$scratch/cache
   CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
   export CMAKE_BUILD_PARALLEL_LEVEL
   unset LUA_PATH LUA_CPATH LUA_PATH_5_4 LUA_CPATH_5_4 GPUMEM_INTERPRETER
@@ -152,6 +184,7 @@ run_packages() {
   for way in checkout binary_rock git source_rock; do
     check_package "rock_from_$way"
   done
+  check_package rock_for_lua_5_5
   if has_command dpkg && ! dpkg --status gpumem &>/dev/null; then
     check_package debian_package
   else

@@ -39,6 +39,13 @@ is_present() {
   case $1 in
   build-essential) has_command make && has_header stdio.h ;;
   liblua5.4-dev) has_header lua5.4/lua.h lua-5.4/lua.h lua54/lua.h lua.h ;;
+  liblua5.3-dev) has_header lua5.3/lua.h ;;
+  libluajit2-5.1-dev) has_header luajit-2.1/luajit.h ;;
+  lua-compat53-dev) [[ -f /usr/include/lua5.1/compat-5.3.h ]] ;;
+  luajit2) has_command luajit ;;
+  neovim) has_command nvim ;;
+  procps) has_command pkill ;;
+  libnginx-mod-http-lua) [[ -f /usr/lib/nginx/modules/ngx_http_lua_module.so ]] ;;
   libjansson-dev) has_header jansson.h ;;
   libxxhash-dev) has_header xxhash.h ;;
   libsqlite3-dev) has_header sqlite3.h ;;
@@ -47,7 +54,7 @@ is_present() {
   lua-busted) has_lua_module busted.core ;;
   lua-dkjson) has_lua_module dkjson ;;
   lua-yaml) has_lua_module lyaml ;;
-  debootstrap) PATH=$PATH:/usr/sbin has_command debootstrap ;;
+  debootstrap | haproxy | nginx) PATH=$PATH:/usr/sbin has_command "$1" ;;
   locales) [[ -f /usr/share/i18n/locales/de_DE ]] ;;
   xz-utils) has_command xz ;;
   lua-check) has_command luacheck ;;

@@ -55,19 +55,23 @@ c_tests() {
   tally "$status" "$passed" $(($(grep -Ec 'Test +#' "$log") - passed - skipped)) "$skipped"
 }
 
+# tally_specs LOG COMMAND...: the command ends with a line like busted's.
+tally_specs() {
+  local status=0 counts
+  "${@:2}" 2>&1 | tee "$1" || status=$?
+  read -ra counts < <(awk '/^[0-9]+ success(es)? \// { line = $1 " " $4 + $7 " " $10 }
+    END { print line ? line : "0 0 0" }' "$1")
+  tally "$status" "${counts[@]}"
+}
+
 # specs BUILD INTERPRETER [BUSTED_ARGUMENT...]
 specs() {
-  local log=build/$1/busted.log status=0 counts
   use_build "$1"
   heading "Specs in build/$1, under ${2##*/}, on ${GPUMEM_DEVICE:-sim}"
   # Kernels are compiled afresh in each run, and not into the user's own cache.
   rm -rf "build/$1/cache-home"
   XDG_CACHE_HOME=$PWD/build/$1/cache-home GPUMEM_SPEC_LUA=$2 GPUMEM_INTERPRETER=$2 \
-    timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}" 2>&1 |
-    tee "$log" || status=$?
-  read -ra counts < <(awk '/^[0-9]+ success(es)? \// { line = $1 " " $4 + $7 " " $10 }
-    END { print line ? line : "0 0 0" }' "$log")
-  tally "$status" "${counts[@]}"
+    tally_specs "build/$1/busted.log" timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}"
 }
 
 # tally_findings FILE: each finding that the stand-in driver left there is a failure.
@@ -84,7 +88,7 @@ specs_on_standin() {
   local findings=$PWD/build/$1/specs.findings
   rm -f "$findings"
   LD_LIBRARY_PATH=$PWD/build/$1/lib/gpumem-exec${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} GPUMEM_DEVICE=cuda \
-    GPUMEM_STANDIN_FINDINGS=$findings specs "$1" lua5.4 "${@:2}"
+    GPUMEM_STANDIN_GPUS=2 GPUMEM_STANDIN_FINDINGS=$findings specs "$1" lua5.4 "${@:2}"
   tally_findings "$findings"
 }
 
@@ -95,7 +99,7 @@ need_test_packages() {
 # The specs for every device. The folders left out choose their own.
 portable_specs() {
   find spec -name '*_spec.lua' | sort |
-    grep -Ev '^spec/((cache|doctor|emulate|manual|scenario|sim|trace|report)/|host/example)'
+    grep -Ev '^spec/((cache|doctor|emulate|luas|manual|scenario|sim|trace|report)/|host/example)'
 }
 
 # all_tests BUILD

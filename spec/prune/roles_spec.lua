@@ -57,8 +57,8 @@ describe("a tensor's role", function()
 
   it("is a router by its shape, whatever its name", function()
     local EXPERT = "layers.0.mlp.experts.7.w1.weight"
-    for name in ("moe.gate_proj mlp.route_proj mlp.expert_selector experts.pick"):gmatch "%S+" do
-      name = "layers.0." .. name .. ".weight"
+    for part in ("moe.gate_proj mlp.route_proj mlp.expert_selector experts.pick"):gmatch "%S+" do
+      local name = "layers.0." .. part .. ".weight"
       assert.equal(ROUTER, beside_a_layer(name, { 8, 64 }, { experts = { [8] = true } }), name)
       assert.equal(ROUTER, role({}, EXPERT, { 32, 64 }, name, { 8, 64 }))
     end

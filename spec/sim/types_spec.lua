@@ -8,7 +8,8 @@ local UNDECLARED = { json = true, layout = true, safetensors = true, scratch = t
 local function declared_names()
   local names = {}
   local source = support.shell("cat lua/gpumem/types/*.lua").stdout
-  for owner, mark, name in source:gmatch("\nfunction ([%w_]+)([.:])([%w_]+)%(") do
+  for prefix, mark, name in source:gmatch("\nfunction ([%w_]+)([.:])([%w_]+)%(") do
+    local owner = prefix
     if mark == ":" then
       owner = owner:gsub("(%l)(%u)", "%1_%2"):lower()
     elseif owner ~= "gpumem" then

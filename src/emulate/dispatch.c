@@ -108,7 +108,11 @@ static gm_cu_result run_row(const emu_gate *gate, const emu_call *row, const uin
 }
 
 uintptr_t gm_standin_call(emu_gate *gate, const uintptr_t *words) {
-    const emu_call *row = gate->call ? gate->call : (gate->call = find_row(gate));
+    const emu_call *row = atomic_load(&gate->call);
+    if (row == NULL) {
+        row = find_row(gate);
+        atomic_store(&gate->call, row);
+    }
     if (current) {
         if (row->is_anytime) {
             return invoke(row, words);
@@ -165,9 +169,12 @@ gm_cu_result emu_find_call(const char *name, void **function, int version, uint6
     bool is_supported = false;
     const emu_call *form = find_form(name, version, &is_supported);
     /* Any form of an unsupported call serves, since it only says that it is not supported. */
-    void (*found)(void) = form ? find_export(form->symbol, flags == EMU_LOOKUP_PER_THREAD)
-                          : is_supported || strchr(name, '_') ? NULL
-                                                              : find_export(name, false);
+    void (*found)(void) = NULL;
+    if (form) {
+        found = find_export(form->symbol, flags == EMU_LOOKUP_PER_THREAD);
+    } else if (!is_supported && !strchr(name, '_')) {
+        found = find_export(name, false);
+    }
     memcpy((void *)function, (void *)&found, sizeof found);
     if (status == NULL) {
         return found ? GM_CU_SUCCESS : GM_CU_NOT_FOUND;

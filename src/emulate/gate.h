@@ -25,10 +25,10 @@ typedef struct {
 /* libcuda.so.1 exports this for the runtimes. */
 EMU_EXPORT uintptr_t gm_standin_call(emu_gate *gate, const uintptr_t *words);
 
-#define EMU_DEFINE_GATE(name, runtime, enter)                                                      \
-    EMU_EXPORT emu_function name;                                                                  \
-    uintptr_t name(EMU_WORDS(EMU_PARAMETER)) {                                                     \
-        static emu_gate gate = {#name, (runtime), 0};                                              \
+#define EMU_DEFINE_GATE(symbol, major, enter)                                                      \
+    EMU_EXPORT emu_function symbol;                                                                \
+    uintptr_t symbol(EMU_WORDS(EMU_PARAMETER)) {                                                   \
+        static emu_gate gate = {.name = #symbol, .runtime = (major)};                              \
         return enter(&gate, (uintptr_t[]){EMU_WORDS(EMU_ARGUMENT)});                               \
     }
 

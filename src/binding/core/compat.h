@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "binding/core/compat_weak.h"
 
-
 /* Raises unless the host's Lua is the one that the module was built for. */
 void gm_lua_check_host(lua_State *L);
 

@@ -37,7 +37,7 @@ static bool is_one_line(gm_text word) {
 }
 
 static int change_of_depth(gm_ptx_token token) {
-    char mark = token.kind == GM_PTX_TOKEN_PUNCTUATION ? token.text.data[0] : '\0';
+    char mark = *(token.kind == GM_PTX_TOKEN_PUNCTUATION ? token.text.data : "");
     return gm_is_one_of(mark, "({") - gm_is_one_of(mark, ")}");
 }
 
