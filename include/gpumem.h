@@ -1,5 +1,6 @@
-/* gpumem for programs that embed Lua 5.4. Build with `pkg-config --cflags --libs gpumem`, and with
- * your own Lua. It needs no header of CUDA's.
+/* gpumem for programs that embed Lua. Build with `pkg-config --cflags --libs gpumem`, and with your
+ * own Lua 5.4; for another, ask for gpumem-5.5, gpumem-5.3 or gpumem-5.1 (LuaJIT). It needs no
+ * header of CUDA's.
  *
  * These functions follow the rules of Lua's own: one thread at a time for each state, and misuse
  * or a lack of memory for Lua raises an error. One that fails gives 0 or NULL and pushes nil, a
@@ -63,7 +64,11 @@ const gpumem_use *gpumem_begin_use(struct lua_State *L, int index, gpumem_access
  *
  * A use that is still open when its C function returns or raises ends in the same way, except that
  * it does not initialize storage. If the error kills a coroutine, the use lasts until that is
- * closed. If it is collected instead, the memory is let go, and nothing is ordered. */
+ * closed. If it is collected instead, the memory is let go, and nothing is ordered.
+ *
+ * Lua 5.3 and LuaJIT have no to-be-closed values. There such a use, also that of a dead coroutine,
+ * ends at the state's next call to gpumem, which first waits for the GPU if the stream was yours.
+ */
 int gpumem_end_use(struct lua_State *L);
 
 /* It must not call Lua or gpumem, and must return. It may call CUDA. */

@@ -9,6 +9,7 @@ build() {
   mkdir -p "$folder"
   heading "Building in $folder"
   # Commands that run side by side take turns in a folder.
+  # shellcheck disable=SC2094 # The folder is only locked.
   {
     flock 9
     if ! { cmake -S . -B "$folder" "$@" &&

@@ -22,7 +22,7 @@ build_cuda_program() {
     return
   fi
   program=build/demo/early_read
-  cc -g -o $program tools/demo_program.c build/demo/lib/gpumem-exec/libcudart.so.13
+  cc -g -o "$program" tools/demo_program.c build/demo/lib/gpumem-exec/libcudart.so.13
 }
 
 run_demo() {
@@ -39,7 +39,7 @@ run_demo() {
   stop "The same scenario with the fix, in 50 different orders" 0 \
     run examples/scenarios/fixed/missing_wait.lua --seeds 50
   build_cuda_program
-  stop "3. A bug in an ordinary CUDA program, found with no GPU" 1 exec -- $program
+  stop "3. A bug in an ordinary CUDA program, found with no GPU" 1 exec -- "$program"
   stop "4. The life of a poisoned context" 0 run poison_lifecycle
   stop "5. Pruning on a schedule, against its golden trace" 0 run pruning
   heading "Next"

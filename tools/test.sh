@@ -5,6 +5,7 @@
 TALLY=${GPUMEM_TALLY:-build/tally}
 
 # The folder that holds the stand-in libcuda.so.1.
+# shellcheck disable=SC2034 # The other parts use it.
 STANDIN=$PWD/build/dev/lib/gpumem-exec
 
 start_tally() {

@@ -90,7 +90,7 @@ describe("on " .. _VERSION .. ", gpumem", function()
     raises("not a whole number of bytes", pool.allocate, pool, 1.5)
     raises("integer representation", assert(exec:upload { 1 }).get, assert(exec:upload { 1 }), 1.5)
     raises("unknown option 'sede'; the options are ", gpumem.simulator, { sede = 1 })
-    raises("from 0 to inf, not -1", gpumem.cache, "unused", { lock_timeout = -1 })
+    raises(" to inf, not -1", gpumem.cache, "unused", { lock_timeout = -1 })
   end)
 
   it("computes on storage, and shows it", function()
@@ -149,7 +149,8 @@ describe("on " .. _VERSION .. ", gpumem", function()
   it("does not pass a kernel's fault that the spec dropped", function()
     local gpu, pool = set_up()
     local stream = assert(gpu:stream())
-    stream:launch(store_kernel(gpu, "trap;"), {}, 1, assert(pool:allocate(8, stream)))
+    local block = assert(pool:allocate(8, stream))
+    assert(stream:launch(store_kernel(gpu, "trap;"), {}, 1, block))
     stream:synchronize()
     assert.is_not.no_findings(gpu)
   end)
@@ -180,10 +181,10 @@ describe("on " .. _VERSION .. ", gpumem", function()
       local block, count = memory:allocate(1), 0
       while block do count = count + 1 end
     end, pool)
-    repeat until pool:outstanding_bytes() > 0
+    repeat until pool:bytes_outstanding() > 0
     assert(thread:close())
     -- The end of its state frees the block. If it never ends, neither does this spec.
-    repeat until pool:outstanding_bytes() == 0
+    repeat until pool:bytes_outstanding() == 0
     assert.equal(1, pool:stats().collected_blocks)
   end)
 
@@ -236,7 +237,7 @@ describe("on " .. _VERSION .. ", gpumem", function()
       raises("stop", fill, block, 65, function() error("stop") end)
       assert(block:free())
       assert(pool:trim())
-      assert.equal(0, pool:outstanding_bytes())
+      assert.equal(0, pool:bytes_outstanding())
       assert.no_findings(gpu)
     end)
   end)

@@ -35,7 +35,8 @@ function parts.check_workers(timeout)
     return { name = "workers", status = "ok", detail = "they start, under " .. version }
   end
   return { name = "workers", status = "broken", detail = tostring(message),
-    advice = "Set GPUMEM_INTERPRETER to a Lua 5.4 interpreter. The other checks need workers." }
+    advice = ("Set GPUMEM_INTERPRETER to a %s interpreter. The other checks need workers.")
+      :format(_VERSION) }
 end
 
 local function try_nvrtc(version, capability, device_name)

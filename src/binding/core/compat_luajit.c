@@ -44,7 +44,7 @@ void gm_lua_open_ffi(lua_State *L) {
 
 static bool push_from_ffi(lua_State *L, int which) {
     lua_rawgetp(L, LUA_REGISTRYINDEX, &ffi_key);
-    lua_rawgeti(L, -1, which);
+    (lua_rawgeti)(L, -1, which);
     lua_remove(L, -2);
     return lua_toboolean(L, -1);
 }
