@@ -25,6 +25,10 @@ local function failure_of(case, ...)
   return result.failures[1], result
 end
 
+local function gpus_for(case)
+  return case:find("^peer") and 2 or 1
+end
+
 local function has(text, ...)
   for _, part in ipairs { ... } do
     assert.matches(part, text, 1, true)
@@ -40,10 +44,10 @@ describe("gpumem exec", function()
     assert.same({ true, "abc\n" }, { result.passed, quiet.stderr })
   end)
 
-  for case in ("free_in_destructor closed_stream beside_copy callback mappings answers graph")
-    :gmatch("%S+") do
+  for case in ([[free_in_destructor closed_stream beside_copy callback mappings answers graph
+    peer_copies]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
-      assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, timeout = 60 }))
+      assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)
   end
 
@@ -60,11 +64,12 @@ describe("gpumem exec", function()
     host_overrun = { "OutOfBounds", "the host writes", "at offset 10" },
     trap = { "Fault", "doomed", "launched at program.c:" },
     child = { "Race" },
+    peer_race = { "Race", "cudaMemcpyPeerAsync" },
     graph_race = { "Race", "a graph's branch 2 (" .. line_of "captured fill" },
     spoiled_capture = { "DriverMisuse", "cudaGraphInstantiate", "is null" },
   } do
     it("finds the one bug of " .. case, function()
-      local failure = failure_of(case, "--allow-leaks")
+      local failure = failure_of(case, "--allow-leaks", "--gpus", tostring(gpus_for(case)))
       assert.same({ 1, expected[1] }, { #failure.findings, failure.findings[1].kind })
       has(failure.findings[1].message, table.unpack(expected))
       assert.not_matches("stream:", failure.message)

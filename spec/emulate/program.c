@@ -292,6 +292,36 @@ static void hang(void) {
     pause();
 }
 
+static char first_byte(const void *ptr, gm_cu_stream stream) {
+    char byte = 0;
+    OK(cudaMemcpyAsync(&byte, ptr, 1, EMU_DEVICE_TO_HOST, stream));
+    return byte;
+}
+
+/* Nothing but the copies orders the streams, not even one that is made later. */
+static void peer_copies(void) {
+    void *near = allocate();
+    OK(cudaMemsetAsync(near, 1, BYTES, new_stream(GM_CU_STREAM_NON_BLOCKING)));
+    OK(cudaSetDevice(1));
+    void *far = allocate();
+    CHECK(cudaMemcpyPeer(far, 7, near, 0, BYTES) == GM_CU_INVALID_DEVICE);
+    OK(cudaMemcpyPeer(far, 1, near, 0, BYTES));
+    CHECK(first_byte(far, new_stream(GM_CU_STREAM_NON_BLOCKING)) == 1);
+    OK(cudaMemset(far, 2, BYTES));
+    OK(cudaMemcpy(near, far, BYTES, EMU_ANY_DIRECTION));
+    OK(cudaSetDevice(0));
+    CHECK(first_byte(near, NULL) == 2);
+    OK(cudaFree(near));
+    OK(cudaFree(far));
+}
+
+static void peer_race(void) {
+    void *near = allocate();
+    OK(cudaMemset(near, 1, BYTES));
+    OK(cudaSetDevice(1));
+    OK(cudaMemcpyPeerAsync(allocate(), 1, near, 0, BYTES, NULL));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -420,6 +450,8 @@ int main(int count, char **words) {
                  CASE(child),
                  CASE(killed_child),
                  CASE(hang),
+                 CASE(peer_copies),
+                 CASE(peer_race),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

@@ -40,10 +40,15 @@ gm_cu_result emu_device_of(gm_cu_context context, int *device) {
     return GM_CU_INVALID_CONTEXT;
 }
 
-int emu_current_device(void) {
-    int device = 0;
-    emu_device_of(NULL, &device);
+int emu_ordinal_of(gm_cu_context context) {
+    int device = -1;
+    emu_device_of(context, &device);
     return device;
+}
+
+int emu_current_device(void) {
+    int device = emu_ordinal_of(NULL);
+    return device < 0 ? 0 : device;
 }
 
 gm_cu_result emu_retain(gm_cu_context *context, int device) {

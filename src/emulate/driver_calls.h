@@ -141,7 +141,7 @@ BOTH(cuMemcpyDtoD, _v2, 3020, (gm_cu_ptr to, gm_cu_ptr from, size_t bytes),
      emu_copy(to, from, bytes, EMU_DEVICE_TO_DEVICE))
 BOTH(cuMemcpyPeer, , 4000,
      (gm_cu_ptr to, gm_cu_context target, gm_cu_ptr from, gm_cu_context source, size_t bytes),
-     emu_copy(to, from, bytes, EMU_DEVICE_TO_DEVICE))
+     emu_copy_peer(to, emu_ordinal_of(target), from, emu_ordinal_of(source), bytes))
 BOTH(cuMemcpy2D, _v2, 3020, (const gm_cu_copy_2d *copy), emu_driver_copy_rows(copy))
 BOTH(cuMemcpy3D, _v2, 3020, (const gm_cu_peer_copy_3d *copy), emu_driver_copy_box(copy))
 BOTH(cuMemcpy3DPeer, , 4000, (const gm_cu_peer_copy_3d *copy), emu_driver_copy_box(copy))

@@ -72,6 +72,7 @@ gm_cu_result emu_prepare_runtime(void);
 int emu_current_device(void); /* 0 if there is none */
 gm_cu_result emu_check_device(int device);
 gm_cu_result emu_device_of(gm_cu_context context, int *device);
+int emu_ordinal_of(gm_cu_context context); /* -1 if it is none */
 gm_cu_context emu_context_of(int device);
 gm_cu_result emu_use_device(int device);
 gm_cu_result emu_retain(gm_cu_context *context, int device);
@@ -204,6 +205,7 @@ gm_cu_result emu_add_callback(gm_cu_stream stream, emu_stream_callback callback,
 emu_operation emu_copy_rows(gm_cu_ptr to, size_t to_pitch, gm_cu_ptr from, size_t from_pitch,
                             size_t width, size_t height, int direction);
 emu_operation emu_copy(gm_cu_ptr to, gm_cu_ptr from, size_t bytes, int direction);
+emu_operation emu_copy_peer(gm_cu_ptr to, int target, gm_cu_ptr from, int source, size_t bytes);
 emu_operation emu_copy_symbol(const void *symbol, size_t offset, const void *other, size_t bytes,
                               int direction, bool is_target);
 emu_operation emu_copy_box(const emu_copy_3d *copy);

@@ -150,7 +150,7 @@ CALL(cudaMemPoolGetAccess, (int *flags, gm_cu_pool pool, gm_cu_location *locatio
 BOTH(cudaMemcpy, (void *to, const void *from, size_t bytes, int direction),
      emu_copy(AT(to), AT(from), bytes, direction))
 BOTH(cudaMemcpyPeer, (void *to, int target, const void *from, int source, size_t bytes),
-     emu_copy(AT(to), AT(from), bytes, EMU_DEVICE_TO_DEVICE))
+     emu_copy_peer(AT(to), target, AT(from), source, bytes))
 BOTH(cudaMemcpy2D,
      (void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
       int direction),

@@ -26,6 +26,15 @@ emu_operation emu_copy(gm_cu_ptr to, gm_cu_ptr from, size_t bytes, int direction
     return emu_copy_rows(to, bytes, from, bytes, bytes, 1, direction);
 }
 
+emu_operation emu_copy_peer(gm_cu_ptr to, int target, gm_cu_ptr from, int source, size_t bytes) {
+    if (emu_check_device(target) != GM_CU_SUCCESS || emu_check_device(source) != GM_CU_SUCCESS) {
+        return failed(emu_runtime_version() != 0 ? GM_CU_INVALID_DEVICE : GM_CU_INVALID_CONTEXT);
+    }
+    emu_operation copy = emu_copy(to, from, bytes, EMU_DEVICE_TO_DEVICE);
+    copy.transfer.peers = UINT32_C(1) << target | UINT32_C(1) << source;
+    return copy;
+}
+
 emu_operation emu_copy_symbol(const void *symbol, size_t offset, const void *other, size_t bytes,
                               int direction, bool is_target) {
     gm_cu_ptr ptr;

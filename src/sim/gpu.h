@@ -45,6 +45,8 @@ struct gm_card {
     /* Stand-ins that follow the work of closed streams, non-blocking and blocking; or NULL. */
     gm_sim_stream *closed_streams[2];
 
+    gm_moment last_peer_copy; /* all of its streams follow this */
+
     uint32_t peers; /* a bit for each card whose plain allocations its kernels may touch */
     uint64_t heap_bytes;
     struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */

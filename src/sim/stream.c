@@ -205,7 +205,32 @@ static bool follow_blocking_streams(gm_sim *gpu, gm_sim_stream *stream) {
 
 bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream) {
     return gm_sim_follow(gpu, stream, &gpu->schedule.host, false) &&
+           gm_sim_follow(gpu, stream, &stream->card->last_peer_copy, false) &&
            (!stream->blocking || follow_blocking_streams(gpu, stream));
+}
+
+static bool follow_card(gm_sim *gpu, gm_sim_stream *stream, const gm_card *card) {
+    bool fits = gm_sim_follow(gpu, stream, &card->last_peer_copy, false);
+    for (gm_map_entry *entry = NULL; fits && (entry = gm_map_next(&card->streams, entry));) {
+        fits = gm_sim_follow(gpu, stream, &((gm_sim_stream *)entry->pointer)->now, false);
+    }
+    return fits;
+}
+
+gm_cu_result gm_sim_submit_across(gm_sim *gpu, gm_sim_stream *stream, gm_work *work,
+                                  uint32_t cards) {
+    for (uint32_t rest = cards; rest != 0; rest &= rest - 1) {
+        if (!follow_card(gpu, stream, &gpu->cards[__builtin_ctz(rest)])) {
+            gm_checks_give_up(gpu);
+        }
+    }
+    gm_cu_result result = gm_sim_submit(gpu, stream, work);
+    for (uint32_t rest = cards; rest != 0; rest &= rest - 1) {
+        gm_moment *last = &gpu->cards[__builtin_ctz(rest)].last_peer_copy;
+        gm_moment_clear(last);
+        *last = gm_moment_copy(stream->now);
+    }
+    return result;
 }
 
 static void end_stream(gm_sim *gpu, gm_sim_stream *stream) {
@@ -257,6 +282,7 @@ void gm_sim_end_streams(gm_sim *gpu) {
         end_stream(gpu, entry->pointer);
     }
     gm_sim_free_objects(&card->streams);
+    gm_moment_clear(&card->last_peer_copy);
     card->default_stream = 0;
     gm_map_free(&card->thread_streams);
     card->thread_streams = (gm_map){0};
@@ -285,7 +311,7 @@ static gm_cu_result await_card(gm_sim *gpu) {
         gm_sim_await(gpu, streams[i]->now);
     }
     free(streams);
-    return gpu->card->poison;
+    return gm_sim_await(gpu, gpu->card->last_peer_copy);
 }
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {

@@ -24,6 +24,7 @@ typedef struct {
     bool is_pinned;
     bool is_on_host; /* in any way */
     bool is_checked;
+    uint32_t owner; /* the bit of the card that it is on, or 0 */
 } side;
 
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
     uint32_t pattern;
     uint8_t pattern_bytes;
     bool is_synchronous;
+    uint32_t peers;
     bool ends_on_host; /* the checks cannot follow the bytes any further */
 } transfer;
 
@@ -158,6 +160,7 @@ static bool resolve(const gm_sim *gpu, const gm_card *card, side *end, uint64_t 
     }
     end->is_pinned = gm_region_is_pinned(region);
     end->is_on_host = gm_region_is_on_host(region);
+    end->owner = end->is_on_host ? 0 : gm_card_bit(region->card);
     end->is_checked = region->has_blocks || !end->is_on_host;
     /* Only an ordinary allocation is sure to be copied through a card that has no access to it. */
     bool is_reached = region->kind == GM_REGION_PLAIN || region->kind == GM_REGION_MODULE ||
@@ -225,6 +228,13 @@ static bool is_awaited(const transfer *self) {
            (self->is_synchronous && (to->is_on_host || (from->is_on_host && !from->is_pageable)));
 }
 
+/* A synchronous copy between cards is serialized with all work on both, and on the current one. */
+static uint32_t cards_held_up(const transfer *self, const gm_card *current) {
+    bool crosses = self->to.owner && self->from.owner && self->to.owner != self->from.owner;
+    uint32_t cards = self->peers | (crosses ? self->to.owner | self->from.owner : 0);
+    return self->is_synchronous && cards ? cards | gm_card_bit(current) : 0;
+}
+
 static void watch(gm_sim *gpu, transfer *self, const side *end, gm_touch_kind kind) {
     gm_touch touch = {&self->work, NULL, kind, 0};
     touch.block = end->is_on_host && end->is_checked ? gm_block_now_at(gpu, end->ptr) : NULL;
@@ -260,7 +270,8 @@ static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, transfer what) {
         return GM_CU_OUT_OF_MEMORY;
     }
     self->work.owners++;
-    gm_cu_result result = gm_sim_submit(gpu, queue, &self->work);
+    gm_cu_result result =
+        gm_sim_submit_across(gpu, queue, &self->work, cards_held_up(self, queue->card));
     if (result == GM_CU_SUCCESS && is_awaited(self)) {
         result = gm_sim_await(gpu, queue->now);
     } else if (result == GM_CU_SUCCESS && self->work.actor.call) {
@@ -293,7 +304,8 @@ gm_cu_result gm_sim_do_transfer(gm_sim *gpu, const gm_sim_transfer *what, gm_cu_
                    .height = what->height,
                    .pattern = what->pattern,
                    .pattern_bytes = what->pattern_bytes,
-                   .is_synchronous = what->is_synchronous});
+                   .is_synchronous = what->is_synchronous,
+                   .peers = what->peers});
 }
 
 static gm_cu_result copy_bytes(gm_sim *gpu, gm_cu_stream stream, side to, side from, size_t bytes) {

@@ -145,6 +145,11 @@ gm_sim_stream *gm_sim_stream_of(gm_sim *gpu, gm_cu_stream handle);
 /* Adds the waits that CUDA implies to stream->now. False if the host is out of memory. */
 bool gm_sim_catch_up(gm_sim *gpu, gm_sim_stream *stream);
 
+/* Submits work that follows all earlier work of those cards, a bit for each, and precedes all their
+ * later work. */
+gm_cu_result gm_sim_submit_across(gm_sim *gpu, gm_sim_stream *stream, gm_work *work,
+                                  uint32_t cards);
+
 /* NULL, with no finding, if there is none. */
 gm_sim_stream *gm_sim_find_stream(gm_sim *gpu, gm_cu_stream handle);
 
