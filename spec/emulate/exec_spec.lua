@@ -45,7 +45,7 @@ describe("gpumem exec", function()
   end)
 
   for case in ([[free_in_destructor closed_stream beside_copy callback mappings answers graph
-    peer_copies]]):gmatch("%S+") do
+    peer_copies partly_written]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
       assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)
@@ -64,6 +64,8 @@ describe("gpumem exec", function()
     host_overrun = { "OutOfBounds", "the host writes", "at offset 10" },
     trap = { "Fault", "doomed", "launched at program.c:" },
     child = { "Race" },
+    short_grid = { "UninitializedRead", "at offset 64", "round its count of blocks up" },
+    never_written = { "UninitializedRead", "at offset 0", line_of "allocate" },
     peer_race = { "Race", "cudaMemcpyPeerAsync" },
     graph_race = { "Race", "a graph's branch 2 (" .. line_of "captured fill" },
     spoiled_capture = { "DriverMisuse", "cudaGraphInstantiate", "is null" },

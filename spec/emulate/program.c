@@ -322,6 +322,52 @@ static void peer_race(void) {
     OK(cudaMemcpyPeerAsync(allocate(), 1, near, 0, BYTES, NULL));
 }
 
+static gm_cu_function compile(const char *entry) {
+    char text[1024];
+    gm_cu_module module;
+    gm_cu_function kernel;
+    snprintf(text, sizeof text, ".version 8.0\n.target sm_75\n.address_size 64\n%s", entry);
+    OK(cudaSetDevice(0));
+    OK(cuModuleLoadData(&module, text));
+    OK(cuModuleGetFunction(&kernel, module, "k"));
+    return kernel;
+}
+
+/* One block of threads writes a byte each, up to `count`, and the host copies the whole buffer. */
+static void write_and_copy(unsigned threads, unsigned count) {
+    gm_cu_function kernel = compile(
+        ".entry k(.param .u64 to, .param .u32 n) { .reg .b32 i, c; .reg .b64 a, b; .reg .pred p;"
+        "mov.u32 i, %tid.x; ld.param.u32 c, [n]; ld.param.u64 a, [to]; setp.lt.u32 p, i, c;"
+        "cvt.u64.u32 b, i; add.u64 a, a, b; @p st.global.u8 [a], i; ret; }");
+    void *ptr;
+    char bytes[100];
+    OK(cudaMalloc(&ptr, sizeof bytes));
+    OK(cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, NULL, (void *[]){(void *)&ptr, &count},
+                      NULL));
+    OK(cudaMemcpy(bytes, ptr, sizeof bytes, EMU_DEVICE_TO_HOST));
+    OK(cudaFree(ptr));
+}
+
+static void partly_written(void) {
+    write_and_copy(64, 64);
+    write_and_copy(64, 10);
+    write_and_copy(64, 0);
+    char rows[BYTES];
+    void *ptr = allocate();
+    OK(cudaMemset2D(ptr, 512, 0, 40, 3));
+    OK(cudaMemcpy(rows, ptr, BYTES, EMU_DEVICE_TO_HOST));
+    OK(cudaMemcpy2D(rows, 40, ptr, 512, 40, 8, EMU_DEVICE_TO_HOST));
+    OK(cudaFree(ptr));
+}
+
+static void short_grid(void) {
+    write_and_copy(64, 100);
+}
+
+static void never_written(void) {
+    first_byte(allocate(), NULL);
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -452,6 +498,9 @@ int main(int count, char **words) {
                  CASE(hang),
                  CASE(peer_copies),
                  CASE(peer_race),
+                 CASE(partly_written),
+                 CASE(short_grid),
+                 CASE(never_written),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

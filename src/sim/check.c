@@ -5,10 +5,7 @@
 #include "sim/gpu.h"
 
 enum {
-    MOST_SUSPECTS = 1000,
-    LONGEST_PADDING = 15,
-    LARGEST_STRUCT = 1024,
-    LARGEST_LONE_STRUCT = 64
+    MOST_SUSPECTS = 1000
 };
 
 void gm_touch_release(gm_touch touch) {
@@ -122,23 +119,57 @@ gm_extent gm_check_first_unwritten(gm_sim *gpu, gm_sim_block *block, gm_extent w
     return gm_ranges_first_gap(&block->initialized, within);
 }
 
-/* Foreign code copies whole structs, of which kernels write only the fields. Such a gap is short,
- * follows a field, and comes again unless there is only one struct. */
-static bool may_be_padding(gm_sim *gpu, gm_sim_block *block, gm_extent extent, gm_extent gap) {
-    gm_extent next = gm_check_first_unwritten(gpu, block, (gm_extent){gap.end, extent.end});
-    bool comes_again = next.first < next.end && next.first - gap.end <= LARGEST_STRUCT;
-    return gap.end - gap.first <= LONGEST_PADDING && gap.first > extent.first &&
-           (comes_again || extent.end - extent.first <= LARGEST_LONE_STRUCT);
+/* The count among the arguments that the grid would cover, had its size not been rounded down. */
+static uint64_t count_past_grid(gm_text arguments, uint64_t threads, uint64_t block_threads) {
+    for (size_t at = 0; at + sizeof(uint32_t) <= arguments.length; at += sizeof(uint32_t)) {
+        uint32_t count;
+        memcpy(&count, arguments.data + at, sizeof count);
+        if (count > threads && count - threads < block_threads) {
+            return count;
+        }
+    }
+    return 0;
+}
+
+void gm_check_note_outputs(gm_sim *gpu, const gm_work *work, gm_text arguments, uint64_t blocks,
+                           uint64_t block_threads) {
+    uint64_t threads = gm_min(blocks, UINT32_MAX) * block_threads;
+    uint64_t count = count_past_grid(arguments, threads, block_threads);
+    for (size_t at = 0; at + sizeof(uint64_t) <= arguments.length; at += sizeof(uint64_t)) {
+        uint64_t ptr;
+        memcpy(&ptr, arguments.data + at, sizeof ptr);
+        gm_sim_block *block = gm_region_holding(gpu, ptr, 1) ? gm_block_at(gpu, ptr, work) : NULL;
+        if (block == NULL) {
+            continue;
+        }
+        block->was_argument = true;
+        if (count > 0 && block->bytes % count == 0) {
+            gm_extent whole = gm_block_extent(block);
+            gm_extent gap = gm_ranges_first_gap(&block->initialized, whole);
+            block->is_cut_short |=
+                gap.first == whole.first + block->bytes / count * threads && gap.end == whole.end;
+        }
+    }
+}
+
+/* Foreign code copies a buffer's whole capacity, or its padding, and uses only what was written. We
+ * cannot see that use. So a gap counts only if a grid fell short, or nothing could have written. */
+static bool may_go_unused(gm_sim *gpu, gm_sim_block *block) {
+    if (block->was_argument) {
+        return !block->is_cut_short;
+    }
+    gm_extent whole = gm_block_extent(block);
+    gm_extent written = gm_ranges_first_in(&block->initialized, whole);
+    if (written.first < written.end) {
+        return true;
+    }
+    gm_extent gap = gm_check_first_unwritten(gpu, block, whole); /* the host may have written */
+    return gap.end - gap.first < block->bytes;
 }
 
 void gm_check_host_reads(gm_sim *gpu, gm_work *work, gm_sim_block *block, gm_extent extent) {
     gm_extent gap = block ? gm_check_first_unwritten(gpu, block, extent) : (gm_extent){0};
-    if (gap.first < gap.end && work->actor.call && may_be_padding(gpu, block, extent, gap)) {
-        while (gap.first < gap.end && gap.end - gap.first <= LONGEST_PADDING) {
-            gap = gm_check_first_unwritten(gpu, block, (gm_extent){gap.end, extent.end});
-        }
-    }
-    if (gap.first < gap.end) {
+    if (gap.first < gap.end && !(work->actor.call && may_go_unused(gpu, block))) {
         gm_check_suspect(gpu, (gm_touch){work, block, GM_READS, 0}, gap.first, "");
     }
 }

@@ -60,6 +60,8 @@ struct gm_sim_block {
     bool is_registered;        /* its memory was the program's own before */
     bool gives_back_address;   /* once it is freed, other memory of the host may lie there */
     bool needs_junk;           /* it still holds its memory's last contents */
+    bool was_argument;         /* of a kernel of foreign code */
+    bool is_cut_short;         /* such a kernel had too few threads to write its last elements */
 
     /* The bugs reported for this block so far, which suppress follow-on findings. */
     bool raced;
@@ -170,6 +172,10 @@ gm_sim_block *gm_check_transfer(gm_sim *gpu, gm_work *work, gm_touch_kind kind, 
 /* These two take a NULL block too. The second is for bytes that reach the host's own hands. */
 void gm_check_written(gm_sim *gpu, gm_sim_block *block, gm_extent extent);
 void gm_check_host_reads(gm_sim *gpu, gm_work *work, gm_sim_block *block, gm_extent extent);
+
+/* Call it after a kernel of foreign code has run, with its packed arguments. */
+void gm_check_note_outputs(gm_sim *gpu, const gm_work *work, gm_text arguments, uint64_t blocks,
+                           uint64_t block_threads);
 
 /* The first unwritten part of `within`, as far as that lies in the block. */
 gm_extent gm_check_first_unwritten(gm_sim *gpu, gm_sim_block *block, gm_extent within);

@@ -122,6 +122,13 @@ static void run_kernel(gm_sim *gpu, launch_work *self) {
         gm_findings_omit(gpu->findings);
     }
     const char *hint = gm_footprint_end(footprint);
+    if (is_checked && work->actor.call) {
+        const uint32_t *grid = self->launch.grid;
+        const uint32_t *block = self->launch.block;
+        gm_check_note_outputs(
+            gpu, work, (gm_text){work->data, self->function.kernel->parameter_bytes},
+            (uint64_t)grid[0] * grid[1] * grid[2], (uint64_t)block[0] * block[1] * block[2]);
+    }
     gpu->schedule.nanos += 2000 + outcome.instructions / 100;
     if (outcome.ending == GM_PTX_FINISHED) {
         return;

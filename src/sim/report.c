@@ -170,12 +170,14 @@ void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
     gm_text source_tag = source ? tag_of(source) : GM_TEXT("");
     gm_findings_add(
         gpu->findings, finding_of(GM_FOUND_UNINITIALIZED_READ, touch, ptr, &touch.block->allocator),
-        "%s %s, which nothing has written since %s%s%.*s%s; new memory is not cleared, so %s "
-        "or write it first",
-        name_work(touch, place).text, describe_access(touch, ptr).text,
-        name_allocation(touch.block).text,
+        "%s %s, which nothing has written since %s%s%.*s%s; %s", name_work(touch, place).text,
+        describe_access(touch, ptr).text, name_allocation(touch.block).text,
         source ? ", except perhaps a copy of unwritten bytes from block '" : "",
-        GM_TEXT_ARGS(source_tag), source ? "'" : "", advise(touch, "fill", "cudaMemset"));
+        GM_TEXT_ARGS(source_tag), source ? "'" : "",
+        touch.block->is_cut_short
+            ? "a launch had fewer threads than elements, so round its count of blocks up"
+            : advise(touch, "new memory is not cleared, so fill or write it first",
+                     "new memory is not cleared, so cudaMemset or write it first"));
 }
 
 void gm_report_out_of_bounds(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {

@@ -244,7 +244,7 @@ static void early_managed_read() {
 static void last_unwritten() {
     Buffer<int> x(100);
     std::vector<int> copy(100);
-    set<<<1, 100>>>(x.ptr, 99, 1);
+    set<<<100 / 33, 33>>>(x.ptr, 100, 1);
     OK(cudaMemcpy(copy.data(), x.ptr, 400, cudaMemcpyDeviceToHost));
 }
 
