@@ -368,6 +368,18 @@ static void never_written(void) {
     first_byte(allocate(), NULL);
 }
 
+static void variable_range(void) {
+    gm_cu_module module;
+    gm_cu_ptr ptr;
+    gm_cu_ptr base;
+    size_t bytes;
+    OK(cudaSetDevice(0));
+    OK(cuModuleLoadData(&module, ".version 8.0\n.target sm_75\n.global .u32 a[4], b[3], c[4];"));
+    OK(cuModuleGetGlobal_v2(&ptr, NULL, module, "b"));
+    OK(cuMemGetAddressRange_v2(&base, &bytes, ptr + 5));
+    CHECK(base == ptr && bytes == 12);
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -501,6 +513,7 @@ int main(int count, char **words) {
                  CASE(partly_written),
                  CASE(short_grid),
                  CASE(never_written),
+                 CASE(variable_range),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

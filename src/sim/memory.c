@@ -141,6 +141,12 @@ gm_cu_result gm_sim_do_describe_address(gm_sim *gpu, uint64_t ptr, gm_sim_addres
                                   region->kind == GM_REGION_MANAGED,
                                   region->kind == GM_REGION_POOLED};
     }
+    /* A module's variables share a region. */
+    const gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, ptr);
+    if (block && block->is_variable && gm_extent_contains(gm_block_extent(block), ptr)) {
+        facts->base = block->node.key;
+        facts->bytes = block->bytes;
+    }
     return GM_CU_SUCCESS;
 }
 
