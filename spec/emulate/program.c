@@ -380,6 +380,32 @@ static void variable_range(void) {
     CHECK(base == ptr && bytes == 12);
 }
 
+/* Ends the stream's capture. */
+static emu_graph *instantiate(gm_cu_stream stream, unsigned flags) {
+    emu_graph *made;
+    emu_graph *instance;
+    OK(cudaStreamEndCapture(stream, &made));
+    OK(cudaGraphInstantiate(&instance, made, flags));
+    OK(cudaGraphDestroy(made));
+    return instance;
+}
+
+static void set_five(void *byte) {
+    *(char *)byte = 5;
+}
+
+static void graph_from_pageable(void) {
+    char byte = 0;
+    void *ptr = allocate();
+    gm_cu_stream stream = new_stream(0);
+    OK(cudaStreamBeginCapture(stream, 0));
+    OK(cudaLaunchHostFunc(stream, set_five, &byte));
+    OK(cudaMemcpyAsync(ptr, &byte, 1, EMU_HOST_TO_DEVICE, stream));
+    OK(cudaGraphLaunch(instantiate(stream, 0), stream));
+    CHECK(first_byte(ptr, stream) == 5);
+    OK(cudaFree(ptr));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -514,6 +540,7 @@ int main(int count, char **words) {
                  CASE(short_grid),
                  CASE(never_written),
                  CASE(variable_range),
+                 CASE(graph_from_pageable),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

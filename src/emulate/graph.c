@@ -63,6 +63,7 @@ gm_cu_result emu_destroy_graph(emu_graph *graph) {
 static void set_operation(emu_node *node, emu_operation operation) {
     emu_drop_operation(&node->operation);
     node->operation = operation;
+    node->operation.transfer.is_in_graph = true;
     node->call = emu_call_name();
     node->origin = gm_sim_get_origin();
 }

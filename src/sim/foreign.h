@@ -38,6 +38,7 @@ typedef struct {
     uint32_t pattern;
     uint8_t pattern_bytes;
     bool is_synchronous; /* the host waits as much as it does in cudaMemcpy or cudaMemset */
+    bool is_in_graph;    /* it reads pageable memory when it runs, and not before */
     uint32_t peers;      /* a bit for each card that the call names, as cudaMemcpyPeer does */
 } gm_sim_transfer;
 

@@ -36,6 +36,7 @@ typedef struct {
     uint32_t pattern;
     uint8_t pattern_bytes;
     bool is_synchronous;
+    bool is_in_graph;
     uint32_t peers;
     bool ends_on_host; /* the checks cannot follow the bytes any further */
 } transfer;
@@ -265,7 +266,8 @@ static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, transfer what) {
     what.ends_on_host = !what.to.is_checked ||
                         (what.to.is_pinned && (!gpu->options.annotated || gm_sim_foreign_call()));
     *self = what;
-    if (what.from.is_pageable && gpu->options.simulated && !take_host_bytes(self)) {
+    if (what.from.is_pageable && !what.is_in_graph && gpu->options.simulated &&
+        !take_host_bytes(self)) {
         gm_work_release(&self->work);
         return GM_CU_OUT_OF_MEMORY;
     }
@@ -305,6 +307,7 @@ gm_cu_result gm_sim_do_transfer(gm_sim *gpu, const gm_sim_transfer *what, gm_cu_
                    .pattern = what->pattern,
                    .pattern_bytes = what->pattern_bytes,
                    .is_synchronous = what->is_synchronous,
+                   .is_in_graph = what->is_in_graph,
                    .peers = what->peers});
 }
 
