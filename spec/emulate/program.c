@@ -406,6 +406,37 @@ static void graph_from_pageable(void) {
     OK(cudaFree(ptr));
 }
 
+/* Launches a graph twice that allocates most of the card, and gives the address. */
+static void *allocate_in_graph(bool frees, unsigned flags) {
+    void *ptr;
+    gm_cu_stream stream = new_stream(0);
+    OK(cudaStreamBeginCapture(stream, 0));
+    OK(cudaMallocAsync(&ptr, (size_t)50 << 30, stream)); /* line: captured allocation */
+    OK(cudaMemsetAsync(ptr, 3, BYTES, stream));
+    OK(frees ? cudaFreeAsync(ptr, stream) : GM_CU_SUCCESS);
+    emu_graph *instance = instantiate(stream, flags);
+    OK(cudaGraphLaunch(instance, stream));
+    cudaGraphLaunch(instance, stream);
+    return ptr;
+}
+
+static void graph_memory(void) {
+    allocate_in_graph(true, 0);
+    allocate_in_graph(true, EMU_FREE_ON_LAUNCH);
+    void *ptr = allocate_in_graph(false, EMU_FREE_ON_LAUNCH);
+    CHECK(first_byte(ptr, NULL) == 3);
+    OK(cudaFree(ptr));
+    OK(cudaGetLastError());
+}
+
+static void graph_freed(void) {
+    cudaMemset(allocate_in_graph(true, 0), 0, 1);
+}
+
+static void graph_unfreed(void) {
+    allocate_in_graph(false, 0);
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -541,6 +572,9 @@ int main(int count, char **words) {
                  CASE(never_written),
                  CASE(variable_range),
                  CASE(graph_from_pageable),
+                 CASE(graph_memory),
+                 CASE(graph_freed),
+                 CASE(graph_unfreed),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

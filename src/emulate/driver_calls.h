@@ -292,9 +292,10 @@ CALL(cuGraphGetNodes, , 10000, (emu_graph *graph, emu_node **nodes, size_t *coun
 CALL(cuGraphNodeGetType, , 10000, (emu_node *node, int *kind), emu_get_node_kind(node, kind))
 CALL(cuGraphInstantiate, _v2, 11000,
      (emu_graph **clone, emu_graph *graph, emu_node **culprit, char *log, size_t log_bytes),
-     emu_instantiate(clone, graph))
+     emu_instantiate(clone, graph, 0))
 CALL(cuGraphInstantiateWithFlags, , 11040,
-     (emu_graph **clone, emu_graph *graph, unsigned long long flags), emu_instantiate(clone, graph))
+     (emu_graph **clone, emu_graph *graph, unsigned long long flags),
+     emu_instantiate(clone, graph, flags))
 CALL(cuGraphUpload, , 11010, (emu_graph *clone, gm_cu_stream stream), emu_check_graph(clone))
 CALL(cuGraphLaunch, , 10000, (emu_graph *clone, gm_cu_stream stream),
      emu_launch_graph(clone, stream))

@@ -123,6 +123,16 @@ gm_cu_result emu_free(gm_cu_ptr ptr, emu_memory memory);
 /* A NULL pool is the current one of the stream's device. */
 gm_cu_result emu_allocate_on(void *place, size_t bytes, gm_cu_pool pool, gm_cu_stream stream);
 gm_cu_result emu_free_on(gm_cu_ptr ptr, gm_cu_stream stream);
+
+/* What a captured allocation or free does at each launch of its graph. */
+typedef struct {
+    gm_cu_ptr ptr;
+    size_t bytes;
+    gm_cu_pool pool;
+} emu_memory_node;
+
+gm_cu_result emu_run_allocation(emu_memory_node node, gm_cu_stream stream);
+
 gm_cu_result emu_get_pool(gm_cu_pool *pool, int device, bool is_default);
 gm_cu_result emu_set_pool(int device, gm_cu_pool pool);
 gm_cu_result emu_destroy_pool(gm_cu_pool pool);
@@ -182,6 +192,7 @@ typedef struct {
     size_t to_slice; /* the bytes from each slice of rows to the next */
     size_t from_slice;
     emu_host_node host;
+    emu_memory_node memory;
     gm_cu_event event;
     emu_graph *child; /* owned */
 } emu_operation;
@@ -244,7 +255,7 @@ gm_cu_result emu_create_stream(gm_cu_stream *stream, unsigned flags, int priorit
 gm_cu_result emu_describe_stream(gm_cu_stream stream, unsigned *flags, int *device,
                                  gm_cu_context *context);
 
-/* A stream of our own, on the current device. */
+/* A graph's own stream, on the current device. */
 gm_cu_result emu_create_branch(gm_cu_stream *stream, uint64_t number);
 
 /* capture.c */
@@ -289,5 +300,5 @@ gm_cu_result emu_update_graph(emu_graph *clone, const emu_graph *graph, emu_upda
 
 /* graph_launch.c */
 
-gm_cu_result emu_instantiate(emu_graph **clone, const emu_graph *graph);
+gm_cu_result emu_instantiate(emu_graph **clone, const emu_graph *graph, uint64_t flags);
 gm_cu_result emu_launch_graph(emu_graph *graph, gm_cu_stream stream);

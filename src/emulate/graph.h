@@ -32,6 +32,7 @@ struct emu_graph {
     /* In an executable graph. */
     emu_nodes order; /* each node follows those that it depends on */
     GM_ARRAY(emu_branch) branches;
+    bool frees_on_launch; /* what its last launch allocated, if the program has not */
 };
 
 /* Queues the nodes of an executable graph, after the stream's work and before its later work. */

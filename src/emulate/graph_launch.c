@@ -72,8 +72,9 @@ static gm_cu_result plan(emu_graph *graph) {
     return graph->order.count == graph->nodes.count ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE;
 }
 
-gm_cu_result emu_instantiate(emu_graph **clone, const emu_graph *graph) {
+gm_cu_result emu_instantiate(emu_graph **clone, const emu_graph *graph, uint64_t flags) {
     EMU_TRY(emu_clone_graph(clone, graph));
+    (*clone)->frees_on_launch = flags & EMU_FREE_ON_LAUNCH;
     gm_cu_result result = plan(*clone);
     if (result != GM_CU_SUCCESS) {
         emu_destroy_graph(*clone);
@@ -120,9 +121,21 @@ static gm_cu_result wait_for_branches(const emu_graph *graph, gm_cu_stream strea
     return GM_CU_SUCCESS;
 }
 
+static gm_cu_result free_leftovers(const emu_graph *graph, gm_cu_stream stream) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const emu_operation *operation = &graph->nodes.items[i]->operation;
+        gm_sim_address facts;
+        EMU_TRY(SIM(describe_address)(operation->memory.ptr, &facts));
+        EMU_TRY(operation->kind == EMU_ALLOCATION_NODE ? emu_free_on(facts.base, stream)
+                                                       : GM_CU_SUCCESS);
+    }
+    return GM_CU_SUCCESS;
+}
+
 /* Launches of one executable graph follow each other, on whichever streams. */
 static gm_cu_result run_from(emu_graph *graph, gm_cu_stream stream, gm_cu_event start) {
     EMU_TRY(wait_for_branches(graph, stream));
+    EMU_TRY(graph->frees_on_launch ? free_leftovers(graph, stream) : GM_CU_SUCCESS);
     EMU_TRY(SIM(cuEventRecord)(start, stream));
     for (size_t i = 0; i < graph->order.count; i++) {
         gm_cu_context previous = enter_device(graph->order.items[i]->device);

@@ -106,7 +106,12 @@ static bool is_capturing(gm_cu_stream stream) {
     return status != 0;
 }
 
-/* A graph's allocation has one address at every launch. So it is made once, during the capture. */
+/* A capture only chooses the address, which each launch of the graph then allocates. */
+static gm_cu_result capture_allocation(emu_memory_node node, gm_cu_stream stream) {
+    EMU_TRY(SIM(cuMemFreeAsync)(node.ptr, stream));
+    return emu_issue((emu_operation){.kind = EMU_ALLOCATION_NODE, .memory = node}, stream);
+}
+
 gm_cu_result emu_allocate_on(void *place, size_t bytes, gm_cu_pool pool, gm_cu_stream stream) {
     gm_sim_stream_facts facts;
     EMU_TRY(place ? SIM(describe_stream)(stream, &facts) : GM_CU_INVALID_VALUE);
@@ -114,28 +119,32 @@ gm_cu_result emu_allocate_on(void *place, size_t bytes, gm_cu_pool pool, gm_cu_s
     if (bytes == 0) {
         return give(place, 0);
     }
-    gm_cu_stream idle = NULL;
-    EMU_TRY(is_capturing(stream) ? emu_create_branch(&idle, 1) : GM_CU_SUCCESS);
     name_callers_too();
     gm_cu_ptr ptr = 0;
-    gm_cu_result result = SIM(cuMemAllocFromPoolAsync)(&ptr, bytes, pool, idle ? idle : stream);
-    emu_note_allocation(ptr, bytes, result, EMU_POOLED, facts.number);
+    gm_cu_result result = SIM(cuMemAllocFromPoolAsync)(&ptr, bytes, pool, stream);
     give(place, ptr);
-    if (idle) {
-        SIM(cuStreamDestroy)(idle);
+    if (ptr != 0 && is_capturing(stream)) {
+        return capture_allocation((emu_memory_node){ptr, bytes, pool}, stream);
     }
+    emu_note_allocation(ptr, bytes, result, EMU_POOLED, facts.number);
     return result;
 }
 
-/* What a graph frees must be there for its next launch, so it only stops being a leak. */
+gm_cu_result emu_run_allocation(emu_memory_node node, gm_cu_stream stream) {
+    gm_cu_result result = SIM(allocate_again)(node.ptr, node.bytes, node.pool, stream);
+    emu_note_allocation(result == GM_CU_SUCCESS ? node.ptr : 0, node.bytes, result, EMU_POOLED, 0);
+    return result;
+}
+
 gm_cu_result emu_free_on(gm_cu_ptr ptr, gm_cu_stream stream) {
     gm_sim_address facts;
     EMU_TRY(SIM(describe_address)(ptr, &facts));
-    if (ptr == 0 || (facts.is_pooled && is_capturing(stream))) {
-        return end_free(ptr, GM_CU_SUCCESS);
+    if (ptr == 0 || (facts.base != 0 && !facts.is_pooled)) {
+        return emu_free(ptr, EMU_DEVICE);
     }
-    return facts.is_pooled || facts.base == 0 ? end_free(ptr, SIM(cuMemFreeAsync)(ptr, stream))
-                                              : emu_free(ptr, EMU_DEVICE);
+    return is_capturing(stream)
+               ? emu_issue((emu_operation){.kind = EMU_FREE_NODE, .memory.ptr = ptr}, stream)
+               : end_free(ptr, SIM(cuMemFreeAsync)(ptr, stream));
 }
 
 gm_cu_result emu_describe_pointer(emu_pointer_attributes *attributes, const void *pointer) {

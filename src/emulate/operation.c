@@ -33,6 +33,10 @@ gm_cu_result emu_perform(emu_operation *operation, gm_cu_stream stream) {
         return transfer(operation, stream);
     case EMU_HOST_NODE:
         return SIM(cuLaunchHostFunc)(stream, operation->host.function, operation->host.data);
+    case EMU_ALLOCATION_NODE:
+        return emu_run_allocation(operation->memory, stream);
+    case EMU_FREE_NODE:
+        return emu_free_on(operation->memory.ptr, stream);
     case EMU_CHILD_NODE:
         return emu_run_graph(operation->child, stream);
     case EMU_WAIT_NODE:
@@ -93,7 +97,7 @@ emu_operation emu_event_step(int kind, gm_cu_event event) {
 
 emu_operation emu_child(const emu_graph *graph) {
     emu_operation operation = {.kind = EMU_CHILD_NODE};
-    operation.failure = emu_instantiate(&operation.child, graph);
+    operation.failure = emu_instantiate(&operation.child, graph, 0);
     return operation;
 }
 

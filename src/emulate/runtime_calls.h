@@ -303,9 +303,9 @@ CALL(cudaGraphNodeGetType, (emu_node *node, int *kind), emu_get_node_kind(node, 
 CALL(cudaGraphNodeFindInClone, (emu_node **found, emu_node *original, emu_graph *clone),
      emu_find_in_clone(found, original, clone))
 CALL(cudaGraphInstantiate, (emu_graph **clone, emu_graph *graph, unsigned long long flags),
-     emu_instantiate(clone, graph))
+     emu_instantiate(clone, graph, flags))
 CALL(cudaGraphInstantiateWithFlags, (emu_graph **clone, emu_graph *graph, unsigned long long flags),
-     emu_instantiate(clone, graph))
+     emu_instantiate(clone, graph, flags))
 CALL(cudaGraphUpload, (emu_graph *clone, gm_cu_stream stream), emu_check_graph(clone))
 CALL(cudaGraphLaunch, (emu_graph *clone, gm_cu_stream stream), emu_launch_graph(clone, stream))
 CALL(cudaGraphExecUpdate, (emu_graph *clone, emu_graph *graph, emu_update_result *outcome),

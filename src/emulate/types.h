@@ -52,7 +52,10 @@ typedef void (*emu_stream_callback)(gm_cu_stream stream, gm_cu_result status, vo
     X(CHILD_NODE, 4, cudaGraphNodeTypeGraph)                                                       \
     X(EMPTY_NODE, 5, cudaGraphNodeTypeEmpty)                                                       \
     X(WAIT_NODE, 6, cudaGraphNodeTypeWaitEvent)                                                    \
-    X(RECORD_NODE, 7, cudaGraphNodeTypeEventRecord)
+    X(RECORD_NODE, 7, cudaGraphNodeTypeEventRecord)                                                \
+    X(ALLOCATION_NODE, 10, cudaGraphNodeTypeMemAlloc)                                              \
+    X(FREE_NODE, 11, cudaGraphNodeTypeMemFree)                                                     \
+    X(FREE_ON_LAUNCH, 1, cudaGraphInstantiateFlagAutoFreeOnLaunch)
 
 #define EMU_CONSTANT(ours, value, theirs) EMU_##ours = (value),
 enum {

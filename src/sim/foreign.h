@@ -90,6 +90,9 @@ typedef struct {
       (stream, facts)) \
     X(label_stream, GM_CALL_COUNT, (gm_cu_stream stream, const char *noun, uint64_t id), \
       (stream, noun, id)) \
+    X(allocate_again, GM_CALL_COUNT, \
+      (gm_cu_ptr ptr, size_t bytes, gm_cu_pool pool, gm_cu_stream stream), \
+      (ptr, bytes, pool, stream)) \
     X(size_heap, GM_CALL_COUNT, (uint64_t bytes), (bytes)) \
     X(reach_peer, GM_CALL_COUNT, (int peer, bool reaches), (peer, reaches)) \
     X(cuMemHostRegister, GM_CALL_COUNT, (void *host, size_t bytes, unsigned flags), \

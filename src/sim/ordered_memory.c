@@ -215,6 +215,24 @@ gm_cu_result gm_sim_cuMemAllocFromPoolAsync(gm_sim *gpu, gm_cu_ptr *ptr, size_t 
     return GM_CU_SUCCESS;
 }
 
+/* For a graph, whose allocation has the same address at every launch. */
+gm_cu_result gm_sim_do_allocate_again(gm_sim *gpu, gm_cu_ptr ptr, size_t bytes, gm_cu_pool pool,
+                                      gm_cu_stream stream) {
+    const gm_region *last = gm_region_holding(gpu, ptr, 1);
+    if (last && last->freed_at == 0) {
+        gm_sim_misuse(gpu,
+                      "the graph is launched again before this allocation has been freed; free "
+                      "it, or use cudaGraphInstantiateFlagAutoFreeOnLaunch");
+        return GM_CU_INVALID_VALUE;
+    }
+    gm_sim_run_before(gpu, last ? last->freed_at + 1 : 0); /* which destroys it */
+    uint64_t next = gpu->next_address;
+    gm_cu_ptr given = gpu->next_address = ptr;
+    gm_cu_result result = gm_sim_cuMemAllocFromPoolAsync(gpu, &given, bytes, pool, stream);
+    gpu->next_address = next;
+    return given == ptr ? result : GM_CU_OUT_OF_MEMORY;
+}
+
 void gm_sim_destroy_freed_regions(gm_sim *gpu) {
     uint64_t oldest = gpu->first_dying ? gm_sim_oldest_queued(gpu) : 0;
     while (gpu->first_dying && gpu->first_dying->freed_at < oldest) {
