@@ -150,6 +150,12 @@ describe("gpumem exec", function()
       { inject = { { call = "cuMemAlloc", times = math.huge } } }))
   end)
 
+  it("counts the calls to fail through all of a run's processes", function()
+    local result = exec("--fail-each", "--", "sh", "-c", '"$0" clean && "$0" sloppy', PROGRAM)
+    assert.same({ 4, 1, "cuMemAlloc:4" },
+      { result.fail_each.injected, #result.failures, result.failures[1].fail })
+  end)
+
   it("says where a program crashed", function()
     if support.sanitized then
       support.skip(pending, "sanitizer", "a sanitizer takes the crash for itself")

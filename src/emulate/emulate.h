@@ -51,6 +51,10 @@ void emu_hand_back(void);
 
 /* The run's folder, or NULL if `gpumem exec` did not start this process. */
 const char *emu_run_folder(void);
+
+/* A number, at first 0, that all of the run's processes share. NULL if that fails. */
+_Atomic uint64_t *emu_shared_counter(void);
+
 void emu_tell(const char *subject, const char *format, ...) GM_PRINTF(2, 3);
 
 /* Says that the call in progress, or that part of it, is not supported. */

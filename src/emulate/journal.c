@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -22,6 +23,20 @@ __attribute__((constructor)) static void find_folder(void) {
 
 const char *emu_run_folder(void) {
     return folder;
+}
+
+_Atomic uint64_t *emu_shared_counter(void) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/counter", folder);
+    int file = gm_open(path, O_RDWR | O_CREAT, 0666);
+    if (file < 0) {
+        return NULL;
+    }
+    void *place = ftruncate(file, sizeof(uint64_t)) == 0
+                      ? mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                      : MAP_FAILED;
+    close(file);
+    return place == MAP_FAILED ? NULL : place;
 }
 
 /* The file is opened each time, because the program may close descriptors that it does not know. */

@@ -197,8 +197,14 @@ static bool read_number(const char *variable, uint64_t *number) {
     return true;
 }
 
+static bool inject_in_run(gm_sim *machine, gm_sim_injection injection) {
+    _Atomic uint64_t *uses = emu_run_folder() ? emu_shared_counter() : NULL;
+    gm_sim_share_injection(machine, injection, uses);
+    return uses != NULL;
+}
+
 /* Each is "CALL AFTER TIMES ERROR", as `gpumem exec` has checked. */
-static bool inject(const char *list) {
+static bool inject(const char *list, bool (*add)(gm_sim *, gm_sim_injection)) {
     char call[64];
     char error[64];
     gm_sim_injection next;
@@ -208,7 +214,7 @@ static bool inject(const char *list) {
          list += length) {
         next.call = gm_call_named(call);
         next.error = gm_cu_error_named(error);
-        if (!gm_sim_inject(gpu, next)) {
+        if (!add(gpu, next)) {
             return false;
         }
     }
@@ -242,7 +248,8 @@ gm_cu_result emu_start(void) {
     gm_findings_init(&all_findings);
     gpu = gpu ? gpu : gm_sim_create(&options, &findings);
     if (gpu == NULL || !gm_findings_follow(&findings, &all_findings) ||
-        !inject(getenv("GPUMEM_STANDIN_INJECT"))) {
+        !inject(getenv("GPUMEM_STANDIN_INJECT"), gm_sim_inject) ||
+        !inject(getenv("GPUMEM_STANDIN_FAIL"), inject_in_run)) {
         return GM_CU_OUT_OF_MEMORY;
     }
     gm_process_watch_forks();

@@ -110,6 +110,11 @@ typedef struct {
 GM_SIM_FOREIGN_CALLS(GM_SIM_ENTRY)
 #undef GM_SIM_ENTRY
 
+/* An injection for several machines, of which the one that makes the chosen call gets it. They
+ * count that call's uses in `*uses`, which must outlive the machine. Call it before any other call.
+ */
+void gm_sim_share_injection(gm_sim *gpu, gm_sim_injection injection, _Atomic uint64_t *uses);
+
 typedef struct {
     uint64_t injected; /* how many calls have been made to fail */
     gm_cu_result poison;

@@ -24,6 +24,8 @@ typedef struct {
     uint64_t delivered;
     gm_map waiting;
     gm_tree due;
+    gm_sim_injection shared;
+    _Atomic uint64_t *shared_uses; /* NULL if there is none */
 } gm_injections;
 
 /* One GPU, and its primary context. */

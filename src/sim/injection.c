@@ -44,6 +44,19 @@ bool gm_sim_inject(gm_sim *gpu, gm_sim_injection injection) {
     return added;
 }
 
+void gm_sim_share_injection(gm_sim *gpu, gm_sim_injection injection, _Atomic uint64_t *uses) {
+    gpu->injections.shared = injection;
+    gpu->injections.shared_uses = uses;
+}
+
+static void count_shared(gm_injections *all, gm_call call) {
+    gm_sim_injection now = all->shared;
+    if (all->shared_uses && call == now.call && (*all->shared_uses)++ == now.after) {
+        now.after = 0;
+        add(all, now); /* if this fails, the run says that it never came to the call */
+    }
+}
+
 static void make_due(gm_injections *all, planned *list) {
     for (; list; list = list->next) {
         gm_tree_insert(&all->due, &list->node);
@@ -67,6 +80,7 @@ static void end_injection(gm_injections *all, planned *spent) {
 }
 
 gm_cu_result gm_sim_admit(gm_sim *gpu, gm_call call) {
+    count_shared(&gpu->injections, call);
     planned *chosen = count_call(&gpu->injections, call);
     planned *general = count_call(&gpu->injections, GM_CALL_COUNT);
     if (chosen == NULL || (general && (general->node.key & NEVER) < (chosen->node.key & NEVER))) {

@@ -31,12 +31,10 @@ local function remove(folder)
   os.remove(folder)
 end
 
----@param options gpumem.exec.Options
----@param fault? gpumem.scenario.Fault
+---@param list table[]
 ---@return string
-local function list_injections(options, fault)
-  local list, parts = { table.unpack(options.inject or {}) }, {}
-  list[#list + 1] = fault and faults.injection(fault)
+local function list_injections(list)
+  local parts = {}
   for i, injection in ipairs(list) do
     parts[i] = ("%s %d %d %s"):format(injection.call or "any", injection.after or 0,
       math.min(injection.times or 1, math.maxinteger), injection.error or "OUT_OF_MEMORY")
@@ -62,7 +60,8 @@ local function arguments_for(folder, program, options, order)
     ("SEED=%s"):format(order.seed >= 0 and order.seed or order.seed & math.maxinteger),
     "MEMORY=" .. (options.memory and internal.parse_size(options.memory) or ""),
     "GPUS=" .. (options.gpus or ""),
-    "INJECT=" .. list_injections(options, order.fault),
+    "INJECT=" .. list_injections(options.inject or {}),
+    "FAIL=" .. list_injections { order.fault and faults.injection(order.fault) },
     "LOG=" .. (order.log or ""),
   } do
     table.insert(list, "GPUMEM_STANDIN_" .. setting)

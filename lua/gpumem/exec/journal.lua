@@ -17,7 +17,7 @@
 ---@field problems string[]
 ---@field leaks gpumem.exec.Leak[] The most bytes first.
 ---@field unsupported { call: string, where: string }[]
----@field calls table<string, integer> The most uses of each driver call in one process.
+---@field calls table<string, integer> The uses of each driver call, in all processes.
 ---@field refusal? string Why the program cannot run here. It starts with a kind.
 ---@field fault? string
 ---@field injected? string The call that was made to fail, and its line.
@@ -70,7 +70,7 @@ end
 
 function SUBJECTS.calls(self, text)
   local call, count = text:match("^(%S+) (%d+)$")
-  self.calls[call] = math.max(self.calls[call] or 0, math.tointeger(count) or 0)
+  self.calls[call] = (self.calls[call] or 0) + (math.tointeger(count) or 0)
 end
 
 ---@param path string It need not exist.
