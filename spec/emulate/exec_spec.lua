@@ -156,6 +156,15 @@ describe("gpumem exec", function()
       { result.fail_each.injected, #result.failures, result.failures[1].fail })
   end)
 
+  it("gives the leaks of physical memory, registered memory and a kernel's malloc", function()
+    local found = {}
+    for i, leak in ipairs(failure_of("other_leaks").leaks) do
+      found[i] = { leak.bytes, leak.where }
+    end
+    assert.same({ { 2 << 20, line_of "create" }, { 100, line_of "register" },
+      { 24, "a malloc in kernel 'k'" } }, found)
+  end)
+
   it("says where a program crashed", function()
     if support.sanitized then
       support.skip(pending, "sanitizer", "a sanitizer takes the crash for itself")

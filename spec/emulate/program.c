@@ -437,6 +437,31 @@ static void graph_unfreed(void) {
     allocate_in_graph(false, 0);
 }
 
+/* Of each kind, one is given back and one is not. */
+static void other_leaks(void) {
+    static char own[2][100];
+    gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    size_t page = 2 << 20;
+    gm_cu_ptr ptr;
+    gm_cu_function kernel = compile(
+        ".extern .func (.param .b64 r) malloc(.param .b64 n); .extern .func free(.param .b64 p);"
+        ".entry k() { .param .b64 n; .param .b64 r; .reg .b64 a; st.param.b64 [n], 24;"
+        "call (r), malloc, (n); call (r), malloc, (n); ld.param.b64 a, [r]; st.param.b64 [n], a;"
+        "call free, (n); ret; }");
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    OK(cuMemAddressReserve(&ptr, 2 * page, 0, 0, 0));
+    for (size_t i = 0; i < 2; i++) {
+        gm_cu_physical physical;
+        OK(cudaHostRegister(own[i], sizeof own[i], 0)); /* line: register */
+        OK(cuMemCreate(&physical, page, &place, 0));    /* line: create */
+        OK(cuMemMap(ptr + i * page, page, 0, physical, 0));
+        OK(cuMemRelease(physical));
+    }
+    OK(cudaHostUnregister(own[0]));
+    OK(cuMemUnmap(ptr, page));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -575,6 +600,7 @@ int main(int count, char **words) {
                  CASE(graph_memory),
                  CASE(graph_freed),
                  CASE(graph_unfreed),
+                 CASE(other_leaks),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

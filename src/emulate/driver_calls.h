@@ -87,8 +87,9 @@ CALL(cuMemHostAlloc, , 2020, (void **host, size_t bytes, unsigned flags),
 CALL(cuMemFree, _v2, 3020, (gm_cu_ptr ptr), emu_free(ptr, EMU_DEVICE))
 CALL(cuMemFreeHost, , 2000, (void *host), emu_free(AT(host), EMU_PINNED))
 CALL(cuMemHostRegister, _v2, 6050, (void *host, size_t bytes, unsigned flags),
-     SIM(cuMemHostRegister)(host, bytes, flags))
-CALL(cuMemHostUnregister, , 4000, (void *host), SIM(cuMemHostUnregister)(host))
+     emu_register_host(host, bytes, flags))
+CALL(cuMemHostUnregister, , 4000, (void *host),
+     emu_end_free(AT(host), SIM(cuMemHostUnregister)(host)))
 CALL(cuMemHostGetDevicePointer, _v2, 3020, (gm_cu_ptr *ptr, void *host, unsigned flags),
      emu_get_device_pointer(ptr, host))
 CALL(cuMemGetAddressRange, _v2, 3020, (gm_cu_ptr *base, size_t *bytes, gm_cu_ptr ptr),
@@ -107,6 +108,19 @@ CALL(cuMemPrefetchAsync, _v2, 12020,
 CALL(cuStreamAttachMemAsync, , 6000,
      (gm_cu_stream stream, gm_cu_ptr ptr, size_t bytes, unsigned flags),
      emu_check_managed(ptr, stream))
+
+/* Virtual memory */
+CALL(cuMemCreate, , 10020,
+     (gm_cu_physical *physical, size_t bytes, const gm_cu_physical_properties *properties,
+      gm_cu_flags flags),
+     emu_create_physical(physical, bytes, properties, flags))
+CALL(cuMemRelease, , 10020, (gm_cu_physical physical),
+     emu_end_free(EMU_PHYSICAL_KEY(physical), SIM(cuMemRelease)(physical)))
+CALL(cuMemMap, , 10020,
+     (gm_cu_ptr ptr, size_t bytes, size_t offset, gm_cu_physical physical, gm_cu_flags flags),
+     THEN(SIM(cuMemMap)(ptr, bytes, offset, physical, flags), emu_note_mapping(ptr, physical)))
+CALL(cuMemUnmap, , 10020, (gm_cu_ptr ptr, size_t bytes),
+     THEN(SIM(cuMemUnmap)(ptr, bytes), emu_note_unmapping(ptr, bytes)))
 
 /* Stream-ordered memory */
 CALL(cuMemAllocAsync, , 11020, (gm_cu_ptr *ptr, size_t bytes, gm_cu_stream stream),

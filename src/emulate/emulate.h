@@ -116,13 +116,21 @@ typedef enum {
     EMU_DEVICE,
     EMU_PINNED,
     EMU_MANAGED,
-    EMU_POOLED
+    EMU_POOLED,
+    EMU_PHYSICAL /* of cuMemCreate */
 } emu_memory;
 
 gm_cu_result emu_allocate(void *place, size_t bytes, emu_memory memory, unsigned flags);
 gm_cu_result emu_allocate_rows(void *place, size_t *pitch, size_t width, size_t height);
 gm_cu_result emu_allocate_box(emu_pitched *box, emu_extent extent);
 gm_cu_result emu_free(gm_cu_ptr ptr, emu_memory memory);
+
+gm_cu_result emu_register_host(void *host, size_t bytes, unsigned flags);
+gm_cu_result emu_create_physical(gm_cu_physical *physical, size_t bytes,
+                                 const gm_cu_physical_properties *properties, gm_cu_flags flags);
+
+/* Takes the result of a call that frees `ptr`, and gives it back. */
+gm_cu_result emu_end_free(gm_cu_ptr ptr, gm_cu_result result);
 
 /* A NULL pool is the current one of the stream's device. */
 gm_cu_result emu_allocate_on(void *place, size_t bytes, gm_cu_pool pool, gm_cu_stream stream);
@@ -158,6 +166,11 @@ void emu_open_log(void);
 void emu_note_allocation(uint64_t ptr, uint64_t bytes, gm_cu_result code, emu_memory memory,
                          uint64_t stream_number);
 void emu_note_free(uint64_t ptr);
+
+/* Physical memory has this in place of an address. It lasts until it is released and unmapped. */
+#define EMU_PHYSICAL_KEY(handle) (~(uint64_t)(handle))
+gm_cu_result emu_note_mapping(uint64_t ptr, gm_cu_physical physical);
+gm_cu_result emu_note_unmapping(uint64_t ptr, uint64_t bytes);
 
 /* Reports what the device still has, or any device if that is -1, and forgets it. */
 void emu_report_leaks(int device);

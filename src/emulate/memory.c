@@ -56,8 +56,23 @@ gm_cu_result emu_allocate_box(emu_pitched *box, emu_extent extent) {
                              __builtin_mul_overflow(extent.y, extent.z, &rows) ? SIZE_MAX : rows);
 }
 
+gm_cu_result emu_register_host(void *host, size_t bytes, unsigned flags) {
+    name_callers_too();
+    EMU_TRY(SIM(cuMemHostRegister)(host, bytes, flags));
+    emu_note_allocation((uintptr_t)host, bytes, GM_CU_SUCCESS, EMU_PINNED, 0);
+    return GM_CU_SUCCESS;
+}
+
+gm_cu_result emu_create_physical(gm_cu_physical *physical, size_t bytes,
+                                 const gm_cu_physical_properties *properties, gm_cu_flags flags) {
+    name_callers_too();
+    EMU_TRY(SIM(cuMemCreate)(physical, bytes, properties, flags));
+    emu_note_allocation(EMU_PHYSICAL_KEY(*physical), bytes, GM_CU_SUCCESS, EMU_PHYSICAL, 0);
+    return GM_CU_SUCCESS;
+}
+
 /* After a fault the free fails, but the program has done its part. */
-static gm_cu_result end_free(gm_cu_ptr ptr, gm_cu_result result) {
+gm_cu_result emu_end_free(gm_cu_ptr ptr, gm_cu_result result) {
     if (result == GM_CU_SUCCESS || gm_cu_is_sticky(result)) {
         emu_note_free(ptr);
     }
@@ -69,8 +84,8 @@ gm_cu_result emu_free(gm_cu_ptr ptr, emu_memory memory) {
         return GM_CU_SUCCESS;
     }
     EMU_TRY(emu_check_no_capture());
-    return end_free(ptr, memory == EMU_PINNED ? SIM(cuMemFreeHost)((void *)(uintptr_t)ptr)
-                                              : SIM(cuMemFree)(ptr));
+    return emu_end_free(ptr, memory == EMU_PINNED ? SIM(cuMemFreeHost)((void *)(uintptr_t)ptr)
+                                                  : SIM(cuMemFree)(ptr));
 }
 
 gm_cu_result emu_get_pool(gm_cu_pool *pool, int device, bool is_default) {
@@ -144,7 +159,7 @@ gm_cu_result emu_free_on(gm_cu_ptr ptr, gm_cu_stream stream) {
     }
     return is_capturing(stream)
                ? emu_issue((emu_operation){.kind = EMU_FREE_NODE, .memory.ptr = ptr}, stream)
-               : end_free(ptr, SIM(cuMemFreeAsync)(ptr, stream));
+               : emu_end_free(ptr, SIM(cuMemFreeAsync)(ptr, stream));
 }
 
 gm_cu_result emu_describe_pointer(emu_pointer_attributes *attributes, const void *pointer) {

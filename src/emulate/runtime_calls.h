@@ -94,8 +94,8 @@ CALL(cudaHostAlloc, (void **host, size_t bytes, unsigned flags),
 CALL(cudaFree, (void *ptr), emu_free(AT(ptr), EMU_DEVICE))
 CALL(cudaFreeHost, (void *host), emu_free(AT(host), EMU_PINNED))
 CALL(cudaHostRegister, (void *host, size_t bytes, unsigned flags),
-     SIM(cuMemHostRegister)(host, bytes, flags))
-CALL(cudaHostUnregister, (void *host), SIM(cuMemHostUnregister)(host))
+     emu_register_host(host, bytes, flags))
+CALL(cudaHostUnregister, (void *host), emu_end_free(AT(host), SIM(cuMemHostUnregister)(host)))
 CALL(cudaHostGetDevicePointer, (void **ptr, void *host, unsigned flags),
      emu_get_device_pointer(ptr, host))
 CALL(cudaPointerGetAttributes, (emu_pointer_attributes *attributes, const void *ptr),

@@ -101,6 +101,12 @@ typedef struct gm_ptx_heap gm_ptx_heap;
 gm_ptx_heap *gm_ptx_heap_create(uint64_t bytes);
 void gm_ptx_heap_destroy(gm_ptx_heap *heap);
 
+/* Labels the blocks that are allocated from now on. The text must outlive them. */
+void gm_ptx_heap_label(gm_ptx_heap *heap, const char *label);
+
+/* Visits each block that has a label. */
+void gm_ptx_heap_list(const gm_ptx_heap *heap, void (*visit)(uint64_t bytes, const char *label));
+
 typedef enum {
     GM_PTX_LOAD,
     GM_PTX_STORE,

@@ -110,6 +110,9 @@ typedef struct {
 GM_SIM_FOREIGN_CALLS(GM_SIM_ENTRY)
 #undef GM_SIM_ENTRY
 
+/* Visits what the kernels of foreign code have taken with malloc on that card, and not freed. */
+void gm_sim_list_heap(gm_sim *gpu, int card, void (*visit)(uint64_t bytes, const char *origin));
+
 /* An injection for several machines, of which the one that makes the chosen call gets it. They
  * count that call's uses in `*uses`, which must outlive the machine. Call it before any other call.
  */

@@ -52,6 +52,7 @@ struct gm_card {
     uint32_t peers; /* a bit for each card whose plain allocations its kernels may touch */
     uint64_t heap_bytes;
     struct gm_ptx_heap *kernel_heap; /* made when a kernel first needs it */
+    gm_map heap_labels; /* the launches of foreign code that used it, as text, by its hash */
 };
 
 static inline uint32_t gm_card_bit(const gm_card *card) {

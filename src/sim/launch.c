@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "sim/kernel.h"
 
 /* A few seconds of interpreting. */
@@ -95,6 +96,26 @@ static void check_buffers(const surroundings *context, const gm_ptx_outcome *out
     }
 }
 
+/* Where a leak from this launch is said to come from. */
+static const char *heap_label_of(gm_sim *gpu, const gm_work *work) {
+    char text[sizeof work->name + sizeof work->actor.origin + 32];
+    snprintf(text, sizeof text, "a malloc in %s, from %s", work->name, work->actor.origin);
+    gm_map_entry *entry = gm_map_insert(&gpu->card->heap_labels, gm_hash(gm_text_of(text), 0));
+    if (entry == NULL || (entry->pointer == NULL && (entry->pointer = strdup(text)) == NULL)) {
+        gm_findings_omit(gpu->findings);
+        return NULL;
+    }
+    return entry->pointer;
+}
+
+void gm_sim_list_heap(gm_sim *gpu, int card, void (*visit)(uint64_t bytes, const char *origin)) {
+    pthread_mutex_lock(&gpu->lock);
+    if (gpu->cards[card].kernel_heap) {
+        gm_ptx_heap_list(gpu->cards[card].kernel_heap, visit);
+    }
+    pthread_mutex_unlock(&gpu->lock);
+}
+
 static void run_kernel(gm_sim *gpu, launch_work *self) {
     gm_work *work = &self->work;
     gm_buffer_arguments buffers = {self->buffers, self->buffer_count};
@@ -109,6 +130,9 @@ static void run_kernel(gm_sim *gpu, launch_work *self) {
     self->launch.report = is_checked ? report : NULL;
     self->launch.context = &context;
     self->launch.heap = gpu->card->kernel_heap;
+    if (self->function.kernel->uses_heap) {
+        gm_ptx_heap_label(self->launch.heap, work->actor.call ? heap_label_of(gpu, work) : NULL);
+    }
     gm_extent hull = gm_sim_host_hull(gpu);
     self->launch.first_host_address = hull.first;
     self->launch.end_host_address = hull.end;

@@ -212,6 +212,7 @@ void gm_sim_end_modules(gm_sim *gpu) {
     gm_ptx_heap_destroy(gpu->card->kernel_heap);
     gpu->card->kernel_heap = NULL;
     gpu->card->heap_bytes = 0;
+    gm_sim_free_objects(&gpu->card->heap_labels);
 }
 
 static gm_cu_result function_for(gm_sim *gpu, sim_module *module, size_t index,

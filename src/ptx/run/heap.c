@@ -15,6 +15,7 @@ struct gm_ptx_heap {
     uint8_t *bytes;       /* they follow `room` */
     size_t next;          /* where the next search starts */
     size_t least_refused; /* the smallest search that failed since the last free, or 0 */
+    const char *label;    /* each block keeps its own in the free granule before it */
     uint32_t room[];      /* the bytes from each granule to its block's end; 0 if it is free */
 };
 
@@ -35,6 +36,22 @@ gm_ptx_heap *gm_ptx_heap_create(uint64_t bytes) {
 
 void gm_ptx_heap_destroy(gm_ptx_heap *heap) {
     free(heap);
+}
+
+void gm_ptx_heap_label(gm_ptx_heap *heap, const char *label) {
+    heap->label = label;
+}
+
+void gm_ptx_heap_list(const gm_ptx_heap *heap, void (*visit)(uint64_t bytes, const char *label)) {
+    for (size_t at = 1; at < heap->granules; at += granules_for(heap->room[at]) + 1) {
+        const char *label = NULL;
+        if (heap->room[at] != 0) {
+            memcpy((void *)&label, heap->bytes + (at - 1) * GRANULE, sizeof label);
+        }
+        if (label) {
+            visit(heap->room[at], label);
+        }
+    }
 }
 
 bool gm_ptx_heap_spans(const gm_ptx_heap *heap, uint64_t address) {
@@ -75,6 +92,7 @@ uint64_t gm_ptx_heap_allocate(gm_ptx_heap *heap, uint64_t bytes, uint64_t *cost)
     for (size_t i = 0; i < count; i++) {
         heap->room[first + i] = (uint32_t)(bytes - i * GRANULE);
     }
+    memcpy(heap->bytes + found * GRANULE, (const void *)&heap->label, sizeof heap->label);
     memset(heap->bytes + first * GRANULE, JUNK, bytes);
     heap->next = first + count;
     return GM_PTX_HEAP + first * GRANULE;
