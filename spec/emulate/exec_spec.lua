@@ -165,6 +165,16 @@ describe("gpumem exec", function()
       { 24, "a malloc in kernel 'k'" } }, found)
   end)
 
+  it("checks a child that has dropped the library path", function()
+    local script = support.temp_file("child.lua", [[
+      package.cpath = arg[1] .. "/spec/emulate/?.so"
+      require "c_library"(8, 64)
+    ]])
+    local result = scenario.exec { "env", "-u", "LD_LIBRARY_PATH", support.interpreter, script,
+      support.prefix }
+    has(result.failures[1].findings[1].message, "c_library.c:")
+  end)
+
   it("says where a program crashed", function()
     if support.sanitized then
       support.skip(pending, "sanitizer", "a sanitizer takes the crash for itself")

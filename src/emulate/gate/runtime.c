@@ -3,6 +3,7 @@
  * `gpumem exec` preloads it into every process, since a program's RPATH would otherwise lead to
  * NVIDIA's. So it needs nothing but libc, and loads the driver on the first call. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,8 +19,15 @@
 
 static __typeof__(gm_standin_call) *call_driver;
 
+/* The one beside this library, since a process may have changed its LD_LIBRARY_PATH. */
 static void load_driver(void) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    Dl_info self = {.dli_fname = ""};
+    dladdr((void *)&call_driver, &self);
+    const char *slash = strrchr(self.dli_fname, '/');
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*slibcuda.so.1", slash ? (int)(slash + 1 - self.dli_fname) : 0,
+             self.dli_fname);
+    void *driver = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     void *function = driver ? dlsym(driver, "gm_standin_call") : NULL;
     if (function == NULL) {
         fprintf(stderr, "gpumem: the stand-in runtime cannot load its driver: %s\n", dlerror());
