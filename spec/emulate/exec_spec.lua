@@ -66,6 +66,7 @@ describe("gpumem exec", function()
     child = { "Race" },
     short_grid = { "UninitializedRead", "at offset 64", "round its count of blocks up" },
     never_written = { "UninitializedRead", "at offset 0", line_of "allocate" },
+    peer_after_free = { "Race", line_of "far fill" },
     peer_race = { "Race", "cudaMemcpyPeerAsync" },
     graph_freed = { "UseAfterFree", line_of "captured allocation", "after the cudaFreeAsync" },
     graph_unfreed = { "DriverMisuse", line_of "captured allocation", "AutoFreeOnLaunch" },

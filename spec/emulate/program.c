@@ -462,6 +462,22 @@ static void other_leaks(void) {
     OK(cuMemUnmap(ptr, page));
 }
 
+/* The first free waits for the other card, which uses its memory. The second has no reason to. */
+static void peer_after_free(void) {
+    void *used = allocate();
+    void *unused = allocate();
+    OK(cudaSetDevice(1));
+    void *far = allocate();
+    OK(cudaMemcpyPeerAsync(far, 1, used, 0, BYTES, NULL));
+    OK(cudaSetDevice(0));
+    OK(cudaFree(used));
+    OK(cudaSetDevice(1));
+    OK(cudaMemset(far, 1, BYTES)); /* line: far fill */
+    OK(cudaSetDevice(0));
+    OK(cudaFree(unused));
+    OK(cudaMemset(far, 2, BYTES));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -601,6 +617,7 @@ int main(int count, char **words) {
                  CASE(graph_freed),
                  CASE(graph_unfreed),
                  CASE(other_leaks),
+                 CASE(peer_after_free),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

@@ -111,12 +111,25 @@ gm_cu_result gm_sim_cuMemFree(gm_sim *gpu, gm_cu_ptr ptr) {
     return gm_sim_free_now(gpu, region, "cuMemFree");
 }
 
+/* The current card, the region's own, and any other whose work has used it. */
+static uint32_t cards_concerned(const gm_sim *gpu, const gm_region *region) {
+    uint32_t cards = gm_card_bit(gpu->card) | gm_card_bit(region->card);
+    const gm_sim_block *block = gm_block_now_at(gpu, region->node.key);
+    for (const gm_last_use *use = block ? gm_tree_ceiling(&block->last_uses, 0) : NULL; use;
+         use = gm_tree_ceiling(&block->last_uses, use->node.key + 1)) {
+        cards |= use->work->card ? gm_card_bit(use->work->card) : 0;
+    }
+    return cards;
+}
+
 gm_cu_result gm_sim_free_now(gm_sim *gpu, gm_region *region, const char *call) {
     /* CUDA only says that it may wait here. So gpumem must not count on that: the work runs, but
      * the checks do not take it as awaited. Other programs do count on it. */
     gm_sim_drain(gpu);
-    if (gm_sim_foreign_call() && region->kind != GM_REGION_POOLED) {
+    if (gm_sim_foreign_call() && gm_region_is_on_host(region)) {
         gm_sim_await_all(gpu);
+    } else if (gm_sim_foreign_call() && region->kind != GM_REGION_POOLED) {
+        gm_sim_await_cards(gpu, cards_concerned(gpu, region));
     }
     if (gpu->card->poison != GM_CU_SUCCESS) {
         return gpu->card->poison;

@@ -296,8 +296,8 @@ static int by_slot(const void *one, const void *other) {
 }
 
 /* Sorted, since the table's order depends on the card's ordinal, and a run only on its seed. */
-static gm_cu_result await_card(gm_sim *gpu) {
-    const gm_map *table = &gpu->card->streams;
+static gm_cu_result await_card(gm_sim *gpu, const gm_card *card) {
+    const gm_map *table = &card->streams;
     gm_sim_stream **streams = malloc((table->count + 1) * sizeof(gm_sim_stream *));
     if (streams == NULL) {
         return GM_CU_OUT_OF_MEMORY;
@@ -311,11 +311,22 @@ static gm_cu_result await_card(gm_sim *gpu) {
         gm_sim_await(gpu, streams[i]->now);
     }
     free(streams);
-    return gm_sim_await(gpu, gpu->card->last_peer_copy);
+    return gm_sim_await(gpu, card->last_peer_copy);
+}
+
+gm_cu_result gm_sim_await_cards(gm_sim *gpu, uint32_t cards) {
+    if (gpu->options.cards == 1) {
+        return gm_sim_await_all(gpu);
+    }
+    gm_cu_result result = GM_CU_SUCCESS;
+    for (; cards != 0 && result == GM_CU_SUCCESS; cards &= cards - 1) {
+        result = await_card(gpu, &gpu->cards[__builtin_ctz(cards)]);
+    }
+    return result;
 }
 
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu) {
-    gm_cu_result result = gpu->options.cards == 1 ? gm_sim_await_all(gpu) : await_card(gpu);
+    gm_cu_result result = gm_sim_await_cards(gpu, gm_card_bit(gpu->card));
     gm_sim_shrink_pools(gpu, false);
     return result;
 }

@@ -153,6 +153,9 @@ gm_cu_result gm_sim_submit_across(gm_sim *gpu, gm_sim_stream *stream, gm_work *w
 /* NULL, with no finding, if there is none. */
 gm_sim_stream *gm_sim_find_stream(gm_sim *gpu, gm_cu_stream handle);
 
+/* Waits for all the work of those cards, a bit for each. */
+gm_cu_result gm_sim_await_cards(gm_sim *gpu, uint32_t cards);
+
 gm_cu_result gm_sim_cuCtxSynchronize(gm_sim *gpu);
 void gm_sim_end_streams(gm_sim *gpu);
 
