@@ -45,7 +45,7 @@ describe("gpumem exec", function()
   end)
 
   for case in ([[free_in_destructor closed_stream beside_copy callback mappings answers graph
-    peer_copies partly_written variable_range graph_from_pageable graph_memory]]):gmatch("%S+") do
+    peer_copies partly_written variable_range graph_from_pageable graph_memory noticed_launch]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
       assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)
@@ -71,6 +71,8 @@ describe("gpumem exec", function()
     graph_freed = { "UseAfterFree", line_of "captured allocation", "after the cudaFreeAsync" },
     graph_unfreed = { "DriverMisuse", line_of "captured allocation", "AutoFreeOnLaunch" },
     graph_race = { "Race", "a graph's branch 2 (" .. line_of "captured fill" },
+    ignored_capture = { "DriverMisuse", line_of "spoil", "made no graph" },
+    ignored_launch = { "DriverMisuse", "cudaLaunchCooperativeKernel", "(2048,1,1) threads" },
     spoiled_capture = { "DriverMisuse", "cudaGraphInstantiate", "is null" },
   } do
     it("finds the one bug of " .. case, function()

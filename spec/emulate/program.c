@@ -478,6 +478,26 @@ static void peer_after_free(void) {
     OK(cudaMemset(far, 2, BYTES));
 }
 
+static void ignored_capture(void) {
+    gm_cu_stream stream = new_stream(0);
+    OK(cudaStreamBeginCapture(stream, 0));
+    cudaDeviceSynchronize(); /* line: spoil */
+    cudaStreamEndCapture(stream, &(emu_graph *){0});
+}
+
+static gm_cu_result launch_too_many(void) {
+    emu_dim shape = {2048, 1, 1};
+    return cudaLaunchCooperativeKernel(NULL, shape, shape, NULL, 0, NULL);
+}
+
+static void ignored_launch(void) {
+    launch_too_many();
+}
+
+static void noticed_launch(void) {
+    CHECK(strcmp(cudaGetErrorName(launch_too_many()), "cudaErrorInvalidConfiguration") == 0);
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -569,6 +589,7 @@ static void spoiled_capture(void) {
     OK(cudaStreamBeginCapture(stream, 0));
     CHECK(cudaStreamSynchronize(stream) == GM_CU_STREAM_CAPTURE_UNSUPPORTED);
     CHECK(cudaStreamEndCapture(stream, &made) == GM_CU_STREAM_CAPTURE_INVALIDATED);
+    cudaGetLastError();
     cudaGraphInstantiate(&(emu_graph *){0}, made, 0);
 }
 
@@ -618,6 +639,9 @@ int main(int count, char **words) {
                  CASE(graph_unfreed),
                  CASE(other_leaks),
                  CASE(peer_after_free),
+                 CASE(ignored_capture),
+                 CASE(ignored_launch),
+                 CASE(noticed_launch),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

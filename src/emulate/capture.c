@@ -68,6 +68,9 @@ static gm_cu_result follow(member *self, const member *other) {
 }
 
 static gm_cu_result spoil(capture *self, gm_cu_result code) {
+    if (!self->is_spoiled) {
+        emu_note_failure(EMU_RETURNED, code, "the capture in progress made no graph");
+    }
     self->is_spoiled = true;
     return code;
 }
@@ -155,6 +158,7 @@ gm_cu_result emu_end_capture(gm_cu_stream stream, emu_graph **graph) {
     if (result == GM_CU_SUCCESS) {
         *graph = ended->graph;
     } else {
+        spoil(ended, result);
         emu_destroy_graph(ended->graph);
     }
     remove_members(&streams, ended);

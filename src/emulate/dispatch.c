@@ -35,7 +35,8 @@ int emu_runtime_version(void) {
 gm_cu_result emu_last_error(bool clears) {
     gm_cu_result code = last_error;
     last_error = clears ? GM_CU_SUCCESS : code;
-    emu_excuse_failed_launch();
+    emu_excuse_failure(EMU_DROPPED);
+    emu_excuse_failure(EMU_RETURNED);
     return code;
 }
 

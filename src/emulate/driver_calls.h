@@ -252,12 +252,13 @@ CALL(cuKernelSetAttribute, , 12000, (int attribute, int value, gm_cu_function ke
 CALL(cuLaunchKernel, , 4000,
      (gm_cu_function function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
       unsigned bz, unsigned shared_bytes, gm_cu_stream stream, void **arguments, void **extra),
-     emu_launch(KERNEL(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, arguments, extra), stream))
+     emu_launch(KERNEL(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, arguments, extra),
+                false, stream))
 CALL(cuLaunchCooperativeKernel, , 9000,
      (gm_cu_function function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
       unsigned bz, unsigned shared_bytes, gm_cu_stream stream, void **arguments),
-     emu_issue(emu_kernel(KERNEL(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, arguments, NULL),
-                          true), stream))
+     emu_launch(KERNEL(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, arguments, NULL),
+                true, stream))
 CALL(cuLaunchKernelEx, , 11060,
      (const emu_launch_config *config, gm_cu_function function, void **arguments, void **extra),
      emu_launch_configured(config, function, arguments, extra))

@@ -253,11 +253,7 @@ gm_cu_result emu_launch_configured(const emu_launch_config *config, const void *
 gm_cu_result emu_push_shape(emu_dim grid, emu_dim block, size_t shared_bytes, gm_cu_stream stream);
 gm_cu_result emu_pop_shape(emu_dim *grid, emu_dim *block, size_t *shared_bytes,
                            gm_cu_stream *stream);
-gm_cu_result emu_launch(const emu_kernel_node *kernel, gm_cu_stream stream);
-
-/* A failed <<<>>> is reported at the end, unless its thread has asked for the last error. */
-void emu_excuse_failed_launch(void);
-void emu_report_failed_launch(void);
+gm_cu_result emu_launch(const emu_kernel_node *kernel, bool is_cooperative, gm_cu_stream stream);
 
 gm_cu_result emu_get_function_attributes(emu_function_attributes *attributes, const void *given);
 gm_cu_result emu_set_function_attribute(const void *given, int attribute, int value);
@@ -265,6 +261,21 @@ gm_cu_result emu_get_function_name(const char **name, const void *given);
 gm_cu_result emu_count_residents(int *blocks, const void *given, int threads, size_t shared_bytes);
 gm_cu_result emu_suggest_block(int *least_grid, int *threads, gm_cu_function function,
                                size_t (*shared_for)(int), size_t shared_bytes, int most_threads);
+
+/* unchecked.c */
+
+typedef enum {
+    EMU_DROPPED,  /* by <<<>>>; only asking for the last error excuses it */
+    EMU_RETURNED, /* also excused by naming an error, or by a later launch, which may be a fallback
+                   */
+    EMU_FAILURE_KINDS
+} emu_failure;
+
+/* For the call in progress. The text says what was lost. */
+void emu_note_failure(emu_failure kind, gm_cu_result code, const char *format, ...) GM_PRINTF(3, 4);
+void emu_excuse_failure(emu_failure kind);
+const char *emu_explain_runtime_error(gm_cu_result code, bool in_words);
+void emu_report_failures(void);
 
 /* streams.c */
 

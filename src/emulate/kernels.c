@@ -1,8 +1,6 @@
 /* Launches, and what a program asks about its kernels. */
-#include <stdio.h>
 #include <string.h>
 
-#include "base/process.h"
 #include "base/size.h"
 #include "emulate/emulate.h"
 #include "sim/attributes.h"
@@ -22,11 +20,6 @@ typedef struct {
 static _Thread_local shape shapes[DEEPEST_LAUNCH];
 static _Thread_local size_t depth;
 static _Thread_local bool has_popped;
-
-static struct {
-    uint32_t thread; /* 0 if there is none */
-    char text[GM_MESSAGE_CAPACITY];
-} failed_launch;
 
 static bool is_shape_allowed(emu_dim grid, emu_dim block) {
     uint64_t threads = gm_min((uint64_t)block.x * block.y, UINT32_MAX) * block.z;
@@ -75,7 +68,7 @@ gm_cu_result emu_launch_configured(const emu_launch_config *config, const void *
     }
     emu_kernel_node kernel = {function,  config->grid, config->block, config->shared_bytes,
                               arguments, extra};
-    return emu_issue(emu_kernel(&kernel, is_cooperative), config->stream);
+    return emu_launch(&kernel, is_cooperative, config->stream);
 }
 
 /* The place is taken here, since the launch itself is made by functions that nvcc generates. */
@@ -101,36 +94,22 @@ gm_cu_result emu_pop_shape(emu_dim *grid, emu_dim *block, size_t *shared_bytes,
     return GM_CU_SUCCESS;
 }
 
-gm_cu_result emu_launch(const emu_kernel_node *kernel, gm_cu_stream stream) {
-    bool is_result_dropped = has_popped;
+gm_cu_result emu_launch(const emu_kernel_node *kernel, bool is_cooperative, gm_cu_stream stream) {
+    emu_failure kind = has_popped ? EMU_DROPPED : EMU_RETURNED;
     has_popped = false;
-    if (is_result_dropped) {
+    if (kind == EMU_DROPPED) {
         gm_sim_swap_origin(&shapes[depth].origin);
     }
-    gm_cu_result result = emu_issue(emu_kernel(kernel, false), stream);
-    if (is_result_dropped && result != GM_CU_SUCCESS && !gm_cu_is_sticky(result) &&
-        failed_launch.thread == 0) {
-        failed_launch.thread = gm_thread_id();
-        snprintf(
-            failed_launch.text, sizeof failed_launch.text,
-            "DriverMisuse: the launch (%s) of (%u,%u,%u) blocks of (%u,%u,%u) threads, with %u "
-            "bytes of dynamic shared memory, gave %s, so its kernel never ran; check launches "
-            "with cudaGetLastError",
-            gm_sim_get_origin().text, kernel->grid.x, kernel->grid.y, kernel->grid.z,
-            kernel->block.x, kernel->block.y, kernel->block.z, kernel->shared_bytes,
-            emu_name_runtime_error(result, false));
+    gm_cu_result result = emu_issue(emu_kernel(kernel, is_cooperative), stream);
+    if (result == GM_CU_SUCCESS) {
+        emu_excuse_failure(EMU_RETURNED);
     }
+    emu_note_failure(kind, result,
+                     "its (%u,%u,%u) blocks of (%u,%u,%u) threads, with %u bytes of dynamic shared "
+                     "memory, never ran",
+                     kernel->grid.x, kernel->grid.y, kernel->grid.z, kernel->block.x,
+                     kernel->block.y, kernel->block.z, kernel->shared_bytes);
     return result;
-}
-
-void emu_excuse_failed_launch(void) {
-    failed_launch.thread = failed_launch.thread == gm_thread_id() ? 0 : failed_launch.thread;
-}
-
-void emu_report_failed_launch(void) {
-    if (failed_launch.thread != 0) {
-        emu_tell("finding", "%s", failed_launch.text);
-    }
 }
 
 gm_cu_result emu_get_function_attributes(emu_function_attributes *attributes, const void *given) {

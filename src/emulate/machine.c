@@ -148,7 +148,7 @@ static void *run_neglected_work(void *unused) {
 static void check_the_rest(void *unused) {
     settle(unused);
     emu_hand_back();
-    emu_report_failed_launch();
+    emu_report_failures();
     emu_report_leaks(-1);
     uint64_t counts[GM_CALL_COUNT];
     gm_sim_calls(gpu, counts);

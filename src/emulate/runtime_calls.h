@@ -28,14 +28,14 @@ ANYTIME(int, __cudaPopCallConfiguration,
         emu_pop_shape(grid, block, shared_bytes, stream))
 CALL(__cudaLaunchKernel,
      (void *host, emu_dim grid, emu_dim block, void **arguments, size_t shared, gm_cu_stream stream),
-     emu_launch(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), stream))
+     emu_launch(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), false, stream))
 #endif
 
 /* Errors and versions */
 ANYTIME(int, cudaGetLastError, (void), emu_last_error(true))
 ANYTIME(int, cudaPeekAtLastError, (void), emu_last_error(false))
-ANYTIME(const char *, cudaGetErrorName, (int code), emu_name_runtime_error(code, false))
-ANYTIME(const char *, cudaGetErrorString, (int code), emu_name_runtime_error(code, true))
+ANYTIME(const char *, cudaGetErrorName, (int code), emu_explain_runtime_error(code, false))
+ANYTIME(const char *, cudaGetErrorString, (int code), emu_explain_runtime_error(code, true))
 ANYTIME(int, cudaDriverGetVersion, (int *version), SIM(cuDriverGetVersion)(version))
 ANYTIME(int, cudaRuntimeGetVersion, (int *version), ANSWER(version, 1000 * emu_runtime_version()))
 CALL(cudaGetDriverEntryPointByVersion,
@@ -209,11 +209,11 @@ CALL(cudaEventElapsedTime, (float *milliseconds, gm_cu_event start, gm_cu_event 
 CALL(cudaLaunchKernel,
      (const void *host, emu_dim grid, emu_dim block, void **arguments, size_t shared,
       gm_cu_stream stream),
-     emu_launch(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), stream))
+     emu_launch(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), false, stream))
 CALL(cudaLaunchCooperativeKernel,
      (const void *host, emu_dim grid, emu_dim block, void **arguments, size_t shared,
       gm_cu_stream stream),
-     emu_issue(emu_kernel(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), true), stream))
+     emu_launch(KERNEL(host, grid, block, SHARED(shared), arguments, NULL), true, stream))
 CALL(cudaLaunchKernelExC, (const emu_launch_config *config, const void *host, void **arguments),
      emu_launch_configured(config, host, arguments, NULL))
 CALL(cudaGetKernel, (const void **kernel, const void *host), ANSWER(kernel, host))
