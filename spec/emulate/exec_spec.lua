@@ -45,7 +45,8 @@ describe("gpumem exec", function()
   end)
 
   for case in ([[free_in_destructor closed_stream beside_copy callback mappings answers graph
-    peer_copies partly_written variable_range graph_from_pageable graph_memory noticed_launch]]):gmatch("%S+") do
+    peer_copies partly_written variable_range graph_from_pageable graph_memory noticed_launch
+    prefetches]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
       assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)

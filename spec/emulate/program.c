@@ -498,6 +498,17 @@ static void noticed_launch(void) {
     CHECK(strcmp(cudaGetErrorName(launch_too_many()), "cudaErrorInvalidConfiguration") == 0);
 }
 
+static void prefetches(void) {
+    char *ptr;
+    gm_cu_location card = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0};
+    OK(cudaMallocManaged((void **)&ptr, 128, GM_CU_MEM_ATTACH_GLOBAL));
+    OK(cudaMemPrefetchAsync(ptr + 28, 100, card, 0, NULL));
+    CHECK(cudaMemPrefetchAsync(ptr + 28, BYTES, card, 0, NULL) == GM_CU_INVALID_VALUE);
+    card.id = 9;
+    CHECK(cudaMemPrefetchAsync(ptr, 128, card, 0, NULL) == GM_CU_INVALID_DEVICE);
+    OK(cudaFree(ptr));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -642,6 +653,7 @@ int main(int count, char **words) {
                  CASE(ignored_capture),
                  CASE(ignored_launch),
                  CASE(noticed_launch),
+                 CASE(prefetches),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

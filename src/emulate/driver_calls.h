@@ -99,15 +99,15 @@ CALL(cuPointerGetAttribute, , 4000, (void *value, int attribute, gm_cu_ptr ptr),
 CALL(cuPointerGetAttributes, , 7000, (unsigned count, int *attributes, void **values, gm_cu_ptr ptr),
      emu_get_pointer_attributes(count, attributes, values, ptr, false))
 CALL(cuMemAdvise, , 8000, (gm_cu_ptr ptr, size_t bytes, int advice, int device),
-     emu_check_managed(ptr, NULL))
+     emu_check_managed(ptr, bytes, NULL))
 CALL(cuMemAdvise, _v2, 12020, (gm_cu_ptr ptr, size_t bytes, int advice, gm_cu_location location),
-     emu_check_managed(ptr, NULL))
+     emu_check_managed(ptr, bytes, NULL))
 CALL(cuMemPrefetchAsync, _v2, 12020,
      (gm_cu_ptr ptr, size_t bytes, gm_cu_location location, unsigned flags, gm_cu_stream stream),
-     emu_check_managed(ptr, stream))
+     emu_prefetch(ptr, bytes, location, stream))
 CALL(cuStreamAttachMemAsync, , 6000,
      (gm_cu_stream stream, gm_cu_ptr ptr, size_t bytes, unsigned flags),
-     emu_check_managed(ptr, stream))
+     emu_check_managed(ptr, bytes, stream))
 
 /* Virtual memory */
 CALL(cuMemCreate, , 10020,

@@ -156,7 +156,9 @@ gm_cu_result emu_get_range(gm_cu_ptr *base, size_t *bytes, gm_cu_ptr ptr);
 gm_cu_result emu_get_device_pointer(void *place, void *host);
 
 /* For the hints about managed memory, which change nothing here. */
-gm_cu_result emu_check_managed(gm_cu_ptr ptr, gm_cu_stream stream);
+gm_cu_result emu_check_managed(gm_cu_ptr ptr, size_t bytes, gm_cu_stream stream);
+gm_cu_result emu_prefetch(gm_cu_ptr ptr, size_t bytes, gm_cu_location location,
+                          gm_cu_stream stream);
 
 /* ledger.c: the program's allocations, for the log and for leaks. */
 

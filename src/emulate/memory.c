@@ -226,9 +226,18 @@ gm_cu_result emu_get_device_pointer(void *place, void *host) {
     return facts.is_pinned || facts.is_managed ? give(place, (uintptr_t)host) : GM_CU_INVALID_VALUE;
 }
 
-gm_cu_result emu_check_managed(gm_cu_ptr ptr, gm_cu_stream stream) {
+gm_cu_result emu_check_managed(gm_cu_ptr ptr, size_t bytes, gm_cu_stream stream) {
     gm_sim_address facts;
     EMU_TRY(emu_describe_stream(stream, NULL, NULL, NULL));
     EMU_TRY(SIM(describe_address)(ptr, &facts));
-    return facts.is_managed ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE;
+    return facts.is_managed && bytes <= facts.base + facts.bytes - ptr ? GM_CU_SUCCESS
+                                                                       : GM_CU_INVALID_VALUE;
+}
+
+gm_cu_result emu_prefetch(gm_cu_ptr ptr, size_t bytes, gm_cu_location location,
+                          gm_cu_stream stream) {
+    EMU_TRY(location.type != 0 ? emu_check_managed(ptr, bytes, stream) : GM_CU_INVALID_VALUE);
+    bool is_card =
+        location.type == GM_CU_MEM_LOCATION_TYPE_DEVICE && location.id != GM_CU_DEVICE_CPU;
+    return is_card ? emu_check_device(location.id) : GM_CU_SUCCESS;
 }

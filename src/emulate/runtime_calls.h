@@ -104,21 +104,21 @@ CALL(cudaGetSymbolAddress, (gm_cu_ptr *ptr, const void *symbol),
      emu_resolve_symbol(ptr, NULL, symbol))
 CALL(cudaGetSymbolSize, (size_t *bytes, const void *symbol), emu_resolve_symbol(NULL, bytes, symbol))
 ONLY(12, cudaMemAdvise, (const void *ptr, size_t bytes, int advice, int device),
-     emu_check_managed(AT(ptr), NULL))
+     emu_check_managed(AT(ptr), bytes, NULL))
 ONLY(12, cudaMemAdvise_v2, (const void *ptr, size_t bytes, int advice, gm_cu_location location),
-     emu_check_managed(AT(ptr), NULL))
+     emu_check_managed(AT(ptr), bytes, NULL))
 ONLY(13, cudaMemAdvise, (const void *ptr, size_t bytes, int advice, gm_cu_location location),
-     emu_check_managed(AT(ptr), NULL))
+     emu_check_managed(AT(ptr), bytes, NULL))
 ONLY(12, cudaMemPrefetchAsync, (const void *ptr, size_t bytes, int device, gm_cu_stream stream),
-     emu_check_managed(AT(ptr), stream))
+     emu_prefetch(AT(ptr), bytes, (gm_cu_location){GM_CU_MEM_LOCATION_TYPE_DEVICE, device}, stream))
 ONLY(12, cudaMemPrefetchAsync_v2,
      (const void *ptr, size_t bytes, gm_cu_location location, unsigned flags, gm_cu_stream stream),
-     emu_check_managed(AT(ptr), stream))
+     emu_prefetch(AT(ptr), bytes, location, stream))
 ONLY(13, cudaMemPrefetchAsync,
      (const void *ptr, size_t bytes, gm_cu_location location, unsigned flags, gm_cu_stream stream),
-     emu_check_managed(AT(ptr), stream))
+     emu_prefetch(AT(ptr), bytes, location, stream))
 CALL(cudaStreamAttachMemAsync, (gm_cu_stream stream, void *ptr, size_t bytes, unsigned flags),
-     emu_check_managed(AT(ptr), stream))
+     emu_check_managed(AT(ptr), bytes, stream))
 
 /* Stream-ordered memory */
 CALL(cudaMallocAsync, (void **ptr, size_t bytes, gm_cu_stream stream),
