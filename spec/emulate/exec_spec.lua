@@ -179,6 +179,12 @@ describe("gpumem exec", function()
     has(result.failures[1].findings[1].message, "c_library.c:")
   end)
 
+  it("names a __managed__ variable as the reason why a second GPU cannot be used", function()
+    local failure = failure_of("peer_managed", "--gpus", "2")
+    assert.same({}, failure.findings)
+    has(failure.message, "cannot run code on a second GPU if its file has a __managed__ variable")
+  end)
+
   it("says where a program crashed", function()
     if support.sanitized then
       support.skip(pending, "sanitizer", "a sanitizer takes the crash for itself")

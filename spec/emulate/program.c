@@ -509,6 +509,31 @@ static void prefetches(void) {
     OK(cudaFree(ptr));
 }
 
+/* What nvcc generates for a file with a __managed__ variable, and for a <<<>>> on a second GPU. */
+static void peer_managed(void) {
+    static const char ptx[] = ".version 8.0\n.target sm_75\n.address_size 64\n"
+                              ".global .attribute(.managed) .u32 m; .entry k() { ret; }";
+    static struct {
+        uint64_t headers[10];
+        char text[sizeof ptx];
+    } image = {{0x00100001BA55ED50, 64 + sizeof ptx, UINT64_C(64) << 32 | 1, sizeof ptx, 0,
+                UINT64_C(75) << 32}};
+    static const emu_wrapper wrapper = {0, 1, &image, NULL};
+    static void *variable;
+    static char kernel;
+    memcpy(image.text, ptx, sizeof ptx);
+    void *binary = __cudaRegisterFatBinary(&wrapper);
+    __cudaRegisterManagedVar(binary, &variable, NULL, "m");
+    __cudaRegisterFunction(binary, &kernel, NULL, "k");
+    for (int device = 0; device < 2; device++) {
+        emu_dim one = {1, 1, 1};
+        OK(cudaSetDevice(device));
+        __cudaPushCallConfiguration(one, one, 0, NULL);
+        __cudaPopCallConfiguration(&one, &one, &(size_t){0}, &(gm_cu_stream){0});
+        __cudaLaunchKernel(&kernel, one, one, NULL, 0, NULL);
+    }
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -654,6 +679,7 @@ int main(int count, char **words) {
                  CASE(ignored_launch),
                  CASE(noticed_launch),
                  CASE(prefetches),
+                 CASE(peer_managed),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

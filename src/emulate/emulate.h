@@ -60,6 +60,9 @@ void emu_tell(const char *subject, const char *format, ...) GM_PRINTF(2, 3);
 /* Says that the call in progress, or that part of it, is not supported. */
 gm_cu_result emu_unsupported(const char *what);
 
+/* The same where the call is not to blame. */
+gm_cu_result emu_cannot_run(const char *what);
+
 /* site.c */
 
 /* The innermost places in the program's own source that led here, as in "a.cu:7, from a.cu:31". */

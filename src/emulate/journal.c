@@ -13,6 +13,10 @@
 #include "base/io.h"
 #include "emulate/emulate.h"
 
+enum {
+    LONGEST_UNSUPPORTED = 256
+};
+
 static char *folder;
 
 /* Now, because the program may clear its environment. */
@@ -75,13 +79,17 @@ void emu_tell(const char *subject, const char *format, ...) {
     }
 }
 
-gm_cu_result emu_unsupported(const char *what) {
-    static char last[256]; /* so that a loop does not fill the journal */
-    char text[sizeof last];
-    snprintf(text, sizeof text, "%s%s%s", emu_call_name(), what ? " with " : "", what ? what : "");
-    if (strcmp(text, last) != 0) {
-        memcpy(last, text, sizeof last);
-        emu_tell("unsupported", "%s\t%s", text, gm_sim_get_origin().text);
+gm_cu_result emu_cannot_run(const char *what) {
+    static char last[LONGEST_UNSUPPORTED]; /* so that a loop does not fill the journal */
+    if (strcmp(what, last) != 0) {
+        snprintf(last, sizeof last, "%s", what);
+        emu_tell("unsupported", "%s\t%s", what, gm_sim_get_origin().text);
     }
     return GM_CU_NOT_SUPPORTED;
+}
+
+gm_cu_result emu_unsupported(const char *what) {
+    char text[LONGEST_UNSUPPORTED];
+    snprintf(text, sizeof text, "%s%s%s", emu_call_name(), what ? " with " : "", what ? what : "");
+    return emu_cannot_run(text);
 }

@@ -67,7 +67,7 @@ gm_cu_result emu_load_binary(void *given) {
         return self ? self->failure : GM_CU_OUT_OF_MEMORY;
     }
     if (self->managed && is_loaded_anywhere(self)) {
-        return emu_unsupported("__managed__ variables on a second GPU");
+        return emu_cannot_run("code on a second GPU if its file has a __managed__ variable");
     }
     gm_cu_result result = emu_load_units(
         module, self->wrapper->version == 2 ? self->wrapper->units
