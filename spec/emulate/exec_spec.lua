@@ -46,7 +46,7 @@ describe("gpumem exec", function()
 
   for case in ([[free_in_destructor closed_stream beside_copy callback mappings answers graph
     peer_copies partly_written variable_range graph_from_pageable graph_memory noticed_launch
-    prefetches]]):gmatch("%S+") do
+    prefetches plain_exit quick peer_lookups]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
       assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)
@@ -131,6 +131,7 @@ describe("gpumem exec", function()
       [{ "--gpus", "33", "--", "true" }] = "from 1 to 32 GPUs",
       [{ "--memory", "much", "--", "true" }] = "--memory",
       [{ "--fail", "cudaWhat:1", "--", "true" }] = "'cudaWhat' cannot be made to fail",
+      [{ "--fail", "cuMemcpyHtoD:1", "--", "true" }] = "cuMemcpyAsync for any copy",
       [{ "--log", PROGRAM, "--", PROGRAM }] = "would replace the program",
     } do
       local result, run = exec(table.unpack(words))
@@ -183,6 +184,28 @@ describe("gpumem exec", function()
     local failure = failure_of("peer_managed", "--gpus", "2")
     assert.same({}, failure.findings)
     has(failure.message, "cannot run code on a second GPU if its file has a __managed__ variable")
+  end)
+
+  it("takes the runtime's name for an allocation in an injection", function()
+    local result = scenario.exec({ PROGRAM, "sloppy" },
+      { inject = { { call = "cudaMalloc", after = 1 } } })
+    has(result.failures[1].message, "The call that failed: cudaMalloc")
+  end)
+
+  it("says that kernels never overlap, if one hangs while another waits to run", function()
+    local result = scenario.exec({ PROGRAM, "waits_for_kernel" },
+      { env = { GPUMEM_KERNEL_STEPS = "1000" } })
+    has(result.failures[1].message, "kernels never overlap")
+  end)
+
+  it("keeps its files in TMPDIR, and leaves none", function()
+    local folder = support.temp_path("tmp")
+    local run = support.shell(support.command("mkdir", folder) .. " && "
+      .. support.command("env", "TMPDIR=" .. folder, support.interpreter,
+        support.prefix .. "/bin/gpumem", "exec", "--", "sh", "-c",
+        'ls "$TMPDIR"/*/gpumem-exec && "$0" clean', PROGRAM)
+      .. " && " .. support.command("rmdir", folder))
+    assert.equal(0, run.status, run.stdout .. run.stderr)
   end)
 
   it("says where a program crashed", function()

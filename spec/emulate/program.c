@@ -534,6 +534,39 @@ static void peer_managed(void) {
     }
 }
 
+static void plain_exit(void) {
+    OK(cudaFree(allocate()));
+    _Exit(0);
+}
+
+static void quick(void) {
+    held = allocate();
+    CHECK(at_quick_exit(free_held) == 0);
+    quick_exit(0);
+}
+
+static void peer_lookups(void) {
+    char id[16];
+    int device;
+    void *host;
+    unsigned flags;
+    OK(cudaDeviceGetPCIBusId(id, sizeof id, 1));
+    CHECK(cudaDeviceGetByPCIBusId(&device, id) == GM_CU_SUCCESS && device == 1);
+    CHECK(cudaDeviceGetByPCIBusId(&device, "1:0.0") == GM_CU_SUCCESS && device == 0);
+    CHECK(cudaDeviceGetByPCIBusId(&device, "0:3:0") == GM_CU_INVALID_DEVICE);
+    CHECK(cudaDeviceGetByPCIBusId(&device, "first") == GM_CU_INVALID_VALUE);
+    OK(cudaHostAlloc(&host, BYTES, GM_CU_MEMHOSTALLOC_DEVICEMAP));
+    CHECK(cudaHostGetFlags(&flags, host) == GM_CU_SUCCESS && flags == GM_CU_MEMHOSTALLOC_DEVICEMAP);
+    CHECK(cudaHostGetFlags(&flags, id) == GM_CU_INVALID_VALUE);
+    OK(cudaFreeHost(host));
+}
+
+static void waits_for_kernel(void) {
+    gm_cu_function kernel = compile(".entry k() { again: bra again; }");
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, new_stream(0), NULL, NULL));
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, new_stream(0), NULL, NULL));
+}
+
 static void mappings(void) {
     gm_cu_physical_properties place = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0}};
@@ -680,6 +713,10 @@ int main(int count, char **words) {
                  CASE(noticed_launch),
                  CASE(prefetches),
                  CASE(peer_managed),
+                 CASE(plain_exit),
+                 CASE(quick),
+                 CASE(peer_lookups),
+                 CASE(waits_for_kernel),
                  CASE(mappings),
                  CASE(answers),
                  CASE(graph),

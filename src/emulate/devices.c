@@ -56,6 +56,28 @@ gm_cu_result emu_get_bus_id(char *text, int size, int device) {
     return GM_CU_SUCCESS;
 }
 
+/* The text is "domain:bus:device.function" in hexadecimal, without the first or the last part. */
+gm_cu_result emu_find_by_bus_id(int *device, const char *text) {
+    EMU_TRY(text ? GM_CU_SUCCESS : GM_CU_INVALID_VALUE);
+    unsigned domain = 0;
+    unsigned bus = 0;
+    unsigned slot = 0;
+    unsigned function = 0;
+    /* NOLINTBEGIN(cert-err34-c) */
+    int parts = strchr(text, ':') == strrchr(text, ':')
+                    ? sscanf(text, "%8x:%8x.%8x", &bus, &slot, &function)
+                    : sscanf(text, "%8x:%8x:%8x.%8x", &domain, &bus, &slot, &function);
+    /* NOLINTEND(cert-err34-c) */
+    for (int i = 0; parts >= 3 && (domain | slot | function) == 0 && i < emu_device_count(); i++) {
+        int own;
+        EMU_TRY(SIM(cuDeviceGetAttribute)(&own, PCI_BUS_ID, i));
+        if ((unsigned)own == bus) {
+            return gm_sim_answer(device, i);
+        }
+    }
+    return parts >= 3 ? GM_CU_INVALID_DEVICE : GM_CU_INVALID_VALUE;
+}
+
 gm_cu_result emu_get_capability(int *major, int *minor, int device) {
     EMU_TRY(emu_check_device(device));
     EMU_TRY(gm_sim_answer(major, GM_SIM_ARCHITECTURE / 10));

@@ -30,6 +30,8 @@ CALL(cuDeviceGetUuid, , 9020, (void *uuid, int device), emu_get_uuid(uuid, devic
 CALL(cuDeviceGetUuid, _v2, 11040, (void *uuid, int device), emu_get_uuid(uuid, device))
 CALL(cuDeviceGetPCIBusId, , 4010, (char *text, int size, int device),
      emu_get_bus_id(text, size, device))
+CALL(cuDeviceGetByPCIBusId, , 4010, (int *device, const char *text),
+     emu_find_by_bus_id(device, text))
 CALL(cuDeviceCanAccessPeer, , 4000, (int *answer, int device, int peer),
      emu_can_reach(answer, device, peer))
 CALL(cuDeviceGetP2PAttribute, , 8000, (int *value, int attribute, int device, int peer),
@@ -92,6 +94,7 @@ CALL(cuMemHostUnregister, , 4000, (void *host),
      emu_end_free(AT(host), SIM(cuMemHostUnregister)(host)))
 CALL(cuMemHostGetDevicePointer, _v2, 3020, (gm_cu_ptr *ptr, void *host, unsigned flags),
      emu_get_device_pointer(ptr, host))
+CALL(cuMemHostGetFlags, , 2030, (unsigned *flags, void *host), emu_get_host_flags(flags, host))
 CALL(cuMemGetAddressRange, _v2, 3020, (gm_cu_ptr *base, size_t *bytes, gm_cu_ptr ptr),
      emu_get_range(base, bytes, ptr))
 CALL(cuPointerGetAttribute, , 4000, (void *value, int attribute, gm_cu_ptr ptr),

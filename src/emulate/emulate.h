@@ -99,6 +99,7 @@ gm_cu_result emu_synchronize(gm_cu_context context);
 gm_cu_result emu_get_properties(char *properties, int device);
 gm_cu_result emu_get_uuid(void *uuid, int device);
 gm_cu_result emu_get_bus_id(char *text, int size, int device);
+gm_cu_result emu_find_by_bus_id(int *device, const char *text);
 gm_cu_result emu_get_capability(int *major, int *minor, int device);
 gm_cu_result emu_get_priorities(int *least, int *greatest);
 gm_cu_result emu_can_reach(int *answer, int device, int peer);
@@ -157,6 +158,7 @@ gm_cu_result emu_get_pointer_attributes(unsigned count, const int *attributes, v
                                         gm_cu_ptr ptr, bool must_be_known);
 gm_cu_result emu_get_range(gm_cu_ptr *base, size_t *bytes, gm_cu_ptr ptr);
 gm_cu_result emu_get_device_pointer(void *place, void *host);
+gm_cu_result emu_get_host_flags(unsigned *flags, void *host);
 
 /* For the hints about managed memory, which change nothing here. */
 gm_cu_result emu_check_managed(gm_cu_ptr ptr, size_t bytes, gm_cu_stream stream);

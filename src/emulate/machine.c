@@ -168,6 +168,11 @@ static void finish(void) {
     }
 }
 
+/* As early as can be, so that it follows the program's own handlers. */
+__attribute__((constructor)) static void finish_on_quick_exit(void) {
+    at_quick_exit(finish);
+}
+
 static void finish_on_exit(int status, void *unused) {
     (void)status;
     (void)unused;

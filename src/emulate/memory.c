@@ -226,6 +226,12 @@ gm_cu_result emu_get_device_pointer(void *place, void *host) {
     return facts.is_pinned || facts.is_managed ? give(place, (uintptr_t)host) : GM_CU_INVALID_VALUE;
 }
 
+gm_cu_result emu_get_host_flags(unsigned *flags, void *host) {
+    gm_sim_address facts;
+    EMU_TRY(SIM(describe_address)((uintptr_t)host, &facts));
+    return facts.is_pinned ? gm_sim_answer(flags, facts.host_flags) : GM_CU_INVALID_VALUE;
+}
+
 gm_cu_result emu_check_managed(gm_cu_ptr ptr, size_t bytes, gm_cu_stream stream) {
     gm_sim_address facts;
     EMU_TRY(emu_describe_stream(stream, NULL, NULL, NULL));

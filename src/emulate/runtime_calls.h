@@ -61,6 +61,7 @@ ONLY(12, cudaGetDeviceProperties_v2, (void *properties, int device),
 CALL(cudaDeviceGetAttribute, (int *value, int attribute, int device),
      THEN(emu_check_device(device), SIM(cuDeviceGetAttribute)(value, attribute, device)))
 CALL(cudaDeviceGetPCIBusId, (char *text, int size, int device), emu_get_bus_id(text, size, device))
+CALL(cudaDeviceGetByPCIBusId, (int *device, const char *text), emu_find_by_bus_id(device, text))
 CALL(cudaDeviceSynchronize, (void), emu_synchronize(NULL))
 ONLY(12, cudaThreadSynchronize, (void), emu_synchronize(NULL))
 CALL(cudaDeviceReset, (void), emu_reset(emu_current_device()))
@@ -98,6 +99,7 @@ CALL(cudaHostRegister, (void *host, size_t bytes, unsigned flags),
 CALL(cudaHostUnregister, (void *host), emu_end_free(AT(host), SIM(cuMemHostUnregister)(host)))
 CALL(cudaHostGetDevicePointer, (void **ptr, void *host, unsigned flags),
      emu_get_device_pointer(ptr, host))
+CALL(cudaHostGetFlags, (unsigned *flags, void *host), emu_get_host_flags(flags, host))
 CALL(cudaPointerGetAttributes, (emu_pointer_attributes *attributes, const void *ptr),
      emu_describe_pointer(attributes, ptr))
 CALL(cudaGetSymbolAddress, (gm_cu_ptr *ptr, const void *symbol),

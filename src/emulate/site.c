@@ -51,9 +51,19 @@ static bool starts_with_any(const char *text, const char *const *starts) {
 
 /* The toolkit's and the system's headers, and what nvcc generates. */
 static bool is_library_source(const char *path) {
-    static const char *const parts[] = {
-        "/usr/include/", "/include/c++/",  "/include/crt/", "/cuda_runtime", "/thrust/",
-        "/cub/",         "/include/cuda/", "/cccl/",        "tmpxft_",       "cudafe1"};
+    static const char *const parts[] = {"/usr/include/",
+                                        "/include/c++/",
+                                        "/include/crt/",
+                                        "/cuda_runtime",
+                                        "/thrust/",
+                                        "/cub/",
+                                        "/include/cuda/",
+                                        "/cccl/",
+                                        "tmpxft_",
+                                        "cudafe1",
+                                        "/channel_descriptor.h",
+                                        "/targets/x86_64-linux/",
+                                        "/targets/sbsa-linux/"};
     for (size_t i = 0; i < GM_COUNT(parts); i++) {
         if (strstr(path, parts[i])) {
             return true;

@@ -60,6 +60,7 @@ typedef struct {
     bool is_pinned;
     bool is_managed;
     bool is_pooled;
+    unsigned host_flags;
 } gm_sim_address;
 
 typedef struct {

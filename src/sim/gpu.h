@@ -164,10 +164,11 @@ typedef struct gm_region {
     uint64_t bytes; /* that a kernel can touch, rounded up from those that a copy can */
     uint64_t asked_bytes;
     gm_region_kind kind;
-    gm_card *card;     /* whose context made it */
-    uint32_t reachers; /* a bit for each card whose kernels may touch it */
-    bool has_blocks;   /* the checks have been told of one */
-    bool is_foreign;   /* foreign code made it */
+    gm_card *card;       /* whose context made it */
+    uint32_t reachers;   /* a bit for each card whose kernels may touch it */
+    bool has_blocks;     /* the checks have been told of one */
+    bool is_foreign;     /* foreign code made it */
+    unsigned host_flags; /* if pinned */
     gm_backing backing;
     gm_tree mappings; /* if reserved */
 

@@ -21,11 +21,13 @@ gm_region *gm_sim_allocate_on_host(gm_sim *gpu, gm_region_kind kind, uint64_t by
     return region;
 }
 
-static gm_cu_result allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, gm_cu_ptr *ptr) {
-    const gm_region *region = gm_sim_allocate_on_host(gpu, kind, bytes);
+static gm_cu_result allocate(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, unsigned flags,
+                             gm_cu_ptr *ptr) {
+    gm_region *region = gm_sim_allocate_on_host(gpu, kind, bytes);
     if (region == NULL) {
         return GM_CU_OUT_OF_MEMORY;
     }
+    region->host_flags = flags;
     if (region->is_foreign) {
         gm_check_paint_tail(region);
     }
@@ -41,7 +43,7 @@ gm_cu_result gm_sim_cuMemHostAlloc(gm_sim *gpu, void **host, size_t bytes, unsig
         return GM_CU_INVALID_VALUE;
     }
     gm_cu_ptr ptr = 0;
-    gm_cu_result result = allocate(gpu, GM_REGION_PINNED, gm_max(bytes, 1), &ptr);
+    gm_cu_result result = allocate(gpu, GM_REGION_PINNED, gm_max(bytes, 1), flags, &ptr);
     *host = (void *)(uintptr_t)ptr;
     return result;
 }
@@ -55,7 +57,6 @@ gm_cu_result gm_sim_cuMemFreeHost(gm_sim *gpu, void *host) {
 }
 
 gm_cu_result gm_sim_do_cuMemHostRegister(gm_sim *gpu, void *host, size_t bytes, unsigned flags) {
-    (void)flags; /* all such memory is mapped and portable */
     uint64_t ptr = (uintptr_t)host;
     if (bytes == 0 || ptr >= GM_SIM_FIRST_ADDRESS || !gm_is_mapped(host, bytes)) {
         return GM_CU_INVALID_VALUE;
@@ -75,6 +76,8 @@ gm_cu_result gm_sim_do_cuMemHostRegister(gm_sim *gpu, void *host, size_t bytes, 
                           .card = gpu->card,
                           .reachers = UINT32_MAX,
                           .is_foreign = true,
+                          .host_flags =
+                              flags, /* which change nothing: all of it is mapped and portable */
                           .backing = {.bytes = bytes, .plain = host, .borrowed = true}};
     gm_tree_insert(&gpu->regions, &region->node);
     gm_sim_imply_block(gpu, region, NULL);
@@ -95,7 +98,7 @@ gm_cu_result gm_sim_cuMemAllocManaged(gm_sim *gpu, gm_cu_ptr *ptr, size_t bytes,
         (flags != GM_CU_MEM_ATTACH_GLOBAL && flags != GM_CU_MEM_ATTACH_HOST)) {
         return GM_CU_INVALID_VALUE;
     }
-    return allocate(gpu, GM_REGION_MANAGED, bytes, ptr);
+    return allocate(gpu, GM_REGION_MANAGED, bytes, 0, ptr);
 }
 
 /* Where pages lie changes no result, so there is nothing to queue. */

@@ -158,10 +158,13 @@ static void run_kernel(gm_sim *gpu, launch_work *self) {
         return;
     }
     if (outcome.ending == GM_PTX_TIMEOUT) {
-        hint = " (GPUMEM_KERNEL_STEPS sets the limit)";
+        hint = gpu->schedule.ready.count > 0
+                   ? " (kernels never overlap here, so one that waits for another stream's work "
+                     "cannot end; for any other, GPUMEM_KERNEL_STEPS sets the limit)"
+                   : " (GPUMEM_KERNEL_STEPS sets the limit)";
     }
     char cause[sizeof gpu->poison_cause];
-    snprintf(cause, sizeof cause, "%.700s%s%s%s", outcome.message, hint,
+    snprintf(cause, sizeof cause, "%.640s%s%s%s", outcome.message, hint,
              work->actor.origin[0] ? "; launched at " : "", work->actor.origin);
     gm_sim_fault(gpu, sticky_codes[outcome.ending], cause);
 }

@@ -152,7 +152,8 @@ gm_cu_result gm_sim_do_describe_address(gm_sim *gpu, uint64_t ptr, gm_sim_addres
                                   region->card->number,
                                   gm_region_is_pinned(region),
                                   region->kind == GM_REGION_MANAGED,
-                                  region->kind == GM_REGION_POOLED};
+                                  region->kind == GM_REGION_POOLED,
+                                  region->host_flags};
     }
     /* A module's variables share a region. */
     const gm_sim_block *block = gm_tree_floor(&gpu->checks.blocks, ptr);

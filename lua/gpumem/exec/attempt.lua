@@ -23,6 +23,13 @@ local NEVER_USED = "%s never used CUDA, so nothing was checked. If it should hav
 ---@field log? "csv"|"jsonl" The format in which to log.
 ---@field take_logs? fun(verdict: gpumem.exec.Verdict, paths: string[]) Called while they exist.
 
+---The loader's lists of paths will hold it, so it must be absolute and free of their syntax.
+---@return string path Of a folder that does not exist yet.
+local function name_folder()
+  local parent = (os.getenv("TMPDIR") or ""):match("^/[^%s:;$]*$") or "/tmp"
+  return files.join(parent, ("gpumem-run-%.0f-%p"):format(internal.clock() * 1e9, {}))
+end
+
 ---@param folder string
 local function remove(folder)
   for _, name in ipairs(internal.files.list(folder) or {}) do
@@ -36,8 +43,9 @@ end
 local function list_injections(list)
   local parts = {}
   for i, injection in ipairs(list) do
-    parts[i] = ("%s %d %d %s"):format(injection.call or "any", injection.after or 0,
-      math.min(injection.times or 1, math.maxinteger), injection.error or "OUT_OF_MEMORY")
+    parts[i] = ("%s %d %d %s"):format(faults.in_driver(injection.call or "any"),
+      injection.after or 0, math.min(injection.times or 1, math.maxinteger),
+      injection.error or "OUT_OF_MEMORY")
   end
   return table.concat(parts, " ")
 end
@@ -112,16 +120,14 @@ end
 ---@return string? message
 ---@return gpumem.Kind? kind
 return function(program, options, order)
-  local reserved = os.tmpname()
-  local folder = reserved .. ".gpumem"
-  local _ <close> = scope.on_exit(function()
-    remove(folder)
-    os.remove(reserved)
-  end)
-  local ending, message, kind = internal.files.make_folder(folder)
-  if ending then
-    ending, message, kind = run_to_end(arguments_for(folder, program, options, order))
+  local folder = name_folder()
+  local made, message, kind = internal.files.make_folder(folder)
+  if not made then
+    return nil, message, kind
   end
+  local _ <close> = scope.on_exit(function() remove(folder) end)
+  local ending
+  ending, message, kind = run_to_end(arguments_for(folder, program, options, order))
   if not ending then
     return nil, message, kind
   end

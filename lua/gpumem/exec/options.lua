@@ -67,6 +67,19 @@ function options.misuse(program, given, types)
   return not program[1] and "the program's list is empty" or nil
 end
 
+---@param injection any
+---@return any
+local function with_driver_name(injection)
+  if type(injection) ~= "table" then
+    return injection
+  end
+  local copy = {}
+  for key, value in pairs(injection) do
+    copy[key] = key == "call" and faults.in_driver(value) or value
+  end
+  return copy
+end
+
 ---Tries the card and the injections on a simulator, which has the words for what is wrong.
 ---@param given gpumem.exec.Options
 ---@return true? ok, string? message, gpumem.Kind? kind
@@ -76,12 +89,16 @@ function options.try(given)
     return nil, message, kind
   end
   for position in ipairs(values.sorted_keys(given.inject or {})) do
-    sim:inject(given.inject[position])
+    local is_right, why = pcall(sim.inject, sim, with_driver_name(given.inject[position]))
+    if not is_right then
+      error("option 'inject': " .. tostring(why), 0)
+    end
   end
   local fault = given.fail and faults.parse(given.fail)
   if fault and not pcall(sim.inject, sim, faults.injection(fault)) then
-    return values.fail("InvalidArgument", "'%s' cannot be made to fail; try cudaMalloc, or one of "
-      .. "the driver's calls", fault.call)
+    return values.fail("InvalidArgument", "'%s' cannot be made to fail; try cudaMalloc, "
+      .. "cudaMallocHost, cudaMallocManaged, cudaMallocAsync, cuMemCreate, cuLaunchKernel, "
+      .. "cuMemcpyAsync for any copy, or cuMemsetD8Async for any fill", fault.call)
   end
   return true
 end

@@ -55,10 +55,16 @@ function faults.format(fault)
   return ("%s:%d"):format(fault.call, fault.use)
 end
 
+---@param call any
+---@return any call The driver's name for one of the runtime's allocations, and otherwise the same.
+function faults.in_driver(call)
+  return ALLOCATIONS[call] or call
+end
+
 ---@param fault gpumem.scenario.Fault
 ---@return { call: string, after: integer, error: string } injection
 function faults.injection(fault)
-  local call, code = ALLOCATIONS[fault.call] or fault.call, "OPERATING_SYSTEM"
+  local call, code = faults.in_driver(fault.call), "OPERATING_SYSTEM"
   for _, pattern in ipairs(TAKES_MEMORY) do
     code = call:find(pattern) and "OUT_OF_MEMORY" or code
   end

@@ -76,3 +76,7 @@ EMU_EXPORT void _exit(int status) {
         syscall(SYS_exit_group, status);
     }
 }
+
+EMU_EXPORT void _Exit(int status) {
+    _exit(status);
+}
