@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -517,7 +518,8 @@ static void peer_managed(void) {
         uint64_t headers[10];
         char text[sizeof ptx];
     } image = {{0x00100001BA55ED50, 64 + sizeof ptx, UINT64_C(64) << 32 | 1, sizeof ptx, 0,
-                UINT64_C(75) << 32}};
+                UINT64_C(75) << 32},
+               ""};
     static const emu_wrapper wrapper = {0, 1, &image, NULL};
     static void *variable;
     static char kernel;
