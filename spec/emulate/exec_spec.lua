@@ -48,7 +48,8 @@ describe("gpumem exec", function()
     peer_copies partly_written variable_range graph_from_pageable graph_memory noticed_launch
     prefetches plain_exit quick peer_lookups]]):gmatch("%S+") do
     it("finds nothing in " .. case, function()
-      assert.passes(scenario.exec({ PROGRAM, case }, { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
+      assert.passes(scenario.exec({ PROGRAM, case },
+        { seeds = 3, gpus = gpus_for(case), timeout = 60 }))
     end)
   end
 

@@ -30,9 +30,11 @@ void emu_note_failure(emu_failure kind, gm_cu_result code, const char *format, .
     va_end(arguments);
     failures[kind].thread = gm_thread_id();
     snprintf(failures[kind].text, sizeof failures[kind].text,
-             "DriverMisuse: the %s (%s) gave %s, so %s; check for that with cudaGetLastError",
+             "DriverMisuse: the %s (%s) gave %s, so %s; %s with cudaGetLastError",
              kind == EMU_DROPPED ? "launch" : emu_call_name(), gm_sim_get_origin().text,
-             emu_name_runtime_error(code, false), loss);
+             emu_name_runtime_error(code, false), loss,
+             kind == EMU_DROPPED ? "check launches"
+                                 : "check its result, and if you handle the error, clear it");
 }
 
 void emu_excuse_failure(emu_failure kind) {

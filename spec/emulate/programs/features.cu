@@ -136,6 +136,7 @@ static void cooperative() {
     CHECK(y[0] == 1 && y[blocks - 1] == 0);
     CHECK(cudaLaunchCooperativeKernel((void *)rotate, blocks + 1, 1, arguments) ==
           cudaErrorCooperativeLaunchTooLarge);
+    CHECK(cudaGetLastError() == cudaErrorCooperativeLaunchTooLarge);
 }
 
 static void graphs() {
