@@ -260,7 +260,7 @@ describe("on LuaJIT, gpumem", function()
 
   it("takes the largest uint64_t only as a u64", function()
     local _, _, exec = set_up()
-    local most = ffi.cast("uint64_t", -1)
+    local most = ffi.cast("uint64_t", wide "-1")
     assert.equal(("\255"):rep(8), assert(exec:upload({ most }, { dtype = "u64" })):read_bytes())
     for _, dtype in ipairs { "i64", "i32", "f64" } do
       assert.fails_with("InvalidArgument", exec:upload({ most }, { dtype = dtype }))
@@ -285,7 +285,7 @@ describe("on LuaJIT, gpumem", function()
     assert(block:read(ffi.cast(ffi.typeof("char (&)[$]", 3), pointer), 3))
     assert.equal("dabd", ffi.string(text, 4))
     assert.fails_with("OutOfBounds", block:read(text, 5))
-    for _, sizeless in ipairs { "char *", "char (*)[4]", "struct s *" } do
+    for _, sizeless in ipairs { "char *", "char (*)[4]", "struct { int x; } *" } do
       raises("FFI array or struct expected", block.write, block, ffi.cast(sizeless, text))
     end
   end)
