@@ -21,11 +21,12 @@ local function column(result, key)
   return values
 end
 
+local function event(action, at, size, name)
+  return pickle.event(action, at * MIB, size * MIB, { frames = { pickle.frame("job.py", 7, name or "f") } })
+end
+
 -- A block of 2 MiB pins a segment of 200 MiB, and then 300 MiB are asked for.
 local function pinning_job(settings)
-  local function event(action, at, size, name)
-    return pickle.event(action, at * MIB, size * MIB, { frames = { pickle.frame("job.py", 7, name or "f") } })
-  end
   return support.temp_file("job.pickle", pickle.dumps {
     allocator_settings = { PYTORCH_CUDA_ALLOC_CONF = settings or "" },
     device_traces = { {
@@ -61,6 +62,28 @@ describe("gpumem replay of a snapshot", function()
       json(1, pinning_job(), "--memory", "300MiB").verdict)
     assert.matches("and so fits in 500 MiB", json(0, pinning_job(), "--memory", "500MiB").verdict)
     assert.is_true(json(0, pinning_job(), "--memory", "400MiB", "--resource", "pool").completed)
+  end)
+
+  it("gives only lower bounds for a job that died for lack of memory", function()
+    local path = support.temp_file("died.pickle", pickle.snapshot({
+      event("segment_alloc", 1000, 200), event("alloc", 1000, 200), event("free_completed", 1000, 200),
+      event("alloc", 1000, 2), pickle.event("oom", nil, 300 * MIB, { device_free = 200 * MIB }),
+    }, { pickle.segment(1000 * MIB, 200 * MIB, { pickle.block(1000 * MIB, 2 * MIB) }) }))
+    assert.matches("with which it needs at least 320 MiB and gets past the request that failed;",
+      json(0, path).verdict)
+    local report = support.temp_path("died.html")
+    assert.matches("needs at least 500 MiB, and so gets past the request that failed in 600 MiB",
+      json(0, path, "--memory", "600MiB", "--report", report).verdict)
+    assert.matches("Gets past the request that failed in 600 MiB", support.read_file(report))
+  end)
+
+  it("says how much of the peak predates the recording", function()
+    local path = support.temp_file("late.pickle", pickle.snapshot(
+      { event("segment_alloc", 500, 100), event("alloc", 500, 100) }, {
+        pickle.segment(500 * MIB, 100 * MIB, { pickle.block(500 * MIB, 100 * MIB) }),
+        pickle.segment(1000 * MIB, 300 * MIB, { pickle.block(1000 * MIB, 300 * MIB) }),
+      }))
+    assert.matches("; 75.0%% of its peak is from before the recording began%.", json(0, path).verdict)
   end)
 
   it("starts from the settings that were recorded", function()

@@ -78,7 +78,7 @@ describe("gpumem replay", function()
     local theirs, ours = child.stdout:match "As recorded, by PyTorch:(.*)Replayed through(.*)"
     says({ stdout = theirs }, "reserved up to 100 MiB, 40 MiB", "30 MiB for train.py:20 step",
       "train.py:10 load", "Fragmentation or rounding was to blame")
-    says({ stdout = ours }, "It fits")
+    says({ stdout = ours }, "It gets past the request that failed")
     says(support.cli("replay", killed_job(50 * MIB)), "not to blame", "8 MiB more than 102 MiB")
   end)
 

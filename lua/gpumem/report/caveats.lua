@@ -37,6 +37,20 @@ function caveats.private_pools(about)
     .. "%s."):format(size(about.private_bytes), table.concat(names, ", "))
 end
 
+---A job that died might have asked for more, so its trace gives only lower bounds.
+---@param oom? gpumem.RecordedOom
+---@return boolean
+function caveats.is_fatal(oom)
+  return oom ~= nil and not oom.survived
+end
+
+---@param oom? gpumem.RecordedOom
+---@return string verb What a replay that completes shows of the job.
+function caveats.fits(oom)
+  return not (oom and caveats.is_fatal(oom)) and "fits"
+    or ("gets %s the request that failed"):format(oom.replayed and "past" or "as far as")
+end
+
 ---@param oom gpumem.RecordedOom
 ---@return string caveat For the smallest card.
 function caveats.card(oom)

@@ -175,9 +175,16 @@ end
 ---@param oom? gpumem.RecordedOom
 function Facts:add_smallest_card(bytes, oom)
   self:tile("Smallest card that fits", size(bytes),
-    ("--memory %dMiB%s"):format(bytes >> 20, oom and not oom.survived and ", or more" or ""))
+    ("--memory %dMiB%s"):format(bytes >> 20, caveats.is_fatal(oom) and ", or more" or ""))
   self:note("The smallest card leaves out the CUDA context and other memory that is not in the "
     .. "trace.%s", oom and " " .. caveats.card(oom) or "")
+end
+
+---@param result gpumem.ReplayResult
+---@return { passed: boolean, text: string }
+local function fitting(result)
+  local verb = caveats.fits(result.recorded_oom):gsub("^.", string.upper)
+  return { passed = true, text = ("%s in %s"):format(verb, size(result.capacity_bytes)) }
 end
 
 ---@param result gpumem.ReplayResult
@@ -199,7 +206,7 @@ function Facts:add_replay(result, resource)
     self:add_smallest_card(result.smallest_memory_bytes, result.recorded_oom)
   end
   if result.peak_reserved_bytes then
-    self.verdict = { passed = true, text = "Fits in " .. size(result.capacity_bytes) }
+    self.verdict = fitting(result)
   elseif not failure and not result.incomplete then
     self.verdict = { text = "Completed" }
     self:note("%s", caveats.NOT_MODELLED)

@@ -193,7 +193,7 @@ local function add_replay(lines, result, args)
     add(lines, "  It completes. %s", caveats.NOT_MODELLED)
     return
   end
-  add(lines, "  It fits, and reserved up to %s.",
+  add(lines, "  It %s, and reserved up to %s.", caveats.fits(result.recorded_oom),
     describe_waste(result.peak_reserved_bytes, result.peak_live_bytes))
   if args.allocator == "pool" and not args.fit and result.allocations > 0 then
     add(lines, "  The pool keeps idle pages until memory is short; --fit finds what it needs.")

@@ -1,4 +1,5 @@
 --- What a PyTorch user should do about a snapshot, in two sentences.
+local caveats = require "gpumem.report.caveats"
 local size = require("gpumem")._internal.format_size
 local words = require "gpumem.internal.words"
 
@@ -26,9 +27,10 @@ local function who_holds(trace, peak)
   if role.role ~= "unknown" then
     parts[1] = ("%s of its peak is %s"):format(words.percent(role.bytes, peak), role.role)
   end
-  if tag.tag ~= "untagged" and tag.tag ~= "before recording" then
+  if tag.tag ~= "untagged" then
     parts[#parts + 1] = ("%s %s from %s"):format(words.percent(tag.bytes, peak),
-      parts[1] and "is" or "of its peak is", words.printable(tag.tag, 60))
+      parts[1] and "is" or "of its peak is",
+      tag.tag == "before recording" and "before the recording began" or words.printable(tag.tag, 60))
   end
   return parts[1] and "; " .. table.concat(parts, ", and ") or ""
 end
@@ -45,25 +47,35 @@ local function best_setting(rows)
   return best
 end
 
+---@param bytes integer
+---@param oom? gpumem.RecordedOom
+---@return string
+local function describe_need(bytes, oom)
+  return (caveats.is_fatal(oom) and "at least " or "") .. size(bytes)
+end
+
 ---@param need integer
 ---@param best gpumem.ResourceRow
 ---@param peak integer
 ---@param card? integer one that is too small for `need`
+---@param oom? gpumem.RecordedOom
 ---@return string
-local function what_to_do(need, best, peak, card)
+local function what_to_do(need, best, peak, card, oom)
   local better = best.smallest_memory_bytes --[[@as integer]]
   local bound = need == peak and "no allocator could do better"
     or ("no allocator could save more than %s (%s)"):format(size(need - peak),
       words.percent(need - peak, need))
+  bound = caveats.is_fatal(oom) and bound .. " on what was recorded" or bound
   if card and peak > card then
     return ("No setting is enough, since %s: the job must hold at least %s less."):format(bound,
       size(peak - card))
   elseif need - better < LEAST_SAVING * need and not (card and better <= card) then
     return ("No other setting is worth trying, and %s."):format(bound)
   end
+  local outcome = card and (better > card and (", still %s too much"):format(size(better - card))
+    or caveats.is_fatal(oom) and " and " .. caveats.fits(oom))
   return ("Try PYTORCH_CUDA_ALLOC_CONF=%s, with which it needs %s%s; %s."):format(best.setting,
-    size(better), card and better > card and (", still %s too much"):format(size(better - card)) or "",
-    bound)
+    describe_need(better, oom), outcome or "", bound)
 end
 
 ---@param result gpumem.ReplayResult with `resources`, of which the first is as recorded
@@ -80,10 +92,11 @@ function verdict.of(result, trace, is_card_given)
   local card = room or (is_card_given or not own.completed) and result.capacity_bytes or nil
   local is_short = card and need > card
   local measure = is_short and (", %s more than the %s that it %s"):format(size(need - card),
-    size(card), room and "had" or "has") or card and not room and ", and so fits in " .. size(card)
-  return ("The job needs %s%s%s%s. %s"):format(oom and not oom.survived and "at least " or "",
-    size(need), measure or "", who_holds(trace, peak),
-    what_to_do(need, best_setting(result.resources), peak, is_short and card or nil))
+    size(card), room and "had" or "has")
+    or card and not room and (", and so %s in %s"):format(caveats.fits(oom), size(card))
+  return ("The job needs %s%s%s. %s"):format(describe_need(need, oom), measure or "",
+    who_holds(trace, peak),
+    what_to_do(need, best_setting(result.resources), peak, is_short and card or nil, oom))
 end
 
 return verdict
