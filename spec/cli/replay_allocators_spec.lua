@@ -86,6 +86,23 @@ describe("gpumem replay of a snapshot", function()
     assert.matches("; 75.0%% of its peak is from before the recording began%.", json(0, path).verdict)
   end)
 
+  it("gives no setting the credit for repacking what a late recording began with", function()
+    local path = support.temp_file("late.pickle", pickle.snapshot(
+      { event("segment_alloc", 500, 300), event("alloc", 500, 300), event("free_completed", 500, 300),
+        event("alloc", 500, 300) }, {
+        pickle.segment(500 * MIB, 300 * MIB, { pickle.block(500 * MIB, 300 * MIB) }),
+        pickle.segment(1000 * MIB, 200 * MIB, { pickle.block(1000 * MIB, 20 * MIB) }),
+      }))
+    assert.same({ 500 * MIB, 500 * MIB }, column(
+      json(0, path, "--resource", "torch", "--resource", "torch:max_split_size_mb=1000000"),
+      "smallest_memory_bytes"))
+    local result = json(0, path)
+    local expandable = result.resources[2]
+    assert.same({ 320 * MIB, 320 * MIB }, { expandable.smallest_memory_bytes, expandable.baseline_bytes })
+    assert.matches("does not show that a setting helps", result.verdict)
+    assert.matches("Compare expandable_segments:True with 320 MiB", support.cli("replay", path).stdout)
+  end)
+
   it("starts from the settings that were recorded", function()
     local path = pinning_job("backend:native,max_split_size_mb:128")
     assert.equal(320 * MIB, json(0, path, "--resource", "torch", "--fit").smallest_memory_bytes)

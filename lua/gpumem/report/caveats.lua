@@ -7,6 +7,9 @@ local caveats = {}
 
 local MOST_POOLS = 4
 
+---Below this share, a difference is within what the search for a card can tell apart.
+caveats.LEAST_SAVING = 0.01
+
 caveats.HOW_TO_RECORD = "Call torch.cuda.memory._record_memory_history(max_entries=1_000_000) "
   .. "before the job starts, without True or skip_actions, and dump the snapshot while it records."
 
@@ -79,6 +82,29 @@ function caveats.allocator(name)
   return name:find("%.lua") and "the allocator " .. name
     or name:find("^torch") and "PyTorch's allocator" .. (settings and " with " .. settings or "")
     or ("gpumem's %s resource"):format(name)
+end
+
+---Whether the row would beat the first one even without its setting.
+---@param row gpumem.ResourceRow
+---@param first gpumem.ResourceRow
+---@return boolean
+function caveats.has_head_start(row, first)
+  return (row.baseline_bytes or math.huge) < (first.smallest_memory_bytes or 0)
+end
+
+---@param result gpumem.ReplayResult
+---@return string[] notes For the table of allocators.
+function caveats.head_starts(result)
+  local notes, first = {}, result.resources[1]
+  for _, row in ipairs(result.resources) do
+    if caveats.has_head_start(row, first)
+      and row.baseline_bytes < (1 - caveats.LEAST_SAVING) * first.smallest_memory_bytes then
+      notes[#notes + 1] = ("Compare %s with %s, which the recorded settings need in the same "
+        .. "conditions: its replay lacks fragmentation that the job had."):format(row.setting,
+        size(row.baseline_bytes))
+    end
+  end
+  return notes
 end
 
 ---@param result gpumem.ReplayResult

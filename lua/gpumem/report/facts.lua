@@ -228,6 +228,9 @@ end
 function Facts:add_alternatives(result)
   local own = result.resources[1]
   self.allocators, self.advice = caveats.table(result), result.verdict
+  for _, note in ipairs(caveats.head_starts(result)) do
+    self:note("%s", note)
+  end
   if result.verdict then
     self:add_smallest_card(own.smallest_memory_bytes, result.recorded_oom)
     self.notes[#self.notes + 1] = result.modelled_peak_reserved_bytes and caveats.model(result)

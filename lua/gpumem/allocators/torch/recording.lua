@@ -35,6 +35,7 @@ local MiB = 1 << 20
 
 ---@class gpumem.torch.Recording: gpumem.torch.Columns
 ---@field options gpumem.torch.Options As recorded.
+---@field private starts_afresh? boolean
 ---@field private cues table<integer, gpumem.torch.Cue> By moment.
 local Recording = {}
 Recording.__index = Recording
@@ -82,6 +83,13 @@ function Recording.of(trace)
   local self = internal.trace_columns(own)
   self.options, self.cues = recorded_options(self), find_cues(self)
   return setmetatable(self, Recording)
+end
+
+---@return gpumem.torch.Recording? afresh One that ignores the segments that it began with, if any.
+function Recording:afresh()
+  local first = self.segments[1]
+  return first and first.change == "early" and setmetatable({ starts_afresh = true }, { __index = self })
+    or nil
 end
 
 ---@param cache gpumem.torch.Cache
@@ -141,17 +149,18 @@ local function take_at(block, address, bytes)
   return block
 end
 
----Gives a function to call before each event, which gives the event's stream. With other settings
----than those recorded, only the job's own actions are followed. With a limit of its own, the cache
----is not told where the job's card was full.
+---Gives a function to call before each event, which gives the event's stream. A cache with the
+---recorded kind of segments starts from the recorded ones, so that a setting gets no credit for
+---a fresh start. With other settings or a limit, it is not told where the job's card was full.
 ---@param cache gpumem.torch.Cache
 ---@return fun(): integer
 function Recording:guide(cache)
   local events, streams, pools, cues, early = self.events, self.streams, self.pools, self.cues, self.early
   local is_as_recorded, moment = self:has_settings_of(cache), 0
+  local is_alike = cache.settings.is_expandable == self.is_expandable
   local homes, last = {}, nil
   return function()
-    if moment == 0 and is_as_recorded and cache.segments.reserved == 0 then
+    if moment == 0 and is_alike and not self.starts_afresh and cache.segments.reserved == 0 then
       homes = self:adopt_early_segments(cache)
     end
     local cue, block = cues[moment], events[moment + 1] or 0
@@ -160,7 +169,7 @@ function Recording:guide(cache)
       for pool in pairs(cue.emptied) do
         cache:empty(pool)
       end
-      cache.segments.recorded = is_as_recorded and cue.reserved or nil
+      cache.segments.recorded = is_alike and cue.reserved or nil
     end
     local home = homes[block]
     if home then

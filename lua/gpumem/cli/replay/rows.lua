@@ -12,6 +12,7 @@ local verdict = require "gpumem.cli.replay.verdict"
 ---@field completed boolean
 ---@field peak_reserved_bytes? integer
 ---@field smallest_memory_bytes? integer
+---@field baseline_bytes? integer what the recorded settings need, if measured in this row's way
 
 local rows = {}
 
@@ -67,13 +68,34 @@ local function add_smallest_card(row, allocator, job, result)
   row.smallest_memory_bytes = bytes
 end
 
+--- The recorded settings are held to what happened on the job's card, and the other kind of segments
+--- cannot start from those of a late recording. Neither difference is a setting's doing.
+---@param job gpumem.cli.Job
+---@param result gpumem.ReplayResult
+---@return fun(row: gpumem.ResourceRow, allocator: gpumem.cli.Allocator) add_baseline
+local function baselines(job, result)
+  local known = {}
+  return function(row, allocator)
+    local recorded = allocators.torch(job.recording, {})
+    local afresh = assert(settings.read(allocator.options)).is_expandable ~= job.recording.is_expandable
+      and job.recording:afresh()
+    if allocator.name == recorded.name or not (afresh or verdict.room_at(result.recorded_oom)) then
+      return
+    end
+    local way = afresh and "afresh" or "alike"
+    known[way] = known[way] or allocators.smallest_card(recorded,
+      { trace = job.trace, recording = afresh or job.recording }, result.peak_live_bytes)
+    row.baseline_bytes = known[way]
+  end
+end
+
 ---@param list gpumem.cli.Allocator[]
 ---@param job gpumem.cli.Job
 ---@param result gpumem.ReplayResult
 ---@param replay fun(allocator: gpumem.cli.Allocator): gpumem.ReplayResult?, string?, gpumem.Kind?
 ---@return gpumem.ResourceRow[]? rows, string? message, gpumem.Kind? kind
 function rows.measure(list, job, result, replay)
-  local measured = {}
+  local measured, add_baseline = {}, baselines(job, result)
   local progress, _ <close> = progress_line("Comparing allocators")
   for position, allocator in ipairs(list) do
     if progress then
@@ -94,6 +116,9 @@ function rows.measure(list, job, result, replay)
       row.peak_reserved_bytes = nil
     elseif allocator.kind ~= "async" and allocator.kind ~= "direct" then
       add_smallest_card(row, allocator, job, result)
+      if allocator.kind == "torch" then
+        add_baseline(row, allocator)
+      end
     end
     measured[position] = row
   end

@@ -231,6 +231,9 @@ local function add_table(lines, result)
     local name = words.printable(row[1])
     add(lines, "  %s  %13s  %9s  %s", name .. (" "):rep(width - #name), row[2], row[3], row[4])
   end
+  for _, note in ipairs(caveats.head_starts(result)) do
+    add(lines, "  %s", note)
+  end
   if not result.incomplete then
     add_card_caveats(lines, result)
   end

@@ -5,8 +5,7 @@ local words = require "gpumem.internal.words"
 
 local verdict = {}
 
---- Below this share, a difference is within what the search for a card can tell apart.
-local LEAST_SAVING = 0.01
+local LEAST_SAVING = caveats.LEAST_SAVING
 
 ---@param oom? gpumem.RecordedOom
 ---@return integer? bytes what PyTorch could have had, if that is why the job ended
@@ -37,14 +36,19 @@ end
 
 ---@param rows gpumem.ResourceRow[]
 ---@return gpumem.ResourceRow best of PyTorch's settings; an earlier one wins if it is nearly as good
+---@return boolean has_unproven whether one was passed over, since it needs no less than its baseline
 local function best_setting(rows)
-  local best = rows[1]
+  local best, has_unproven = rows[1], false
   for _, row in ipairs(rows) do
     local bytes = row.setting and row.smallest_memory_bytes
+    if bytes and caveats.has_head_start(row, rows[1]) and bytes > (1 - LEAST_SAVING) * row.baseline_bytes then
+      has_unproven = has_unproven or bytes < (1 - LEAST_SAVING) * rows[1].smallest_memory_bytes
+      bytes = nil
+    end
     local margin = best == rows[1] and 0 or LEAST_SAVING / 4
     best = bytes and bytes < (1 - margin) * best.smallest_memory_bytes and row or best
   end
-  return best
+  return best, has_unproven
 end
 
 ---@param bytes integer
@@ -54,13 +58,14 @@ local function describe_need(bytes, oom)
   return (caveats.is_fatal(oom) and "at least " or "") .. size(bytes)
 end
 
----@param need integer
----@param best gpumem.ResourceRow
+---@param rows gpumem.ResourceRow[]
 ---@param peak integer
----@param card? integer one that is too small for `need`
+---@param card? integer one that is too small for the first row
 ---@param oom? gpumem.RecordedOom
 ---@return string
-local function what_to_do(need, best, peak, card, oom)
+local function what_to_do(rows, peak, card, oom)
+  local need = rows[1].smallest_memory_bytes --[[@as integer]]
+  local best, has_unproven = best_setting(rows)
   local better = best.smallest_memory_bytes --[[@as integer]]
   local bound = need == peak and "no allocator could do better"
     or ("no allocator could save more than %s (%s)"):format(size(need - peak),
@@ -70,7 +75,8 @@ local function what_to_do(need, best, peak, card, oom)
     return ("No setting is enough, since %s: the job must hold at least %s less."):format(bound,
       size(peak - card))
   elseif need - better < LEAST_SAVING * need and not (card and better <= card) then
-    return ("No other setting is worth trying, and %s."):format(bound)
+    return ("%s, and %s."):format(has_unproven and "This recording does not show that a setting helps"
+      or "No other setting is worth trying", bound)
   end
   local outcome = card and (better > card and (", still %s too much"):format(size(better - card))
     or caveats.is_fatal(oom) and " and " .. caveats.fits(oom))
@@ -95,8 +101,7 @@ function verdict.of(result, trace, is_card_given)
     size(card), room and "had" or "has")
     or card and not room and (", and so %s in %s"):format(caveats.fits(oom), size(card))
   return ("The job needs %s%s%s. %s"):format(describe_need(need, oom), measure or "",
-    who_holds(trace, peak),
-    what_to_do(need, best_setting(result.resources), peak, is_short and card or nil, oom))
+    who_holds(trace, peak), what_to_do(result.resources, peak, is_short and card or nil, oom))
 end
 
 return verdict
