@@ -64,6 +64,19 @@ describe("gpumem replay of a snapshot", function()
     assert.is_true(json(0, pinning_job(), "--memory", "400MiB", "--resource", "pool").completed)
   end)
 
+  it("has PyTorch's outcome, and not the pool's", function()
+    local short = json(1, pinning_job(), "--memory", "400MiB", "--fit")
+    assert.same({ false, "OutOfMemory", 300 * MIB, 500 * MIB, true }, { short.completed,
+      short.failure.kind, short.failure.bytes, short.smallest_memory_bytes, short.resources[6].completed })
+
+    -- The pool's pages of 8 MiB overshoot this card.
+    local path = support.temp_file("exact.pickle", pickle.snapshot(
+      { event("segment_alloc", 1000, 9002), event("alloc", 1000, 9002) },
+      { pickle.segment(1000 * MIB, 9002 * MIB, { pickle.block(1000 * MIB, 9002 * MIB) }) }))
+    local exact = json(0, path, "--memory", "9002MiB")
+    assert.same({ true, false }, { exact.completed, exact.resources[6].completed, exact.failure })
+  end)
+
   it("gives only lower bounds for a job that died for lack of memory", function()
     local path = support.temp_file("died.pickle", pickle.snapshot({
       event("segment_alloc", 1000, 200), event("alloc", 1000, 200), event("free_completed", 1000, 200),

@@ -34,7 +34,7 @@ describe("real traces", function()
     for _, row in ipairs(TRACES) do
       local path = find(row[1])
         or support.skip(pending, "data", row[1] .. " is not on this machine")
-      local child = support.cli("replay", path, "--fit", "--json")
+      local child = support.cli("replay", path, "--fit", "--json", "--resource", "pool")
       local result = gpumem._internal.json.decode(child.stdout)
       product = product * result.smallest_memory_bytes / result.peak_live_bytes
     end

@@ -152,17 +152,33 @@ local function replay_all(named, job, args)
     if not result.resources then
       return nil, message, kind
     end
-    for position, row in ipairs(result.resources) do
-      passed = passed and (row.completed or advises and position > 1)
+    for _, row in ipairs(result.resources) do
+      passed = passed and row.completed
       own_row = row.name == first.name and row or own_row
     end
   end
   if advises then
     add_model_check(result, job.recording)
     result.verdict = verdict.of(result, job.trace, args.memory ~= nil)
+    own_row, args.advises = result.resources[1], true
+    return result, own_row.completed and (not args.fit or own_row.smallest_memory_bytes ~= nil)
   end
   local can_fit = first.kind ~= "async" and first.kind ~= "direct"
   return result, (not (args.fit and can_fit) or add_smallest_card(result, first, job, own_row)) and passed
+end
+
+--- A snapshot's job runs on PyTorch's allocator, so its outcome replaces the pool's.
+---@param result gpumem.ReplayResult
+---@param job gpumem.cli.Job
+---@param args table
+local function take_outcome_of_pytorch(result, job, args)
+  local row = result.resources[1]
+  local failed = not row.completed and allocators.replay(allocators.torch(job.recording, {}), job.trace,
+    { device = "sim", memory = result.capacity_bytes }, "Replaying")
+  result.completed = row.completed
+  result.failure = failed and grouping.apply(failed, job.trace, args.by).failure or nil
+  result.smallest_memory_bytes = args.fit and row.smallest_memory_bytes or nil
+  args.allocator = row.name
 end
 
 ---@param args table
@@ -195,7 +211,12 @@ local function replay(args)
   grouping.apply(result, loaded, args.by)
   result.comparison = comparison
   local title = args.trace == "-" and "Standard input" or args.trace:match "[^/]*$"
-  return result, report.write(args.report, result, title) and passed
+  -- The report charts the pool's replay, so it needs the pool's failure.
+  local is_written = report.write(args.report, result, title)
+  if args.advises then
+    take_outcome_of_pytorch(result, job, args)
+  end
+  return result, is_written and passed
 end
 
 --- A complaint may quote a file's name or its contents.

@@ -232,6 +232,7 @@ function Facts:add_alternatives(result)
     self:note("%s", note)
   end
   if result.verdict then
+    self.verdict = own.completed and fitting(result) or self.verdict
     self:add_smallest_card(own.smallest_memory_bytes, result.recorded_oom)
     self.notes[#self.notes + 1] = result.modelled_peak_reserved_bytes and caveats.model(result)
   end

@@ -256,8 +256,7 @@ function text.show(result, args)
   if not result.verdict then
     add_recording(lines, result)
   end
-  -- Where PyTorch's allocator does not fit either, the pool's failure would only distract.
-  if not result.resources or result.failure and (not result.verdict or result.resources[1].completed) then
+  if not result.resources or result.failure and not result.verdict then
     add_replay(lines, result, args)
   end
   if result.resources then
