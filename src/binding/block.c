@@ -179,6 +179,9 @@ static int close_block(lua_State *L) {
 
 static int leave_scope(lua_State *L) {
     gm_block *block = detach(L, 1);
+    if (block && lua_toboolean(L, 2)) {
+        gm_lua_note_allocation_line(block); /* the error has unwound the scope's frame already */
+    }
     if (block) {
         gm_block_free_deferring_errors(block);
     }

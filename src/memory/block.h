@@ -136,7 +136,8 @@ void gm_block_return_to_lender(gm_block *block);
 /* Makes `stream` wait for the allocation and the finished writes; for a write, the reads too. */
 gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
 
-/* Marks the present end of `stream` as the end of a use. */
+/* Marks the present end of `stream` as the end of a use. If that fails, the host waits for the
+ * stream, so that the memory is safe all the same. */
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error);
 
 /* Treats all work now queued on its own stream, and on those that named it, as a finished write. */

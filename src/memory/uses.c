@@ -212,10 +212,12 @@ gm_kind gm_block_prepare(gm_block *block, gm_stream *stream, gm_access access, g
 
 gm_kind gm_block_finish(gm_block *block, gm_stream *stream, gm_access access, gm_error *error) {
     gm_use *use = use_by(block, stream);
-    if (use == NULL) {
-        return gm_fail_host_memory(error);
+    gm_kind kind = use ? record(block, use, access, error) : gm_fail_host_memory(error);
+    if (kind != GM_OK) {
+        /* If this fails too, the context is lost, and so is the queued work. */
+        gm_stream_synchronize(stream, &(gm_error){0});
+        return kind;
     }
-    GM_TRY(record(block, use, access, error));
     if (access & GM_ACCESS_WRITE && block->uses.count >= CROWDED) {
         drop_followed_events(block, stream);
     }

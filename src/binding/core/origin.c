@@ -69,3 +69,11 @@ void gm_lua_note_origin(lua_State *L, gm_device *device) {
     }
     gm_observer_set_origin("", 0);
 }
+
+void gm_lua_note_allocation_line(const gm_block *block) {
+    if (block->audited) {
+        gm_sim_origin origin;
+        snprintf(origin.text, sizeof origin.text, "%.*s", GM_TEXT_ARGS(block->audited->origin));
+        gm_observer_swap_origin(&origin);
+    }
+}

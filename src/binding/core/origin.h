@@ -37,3 +37,6 @@ void gm_lua_push_audited_resources(lua_State *L, const gm_audit *audit);
 /* Call it before giving the device work. It tells a simulator which line of Lua that comes from,
  * and adds the device to the audit. It allocates nothing in Lua. */
 void gm_lua_note_origin(lua_State *L, gm_device *device);
+
+/* In a run, tells a simulator the line that allocated the block in place of that. */
+void gm_lua_note_allocation_line(const gm_block *block);

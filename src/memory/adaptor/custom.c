@@ -203,9 +203,6 @@ gm_kind gm_piece_end(gm_piece *piece, gm_error *error) {
     if (piece->stream != whole->stream) {
         kind = gm_block_finish(whole, piece->stream, GM_ACCESS_READ, error);
     }
-    if (kind != GM_OK) {
-        gm_stream_synchronize(piece->stream, &(gm_error){0});
-    }
     gm_stream_release(piece->stream);
     whole->pieces--;
     if (whole->sharers > 0) {
