@@ -46,6 +46,14 @@ describe("a compressed trace", function()
     helpers.refuses(wrong .. pack("gzip", "allocate,3,9\n"), "Corrupt", "checksum")
   end)
 
+  it("is refused if it holds a tar archive", function()
+    needs(pending, "gzip")
+    for _, magic in ipairs { "ustar\00000", "ustar  \0" } do
+      local archive = string.pack("c257c255c512", "log.csv", magic, LOG)
+      helpers.refuses(pack("gzip", archive), "Unsupported", "tar archive")
+    end
+  end)
+
   it("may come from a pipe", function()
     needs(pending, "gzip")
     local path = support.temp_file("log.gz", pack("gzip", LOG))

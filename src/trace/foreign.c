@@ -6,7 +6,8 @@
 #define RECORD_A_SNAPSHOT "record a snapshot, and save it with torch.cuda.memory._dump_snapshot"
 
 enum {
-    BYTES_SEARCHED = 1 << 16
+    BYTES_SEARCHED = 1 << 16,
+    TAR_MAGIC_OFFSET = 257
 };
 
 static const struct {
@@ -31,6 +32,11 @@ gm_kind gm_refuse_foreign_bytes(gm_text start, gm_error *error) {
         if (gm_text_starts_with(start, gm_text_of(foreign_files[i].magic))) {
             return gm_fail(error, GM_UNSUPPORTED, "offset 0: %s", foreign_files[i].advice);
         }
+    }
+    gm_text tar_magic = gm_text_from(start, gm_min(start.length, TAR_MAGIC_OFFSET));
+    if (gm_text_starts_with(tar_magic, GM_TEXT("ustar\0")) ||
+        gm_text_starts_with(tar_magic, GM_TEXT("ustar  \0"))) {
+        return gm_fail(error, GM_UNSUPPORTED, "offset 0: it is a tar archive; unpack it first");
     }
     return GM_OK;
 }
