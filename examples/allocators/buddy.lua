@@ -43,7 +43,11 @@ end
 ---@param options? { arena: integer? }
 ---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
 return function(device, options)
-  local arena_bytes = power_of_two(options and options.arena or 64 << 20)
+  for name, value in pairs(options or {}) do
+    assert(name == "arena", ("there is no setting '%s', only arena"):format(name))
+    assert(math.type(value) == "integer", "arena must be a size")
+  end
+  local arena_bytes = power_of_two(options and options.arena or 8 << 20)
   local arenas, node_of, last_free = {}, {}, {} -- a list, by piece, and by stream
   local allocator = {}
 

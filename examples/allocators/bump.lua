@@ -8,7 +8,11 @@ local gpumem = require "gpumem"
 ---@param options? { chunk: integer? }
 ---@return gpumem.Resource? resource, string? message, gpumem.Kind? kind
 return function(device, options)
-  local chunk_bytes = options and options.chunk or 16 << 20
+  for name, value in pairs(options or {}) do
+    assert(name == "chunk", ("there is no setting '%s', only chunk"):format(name))
+    assert(math.type(value) == "integer", "chunk must be a size")
+  end
+  local chunk_bytes = options and options.chunk or 1 << 20
   local current, chunk_of = {}, {} -- by stream, and by piece
   local allocator = {}
 

@@ -85,5 +85,5 @@ void check_pool_invariants(const gm_pool *pool) {
     CHECK(seen.fenced_spans == count_fenced(pool));
     CHECK(seen.block_bytes == pool->block_bytes);
     CHECK(seen.reserved_bytes == pool->base.stack->reserved_bytes);
-    CHECK(seen.reserved_bytes <= pool->limit);
+    CHECK(seen.reserved_bytes <= pool->base.stack->limit);
 }

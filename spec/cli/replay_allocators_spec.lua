@@ -22,7 +22,8 @@ local function column(result, key)
 end
 
 local function event(action, at, size, name)
-  return pickle.event(action, at * MIB, size * MIB, { frames = { pickle.frame("job.py", 7, name or "f") } })
+  return pickle.event(action, at * MIB, size * MIB,
+    { frames = { pickle.frame("job.py", 7, name or "f") } })
 end
 
 -- A block of 2 MiB pins a segment of 200 MiB, and then 300 MiB are asked for.
@@ -67,7 +68,8 @@ describe("gpumem replay of a snapshot", function()
   it("has PyTorch's outcome, and not the pool's", function()
     local short = json(1, pinning_job(), "--memory", "400MiB", "--fit")
     assert.same({ false, "OutOfMemory", 300 * MIB, 500 * MIB, true }, { short.completed,
-      short.failure.kind, short.failure.bytes, short.smallest_memory_bytes, short.resources[6].completed })
+      short.failure.kind, short.failure.bytes, short.smallest_memory_bytes,
+        short.resources[6].completed })
 
     -- The pool's pages of 8 MiB overshoot this card.
     local path = support.temp_file("exact.pickle", pickle.snapshot(
@@ -79,8 +81,9 @@ describe("gpumem replay of a snapshot", function()
 
   it("gives only lower bounds for a job that died for lack of memory", function()
     local path = support.temp_file("died.pickle", pickle.snapshot({
-      event("segment_alloc", 1000, 200), event("alloc", 1000, 200), event("free_completed", 1000, 200),
-      event("alloc", 1000, 2), pickle.event("oom", nil, 300 * MIB, { device_free = 200 * MIB }),
+      event("segment_alloc", 1000, 200), event("alloc", 1000, 200),
+      event("free_completed", 1000, 200), event("alloc", 1000, 2),
+      pickle.event("oom", nil, 300 * MIB, { device_free = 200 * MIB }),
     }, { pickle.segment(1000 * MIB, 200 * MIB, { pickle.block(1000 * MIB, 2 * MIB) }) }))
     assert.matches("with which it needs at least 320 MiB and gets past the request that failed;",
       json(0, path).verdict)
@@ -96,13 +99,14 @@ describe("gpumem replay of a snapshot", function()
         pickle.segment(500 * MIB, 100 * MIB, { pickle.block(500 * MIB, 100 * MIB) }),
         pickle.segment(1000 * MIB, 300 * MIB, { pickle.block(1000 * MIB, 300 * MIB) }),
       }))
-    assert.matches("; 75.0%% of its peak is from before the recording began%.", json(0, path).verdict)
+    assert.matches("; 75.0%% of its peak is from before the recording began%.",
+      json(0, path).verdict)
   end)
 
   it("gives no setting the credit for repacking what a late recording began with", function()
     local path = support.temp_file("late.pickle", pickle.snapshot(
-      { event("segment_alloc", 500, 300), event("alloc", 500, 300), event("free_completed", 500, 300),
-        event("alloc", 500, 300) }, {
+      { event("segment_alloc", 500, 300), event("alloc", 500, 300),
+        event("free_completed", 500, 300), event("alloc", 500, 300) }, {
         pickle.segment(500 * MIB, 300 * MIB, { pickle.block(500 * MIB, 300 * MIB) }),
         pickle.segment(1000 * MIB, 200 * MIB, { pickle.block(1000 * MIB, 20 * MIB) }),
       }))
@@ -111,9 +115,11 @@ describe("gpumem replay of a snapshot", function()
       "smallest_memory_bytes"))
     local result = json(0, path)
     local expandable = result.resources[2]
-    assert.same({ 320 * MIB, 320 * MIB }, { expandable.smallest_memory_bytes, expandable.baseline_bytes })
+    assert.same({ 320 * MIB, 320 * MIB },
+      { expandable.smallest_memory_bytes, expandable.baseline_bytes })
     assert.matches("does not show that a setting helps", result.verdict)
-    assert.matches("Compare expandable_segments:True with 320 MiB", support.cli("replay", path).stdout)
+    assert.matches("Compare expandable_segments:True with 320 MiB",
+      support.cli("replay", path).stdout)
   end)
 
   it("starts from the settings that were recorded", function()
@@ -150,9 +156,21 @@ describe("gpumem replay of a snapshot", function()
   end
 end)
 
+--- The source of an allocator that passes requests on, except for these fields.
+local function allocator(fields, upstream)
+  return ([[
+    local g = require "gpumem"
+    return function(device)
+      local inner <close> = g.resource.%s
+      return g.resource.custom(inner, {
+        allocate = inner.allocate, free = function(_, piece) piece:free() end, %s })
+    end]]):format(upstream or "pool(device)", fields)
+end
+
 describe("gpumem replay --resource", function()
   it("gives one table if it is repeated, and passes only if all complete", function()
-    local names = { "torch", "examples/allocators/buddy.lua:arena=1048576", "pool:page_size=2MiB", "direct" }
+    local names =
+      { "torch", "examples/allocators/buddy.lua:arena=1MiB", "pool:page_size=2MiB", "direct" }
     local words = { pinning_job(), "--memory", "500MiB" }
     for _, name in ipairs(names) do
       table.move({ "--resource", name }, 1, 2, #words + 1, words)
@@ -178,6 +196,9 @@ describe("gpumem replay --resource", function()
       ["torch:max_split_size_mb=1"] = "20 or more",
       ["torch:expandable_segments"] = "name=value",
       ["pool:page_size=3MiB"] = "power of two",
+      ["pool:page_size=4MiB,zzz=1"] = "no setting 'zzz'",
+      ["examples/allocators/bump.lua:chnk=1"] = "no setting 'chnk'",
+      ["examples/allocators/buddy.lua:arena=large"] = "must be a size",
       ["direct:limit=1"] = "direct has no setting 'limit'",
       ["absent.lua"] = "absent.lua",
     } do
@@ -187,8 +208,7 @@ describe("gpumem replay --resource", function()
 
   it("exits with 2 for an allocator's file that is wrong, and says how", function()
     local function allocating(body)
-      return "local g = require 'gpumem' return function(device) return g.resource.custom("
-        .. "g.resource.pool(device), { free = type, allocate = function(_, bytes) " .. body .. " end }) end"
+      return allocator("allocate = function(_, bytes) " .. body .. " end")
     end
     for source, reason in pairs {
       ["return ("] = "does not load", ["error 'boom'"] = "boom", [""] = "must return a function",
@@ -199,9 +219,63 @@ describe("gpumem replay --resource", function()
       [allocating "error 'boom'"] = "boom",
       [allocating ""] = "gave nil",
       [allocating "return g.resource.pool(g.simulator()):allocate(bytes)"] = "another device's memory",
+      [allocator "trim = function() error 'boom' end"] = "trim raised",
+      [allocator "free = function(_, piece) piece:free() piece:free() end"] = "freed already",
+      [allocator([[free = type, allocate = function(upstream, bytes)
+        local _ <close> = LAST
+        LAST = upstream:allocate(bytes)
+        return LAST:slice(0)
+      end]])] = "of it is live",
+      [allocator("", "pool(device, { memory = 'pinned' })")] = "pinned or managed",
     } do
       local path = support.temp_file("allocator.lua", source)
       assert.matches(reason, json(2, SAMPLE, "--resource", path).error, 1, true)
     end
+  end)
+
+  it("holds what an allocator reserves to --memory, off the simulator too", function()
+    local twice = support.temp_file("twice.csv", "lower,upper,size\n0,1,4194304\n1,2,4194304\n")
+    for _, upstream in ipairs { "pool(device)", "direct(device)", "async(device)" } do
+      local hoarder = support.temp_file("hoarder.lua",
+        allocator("free = function(_, piece) _G[piece] = true end", upstream))
+      assert.is_true(
+        json(0, twice, "--resource", hoarder, "--device", "cpu", "--memory", "8MiB").completed)
+      assert.equal("OutOfMemory",
+        json(1, twice, "--resource", hoarder, "--device", "cpu", "--memory", "7MiB").failure.kind)
+    end
+  end)
+end)
+
+describe("an allocator's file in a built-in scenario", function()
+  local function churn(source, ...)
+    return support.cli("run", "churn", "--set", "operations=100", "--set",
+      "resource=" .. support.temp_file("allocator.lua", source), ...)
+  end
+
+  it("reserves no more than the limit", function()
+    local run = churn(allocator [[allocate = function(upstream, bytes, stream)
+      return upstream:allocate(math.max(bytes, 4 << 20), stream)
+    end]])
+    assert.matches("and 16 MiB reserved\nPASSED", run.stdout)
+  end)
+
+  it("is bad input if it cannot give a block", function()
+    for source, reason in pairs {
+      ["return function() error 'boom' end"] = "boom",
+      [allocator "allocate = function() return g.resource.pool(g.simulator()):allocate(256) end"]
+        = "another device's memory",
+      [allocator "allocate = function(upstream) return upstream:allocate '1GiB' end"]
+        = "every request",
+    } do
+      local run = churn(source)
+      assert.equal(2, run.status, run.stdout)
+      assert.matches(reason, run.stderr)
+      assert.not_matches("traceback", run.stderr)
+    end
+  end)
+
+  it("can be interrupted in a loop", function()
+    assert.matches("Timeout: .*stack traceback:",
+      churn(allocator "allocate = function() while true do end end", "--timeout", "1").stdout)
   end)
 end)

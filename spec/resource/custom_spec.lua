@@ -110,7 +110,7 @@ describe("a custom resource", function()
     do
       local _ <close> = assert(memory:allocate(1))
     end
-    assert.matches("earlier release failed: .*boom", fails("Driver", sim:synchronize()))
+    assert.matches("earlier release failed: .*boom", fails("Script", sim:synchronize()))
     collectgarbage()
     assert.same({ 0, 0 }, { memory:bytes_outstanding(), pool:bytes_outstanding() })
   end)
@@ -230,6 +230,21 @@ describe("a custom resource", function()
       assert(block:free())
       assert.equal(0, pool:stats().live_bytes)
     end)
+  end)
+
+  it("is trimmed when its thread ends, and so is one below it", function()
+    assert.same({}, scenario.run(function()
+      assert(gpumem.thread(function(root)
+        local g = require "gpumem"
+        local kept
+        _G.memory = g.resource.custom(dofile(root .. "/examples/allocators/bump.lua")(g.device()), {
+          allocate = function(upstream, bytes) return upstream:allocate(bytes) end,
+          free = function(_, piece) kept = piece end,
+          trim = function() kept:close() end,
+        })
+        assert(_G.memory:allocate(10):free())
+      end, support.root):join())
+    end).failures)
   end)
 
   it("fails a scenario if it leaks, but not for idle memory that its trim gives back", function()

@@ -124,8 +124,8 @@ void gm_device_defer(gm_device *device, const gm_error *error) {
     }
     pthread_mutex_lock(&device->lock);
     if (!atomic_load(&device->has_deferred)) {
-        gm_error_set(&device->deferred, GM_DRIVER, "an earlier release failed: %s",
-                     gm_error_detail(error));
+        gm_error_set(&device->deferred, error->kind == GM_SCRIPT ? GM_SCRIPT : GM_DRIVER,
+                     "an earlier release failed: %s", gm_error_detail(error));
         atomic_store(&device->has_deferred, true);
     }
     pthread_mutex_unlock(&device->lock);

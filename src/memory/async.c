@@ -158,6 +158,8 @@ static gm_kind ask_driver(async_resource *self, const gm_request *request, gm_cu
 static gm_kind allocate(gm_resource *base, const gm_request *request, gm_block **out,
                         gm_error *error) {
     async_resource *self = (async_resource *)base;
+    /* What stays reserved beyond the live bytes is the driver's decision. */
+    GM_TRY(gm_stack_check_limit(base->stack, base->stats.live_bytes, request->bytes, error));
     gm_block *block = gm_block_new(base, request);
     if (block == NULL) {
         return gm_fail_host_memory(error);

@@ -5,6 +5,7 @@
 static gm_kind allocate(gm_resource *self, const gm_request *request, gm_block **out,
                         gm_error *error) {
     gm_stack *stack = self->stack;
+    GM_TRY(gm_stack_check_limit(stack, stack->reserved_bytes, request->bytes, error));
     gm_block *block = gm_block_new(self, request);
     if (block == NULL) {
         return gm_fail_host_memory(error);

@@ -56,6 +56,7 @@ typedef struct gm_stack {
     gm_device *device;
     const gm_provider *provider;
     gm_resource *leaf;
+    uint64_t limit;          /* of reserved bytes, which the leaf enforces */
     uint64_t reserved_bytes; /* the leaf keeps these three */
     uint64_t peak_reserved_bytes;
     uint64_t returned_bytes; /* all that it has given back to the driver */
@@ -120,6 +121,9 @@ void gm_stack_leave_device(gm_stack *stack);
 bool gm_stack_ask_others(gm_stack *stack);
 
 /* ledger.c */
+
+/* Gives OutOfMemory if `bytes` more than those `held` are over the stack's limit. */
+gm_kind gm_stack_check_limit(const gm_stack *stack, uint64_t held, uint64_t bytes, gm_error *error);
 
 /* A leaf calls these as it takes memory from the driver and gives it back. */
 void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "memory/layer.h"
 
 enum {
@@ -19,6 +20,30 @@ static atomic_uint_fast64_t reserved_in_process;
 
 uint64_t gm_reserved_in_process(void) {
     return atomic_load_explicit(&reserved_in_process, memory_order_relaxed);
+}
+
+gm_kind gm_stack_check_limit(const gm_stack *stack, uint64_t held, uint64_t bytes,
+                             gm_error *error) {
+    if (held + bytes <= stack->limit) {
+        return GM_OK;
+    }
+    return gm_fail(error, GM_OUT_OF_MEMORY, "%s asked, with %s reserved under a limit of %s",
+                   GM_SIZE(bytes), GM_SIZE(held), GM_SIZE(stack->limit));
+}
+
+gm_kind gm_resource_limit_reserve(gm_resource *resource, uint64_t limit, gm_error *error) {
+    gm_stack *stack = resource->stack;
+    gm_layer_lock(resource);
+    uint64_t reserved = stack->reserved_bytes;
+    for (gm_resource *layer = resource; layer && reserved <= limit; layer = layer->inner) {
+        layer->capacity = gm_min(layer->capacity, limit);
+        stack->limit = gm_min(stack->limit, limit);
+    }
+    gm_layer_unlock(resource);
+    return reserved <= limit
+               ? GM_OK
+               : gm_fail(error, GM_OUT_OF_MEMORY, "%s is reserved, over the limit of %s",
+                         GM_SIZE(reserved), GM_SIZE(limit));
 }
 
 void gm_stack_count_reserved(gm_stack *stack, uint64_t bytes) {

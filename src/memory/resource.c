@@ -26,6 +26,7 @@ void *gm_leaf_new(const gm_layer_type *type, size_t size, gm_device *device,
     gm_device_retain(device);
     stack->device = device;
     stack->leaf = leaf;
+    stack->limit = UINT64_MAX;
     stack->provider = provider;
     leaf->capacity = provider->capacity(device);
     gm_stack_join_device(stack);

@@ -90,6 +90,9 @@ gm_kind gm_resource_reap(gm_resource *resource, gm_error *error);
 gm_kind gm_resource_trim(gm_resource *resource, gm_error *error);
 gm_stats gm_resource_stats(gm_resource *resource);
 
+/* Makes the whole stack act as on a card of that size. Call it before the stack is shared. */
+gm_kind gm_resource_limit_reserve(gm_resource *resource, uint64_t limit, gm_error *error);
+
 /* What all pools and direct resources have reserved, on any device. */
 uint64_t gm_reserved_in_process(void);
 

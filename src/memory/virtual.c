@@ -41,6 +41,7 @@ static gm_kind release_pages(virtual_resource *self, uint64_t ptr, uint64_t byte
 
 static gm_kind add_page(virtual_resource *self, uint64_t ptr, uint64_t bytes, gm_error *error) {
     gm_stack *stack = self->base.stack;
+    GM_TRY(gm_stack_check_limit(stack, stack->reserved_bytes, bytes, error));
     page *made = calloc(1, sizeof *made);
     if (made == NULL) {
         return gm_fail_host_memory(error);

@@ -60,6 +60,9 @@ local function churn(run)
   end)
   bench:check_empty()
   local stats = bench.memory:stats()
+  if stats.allocations == 0 and player.refusals > 0 and run.params.resource:find("%.lua$") then
+    run:refuse("the allocator refused every request, so nothing was tested; raise 'limit'")
+  end
   run:log(("%d allocations and %d refusals; at the peak %s live and %s reserved"):format(
     stats.allocations, player.refusals, workbench.format_size(stats.peak_live_bytes),
     workbench.format_size(stats.peak_reserved_bytes)))

@@ -173,8 +173,8 @@ end
 ---@param args table
 local function take_outcome_of_pytorch(result, job, args)
   local row = result.resources[1]
-  local failed = not row.completed and allocators.replay(allocators.torch(job.recording, {}), job.trace,
-    { device = "sim", memory = result.capacity_bytes }, "Replaying")
+  local failed = not row.completed and allocators.replay(allocators.torch(job.recording, {}),
+    job.trace, { device = "sim", memory = result.capacity_bytes }, "Replaying")
   result.completed = row.completed
   result.failure = failed and grouping.apply(failed, job.trace, args.by).failure or nil
   result.smallest_memory_bytes = args.fit and row.smallest_memory_bytes or nil

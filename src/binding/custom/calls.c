@@ -12,6 +12,11 @@ static const char thread_key = 0;
 static const char caller_key = 0;
 static const char streams_key = 0;
 
+/* Enough that an ordinary function ends before an interruption can leave it half done. */
+enum {
+    INSTRUCTIONS_BETWEEN_CHECKS = 100000
+};
+
 typedef struct {
     int function;
     gm_custom_job *job;
@@ -119,6 +124,19 @@ static gm_kind run(lua_State *L, call *self) {
     return self->kind;
 }
 
+/* A Ctrl-C, a worker's timeout and a thread's interruption are count hooks on the main thread,
+ * which cannot fire while a function loops here. The mask and the count tell them from the hooks of
+ * failure.c and pacer.c, which are for their own thread only. */
+static void on_count(lua_State *L, lua_Debug *where) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    lua_State *main_thread = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    int mask = lua_gethookmask(main_thread);
+    if ((mask & LUA_MASKCOUNT) && ((mask & LUA_MASKRET) || lua_gethookcount(main_thread) > 1)) {
+        lua_gethook(main_thread)(L, where);
+    }
+}
+
 /* What the state knows of the script's last failure is put aside meanwhile; see failure.c. */
 gm_kind gm_custom_call(int function, gm_custom_job *job, const gm_request *request,
                        gm_error *error) {
@@ -128,11 +146,14 @@ gm_kind gm_custom_call(int function, gm_custom_job *job, const gm_request *reque
     gm_lua_last_failure last_failure = state->last_failure;
     gm_lua_injected injected = state->injected;
     lua_Hook hook = lua_gethook(all->L);
+    int hook_count = lua_gethookcount(all->L);
     bool was_delivering = state->delivering;
     bool was_in_allocator = state->is_in_allocator;
     int lowest_busy = all->lowest_busy;
 
-    lua_sethook(all->L, NULL, 0, 0);
+    if (hook != on_count) {
+        lua_sethook(all->L, on_count, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
+    }
     all->lowest_busy = owner->height < lowest_busy ? owner->height : lowest_busy;
     owner->is_busy = state->delivering = state->is_in_allocator = true;
     gm_kind kind = run(all->L, &(call){function, job, request, GM_OK, error});
@@ -141,7 +162,9 @@ gm_kind gm_custom_call(int function, gm_custom_job *job, const gm_request *reque
     all->lowest_busy = lowest_busy;
     state->is_in_allocator = was_in_allocator;
     state->delivering = was_delivering;
-    lua_sethook(all->L, hook, LUA_MASKCOUNT, 1);
+    if (lua_gethook(all->L) != hook) {
+        lua_sethook(all->L, hook, LUA_MASKCOUNT, hook_count);
+    }
     state->injected = injected;
     state->last_failure = last_failure;
     return kind;

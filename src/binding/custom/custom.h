@@ -1,6 +1,6 @@
 /* Resources that are written in Lua.
  *
- * Their functions run on a Lua thread of their own, so the caller's hooks and frames are not
+ * Their functions run on a Lua thread of their own, so the caller's frames are not
  * involved. A free may come from a finalizer or from the middle of other work, so it is only
  * queued. The queue is run around each gpumem call, and before each allocation. */
 #pragma once
@@ -41,7 +41,8 @@ typedef struct gm_customs {
 
     gm_lua_state *state;
     lua_State *L;
-    int lowest_busy; /* the height of the lowest allocator whose function is running */
+    struct gm_custom *newest; /* a list of those that have not ended, for the state's own thread */
+    int lowest_busy;          /* the height of the lowest allocator whose function is running */
 } gm_customs;
 
 typedef struct gm_custom {
@@ -49,6 +50,8 @@ typedef struct gm_custom {
     gm_customs *all;   /* with a reference */
     gm_device *device; /* likewise */
     gm_custom_job end; /* its value is the list */
+    struct gm_custom *older;
+    struct gm_custom **link;
     int height;
     bool is_busy;
 } gm_custom;
@@ -74,6 +77,10 @@ void gm_customs_queue(gm_custom_job *job);
 /* Runs what is queued, if that is allowed now, and gives the first failure. The devices' next calls
  * give the others, and all of them if `error` is NULL. */
 gm_kind gm_customs_run(gm_customs *all, gm_error *error);
+
+/* Before lua_close, which cannot run their functions: trims every allocator, and defers failures.
+ */
+void gm_customs_trim_all(gm_customs *all);
 
 /* For lua_close. What is queued from now on is released without calling Lua. */
 void gm_customs_close(gm_customs *all);

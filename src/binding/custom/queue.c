@@ -70,6 +70,17 @@ static gm_kind free_piece(gm_custom_job *job, gm_error *error) {
     return ended == GM_OK ? freed : ended;
 }
 
+static void unlink_custom(gm_custom *custom) {
+    if (custom->link) {
+        *custom->link = custom->older;
+    }
+    if (custom->older) {
+        custom->older->link = custom->link;
+    }
+    custom->link = NULL;
+    custom->older = NULL;
+}
+
 /* Closes its handle to the upstream, which would otherwise last until a collection. */
 static gm_kind end_allocator(gm_custom_job *job, gm_error *error) {
     gm_kind kind = gm_custom_call(GM_CUSTOM_TRIM, job, NULL, error);
@@ -80,6 +91,7 @@ static gm_kind end_allocator(gm_custom_job *job, gm_error *error) {
     lua_pop(L, 2);
     gm_resource_release(upstream->object);
     upstream->object = NULL;
+    unlink_custom(job->owner);
     return kind;
 }
 
@@ -134,6 +146,21 @@ gm_customs *gm_customs_of(lua_State *L) {
         state->tend_customs = tend;
     }
     return state->customs;
+}
+
+void gm_customs_trim_all(gm_customs *all) {
+    tend(all->state);
+    /* An allocator is newer than those below it, so they get its idle memory before their turn.
+     * Each leaves the list first, since its trim may end any of them. */
+    while (all->newest) {
+        gm_custom *custom = all->newest;
+        gm_error error;
+        unlink_custom(custom);
+        if (gm_custom_call(GM_CUSTOM_TRIM, &custom->end, NULL, &error) != GM_OK) {
+            gm_device_defer(custom->device, &error);
+        }
+        tend(all->state);
+    }
 }
 
 void gm_customs_close(gm_customs *all) {

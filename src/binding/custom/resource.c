@@ -114,7 +114,13 @@ static int new_custom(lua_State *L) {
                         .all = all,
                         .device = gm_resource_device(inner),
                         .end = {.owner = self, .value = list},
+                        .older = all->newest,
+                        .link = &all->newest,
                         .height = gm_resource_height(made)};
+    if (self->older) {
+        self->older->link = &self->older;
+    }
+    all->newest = self;
     gm_refcount_retain(&all->refs);
     gm_device_retain(self->device);
     handle->object = made;
@@ -133,11 +139,20 @@ static int allocator_of(lua_State *L) {
     return 1;
 }
 
-/* is_on(resource, device) */
+/* is_on(resource, device): and then whether its memory is the card's own. */
 static int is_on(lua_State *L) {
-    lua_pushboolean(L, gm_resource_device(gm_lua_object(L, 1, GM_LUA_RESOURCE)) ==
-                           gm_lua_device(L, 2));
-    return 1;
+    const gm_resource *resource = gm_lua_object(L, 1, GM_LUA_RESOURCE);
+    lua_pushboolean(L, gm_resource_device(resource) == gm_lua_device(L, 2));
+    lua_pushboolean(L, gm_resource_memory(resource) == GM_MEMORY_DEVICE);
+    return 2;
+}
+
+/* limit_reserve(resource, bytes) */
+static int limit_reserve(lua_State *L) {
+    uint64_t bytes = gm_lua_size(L, 2, "limit");
+    gm_error error;
+    gm_kind kind = gm_resource_limit_reserve(gm_lua_object(L, 1, GM_LUA_RESOURCE), bytes, &error);
+    return gm_lua_result(L, kind, &error);
 }
 
 /* new_virtual(device) */
@@ -168,11 +183,10 @@ static int map_virtual(lua_State *L) {
 
 void gm_lua_open_custom(lua_State *L) {
     static const gm_lua_function functions[] = {{"custom", new_custom, 2}, {0}};
-    static const gm_lua_function internal[] = {{"allocator_of", allocator_of, GM_LUA_ANY},
-                                               {"is_on", is_on, GM_LUA_ANY},
-                                               {"new_virtual", new_virtual, GM_LUA_ANY},
-                                               {"map_virtual", map_virtual, GM_LUA_ANY},
-                                               {0}};
+    static const gm_lua_function internal[] = {
+        {"allocator_of", allocator_of, GM_LUA_ANY},   {"is_on", is_on, GM_LUA_ANY},
+        {"limit_reserve", limit_reserve, GM_LUA_ANY}, {"new_virtual", new_virtual, GM_LUA_ANY},
+        {"map_virtual", map_virtual, GM_LUA_ANY},     {0}};
     gm_lua_export(L, GM_LUA_PUBLIC, "resource", functions);
     gm_lua_export(L, GM_LUA_INTERNAL, NULL, internal);
 }

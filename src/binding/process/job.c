@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binding/custom/custom.h"
+
 enum {
     INSTRUCTIONS_BETWEEN_CHECKS = 10000
 };
@@ -165,6 +167,18 @@ void gm_job_run_in(lua_State *L, gm_job *job) {
     run_protected(L, job, enter_module);
 }
 
+/* Otherwise the idle memory of an allocator in Lua would count as a leak. */
+static int trim_customs(lua_State *L) {
+    const gm_lua_state *state = gm_lua_find_state(L);
+    if (state && state->customs) {
+        /* Twice, because a finalizer may drop the last reference to a piece. */
+        lua_gc(L, LUA_GCCOLLECT, 0);
+        lua_gc(L, LUA_GCCOLLECT, 0);
+        gm_customs_trim_all(state->customs);
+    }
+    return 0;
+}
+
 void gm_job_run(gm_job *job, bool interruptible) {
     lua_State *L = luaL_newstate();
     if (L == NULL) {
@@ -173,6 +187,8 @@ void gm_job_run(gm_job *job, bool interruptible) {
     gm_job *outer = running;
     running = interruptible ? job : outer;
     run_protected(L, job, start_state);
+    lua_pushcfunction(L, trim_customs);
+    lua_pcall(L, 0, 0, 0);
     lua_close(L);
     running = outer;
 }

@@ -182,7 +182,7 @@ static gm_kind evict_from(gm_pool *pool, gm_span *hole, page_range spared, uint6
 static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
     gm_stack *stack = pool->base.stack;
     while (pool->loose_pages.count < wanted) {
-        if (stack->reserved_bytes >= pool->limit) {
+        if (pool->page_bytes > stack->limit - stack->reserved_bytes) {
             return gm_pool_fail_at_limit(error);
         }
         /* Room for every page to come loose, so that giving them back needs no host memory. */
@@ -195,7 +195,7 @@ static gm_kind create_pages(gm_pool *pool, uint64_t wanted, gm_error *error) {
         pool->loose_pages.count++;
         pool->is_cramped = false;
         gm_stack_count_reserved(stack, pool->page_bytes);
-        assert(stack->reserved_bytes <= pool->limit);
+        assert(stack->reserved_bytes <= stack->limit);
     }
     return GM_OK;
 }

@@ -75,8 +75,7 @@ static void set_page(gm_pool *pool, uint64_t bytes) {
     pool->page_shift = (unsigned)__builtin_ctzll(bytes);
 }
 
-/* Others may have filled the card since the pool was made. The page is never larger than it was
- * then, so the limit stays a whole number of pages. */
+/* Others may have filled the card since the pool was made. */
 static gm_kind fit_page_to_card(gm_pool *pool, gm_error *error) {
     assert(pool->base.stack->reserved_bytes == 0);
     uint64_t free_bytes = 0;
@@ -112,7 +111,7 @@ static gm_kind refuse(const gm_pool *pool, uint64_t bytes, bool by_card, gm_erro
                  GM_SIZE(bytes), GM_SIZE(pool->base.stats.live_bytes),
                  GM_SIZE(stack->reserved_bytes), by_card ? "on" : "under",
                  by_card ? pool->provider->home : "a limit",
-                 GM_SIZE(by_card ? pool->provider->capacity(pool->device) : pool->limit));
+                 GM_SIZE(by_card ? pool->provider->capacity(pool->device) : stack->limit));
     error->driver_code = by_card ? GM_CARD_IS_FULL : 0;
     return GM_OUT_OF_MEMORY;
 }
@@ -162,7 +161,7 @@ static gm_kind take_span(gm_pool *pool, const gm_request *request, gm_block *blo
                          gm_error *error) {
     uint64_t bytes = gm_round_up(request->bytes, GM_BLOCK_ALIGNMENT);
     if (bytes > pool->base.capacity - pool->block_bytes) {
-        return refuse(pool, request->bytes, pool->base.capacity < pool->limit, error);
+        return refuse(pool, request->bytes, pool->base.capacity < pool->base.stack->limit, error);
     }
     gm_span *hole = gm_pool_best_hole(pool, bytes);
     if (hole && hole->bytes >= bytes && gm_span_is_ready_for(hole, request->stream) &&
@@ -326,8 +325,8 @@ gm_kind gm_pool_create(gm_device *device, gm_pool_options options, gm_resource *
     pool->granularity = granularity;
     set_page(pool, page);
     pool->chooses_page = pool->paging && options.page_size == 0 && page > SMALL_PAGE;
-    pool->limit = gm_round_up(options.limit, page);
-    pool->base.capacity = gm_min(pool->limit, pool->base.capacity);
+    pool->base.stack->limit = gm_round_up(options.limit, page);
+    pool->base.capacity = gm_min(pool->base.stack->limit, pool->base.capacity);
     *out = &pool->base;
     return GM_OK;
 }

@@ -104,7 +104,6 @@ typedef struct {
     gm_device *device;
     const gm_provider *provider;
     const gm_paging *paging; /* the provider's; NULL if the pool grows by segments */
-    uint64_t limit;          /* of reserved bytes; a whole number of pages */
     uint64_t granularity;    /* of mappings; a reservation's default alignment may be less */
     uint64_t page_bytes;
     unsigned page_shift;

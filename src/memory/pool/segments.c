@@ -9,7 +9,7 @@ enum {
 
 static gm_kind add(gm_pool *pool, uint64_t bytes, gm_span **hole, gm_error *error) {
     gm_stack *stack = pool->base.stack;
-    if (bytes > pool->limit - stack->reserved_bytes) {
+    if (bytes > stack->limit - stack->reserved_bytes) {
         return gm_pool_fail_at_limit(error);
     }
     gm_arena *arena = calloc(1, sizeof *arena);

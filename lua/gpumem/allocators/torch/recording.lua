@@ -88,8 +88,8 @@ end
 ---@return gpumem.torch.Recording? afresh One that ignores the segments that it began with, if any.
 function Recording:afresh()
   local first = self.segments[1]
-  return first and first.change == "early" and setmetatable({ starts_afresh = true }, { __index = self })
-    or nil
+  return first and first.change == "early"
+    and setmetatable({ starts_afresh = true }, { __index = self }) or nil
 end
 
 ---@param cache gpumem.torch.Cache

@@ -21,6 +21,26 @@ local ADAPTORS = {
 
 local stack = {}
 
+---Tries one block on a simulator of its own, where the run's injected failures cannot reach.
+---@param path string
+---@return string? objection Why the file is no allocator.
+local function try_file(path)
+  local device <close> = assert(gpumem.simulator())
+  local _ <close> = allocator_file.audit(device)
+  local resource <close>, message = allocator_file.open(path, device)
+  if not resource then
+    return message
+  end
+  local block, refusal, kind = resource:allocate(256)
+  if block then
+    refusal, kind = select(2, block:free())
+  end
+  if not kind then
+    refusal, kind = select(2, resource:trim())
+  end
+  return kind == "Script" and ("%s: %s"):format(path, refusal) or nil
+end
+
 ---@param run gpumem.Run
 ---@return string leaf
 ---@return string[] adaptors From the bottom up.
@@ -35,9 +55,9 @@ local function parse(run)
       .. "put any of budget, logging, guard and faulty on top, as in guard/async")
       :format(run.params.resource))
   elseif not LEAVES[rest] then
-    local make, message = allocator_file.load(rest)
-    if not make then
-      run:refuse(message --[[@as string]])
+    local objection = try_file(rest)
+    if objection then
+      run:refuse(objection)
     end
   end
   return rest, adaptors
@@ -51,10 +71,12 @@ end
 ---@return string leaf
 function stack.layers(run, limit)
   local leaf, adaptors = parse(run)
-  local layers = { LEAVES[leaf] or ("dofile(%q)(device, {})"):format(leaf) }
-  if table.concat(adaptors):find("budget") then
+  local has_budget = table.concat(adaptors):find("budget")
+  local layers = { LEAVES[leaf] or ("require 'gpumem.allocators.file'.open(%q, device%s)")
+    :format(leaf, has_budget and "" or ", " .. limit) }
+  if has_budget then
     layers[1] = leaf == "pool" and "gpumem.resource.pool(device)" or layers[1]
-  elseif leaf ~= "pool" then
+  elseif LEAVES[leaf] and leaf ~= "pool" then
     layers[2] = ADAPTORS.budget
   end
   for _, adaptor in ipairs(adaptors) do

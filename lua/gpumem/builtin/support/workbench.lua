@@ -14,7 +14,7 @@ local SAMPLE_BYTES = 4096
 ---@field streams gpumem.Stream[]
 ---@field limit integer What the resource can hold at most.
 ---@field package leaf string The kind of resource at the bottom.
----@field package is_pool_limited boolean
+---@field is_reserve_limited boolean
 ---@field private held table<gpumem.Block, gpumem.Stream> Each live block's own stream.
 ---@field private contents table<gpumem.Block, integer> The byte that each is full of, if any.
 ---@field private fills integer
@@ -57,7 +57,8 @@ function workbench.open(run)
   local self = workbench.on(run.device, run:watch(memory), run.params.streams or 0)
   self.limit, self.leaf = math.min(limit, total_bytes), leaf
   self.tries = 1 << select(2, run.params.resource:gsub("faulty", ""))
-  self.is_pool_limited = leaf == "pool" and layers[1]:find("limit") ~= nil
+  self.is_reserve_limited = (leaf == "pool" or leaf:find("%.lua$") ~= nil)
+    and layers[1]:find(limit .. "[ }]*%)$") ~= nil
   return self
 end
 
@@ -219,7 +220,7 @@ function Workbench:check_empty()
   assert(self.memory:trim())
   local stats = self.memory:stats()
   stats.reserved_bytes = self:reserved_bytes()
-  local peak = self.is_pool_limited and stats.peak_reserved_bytes or stats.peak_live_bytes
+  local peak = self.is_reserve_limited and stats.peak_reserved_bytes or stats.peak_live_bytes
   if peak > self.limit then
     error(("wrong counter: a peak of %d bytes under a limit of %d"):format(peak, self.limit), 2)
   end

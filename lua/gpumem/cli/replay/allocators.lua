@@ -37,7 +37,9 @@ local function check_options(kind, options)
         kind == "pool" and ", only page_size" or "")
     end
     local _, why = gpumem._internal.parse_size(options[name])
-    return why and "page_size: " .. why
+    if why then
+      return "page_size: " .. why
+    end
   end
 end
 
@@ -56,6 +58,9 @@ function allocators.parse(word)
   why = why or check_options(kind, options --[[@as table]])
   local make = MAKERS[kind]
   if not why and not make then
+    for key, value in pairs(options --[[@as table]]) do
+      options[key] = type(value) == "string" and gpumem._internal.parse_size(value) or value
+    end
     make, why = allocator_file.load(name)
   end
   if why then
@@ -87,6 +92,9 @@ local function make_resource(allocator, device, limit)
   local options = {}
   for name, value in pairs(allocator.options) do
     options[name] = value
+  end
+  if allocator.kind == "file" then
+    return allocator_file.limit(limit, allocator.make(device, options))
   end
   local takes_limit = allocator.kind == "pool" or allocator.kind == "torch"
   options.limit = options.limit or takes_limit and limit or nil
@@ -120,12 +128,22 @@ function allocators.replay(allocator, trace, card, label, replay)
     return nil, device_message, device_kind
   end
   local limit = (allocator.kind == "torch" or card.device ~= "sim") and card.memory or nil
+  local audit <close> = allocator.kind == "file" and allocator_file.audit(device)
   local resource <close>, message, kind = make_resource(allocator, device, limit)
   if not resource then
     return nil, message, kind
+  elseif not select(2, gpumem._internal.is_on(resource, device)) then
+    return values.fail("Script", "its memory is pinned or managed, so no card would limit it")
   end
   local progress, _ <close> = progress_line(label)
-  return (replay or replay_trace)(trace, resource, progress)
+  local result
+  result, message, kind = (replay or replay_trace)(trace, resource, progress)
+  local has_raised = not result or result.failure and result.failure.kind == "Script"
+  local fault = audit and not has_raised and allocator_file.finish(resource, device)
+  if fault then
+    return nil, fault, "Script"
+  end
+  return result, not result and message or nil, kind
 end
 
 ---@param recording gpumem.torch.Recording

@@ -68,8 +68,8 @@ local function add_smallest_card(row, allocator, job, result)
   row.smallest_memory_bytes = bytes
 end
 
---- The recorded settings are held to what happened on the job's card, and the other kind of segments
---- cannot start from those of a late recording. Neither difference is a setting's doing.
+--- The recorded settings are held to what happened on the job's card, and the other kind of
+--- segments cannot start from those of a late recording. Neither is a setting's doing.
 ---@param job gpumem.cli.Job
 ---@param result gpumem.ReplayResult
 ---@return fun(row: gpumem.ResourceRow, allocator: gpumem.cli.Allocator) add_baseline
@@ -77,8 +77,8 @@ local function baselines(job, result)
   local known = {}
   return function(row, allocator)
     local recorded = allocators.torch(job.recording, {})
-    local afresh = assert(settings.read(allocator.options)).is_expandable ~= job.recording.is_expandable
-      and job.recording:afresh()
+    local is_expandable = assert(settings.read(allocator.options)).is_expandable
+    local afresh = is_expandable ~= job.recording.is_expandable and job.recording:afresh()
     if allocator.name == recorded.name or not (afresh or verdict.room_at(result.recorded_oom)) then
       return
     end

@@ -29,19 +29,21 @@ local function who_holds(trace, peak)
   if tag.tag ~= "untagged" then
     parts[#parts + 1] = ("%s %s from %s"):format(words.percent(tag.bytes, peak),
       parts[1] and "is" or "of its peak is",
-      tag.tag == "before recording" and "before the recording began" or words.printable(tag.tag, 60))
+      tag.tag == "before recording" and "before the recording began"
+        or words.printable(tag.tag, 60))
   end
   return parts[1] and "; " .. table.concat(parts, ", and ") or ""
 end
 
 ---@param rows gpumem.ResourceRow[]
 ---@return gpumem.ResourceRow best of PyTorch's settings; an earlier one wins if it is nearly as good
----@return boolean has_unproven whether one was passed over, since it needs no less than its baseline
+---@return boolean has_unproven whether one was passed over, for not beating its baseline
 local function best_setting(rows)
   local best, has_unproven = rows[1], false
   for _, row in ipairs(rows) do
     local bytes = row.setting and row.smallest_memory_bytes
-    if bytes and caveats.has_head_start(row, rows[1]) and bytes > (1 - LEAST_SAVING) * row.baseline_bytes then
+    if bytes and caveats.has_head_start(row, rows[1])
+      and bytes > (1 - LEAST_SAVING) * row.baseline_bytes then
       has_unproven = has_unproven or bytes < (1 - LEAST_SAVING) * rows[1].smallest_memory_bytes
       bytes = nil
     end
@@ -75,8 +77,9 @@ local function what_to_do(rows, peak, card, oom)
     return ("No setting is enough, since %s: the job must hold at least %s less."):format(bound,
       size(peak - card))
   elseif need - better < LEAST_SAVING * need and not (card and better <= card) then
-    return ("%s, and %s."):format(has_unproven and "This recording does not show that a setting helps"
-      or "No other setting is worth trying", bound)
+    return ("%s, and %s."):format(has_unproven
+      and "The recording does not show that a setting helps" or "No other setting is worth trying",
+        bound)
   end
   local outcome = card and (better > card and (", still %s too much"):format(size(better - card))
     or caveats.is_fatal(oom) and " and " .. caveats.fits(oom))
