@@ -92,7 +92,7 @@ rock_from_source_rock() {
 
 # Debian's LuaRocks does not know this Lua.
 rock_for_lua_5_5() {
-  local argparse=/usr/share/lua/5.4/?.lua
+  local argparse='/usr/share/lua/5.4/?.lua'
   PATH=$LUA_5_5/bin:$PATH
   cd "$scratch/gpumem" || return
   CMAKE_BUILD_TYPE=None luarocks --lua-version=5.5 --tree="$scratch/newest" make

@@ -20,8 +20,12 @@ gm_stats gm_resource_stats(gm_resource *resource) {
     return stats;
 }
 
+gm_memory gm_resource_memory(const gm_resource *resource) {
+    return resource->stack->provider->memory;
+}
+
 gm_memory gm_block_memory(const gm_block *block) {
-    return block->maker ? block->maker->stack->provider->memory : GM_MEMORY_DEVICE;
+    return block->maker ? gm_resource_memory(block->maker) : GM_MEMORY_DEVICE;
 }
 
 uint64_t gm_resource_outstanding(gm_resource *resource) {

@@ -104,6 +104,7 @@ gm_kind gm_resource_live(gm_resource *resource, gm_block_info **blocks, size_t *
                          gm_error *error);
 
 gm_device *gm_resource_device(const gm_resource *resource);
+gm_memory gm_resource_memory(const gm_resource *resource);
 
 /* The most that the stack could hold: the least of its budgets, its pool's limit and the card. */
 uint64_t gm_resource_capacity(const gm_resource *resource);

@@ -47,8 +47,9 @@ const char *gm_lua_why_inexact(lua_State *L, int index);
 /* Whether it is a uint64_t from 2^63 on. lua_tointeger gives its bits, and so a negative number. */
 bool gm_lua_is_above_signed(lua_State *L, int index);
 
-/* Hooks belong to the whole state, so any thread serves. */
+/* There is one hook for the whole state. So any thread serves, and none can have its own. */
 #define gm_lua_main_thread(L) (L)
+#define gm_lua_set_thread_hook(L, hook, mask, count) ((void)(L), (void)(hook), (void)(count))
 #define gm_lua_is_variadic(frame) false
 
 #else
@@ -57,6 +58,7 @@ bool gm_lua_is_above_signed(lua_State *L, int index);
 #define gm_lua_to_buffer(L, index, bytes) ((void)(L), (void)(index), (void)(bytes), false)
 #define gm_lua_why_inexact(L, index) ((void)(L), (void)(index), (const char *)NULL)
 #define gm_lua_is_above_signed(L, index) false
+#define gm_lua_set_thread_hook lua_sethook
 #define gm_lua_is_variadic(frame) ((frame)->isvararg)
 
 static inline lua_State *gm_lua_main_thread(lua_State *L) {

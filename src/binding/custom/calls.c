@@ -128,9 +128,7 @@ static gm_kind run(lua_State *L, call *self) {
  * which cannot fire while a function loops here. The mask and the count tell them from the hooks of
  * failure.c and pacer.c, which are for their own thread only. */
 static void on_count(lua_State *L, lua_Debug *where) {
-    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-    lua_State *main_thread = lua_tothread(L, -1);
-    lua_pop(L, 1);
+    lua_State *main_thread = gm_lua_main_thread(L);
     int mask = lua_gethookmask(main_thread);
     if ((mask & LUA_MASKCOUNT) && ((mask & LUA_MASKRET) || lua_gethookcount(main_thread) > 1)) {
         lua_gethook(main_thread)(L, where);
@@ -152,7 +150,7 @@ gm_kind gm_custom_call(int function, gm_custom_job *job, const gm_request *reque
     int lowest_busy = all->lowest_busy;
 
     if (hook != on_count) {
-        lua_sethook(all->L, on_count, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
+        gm_lua_set_thread_hook(all->L, on_count, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
     }
     all->lowest_busy = owner->height < lowest_busy ? owner->height : lowest_busy;
     owner->is_busy = state->delivering = state->is_in_allocator = true;
@@ -163,7 +161,7 @@ gm_kind gm_custom_call(int function, gm_custom_job *job, const gm_request *reque
     state->is_in_allocator = was_in_allocator;
     state->delivering = was_delivering;
     if (lua_gethook(all->L) != hook) {
-        lua_sethook(all->L, hook, LUA_MASKCOUNT, hook_count);
+        gm_lua_set_thread_hook(all->L, hook, LUA_MASKCOUNT, hook_count);
     }
     state->injected = injected;
     state->last_failure = last_failure;
@@ -179,7 +177,7 @@ lua_State *gm_custom_make_thread(lua_State *L) {
     gm_lua_push_function(L, call_protected);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &caller_key);
     lua_State *thread = lua_newthread(L);
-    lua_sethook(thread, NULL, 0, 0);
+    gm_lua_set_thread_hook(thread, NULL, 0, 0);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &thread_key);
     return thread;
 }

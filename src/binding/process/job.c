@@ -172,8 +172,8 @@ static int trim_customs(lua_State *L) {
     const gm_lua_state *state = gm_lua_find_state(L);
     if (state && state->customs) {
         /* Twice, because a finalizer may drop the last reference to a piece. */
-        lua_gc(L, LUA_GCCOLLECT, 0);
-        lua_gc(L, LUA_GCCOLLECT, 0);
+        lua_gc(L, LUA_GCCOLLECT);
+        lua_gc(L, LUA_GCCOLLECT);
         gm_customs_trim_all(state->customs);
     }
     return 0;
