@@ -31,7 +31,8 @@ local function pinning_job(settings)
   return support.temp_file("job.pickle", pickle.dumps {
     allocator_settings = { PYTORCH_CUDA_ALLOC_CONF = settings or "" },
     device_traces = { {
-      event("segment_alloc", 1000, 200), event("alloc", 1000, 200), event("free_completed", 1000, 200),
+      event("segment_alloc", 1000, 200), event("alloc", 1000, 200),
+      event("free_completed", 1000, 200),
       event("alloc", 1000, 2), event("segment_alloc", 500, 300), event("alloc", 500, 300, "grow"),
     } },
     segments = {
@@ -45,7 +46,8 @@ describe("gpumem replay of a snapshot", function()
   it("compares PyTorch's allocator with its settings and the pool", function()
     local result = json(0, pinning_job())
     assert.same({ "torch", "torch:expandable_segments=True", "torch:max_split_size_mb=128",
-      "torch:max_split_size_mb=512", "torch:roundup_power2_divisions=4", "pool" }, column(result, "name"))
+      "torch:max_split_size_mb=512", "torch:roundup_power2_divisions=4", "pool" },
+      column(result, "name"))
     assert.same({ 500 * MIB, 320 * MIB, 320 * MIB, 500 * MIB, 544 * MIB, 302 * MIB },
       column(result, "smallest_memory_bytes"))
     assert.equal(500 * MIB, result.modelled_peak_reserved_bytes)
@@ -54,9 +56,9 @@ describe("gpumem replay of a snapshot", function()
   end)
 
   it("fails where PyTorch's would, and says by how much and what to try", function()
-    assert.equal("The job needs 500 MiB, 100 MiB more than the 400 MiB that it has; 99.3% of its peak "
-      .. "is from job.py:7 grow. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, with which it "
-      .. "needs 320 MiB; no allocator could save more than 198 MiB (39.6%).",
+    assert.equal("The job needs 500 MiB, 100 MiB more than the 400 MiB that it has; 99.3% of its "
+      .. "peak is from job.py:7 grow. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, with "
+      .. "which it needs 320 MiB; no allocator could save more than 198 MiB (39.6%).",
       json(1, pinning_job(), "--memory", "400MiB").verdict)
     assert.matches("still 10 MiB too much", json(1, pinning_job(), "--memory", "310MiB").verdict)
     assert.matches("No setting is enough.* hold at least 2 MiB less",
@@ -132,7 +134,8 @@ describe("gpumem replay of a snapshot", function()
   it("puts the table and the verdict in its report", function()
     local path = support.temp_path("job.html")
     json(1, pinning_job(), "--memory", "400MiB", "--report", path)
-    for _, part in ipairs { "PyTorch, as recorded", "100 MiB more than", "Does not fit in 400 MiB" } do
+    for _, part in ipairs { "PyTorch, as recorded", "100 MiB more than",
+      "Does not fit in 400 MiB" } do
       assert.matches(part, support.read_file(path), 1, true)
     end
   end)
@@ -150,7 +153,8 @@ describe("gpumem replay of a snapshot", function()
       local result = json(0, support.shared_data(path) or support.skip(pending, "data", path))
       assert.equal(result.recorded_peak_reserved_bytes, result.modelled_peak_reserved_bytes)
       for position, ratio in ipairs(ratios) do
-        assert.near(ratio, result.resources[position].smallest_memory_bytes / result.peak_live_bytes, 0.01)
+        assert.near(ratio,
+          result.resources[position].smallest_memory_bytes / result.peak_live_bytes, 0.01)
       end
     end)
   end
@@ -182,7 +186,8 @@ describe("gpumem replay --resource", function()
   end)
 
   it("gives a card on which the same allocator completes, where one step less does not", function()
-    for _, name in ipairs { "torch:garbage_collection_threshold=0.9", "examples/allocators/bump.lua" } do
+    for _, name in ipairs { "torch:garbage_collection_threshold=0.9",
+      "examples/allocators/bump.lua" } do
       local bytes = json(0, SAMPLE, "--resource", name, "--fit").smallest_memory_bytes
       assert.is_true(json(0, SAMPLE, "--resource", name, "--memory", bytes).completed)
       assert.is_false(json(1, SAMPLE, "--resource", name, "--memory", bytes - 2 * MIB).completed)
@@ -218,7 +223,8 @@ describe("gpumem replay --resource", function()
         = "another device",
       [allocating "error 'boom'"] = "boom",
       [allocating ""] = "gave nil",
-      [allocating "return g.resource.pool(g.simulator()):allocate(bytes)"] = "another device's memory",
+      [allocating "return g.resource.pool(g.simulator()):allocate(bytes)"] =
+        "another device's memory",
       [allocator "trim = function() error 'boom' end"] = "trim raised",
       [allocator "free = function(_, piece) piece:free() piece:free() end"] = "freed already",
       [allocator([[free = type, allocate = function(upstream, bytes)

@@ -20,7 +20,8 @@ end
 
 local function failure_of(case, ...)
   local words = { ... }
-  local result, run = exec(table.unpack(table.move({ "--", PROGRAM, case }, 1, 3, #words + 1, words)))
+  local result, run =
+    exec(table.unpack(table.move({ "--", PROGRAM, case }, 1, 3, #words + 1, words)))
   assert.equal(1, run.status, run.stdout .. run.stderr)
   return result.failures[1], result
 end

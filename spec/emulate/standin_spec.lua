@@ -18,11 +18,13 @@ describe("the stand-in driver", function()
       ["libcuda.so.1"] = "driver_calls.h", ["libcudart.so.12"] = "runtime_calls.h",
     } do
       local symbols = support.shell(support.command("nm", "-Dj", folder .. "/" .. library)).stdout
-      for name, suffix in support.read_file("src/emulate/" .. rows):gmatch("\nCALL%((%w+), ?(_?v?%d?)") do
+      for name, suffix in support.read_file("src/emulate/" .. rows)
+        :gmatch("\nCALL%((%w+), ?(_?v?%d?)") do
         assert.matches("\n" .. name .. suffix .. "[@\n]", symbols)
       end
     end
-    local needs = support.shell(support.command("readelf", "-d", folder .. "/libcudart.so.13")).stdout
+    local needs =
+      support.shell(support.command("readelf", "-d", folder .. "/libcudart.so.13")).stdout
     for library in needs:gmatch("Shared library: %[(.-)%]") do
       assert.matches("^lib%a+%.so%.[0-6]$", library)
       assert.is_nil(library:find("gpumem") or library:find("cuda") or library:find("san"))

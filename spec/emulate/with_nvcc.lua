@@ -73,7 +73,8 @@ for _, major in ipairs { 12, 13 } do
       succeeds(support.command(checker, target .. "/include/cudaTypedefs.h"))
     end)
 
-    for case in ("symbols memory cooperative graphs polling host_atomics two_threads"):gmatch("%S+") do
+    for case in ("symbols memory cooperative graphs polling host_atomics two_threads")
+      :gmatch("%S+") do
       it("passes " .. case, function()
         assert_passes("--seeds", "2", "--", features, case)
       end)

@@ -42,7 +42,9 @@ local stacks = {
   { "custom torch", torch },
   {
     "logging(budget(custom torch, expandable))",
-    function(device) return logged(R.budget(torch(device, { expandable_segments = true }), "1GB")) end,
+    function(device)
+      return logged(R.budget(torch(device, { expandable_segments = true }), "1GB"))
+    end,
   },
   { "direct", R.direct },
   { "async", R.async },

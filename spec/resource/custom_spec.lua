@@ -212,7 +212,8 @@ describe("a custom resource", function()
     end)
 
     it("a read of a piece that is unwritten, but not of one that the allocator filled", function()
-      local zeroing = placing({ 0 }, { allocate = function(piece, stream) stream:fill(piece, 0) end })
+      local zeroing =
+        placing({ 0 }, { allocate = function(piece, stream) stream:fill(piece, 0) end })
       assert.equal("\0\0", zeroing:allocate(2):read())
       local prefilled, arena = placing { 256 }
       arena:write("ab", 256)

@@ -106,7 +106,8 @@ describe("PyTorch's allocator", function()
 
   describe("in a replay", function()
     local function replay(events, segments)
-      local job = assert(trace.load(support.temp_file("job.pickle", pickle.snapshot(events, segments))))
+      local job =
+        assert(trace.load(support.temp_file("job.pickle", pickle.snapshot(events, segments))))
       open()
       local result = assert(trace.replay(job, memory))
       assert(memory:trim())

@@ -8,7 +8,7 @@ local file = {}
 
 local LIBRARY = debug.getinfo(1, "S").source:gsub("allocators/file%.lua$", "")
 
----@alias gpumem.allocators.Maker fun(device: gpumem.Device, options: table): gpumem.Resource?, string?, gpumem.Kind?
+---@alias gpumem.allocators.Maker fun(device: gpumem.Device, options: table): ...
 
 ---Takes pcall's results. A Ctrl-C is not the file's fault.
 local function unless_interrupted(ran, first, ...)
@@ -34,7 +34,8 @@ local function make_checked(path, make, device, options)
   local is_open, is_on_device = pcall(internal.is_on, made, device)
   if not is_open or not is_on_device then
     return values.fail("Script", "%s made %s", path,
-      is_open and "a resource of another device than the one that it was given" or "a closed resource")
+      is_open and "a resource of another device than the one that it was given"
+        or "a closed resource")
   end
   return made
 end
@@ -86,7 +87,7 @@ end
 
 ---Collects the findings of an allocator, its refused calls among them, until the result is closed.
 ---@param device gpumem.Device
----@return userdata
+---@return any audit
 function file.audit(device)
   return internal.audit.begin(device, LIBRARY)
 end

@@ -37,8 +37,8 @@ local function configure(command)
   )
   command
     :option("--resource", "The allocator: pool, async, direct, torch or FILE.lua, with any "
-      .. "settings as in torch:expandable_segments=True. Repeat it to compare. (default: pool; for a "
-      .. "snapshot also PyTorch's, with several settings)")
+      .. "settings as in torch:expandable_segments=True. Repeat it to compare. (default: pool; "
+      .. "for a snapshot also PyTorch's, with several settings)")
     :argname("<name>")
     :count("*")
   command
@@ -66,9 +66,10 @@ local function parse_allocators(args)
     local allocator, why = allocators.parse(word)
     if not allocator then
       return nil, why
-    elseif args.fit and #args.resource == 1 and (allocator.kind == "async" or allocator.kind == "direct") then
-      return nil, ("--fit needs --resource pool, torch or FILE.lua: the simulator does not model how "
-        .. "the driver rounds and places memory for %s, so its card would be too small")
+    elseif args.fit and #args.resource == 1
+      and (allocator.kind == "async" or allocator.kind == "direct") then
+      return nil, ("--fit needs --resource pool, torch or FILE.lua: the simulator does not model "
+        .. "how the driver rounds and places memory for %s, so its card would be too small")
         :format(allocator.kind)
     end
     named[position] = allocator
@@ -84,11 +85,14 @@ end
 ---@return gpumem.ReplayResult? result, string? message, gpumem.Kind? kind
 local function replay_once(allocator, job, args, keep)
   local result, message, kind = allocators.replay(allocator, job.trace, args, "Replaying", keep)
-  if result and result.failure and result.failure.kind == "Script" then
-    result, message, kind = nil, result.failure.message, "Script"
+  local failure = result and result.failure
+  if failure and failure.kind == "Script" then
+    result, message, kind = nil, failure.message, "Script"
   end
-  return result, message and kind == "Script" and ("--resource %s: %s"):format(allocator.name, message)
-    or message, kind
+  if message and kind == "Script" then
+    message = ("--resource %s: %s"):format(allocator.name, message)
+  end
+  return result, message, kind
 end
 
 ---@param result gpumem.ReplayResult
@@ -100,8 +104,8 @@ local function add_smallest_card(result, allocator, job, row)
   local known = result.incomplete
   local bytes, reason = row and row.smallest_memory_bytes, nil
   if not bytes then
-    bytes, reason =
-      allocators.smallest_card(allocator, job, known and known.live_bytes or result.peak_live_bytes)
+    local peak = known and known.live_bytes or assert(result.peak_live_bytes)
+    bytes, reason = allocators.smallest_card(allocator, job, peak)
   end
   if not bytes then
     table.insert(result.notes, ("Found no card that fits: %s."):format(reason))
@@ -129,8 +133,8 @@ end
 ---@return gpumem.ReplayResult? result, boolean|string? passed_or_message, gpumem.Kind? kind
 local function replay_all(named, job, args)
   for position, allocator in ipairs(named) do
-    named[position] = allocator.kind == "torch" and allocators.torch(job.recording, allocator.options)
-      or allocator
+    named[position] = allocator.kind == "torch"
+      and allocators.torch(job.recording, allocator.options) or allocator
   end
   local first = named[1] or assert(allocators.parse "pool")
   local result, message, kind = replay_once(first, job, args, args.report and history.replay)
@@ -142,8 +146,8 @@ local function replay_all(named, job, args)
     and result.allocations > 0
   local passed, own_row = result.completed, nil
   if advises or #named > 1 then
-    result.resources, message, kind = rows.measure(advises and rows.alternatives(job.recording) or named,
-      job, result, function(allocator)
+    result.resources, message, kind = rows.measure(
+      advises and rows.alternatives(job.recording) or named, job, result, function(allocator)
         if allocator.name == first.name then
           return result
         end
@@ -164,7 +168,8 @@ local function replay_all(named, job, args)
     return result, own_row.completed and (not args.fit or own_row.smallest_memory_bytes ~= nil)
   end
   local can_fit = first.kind ~= "async" and first.kind ~= "direct"
-  return result, (not (args.fit and can_fit) or add_smallest_card(result, first, job, own_row)) and passed
+  return result,
+    (not (args.fit and can_fit) or add_smallest_card(result, first, job, own_row)) and passed
 end
 
 --- A snapshot's job runs on PyTorch's allocator, so its outcome replaces the pool's.

@@ -1,4 +1,4 @@
--- Reads what a program's processes wrote to the run's journal. src/emulate/journal.c has its format.
+-- Reads what a program's processes wrote to the run's journal, as src/emulate/journal.c has it.
 
 ---@class gpumem.exec.Process
 ---@field id string
@@ -25,52 +25,53 @@
 
 ---Each takes the journal, an entry's text, what has been seen so far, and the entry's process.
 ---Of any other subject, the first text is kept.
----@type table<string, fun(self: gpumem.exec.Journal, text: string, known: table, id: string)>
+---@type table<string, fun(journal: gpumem.exec.Journal, text: string, known: table, id: string)>
 local SUBJECTS = {}
 
-function SUBJECTS.start(self, name, known, id)
+function SUBJECTS.start(journal, name, known, id)
   known[id] = { id = id, name = name, has_ended = false }
-  table.insert(self.processes, known[id])
+  table.insert(journal.processes, known[id])
 end
 
 SUBJECTS["end"] = function(_, _, known, id)
   known[id].has_ended = true
 end
 
-function SUBJECTS.finding(self, message, known)
+function SUBJECTS.finding(journal, message, known)
   -- A loop repeats one bug at other offsets, in other threads and on other streams.
   local shape = message:gsub("([^:%d])%-?%d[%d,]*", "%1")
   if not known[shape] then
     known[shape] = true
-    table.insert(self.findings, { kind = message:match("^%a+"), message = message })
+    table.insert(journal.findings, { kind = message:match("^%a+"), message = message })
   end
 end
 
-function SUBJECTS.problem(self, text, known)
-  self.problems[#self.problems + 1] = not known[text] and text or nil
+function SUBJECTS.problem(journal, text, known)
+  journal.problems[#journal.problems + 1] = not known[text] and text or nil
   known[text] = true
 end
 
-function SUBJECTS.leak(self, text, known)
+function SUBJECTS.leak(journal, text, known)
   local bytes, origin = text:match("^(%d+) (.*)$")
   if not known[origin] then
     local where, callers = origin:match("^(.-), from (.*)$")
     known[origin] = { bytes = 0, blocks = 0, where = where or origin, callers = callers }
-    table.insert(self.leaks, known[origin])
+    table.insert(journal.leaks, known[origin])
   end
   local leak = known[origin]
   leak.bytes, leak.blocks = leak.bytes + tonumber(bytes), leak.blocks + 1
 end
 
-function SUBJECTS.unsupported(self, text, known)
+function SUBJECTS.unsupported(journal, text, known)
   local call, where = text:match("^(.-)\t(.*)$")
-  self.unsupported[#self.unsupported + 1] = not known[call] and { call = call, where = where } or nil
+  journal.unsupported[#journal.unsupported + 1] =
+    not known[call] and { call = call, where = where } or nil
   known[call] = true
 end
 
-function SUBJECTS.calls(self, text)
+function SUBJECTS.calls(journal, text)
   local call, count = text:match("^(%S+) (%d+)$")
-  self.calls[call] = (self.calls[call] or 0) + (math.tointeger(count) or 0)
+  journal.calls[call] = (journal.calls[call] or 0) + (math.tointeger(count) or 0)
 end
 
 ---@param path string It need not exist.

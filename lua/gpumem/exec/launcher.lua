@@ -47,7 +47,8 @@ end
 local function copy_logs(target, paths)
   local stem, extension = target:match("^(.+)(%.[^./]+)$")
   for number, path in ipairs(paths) do
-    local name = number == 1 and target or ("%s.%d%s"):format(stem or target, number, extension or "")
+    local name = number == 1 and target
+      or ("%s.%d%s"):format(stem or target, number, extension or "")
     local file <close>, message = internal.files.stage(name)
     local done = file
     if done then
@@ -137,8 +138,9 @@ return function(program, options)
       end
     end
   end
-  return setmetatable({
+  local launcher = setmetatable({
     name = program[1]:match("[^/]*$"), device_name = "sim", program = program, options = options,
     runs = 0, has_failed = false,
   }, Launcher)
+  return launcher
 end

@@ -22,13 +22,14 @@ end
 return function(state, program, options)
   local order, account = state.order, state.account
   options = setmetatable({ gpus = order.gpus }, { __index = options })
-  local verdict, message = options_of.try(options)
-  if verdict then
-    verdict, message = attempt(program, options, {
-      seed = order.seed, fault = fault_for_next(state), timeout = options.timeout,
-      is_quiet = order.fault ~= nil,
-    })
+  local is_valid, why = options_of.try(options)
+  if not is_valid then
+    return nil, why
   end
+  local verdict, message = attempt(program, options, {
+    seed = order.seed, fault = fault_for_next(state), timeout = options.timeout,
+    is_quiet = order.fault ~= nil,
+  })
   if type(verdict) ~= "table" then
     return nil, message
   end

@@ -11,10 +11,11 @@ local sweep = require "gpumem.scenario.sweep"
 ---@return string? message
 ---@return gpumem.Kind? kind
 return function(program, options, hooks)
-  local launcher, message, kind = options_of.try(options)
-  if launcher then
-    launcher, message, kind = open(program, options)
+  local is_valid, why, refusal = options_of.try(options)
+  if not is_valid then
+    return nil, why, refusal
   end
+  local launcher, message, kind = open(program, options)
   if not launcher then
     return nil, message, kind
   end

@@ -82,7 +82,8 @@ return function(ending, journal, options, timeout)
   for _, process in ipairs((gave_up or not bad_ending) and journal.processes or {}) do
     others[#others + 1] = not process.has_ended and words.printable(("the process '%s' crashed, "
       .. "was killed, called exec or outlived the program, so its last work went unchecked%s")
-      :format(process.name, journal.crash and "; it may have died at " .. journal.crash or "")) or nil
+      :format(process.name, journal.crash and "; it may have died at " .. journal.crash or ""))
+      or nil
   end
 
   local problems = {}

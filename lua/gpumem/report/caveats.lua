@@ -50,8 +50,8 @@ end
 ---@param oom? gpumem.RecordedOom
 ---@return string verb What a replay that completes shows of the job.
 function caveats.fits(oom)
-  return not (oom and caveats.is_fatal(oom)) and "fits"
-    or ("gets %s the request that failed"):format(oom.replayed and "past" or "as far as")
+  return oom and caveats.is_fatal(oom)
+    and ("gets %s the request that failed"):format(oom.replayed and "past" or "as far as") or "fits"
 end
 
 ---@param oom gpumem.RecordedOom
@@ -67,7 +67,8 @@ end
 ---@param result gpumem.ReplayResult
 ---@return string
 function caveats.model(result)
-  local modelled, recorded = result.modelled_peak_reserved_bytes, result.recorded_peak_reserved_bytes
+  local modelled = assert(result.modelled_peak_reserved_bytes)
+  local recorded = assert(result.recorded_peak_reserved_bytes)
   local gap = math.abs(modelled - recorded)
   return gap == 0 and "gpumem's model of it, from which the table comes, reserves exactly as much."
     or ("gpumem's model of it reserves %s, %s %s%s."):format(size(modelled),
@@ -113,7 +114,7 @@ function caveats.table(result)
   local cells =
     { { "Allocator", "Smallest card", "Over peak", "Reserved on " .. size(result.capacity_bytes) } }
   for position, row in ipairs(result.resources) do
-    local name, bytes, peak = row.name, row.smallest_memory_bytes, result.peak_live_bytes
+    local name, bytes, peak = row.name, row.smallest_memory_bytes, result.peak_live_bytes or 0
     if result.verdict then
       name = position == 1 and "PyTorch, as recorded" or row.setting and "PyTorch, " .. row.setting
         or "gpumem's pool, not for PyTorch"

@@ -35,6 +35,7 @@ function history.replay(trace, resource, progress)
   end
   -- A callback sink may have closed the trace meanwhile.
   if tostring(trace) ~= "gpumem.trace: closed" then
+    ---@cast layout userdata
     replays[result] = { trace = internal.duplicate(trace), layout = layout, resource = name }
   end
   return result

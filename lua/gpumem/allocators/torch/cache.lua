@@ -12,7 +12,7 @@ local FIRST_KEY = math.mininteger
 ---@class gpumem.torch.Cache
 ---@field settings gpumem.torch.Settings
 ---@field segments gpumem.torch.Segments
----@field guide? fun(): integer In a replay: call it before each event, for the stream and these three.
+---@field guide? fun(): integer In a replay, before each event: gives the stream, and sets these.
 ---@field pool integer The private pool of the next request, or 0.
 ---@field place? gpumem.torch.Block The block that it must take, which is in no bin.
 ---@field is_full? boolean Whether it gets new memory only after some has been given back.
@@ -42,7 +42,9 @@ function Cache:bin(pool, is_small, stream)
   local kind = self.pools[number] or { searches = { count = 0 }, bins = {} }
   local bin = kind.bins[stream]
   if not bin then
-    bin = { is_small = is_small, pool = pool, stream = stream, searches = kind.searches, segments = {} }
+    bin = {
+      is_small = is_small, pool = pool, stream = stream, searches = kind.searches, segments = {},
+    }
     self.pools[number], kind.bins[stream], self.bins[#self.bins + 1] = kind, bin, bin
   end
   return bin

@@ -155,7 +155,8 @@ end
 ---@param cache gpumem.torch.Cache
 ---@return fun(): integer
 function Recording:guide(cache)
-  local events, streams, pools, cues, early = self.events, self.streams, self.pools, self.cues, self.early
+  local events, streams, pools, cues = self.events, self.streams, self.pools, self.cues
+  local early = self.early
   local is_as_recorded, moment = self:has_settings_of(cache), 0
   local is_alike = cache.settings.is_expandable == self.is_expandable
   local homes, last = {}, nil

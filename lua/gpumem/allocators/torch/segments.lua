@@ -20,7 +20,7 @@ local SMALL_SEGMENT, LARGE_SEGMENT, LEAST_OWN_SEGMENT = 2 * MiB, 20 * MiB, 10 * 
 ---@field reserved integer
 ---@field peak integer
 ---@field least_refused integer The lowest limit that would have changed a decision.
----@field recorded? { address: integer, bytes: integer } Where the next one goes, if it has that size.
+---@field recorded? { address: integer, bytes: integer } Where the next of that size goes.
 ---@field private lowest_key integer
 ---@field private is_expandable boolean
 ---@field private driver? gpumem.torch.Driver
@@ -180,7 +180,7 @@ function Segments:adopt(bin, key, size)
     return block and self:map(block, size)
   end
   local segment = bin.segments[#bin.segments]
-  local last = segment and segment.first
+  local last = segment and segment.first ---@type gpumem.torch.Block?
   while last and last.after do
     last = last.after
   end

@@ -51,8 +51,8 @@ local function parse(run)
     rest = rest:match("/(.*)") or "pool"
   end
   if not LEAVES[rest] and not rest:find("%.lua$") then
-    run:refuse(("parameter 'resource' cannot be '%s'; use pool, async, direct, torch or FILE.lua, or "
-      .. "put any of budget, logging, guard and faulty on top, as in guard/async")
+    run:refuse(("parameter 'resource' cannot be '%s'; use pool, async, direct, torch or FILE.lua, "
+      .. "or put any of budget, logging, guard and faulty on top, as in guard/async")
       :format(run.params.resource))
   elseif not LEAVES[rest] then
     local objection = try_file(rest)
@@ -95,7 +95,8 @@ function stack.build(layers, device)
   local memory
   for _, layer in ipairs(layers) do
     local inner <close> = memory
-    local names = setmetatable({ gpumem = gpumem, device = device, memory = inner }, { __index = _G })
+    local names =
+      setmetatable({ gpumem = gpumem, device = device, memory = inner }, { __index = _G })
     memory = assert(assert(load("return " .. layer, "=resource", "t", names))())
   end
   return memory

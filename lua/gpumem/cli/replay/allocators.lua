@@ -56,7 +56,7 @@ function allocators.parse(word)
   end
   local options, why = settings.parse(text)
   why = why or check_options(kind, options --[[@as table]])
-  local make = MAKERS[kind]
+  local make = MAKERS[kind] ---@type function?
   if not why and not make then
     for key, value in pairs(options --[[@as table]]) do
       options[key] = type(value) == "string" and gpumem._internal.parse_size(value) or value
@@ -136,14 +136,13 @@ function allocators.replay(allocator, trace, card, label, replay)
     return values.fail("Script", "its memory is pinned or managed, so no card would limit it")
   end
   local progress, _ <close> = progress_line(label)
-  local result
-  result, message, kind = (replay or replay_trace)(trace, resource, progress)
+  local result, why, failure = (replay or replay_trace)(trace, resource, progress)
   local has_raised = not result or result.failure and result.failure.kind == "Script"
   local fault = audit and not has_raised and allocator_file.finish(resource, device)
   if fault then
     return nil, fault, "Script"
   end
-  return result, not result and message or nil, kind
+  return result, not result and why --[[@as string]] or nil, failure
 end
 
 ---@param recording gpumem.torch.Recording

@@ -31,8 +31,8 @@ local function key_of(holder)
   return holder.tag .. "\0" .. table.concat(holder.stack or {}, "\0")
 end
 
----@param holders gpumem.Holder[]
----@param others gpumem.Holder[]
+---@param holders table[] Holders, which become the changes.
+---@param others table[]
 ---@return gpumem.Change[]
 local function find_changes(holders, others)
   local by_key, changes, keys = {}, {}, {}

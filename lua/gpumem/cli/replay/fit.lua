@@ -7,14 +7,14 @@ fit.STEP = 2 << 20
 --- A search that gets here has met something other than a lack of memory.
 fit.LARGEST = 1 << 46
 
---- Without `ample`, the answer is nearly always just above the peak, so the search widens from there
---- before it bisects. Placement makes "fits" not quite monotonic in the size: the result is a size
---- that completed, where one step less did not.
+--- Without `ample`, the answer is nearly always just above the peak, so the search widens from
+--- there before it bisects. Placement makes "fits" not quite monotonic in the size: the result is a
+--- size that completed, where one step less did not.
 ---
 --- `completes` may also give the furthest size at which the same would have happened: the smallest
 --- after a success, and the largest after a failure.
 ---@param peak_live_bytes integer
----@param completes fun(bytes: integer): boolean?, (string|integer)? nil and a message end the search
+---@param completes fun(bytes: integer): boolean?, (string|integer)? nil and a message end it
 ---@param ample? integer a size that is known to complete
 ---@return integer? bytes
 ---@return string? message

@@ -59,7 +59,7 @@ local function add_smallest_card(row, allocator, job, result)
     and allocator.name == allocators.torch(job.recording, {}).name
   local too_small = is_as_recorded and verdict.room_at(result.recorded_oom) or 0
   local bytes = allocators.smallest_card(allocator, job,
-    math.max(result.peak_live_bytes, math.min(too_small, fit.LARGEST) + 1))
+    math.max(assert(result.peak_live_bytes), math.min(too_small, fit.LARGEST) + 1))
   if bytes and bytes <= capacity and not row.completed then
     bytes = allocators.smallest_card(allocator, job, capacity + 1)
   elseif bytes and row.completed and allocator.kind == "torch" then

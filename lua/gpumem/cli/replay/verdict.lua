@@ -36,7 +36,7 @@ local function who_holds(trace, peak)
 end
 
 ---@param rows gpumem.ResourceRow[]
----@return gpumem.ResourceRow best of PyTorch's settings; an earlier one wins if it is nearly as good
+---@return gpumem.ResourceRow best of PyTorch's settings; an earlier one wins if nearly as good
 ---@return boolean has_unproven whether one was passed over, for not beating its baseline
 local function best_setting(rows)
   local best, has_unproven = rows[1], false
