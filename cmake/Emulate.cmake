@@ -36,6 +36,8 @@ libnvrtc.so.${major} { global: nvrtc*; };\n")
                         LIBRARY_OUTPUT_DIRECTORY ${emulate_output})
   list(APPEND emulate_targets runtime_${major})
 endforeach()
+# Both are preloaded, and one is enough to stand before the C library.
+target_sources(runtime_13 PRIVATE ${emulate}/gate/libc.c)
 
 add_executable(supervise ${emulate}/supervise/main.c)
 target_include_directories(supervise PRIVATE src)

@@ -32,6 +32,16 @@ int emu_runtime_version(void) {
     return current->runtime;
 }
 
+static const visit host_function = {.name = "a host function"};
+
+void emu_forbid_calls(void) {
+    current = &host_function;
+}
+
+bool emu_is_in_call(void) {
+    return current && current != &host_function;
+}
+
 gm_cu_result emu_last_error(bool clears) {
     gm_cu_result code = last_error;
     last_error = clears ? GM_CU_SUCCESS : code;
@@ -96,8 +106,7 @@ static const emu_call *find_row(const emu_gate *gate) {
 }
 
 static uintptr_t invoke(const emu_call *row, const uintptr_t *words) {
-#define WORD(i) words[i]
-    return ((emu_function *)row->function)(EMU_WORDS(WORD));
+    return emu_invoke((emu_function *)row->function, words);
 }
 
 static gm_cu_result run_row(const emu_gate *gate, const emu_call *row, const uintptr_t *words) {

@@ -24,6 +24,11 @@
 const char *emu_call_name(void);
 int emu_runtime_version(void); /* 12 or 13; 0 in a call of the driver */
 
+bool emu_is_in_call(void);
+
+/* For the thread of host functions, which may not call CUDA. */
+void emu_forbid_calls(void);
+
 /* Makes a call of our own, as from that place. False if this thread is already in one. */
 bool emu_run_unasked(const char *name, const gm_sim_origin *origin, void (*run)(void *),
                      void *data);
@@ -47,6 +52,20 @@ int emu_device_count(void);
 /* Passes on what has been found, before the program runs again. */
 void emu_hand_back(void);
 
+/* For emu_run_unasked. */
+void emu_run_ahead(void *unused);
+
+/* faults.c */
+
+void emu_catch_faults(void);
+
+/* Pages are protected only while a fault on them would come to us. */
+bool emu_can_watch(void);
+
+/* host_functions.c */
+
+void emu_serve_host_functions(void);
+
 /* journal.c: tells `gpumem exec` what happened. lua/gpumem/exec/journal.lua lists the subjects. */
 
 /* The run's folder, or NULL if `gpumem exec` did not start this process. */
@@ -67,6 +86,9 @@ gm_cu_result emu_cannot_run(const char *what);
 
 /* The innermost places in the program's own source that led here, as in "a.cu:7, from a.cu:31". */
 gm_sim_origin emu_call_site(int most_places);
+
+/* False for our own code and the system's libraries. */
+bool emu_is_programs_code(uintptr_t address);
 
 /* The file name of the library or program that made the call. It lasts as long as that does. */
 const char *emu_calling_file(void);

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +36,6 @@ static uint32_t epoch;
 static pid_t process;
 static atomic_bool has_started;
 static atomic_uint_fast64_t run_work_at; /* on the steady clock; 0 if none is queued */
-static struct sigaction programs_handler;
 static gm_sim_status told;
 
 bool emu_is_forked(void) {
@@ -54,42 +52,6 @@ gm_sim *emu_simulator(void) {
 
 int emu_device_count(void) {
     return options.cards;
-}
-
-static void explain_fault(void *address) {
-    const void **place = address;
-    *place = gm_sim_explain_fault(gpu, *place) ? NULL : place;
-}
-
-static void on_fault(int number, siginfo_t *info, void *context) {
-    int saved = errno;
-    gm_sim_origin origin = emu_call_site(1);
-    const void *unexplained = info->si_addr;
-    if (info->si_code <= 0) {
-        unexplained = info; /* someone sent it */
-    } else if (emu_is_forked() ||
-               !emu_run_unasked("host", &origin, explain_fault, (void *)&unexplained)) {
-        explain_fault((void *)&unexplained);
-    }
-    errno = saved;
-    if (unexplained == NULL) {
-        return;
-    }
-    if (programs_handler.sa_flags & SA_SIGINFO) {
-        programs_handler.sa_sigaction(number, info, context);
-    } else if (programs_handler.sa_handler != SIG_DFL && programs_handler.sa_handler != SIG_IGN) {
-        programs_handler.sa_handler(number);
-    } else {
-        emu_tell("crash", "%s", origin.text);
-        signal(number, SIG_DFL);
-        raise(number);
-    }
-}
-
-/* Pages are protected only while a fault on them would come to us. */
-static bool can_watch(void) {
-    struct sigaction now;
-    return emu_run_folder() && sigaction(SIGSEGV, NULL, &now) == 0 && now.sa_sigaction == on_fault;
 }
 
 static void tell_findings(void) {
@@ -112,7 +74,7 @@ static void tell_findings(void) {
 }
 
 void emu_hand_back(void) {
-    gm_sim_status status = gm_sim_hand_back(gpu, can_watch());
+    gm_sim_status status = gm_sim_hand_back(gpu, emu_can_watch());
     tell_findings();
     if (status.injected > told.injected) {
         emu_tell("injected", "%s (%s)", emu_call_name(), gm_sim_get_origin().text);
@@ -128,9 +90,9 @@ void emu_hand_back(void) {
     run_work_at = status.has_work ? gm_clock_steady() + patience : 0;
 }
 
-static void settle(void *unused) {
+void emu_run_ahead(void *unused) {
     (void)unused;
-    gm_sim_settle(gpu);
+    gm_sim_run_unasked(gpu);
 }
 
 /* A real GPU works on while the host waits for a callback's signal, or polls a flag. */
@@ -139,14 +101,15 @@ static void *run_neglected_work(void *unused) {
         gm_clock_sleep(URGENT_PATIENCE / 2);
         uint64_t due = run_work_at;
         if (due != 0 && gm_clock_steady() >= due) {
-            emu_run_unasked("host", &(gm_sim_origin){""}, settle, unused);
+            emu_run_unasked("host", &(gm_sim_origin){""}, emu_run_ahead, unused);
         }
     }
     return NULL;
 }
 
 static void check_the_rest(void *unused) {
-    settle(unused);
+    (void)unused;
+    gm_sim_settle(gpu);
     emu_hand_back();
     emu_report_failures();
     emu_report_leaks(-1);
@@ -229,8 +192,8 @@ static bool inject(const char *list, bool (*add)(gm_sim *, gm_sim_injection)) {
 static void join_run(void) {
     emu_tell("start", "%s", program_invocation_short_name);
     emu_open_log();
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-    sigaction(SIGSEGV, &action, &programs_handler);
+    emu_catch_faults();
+    emu_serve_host_functions();
     gm_thread_start_without_signals(run_neglected_work, NULL);
     __typeof__(gm_standin_on_exit) *hook = dlsym(RTLD_DEFAULT, "gm_standin_on_exit");
     if (hook) {

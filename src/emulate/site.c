@@ -22,6 +22,7 @@ enum {
 typedef struct {
     const char *file; /* of the library or program, without its folder */
     bool is_ours;
+    bool is_system;  /* it is ours, or in one of the system's libraries */
     bool is_library; /* it is code that the program only calls */
     bool has_lines;
     int count;
@@ -105,7 +106,8 @@ static void describe(frame *known, uintptr_t address) {
     dladdr((void *)address, &info);
     known->file = base_name(info.dli_fname);
     known->is_ours = starts_with_any(known->file, ours) || strstr(info.dli_fname, "/gpumem-exec/");
-    known->is_library = known->is_ours || starts_with_any(known->file, system);
+    known->is_system = known->is_ours || starts_with_any(known->file, system);
+    known->is_library = known->is_system;
     known->has_lines = !known->is_library && emu_lines_at(address, add_line, known);
     if (!known->is_library && !known->has_lines) {
         name_without_lines(known, address, &info);
@@ -113,7 +115,7 @@ static void describe(frame *known, uintptr_t address) {
 }
 
 static const frame *frame_at(uintptr_t address) {
-    static const frame unknown = {.file = "?", .is_library = true};
+    static const frame unknown = {.file = "?", .is_system = true, .is_library = true};
     gm_map_entry *entry = gm_map_insert(&frames, address);
     if (entry && entry->pointer == NULL && (entry->pointer = calloc(1, sizeof(frame)))) {
         describe(entry->pointer, address);
@@ -137,7 +139,9 @@ static bool enter(backtrace *trace) {
         return false;
     }
     is_inside = true;
-    _Unwind_Backtrace(add_frame, trace);
+    if (trace) {
+        _Unwind_Backtrace(add_frame, trace);
+    }
     pthread_mutex_lock(&lock);
     return true;
 }
@@ -169,6 +173,15 @@ gm_sim_origin emu_call_site(int most_places) {
     }
     leave();
     return origin;
+}
+
+bool emu_is_programs_code(uintptr_t address) {
+    if (!enter(NULL)) {
+        return false;
+    }
+    bool is_system = frame_at(address)->is_system;
+    leave();
+    return !is_system;
 }
 
 const char *emu_calling_file(void) {

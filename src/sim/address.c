@@ -63,6 +63,7 @@ gm_region *gm_region_create(gm_sim *gpu, gm_region_kind kind, uint64_t bytes, ui
         return NULL;
     }
     gpu->next_address = end_of(region) + GAP;
+    gpu->managed_regions += kind == GM_REGION_MANAGED;
     if (gm_region_is_on_host(region)) {
         region->node.key = (uintptr_t)region->backing.plain;
         region->reachers = UINT32_MAX;
@@ -81,6 +82,7 @@ void gm_region_destroy(gm_sim *gpu, gm_region *region) {
         gm_watches_forget(gpu, (gm_extent){region->node.key, end_of(region)});
     }
     gm_shadow_release(gpu, (gm_extent){region->node.key, end_of(region)}, NULL);
+    gpu->managed_regions -= region->kind == GM_REGION_MANAGED;
     gm_tree_remove(&gpu->regions, &region->node);
     gm_backing_free(&region->backing);
     free(region);

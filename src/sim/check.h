@@ -226,8 +226,8 @@ void gm_report_uninitialized(gm_sim *gpu, gm_touch touch, uint64_t ptr, const ch
  * 0 bytes a free's. */
 void gm_report_refused(gm_sim *gpu, gm_touch_kind kind, uint64_t ptr, uint64_t bytes);
 
-/* The host has touched what the work does. If `has_place`, this thread's origin is where. */
-void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, bool has_place);
+/* The host has touched what the work does. `place` is where, or NULL if that is unknown. */
+void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place);
 
 /* The host has written there, past the end of the block. */
 void gm_report_host_overrun(gm_sim *gpu, gm_sim_block *block, uint64_t ptr);

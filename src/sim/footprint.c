@@ -41,6 +41,7 @@ struct gm_footprint {
     gm_work *work;
     const gm_running_kernel *kernel;
     bool checked;
+    bool writes_host;
     const char *hint;
     uint64_t ranges;
     uint32_t source_file; /* the number of the work's */
@@ -366,6 +367,7 @@ static void commit_range(gm_footprint *self, gm_touch touch, gm_extent extent) {
     if (!self->kernel->function->kernel->may_signal_host) {
         gm_watches_add(self->gpu, touch, extent);
     }
+    self->writes_host |= touch.kind != GM_READS && extent.first < GM_SIM_FIRST_ADDRESS;
     if (touch.kind != GM_READS) {
         gm_check_written(self->gpu, touch.block, extent);
     }
@@ -400,6 +402,10 @@ const char *gm_footprint_end(gm_footprint *self) {
         commit(self, GM_WRITES);
         commit(self, GM_UPDATES);
         commit(self, GM_READS);
+    }
+    /* The host may poll what this wrote, and so learn that earlier work is over. */
+    if (self->writes_host && self->kernel->function->kernel->may_signal_host) {
+        gm_watches_excuse(self->gpu, self->work);
     }
     if (self->ranges > MOST_RANGES) {
         gm_findings_omit(self->gpu->findings);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ptx/ptx.h"
+#include "sim/ranges.h"
 #include "sim/sim.h"
 
 /* Stores a call's result where its caller asked, which may be nowhere. */
@@ -130,5 +131,49 @@ typedef struct {
  * touch, if `watches` is set, and brings the findings up to date as far as work has run. */
 gm_sim_status gm_sim_hand_back(gm_sim *gpu, bool watches);
 
-/* For a handler of SIGSEGV. True if the access can be tried again; any finding has been added. */
-bool gm_sim_explain_fault(gm_sim *gpu, const void *address);
+/* Runs the queued work, except what waits behind a host function that is slow to return. */
+void gm_sim_run_unasked(gm_sim *gpu);
+
+typedef enum {
+    GM_WAIT_NOT,
+    GM_WAIT_BRIEFLY,
+    GM_WAIT_TO_END
+} gm_sim_wait;
+
+/* Runs foreign code's host functions on another thread. It is called under the GPU's lock. */
+typedef struct {
+    void (*start)(gm_cu_host_function function, void *data, const char *origin);
+    bool (*has_ended)(gm_sim_wait how); /* true once for each start */
+    bool (*can_watch)(void);
+} gm_sim_runner;
+
+void gm_sim_set_runner(gm_sim *gpu, const gm_sim_runner *runner);
+
+/* For a fault that is not on a watched page. It adds a finding if that memory has been freed. */
+void gm_sim_explain_crash(gm_sim *gpu, uint64_t ptr);
+
+/* The rest is for the host's accesses to watched pages, and is safe in a signal handler. */
+
+typedef struct {
+    gm_extent extent;
+    enum {
+        GM_HOST_READS,
+        GM_HOST_WRITES,
+        GM_HOST_FAULTS /* it does one or the other */
+    } kind;
+    uint64_t turn; /* from before the access */
+} gm_sim_host_use;
+
+/* It changes whenever the watches may have. */
+uint64_t gm_sim_watch_turn(const gm_sim *gpu);
+
+/* True if the use races with work. With a place, that becomes a finding before more work runs. */
+bool gm_sim_check_host(gm_sim *gpu, const gm_sim_host_use *use, const gm_sim_origin *place);
+
+/* False if none of the pages is watched. */
+bool gm_sim_open_pages(gm_sim *gpu, gm_extent extent);
+void gm_sim_close_pages(gm_sim *gpu, gm_extent extent);
+
+/* No page of a loan is newly protected while it lasts. */
+int gm_sim_begin_loan(gm_sim *gpu, gm_extent extent);
+void gm_sim_end_loan(gm_sim *gpu, int loan);

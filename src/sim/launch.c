@@ -360,11 +360,14 @@ gm_cu_result gm_sim_do_launch(gm_sim *gpu, const gm_sim_launch *what, gm_cu_stre
         return result == GM_CU_SUCCESS ? GM_CU_OUT_OF_MEMORY : result;
     }
     bool meets_host = gm_sim_foreign_call() && names_host_memory(gpu, function, &packed);
-    self->work.is_urgent = meets_host && function->kernel->may_signal_host;
+    bool may_signal = function->kernel->may_signal_host;
+    self->work.is_urgent = meets_host && may_signal;
+    self->work.polls = !may_signal ? GM_POLLS_NOT : meets_host ? GM_POLLS_HOST : GM_POLLS_SOMETHING;
     result = gm_sim_submit(gpu, queue, &self->work);
-    /* What it touches of the host's memory can be watched only once it has run. */
-    if (meets_host && !function->kernel->may_signal_host) {
-        gm_sim_drain(gpu);
+    /* What it touches of the host's memory can be watched only once it has run. Any kernel may find
+     * a pointer to managed memory in the device's. */
+    if (!may_signal && (meets_host || (gm_sim_foreign_call() && gpu->managed_regions > 0))) {
+        gm_sim_run_ahead(gpu, meets_host ? GM_POLLS_SOMETHING : GM_POLLS_NOT);
     }
     return result;
 }

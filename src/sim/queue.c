@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "sim/gpu.h"
 
 enum {
@@ -109,27 +110,77 @@ static void end_step(gm_schedule *schedule, gm_step *ended) {
     }
 }
 
-/* Steps follow only older steps, so while any is queued some work is ready. */
-static void run_one(gm_sim *gpu) {
+static void retire(gm_schedule *schedule, gm_work *work) {
+    end_step(schedule, &work->step);
+    schedule->queued_bytes -= work->data_bytes;
+    schedule->queued_urgent -= work->is_urgent;
+    end_work(work);
+}
+
+/* False if no host function has ended. */
+static bool collect_host_function(gm_sim *gpu, gm_sim_wait how) {
     gm_schedule *schedule = &gpu->schedule;
+    gm_work *work = schedule->host_function;
+    if (work == NULL) {
+        return false;
+    }
+    if (how != GM_WAIT_NOT && gpu->runner->can_watch()) {
+        gm_watches_arm(gpu);
+    }
+    bool has_ended = gpu->runner->has_ended(how);
+    gm_watches_disarm(gpu);
+    if (has_ended) {
+        schedule->host_function = NULL;
+        schedule->nanos += gm_clock_steady() - schedule->host_function_start;
+        gm_sim_tell_host(gpu, &work->moment);
+        retire(schedule, work);
+    }
+    return has_ended;
+}
+
+/* NULL if none of the ready work may run now. */
+static gm_work *take_ready(gm_schedule *schedule, gm_polling most) {
     size_t count = schedule->ready.count;
-    if (count == 0) {
-        return;
+    size_t first = count > 1 ? gm_random_below(&schedule->random, count) : 0;
+    for (size_t i = 0; i < count; i++) {
+        gm_work **place = &schedule->ready.items[(first + i) % count];
+        gm_work *work = *place;
+        if (work->polls <= most && !(work->needs_runner && schedule->host_function)) {
+            *place = schedule->ready.items[--schedule->ready.count];
+            return work;
+        }
+    }
+    return NULL;
+}
+
+static bool try_one(gm_sim *gpu, gm_polling most) {
+    if (collect_host_function(gpu, GM_WAIT_NOT)) {
+        return true;
+    }
+    gm_work *work = take_ready(&gpu->schedule, most);
+    if (work == NULL) {
+        return false;
     }
     gm_watches_disarm(gpu);
-    size_t chosen = count > 1 ? gm_random_below(&schedule->random, count) : 0;
-    gm_work *work = schedule->ready.items[chosen];
-    schedule->ready.items[chosen] = schedule->ready.items[--schedule->ready.count];
     if (work->card->poison == GM_CU_SUCCESS) {
         gm_card *caller = gpu->card;
         gpu->card = work->card;
         work->run(gpu, work);
         gpu->card = caller;
     }
-    end_step(schedule, &work->step);
-    schedule->queued_bytes -= work->data_bytes;
-    schedule->queued_urgent -= work->is_urgent;
-    end_work(work);
+    if (work == gpu->schedule.host_function) {
+        collect_host_function(gpu, GM_WAIT_BRIEFLY);
+    } else {
+        retire(&gpu->schedule, work);
+    }
+    return true;
+}
+
+/* Steps follow only older steps, so while any is queued some work is ready or running. */
+static void run_one(gm_sim *gpu) {
+    if (!try_one(gpu, GM_POLLS_HOST)) {
+        collect_host_function(gpu, GM_WAIT_TO_END);
+    }
 }
 
 /* Call it after running work. */
@@ -162,6 +213,12 @@ void gm_sim_run_before(gm_sim *gpu, uint64_t serial) {
 
 void gm_sim_drain(gm_sim *gpu) {
     gm_sim_run_before(gpu, UINT64_MAX);
+}
+
+void gm_sim_run_ahead(gm_sim *gpu, gm_polling most) {
+    while (try_one(gpu, most)) {
+    }
+    tidy(gpu);
 }
 
 static bool make_room_for_work(gm_schedule *schedule) {
@@ -293,7 +350,7 @@ gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment) {
     gm_schedule *schedule = &gpu->schedule;
     uint64_t most = UINT64_C(2) << gm_min(schedule->idle_queries++, 12);
     for (uint64_t count = 1 + gm_random_below(&schedule->random, most); count > 0; count--) {
-        run_one(gpu);
+        try_one(gpu, GM_POLLS_HOST);
     }
     return GM_CU_NOT_READY;
 }
@@ -304,6 +361,17 @@ void gm_sim_settle(gm_sim *gpu) {
     gm_watches_disarm(gpu);
     gm_check_report_suspects(gpu);
     pthread_mutex_unlock(&gpu->lock);
+}
+
+void gm_sim_run_unasked(gm_sim *gpu) {
+    pthread_mutex_lock(&gpu->lock);
+    gm_watches_disarm(gpu);
+    gm_sim_run_ahead(gpu, GM_POLLS_HOST);
+    pthread_mutex_unlock(&gpu->lock);
+}
+
+void gm_sim_set_runner(gm_sim *gpu, const gm_sim_runner *runner) {
+    gpu->runner = runner;
 }
 
 gm_sim_status gm_sim_hand_back(gm_sim *gpu, bool watches) {

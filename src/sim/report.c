@@ -241,13 +241,13 @@ void gm_report_refused(gm_sim *gpu, gm_touch_kind kind, uint64_t ptr, uint64_t b
     }
 }
 
-void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, bool has_place) {
+void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char *place) {
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, touch, ptr, NULL),
                     "%s %s, and the host%s%s%s %s that before it has waited; call "
                     "cudaStreamSynchronize or cudaEventSynchronize first",
                     name_work(touch, "").text, describe_access(touch, ptr).text,
-                    has_place ? " (" : "", has_place ? gm_sim_get_origin().text : "",
-                    has_place ? ")" : "", has_place && touch.kind != GM_READS ? "uses" : "changes");
+                    place ? " (" : "", place ? place : "", place ? ")" : "",
+                    place && touch.kind != GM_READS ? "uses" : "changes");
 }
 
 void gm_report_host_overrun(gm_sim *gpu, gm_sim_block *block, uint64_t ptr) {

@@ -360,7 +360,18 @@ static void run_pause(gm_sim *gpu, gm_work *work) {
     pause_work *self = (pause_work *)work;
     if (work->is_urgent) {
         /* It can tell any thread of the host that its stream has got this far. */
-        gm_sim_tell_host(gpu, &work->moment);
+        gm_moment reached = work->moment;
+        reached.tick -= work->needs_runner; /* that one is not over when this returns */
+        gm_sim_tell_host(gpu, &reached);
+    }
+    if (work->needs_runner) {
+        gpu->schedule.host_function = work;
+        gpu->schedule.host_function_start = gm_clock_steady();
+        if (gpu->runner->can_watch()) {
+            gm_watches_arm(gpu);
+        }
+        gpu->runner->start(self->function, self->argument, work->actor.origin);
+        return;
     }
     if (self->function) {
         uint64_t start = gm_clock_steady();
@@ -382,6 +393,7 @@ static gm_cu_result submit_pause(gm_sim *gpu, gm_cu_stream stream, gm_cu_host_fu
         self->argument = argument;
         self->nanos = nanos;
         self->work.is_urgent = gm_sim_foreign_call() != NULL;
+        self->work.needs_runner = self->work.is_urgent && function && gpu->runner;
     }
     return gm_sim_submit(gpu, found, (gm_work *)self);
 }

@@ -239,9 +239,12 @@ static uint32_t cards_held_up(const transfer *self, const gm_card *current) {
 static void watch(gm_sim *gpu, transfer *self, const side *end, gm_touch_kind kind) {
     gm_touch touch = {&self->work, NULL, kind, 0};
     touch.block = end->is_on_host && end->is_checked ? gm_block_now_at(gpu, end->ptr) : NULL;
-    /* The gaps between rows are not the copy's, so the first row stands for all. */
-    uint64_t bytes = self->width * (end->pitch == self->width ? self->height : 1);
-    gm_watches_add(gpu, touch, (gm_extent){end->ptr, end->ptr + bytes});
+    uint64_t rows = end->pitch == self->width ? 1 : self->height;
+    uint64_t bytes = self->width * (self->height / rows);
+    for (uint64_t row = 0; touch.block && row < rows; row++) {
+        uint64_t first = end->ptr + row * end->pitch;
+        gm_watches_add(gpu, touch, (gm_extent){first, first + bytes});
+    }
 }
 
 static gm_cu_result submit(gm_sim *gpu, gm_cu_stream stream, transfer what) {

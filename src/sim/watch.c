@@ -1,48 +1,82 @@
 #include "sim/watch.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/pages.h"
 #include "sim/gpu.h"
 
+enum {
+    /* Each call may arm them all, so older ones end. The latest work keeps any number. */
+    MOST_WATCHES = 256
+};
+
 static uint8_t *address_of(uint64_t ptr) {
     return (uint8_t *)(uintptr_t)ptr;
 }
 
-/* A failure only makes the checks miss something. */
-static void protect(gm_extent pages, int access) {
-    if (pages.first < pages.end) {
-        mprotect(address_of(pages.first), pages.end - pages.first, access);
-    }
-}
-
-/* The parts of the range before its pages, and after them. */
+/* The part of the hull before its whole pages, or after them. */
 static gm_extent edge_of(const gm_watch *watch, int side) {
-    gm_extent edge = side == 0 ? (gm_extent){watch->extent.first, watch->pages.first}
-                               : (gm_extent){watch->pages.end, watch->extent.end};
-    return (gm_extent){edge.first, gm_max(edge.first, edge.end)};
+    gm_extent hull = watch->hull;
+    uint64_t whole = gm_min(gm_round_up(hull.first, gm_page_bytes()), hull.end);
+    return side == 0
+               ? (gm_extent){hull.first, whole}
+               : (gm_extent){gm_max(whole, gm_round_down(hull.end, gm_page_bytes())), hull.end};
 }
 
-static gm_extent pages_of(const gm_region *region, gm_extent extent) {
+/* A page that holds other data too can fail a system call that we do not see. So it stays open if
+ * that data may be anything of the program's, or if the work only reads pinned memory. */
+static gm_extent pages_of(const gm_region *region, const gm_watch *watch) {
     uint64_t page = gm_page_bytes();
-    /* Nothing else lies in a block's last page. Managed memory is seldom given to system calls. */
-    bool takes_first = region->kind == GM_REGION_MANAGED;
-    bool takes_last = takes_first || (region->backing.has_pages &&
-                                      extent.end == region->node.key + region->asked_bytes);
-    gm_extent pages = {
-        takes_first ? gm_round_down(extent.first, page) : gm_round_up(extent.first, page),
-        takes_last ? gm_round_up(extent.end, page) : gm_round_down(extent.end, page)};
-    return pages.first < pages.end ? pages : (gm_extent){extent.end, extent.end};
+    gm_extent hull = watch->hull;
+    bool has_pages = region->backing.has_pages;
+    bool takes_first =
+        region->kind == GM_REGION_MANAGED || (has_pages && watch->touch.kind != GM_READS);
+    bool takes_last =
+        takes_first || (has_pages && hull.end == region->node.key + region->asked_bytes);
+    return (gm_extent){takes_first ? gm_round_down(hull.first, page)
+                                   : gm_round_up(hull.first, page),
+                       takes_last ? gm_round_up(hull.end, page) : gm_round_down(hull.end, page)};
 }
 
-static void drop(gm_watches *all, size_t index) {
-    assert(!all->are_armed);
-    gm_touch_release(all->items[index].touch);
-    free(all->items[index].edges);
-    all->count--;
-    memmove(&all->items[index], &all->items[index + 1], (all->count - index) * sizeof(gm_watch));
+static void sweep(gm_watches *all) {
+    assert(!gm_watches_are_armed(all));
+    size_t kept = 0;
+    for (size_t i = 0; i < all->list.count; i++) {
+        gm_watch *watch = &all->list.items[i];
+        if (watch->is_over) {
+            gm_touch_release(watch->touch);
+            gm_ranges_free(&watch->bytes);
+        } else {
+            all->list.items[kept++] = *watch;
+        }
+    }
+    all->list.count = kept;
+}
+
+/* Work gives its ranges of one kind in one block together. */
+static gm_watch *find_watch(const gm_watches *all, gm_touch touch) {
+    for (size_t i = all->list.count; i-- > 0;) {
+        gm_touch other = all->list.items[i].touch;
+        if (other.work != touch.work || other.block != touch.block || other.kind != touch.kind) {
+            break;
+        }
+        if (other.line == touch.line) {
+            return &all->list.items[i];
+        }
+    }
+    return NULL;
+}
+
+/* So that a loop over the same bytes does not push out the other watches. */
+static void supersede(gm_watches *all, gm_touch touch, gm_extent extent) {
+    for (size_t i = all->list.count - gm_min(all->list.count, MOST_WATCHES); i < all->list.count;
+         i++) {
+        gm_watch *old = &all->list.items[i];
+        old->is_over |= old->touch.kind == touch.kind && old->hull.first >= extent.first &&
+                        old->hull.end <= extent.end &&
+                        gm_moment_follows(touch.work->moment, old->touch.work->moment, GM_REAL);
+    }
 }
 
 void gm_watches_add(gm_sim *gpu, gm_touch touch, gm_extent extent) {
@@ -54,132 +88,142 @@ void gm_watches_add(gm_sim *gpu, gm_touch touch, gm_extent extent) {
         return;
     }
     gm_watches_disarm(gpu);
-    if (all->count == GM_MOST_WATCHES) {
-        /* A kernel's scattered reads must not push out its writes. */
-        if (all->items[0].touch.work == touch.work) {
+    gm_watch *watch = find_watch(all, touch);
+    if (watch == NULL) {
+        if (!GM_ARRAY_RESERVE(&all->list, 1)) {
+            gm_findings_omit(gpu->findings);
             return;
         }
-        drop(all, 0);
+        supersede(all, touch, extent);
+        watch = &all->list.items[all->list.count++];
+        *watch = (gm_watch){.touch = gm_touch_copy(touch), .hull = extent};
     }
-    uint8_t *edges = malloc(2 * gm_page_bytes());
-    if (edges) {
-        all->items[all->count++] =
-            (gm_watch){gm_touch_copy(touch), extent, pages_of(region, extent), edges};
+    watch->hull.end = gm_max(watch->hull.end, extent.end);
+    watch->pages = pages_of(region, watch);
+    if (!gm_ranges_add(&watch->bytes, extent)) {
+        watch->is_over = true;
+        gm_findings_omit(gpu->findings);
     }
+}
+
+void gm_watches_excuse(gm_sim *gpu, const gm_work *work) {
+    for (size_t i = 0; i < gpu->watches.list.count; i++) {
+        gm_watch *watch = &gpu->watches.list.items[i];
+        watch->is_over |= gm_moment_follows(work->moment, watch->touch.work->moment, GM_REAL);
+    }
+}
+
+static void end_old_watches(gm_sim *gpu) {
+    gm_watch *items = gpu->watches.list.items;
+    size_t count = gpu->watches.list.count;
+    for (size_t i = count, kept = 0; i-- > 0;) {
+        gm_touch touch = items[i].touch;
+        items[i].is_over |= touch.block->raced || touch.work->card->poison != GM_CU_SUCCESS ||
+                            gm_moment_follows(gpu->schedule.host, touch.work->moment, GM_REAL) ||
+                            (kept >= MOST_WATCHES && touch.work != items[count - 1].touch.work);
+        kept += !items[i].is_over;
+    }
+    sweep(&gpu->watches);
+}
+
+static void copy_edges(gm_sim *gpu, gm_watch *watch) {
+    gm_extent front = edge_of(watch, 0);
+    gm_extent back = edge_of(watch, 1);
+    watch->edges = malloc(front.end - front.first + back.end - back.first + 1);
+    if (watch->edges == NULL) {
+        gm_findings_omit(gpu->findings);
+        return;
+    }
+    memcpy(mempcpy(watch->edges, address_of(front.first), front.end - front.first),
+           address_of(back.first), back.end - back.first);
 }
 
 void gm_watches_arm(gm_sim *gpu) {
     gm_watches *all = &gpu->watches;
-    if (all->are_armed) {
+    if (gm_watches_are_armed(all)) {
         return;
     }
-    for (size_t i = all->count; i-- > 0;) {
-        const gm_watch *watch = &all->items[i];
-        if (watch->touch.block->raced || watch->touch.work->card->poison != GM_CU_SUCCESS ||
-            gm_moment_follows(gpu->schedule.host, watch->touch.work->moment, GM_REAL)) {
-            drop(all, i);
-            continue;
-        }
-        uint8_t *copy = watch->edges;
-        for (int side = 0; side < 2; side++) {
-            gm_extent edge = edge_of(watch, side);
-            copy = mempcpy(copy, address_of(edge.first), edge.end - edge.first);
+    end_old_watches(gpu);
+    const gm_work *function = gpu->schedule.host_function;
+    for (size_t i = 0; i < all->list.count; i++) {
+        gm_watch *watch = &all->list.items[i];
+        /* A host function may touch what is queued behind it. */
+        watch->is_armed = function == NULL ||
+                          !gm_moment_follows(watch->touch.work->moment, function->moment, GM_REAL);
+        if (watch->is_armed) {
+            copy_edges(gpu, watch);
         }
     }
-    /* Where two share a page, the stricter comes last. */
-    for (int writes = 0; writes < 2; writes++) {
-        for (const gm_watch *watch = all->items; watch < all->items + all->count; watch++) {
-            if ((watch->touch.kind != GM_READS) == writes) {
-                protect(watch->pages, writes ? PROT_NONE : PROT_READ);
-            }
-        }
+    if (all->list.count > 0) {
+        gm_watches_take_turn(all);
     }
-    all->are_armed = all->count > 0;
 }
 
-static void report(gm_sim *gpu, const gm_watch *watch, uint64_t ptr, bool has_place) {
-    if (!watch->touch.block->raced) {
-        gm_report_host_access(gpu, watch->touch, ptr, has_place);
-    }
-    watch->touch.block->raced = true;
-}
-
-static void compare_edges(gm_sim *gpu, const gm_watch *watch) {
+/* The first watched byte of the edges that differs from their copy, or 0. */
+static uint64_t find_change(const gm_watch *watch) {
     const uint8_t *copy = watch->edges;
-    for (int side = 0; side < 2; side++) {
+    for (int side = 0; copy && side < 2; side++) {
         gm_extent edge = edge_of(watch, side);
-        for (uint64_t at = edge.first; at < edge.end; at++) {
-            if (*address_of(at) != *copy++) {
-                report(gpu, watch, at, false);
-                return;
+        bool differs = memcmp(address_of(edge.first), copy, edge.end - edge.first) != 0;
+        for (uint64_t at = edge.first; differs && at < edge.end; at++) {
+            if (*address_of(at) != copy[at - edge.first] &&
+                gm_ranges_first_in(&watch->bytes, (gm_extent){at, at + 1}).first == at) {
+                return at;
             }
         }
+        copy += edge.end - edge.first;
+    }
+    return 0;
+}
+
+static void report(gm_sim *gpu, const gm_watch *watch, uint64_t ptr, const char *place) {
+    if (ptr != 0 && !watch->touch.block->raced) {
+        gm_report_host_access(gpu, watch->touch, ptr, place);
+        watch->touch.block->raced = true;
     }
 }
 
 void gm_watches_disarm(gm_sim *gpu) {
     gm_watches *all = &gpu->watches;
-    if (!all->are_armed) {
+    if (!gm_watches_are_armed(all)) {
         return;
     }
-    all->are_armed = false;
-    for (size_t i = 0; i < all->count; i++) {
-        protect(all->items[i].pages, PROT_READ | PROT_WRITE);
+    gm_watches_take_turn(all);
+    gm_watch *end = all->list.items + all->list.count;
+    /* A block gets one finding, and those with a line come first. */
+    for (gm_watch *watch = all->list.items; watch < end; watch++) {
+        report(gpu, watch, watch->hit, watch->place.text);
     }
-    for (size_t i = 0; i < all->count; i++) {
-        compare_edges(gpu, &all->items[i]);
+    for (gm_watch *watch = all->list.items; watch < end; watch++) {
+        report(gpu, watch, find_change(watch), NULL);
+        free(watch->edges);
+        watch->edges = NULL;
     }
 }
 
 void gm_watches_forget(gm_sim *gpu, gm_extent extent) {
     gm_watches_disarm(gpu);
-    for (size_t i = gpu->watches.count; i-- > 0;) {
-        if (gm_extent_contains(extent, gpu->watches.items[i].extent.first)) {
-            drop(&gpu->watches, i);
-        }
+    for (size_t i = 0; i < gpu->watches.list.count; i++) {
+        gm_watch *watch = &gpu->watches.list.items[i];
+        watch->is_over |= gm_extent_contains(extent, watch->hull.first);
     }
+    sweep(&gpu->watches);
 }
 
 void gm_watches_clear(gm_sim *gpu) {
     gm_watches_forget(gpu, (gm_extent){0, UINT64_MAX});
+    free(gpu->watches.list.items);
+    gpu->watches.list.items = NULL;
+    gpu->watches.list.capacity = 0;
 }
 
-/* The access may be a read, unless no work writes the page. Then only a write can have faulted. */
-static const gm_watch *find_violated(const gm_watches *all, uint64_t ptr) {
-    const gm_watch *reader = NULL;
-    bool may_be_read = false;
-    for (const gm_watch *watch = all->items; watch < all->items + all->count; watch++) {
-        bool writes = watch->touch.kind != GM_READS;
-        may_be_read |= writes && gm_extent_contains(watch->pages, ptr);
-        if (gm_extent_contains(watch->extent, ptr) && gm_extent_contains(watch->pages, ptr)) {
-            if (writes) {
-                return watch;
-            }
-            reader = watch;
-        }
+void gm_sim_explain_crash(gm_sim *gpu, uint64_t ptr) {
+    if (pthread_mutex_lock(&gpu->lock) != 0) {
+        return; /* this thread has crashed inside the simulator */
     }
-    return may_be_read ? NULL : reader;
-}
-
-bool gm_sim_explain_fault(gm_sim *gpu, const void *address) {
-    uint64_t ptr = (uintptr_t)address;
-    bool is_inside = pthread_mutex_lock(&gpu->lock) == EDEADLK;
-    const gm_region *region = gm_region_holding(gpu, ptr, 1);
-    bool is_ours = region && region->is_foreign && gm_region_is_on_host(region);
-    const gm_watch *violated =
-        is_ours && !is_inside && gpu->watches.are_armed ? find_violated(&gpu->watches, ptr) : NULL;
-    gm_sim_block *freed = region || is_inside ? NULL : gm_block_now_at(gpu, ptr);
-    if (violated) {
-        report(gpu, violated, ptr, true);
-        gm_sim_drain(gpu); /* the program may be polling for the result */
-        gm_watches_disarm(gpu);
-    } else if (freed && !freed->gives_back_address) {
+    const gm_sim_block *freed = gm_region_holding(gpu, ptr, 1) ? NULL : gm_block_now_at(gpu, ptr);
+    if (freed && !freed->gives_back_address) {
         gm_report_refused(gpu, GM_READS, ptr, 1);
     }
-    uint64_t page = gm_round_down(ptr, gm_page_bytes());
-    is_ours = is_ours && mprotect(address_of(page), 1, PROT_READ | PROT_WRITE) == 0;
-    if (!is_inside) {
-        pthread_mutex_unlock(&gpu->lock);
-    }
-    return is_ours;
+    pthread_mutex_unlock(&gpu->lock);
 }

@@ -47,6 +47,13 @@ typedef struct gm_step {
     bool is_join;
 } gm_step;
 
+/* Whether a kernel may spin until a flag is set, and whether it was given memory of the host. */
+typedef enum {
+    GM_POLLS_NOT,
+    GM_POLLS_SOMETHING,
+    GM_POLLS_HOST
+} gm_polling;
+
 /* The first member of each kind's own struct. It outlives its run while the checks refer to it. */
 typedef struct gm_work {
     gm_step step;
@@ -61,6 +68,8 @@ typedef struct gm_work {
     uint32_t owners;
     bool hidden;
     bool is_urgent;     /* the host may wait for it without calling the driver */
+    bool needs_runner; /* it is a host function that runs on another thread */
+    gm_polling polls;
     uint64_t rivals[4]; /* the serials of work that it has been reported to race with */
 } gm_work;
 
@@ -76,6 +85,8 @@ typedef struct {
     uint64_t serial;
     gm_tree steps;
     GM_ARRAY(gm_work *) ready; /* with room for all that is queued */
+    gm_work *host_function; /* that the runner has; it counts as queued */
+    uint64_t host_function_start; /* on the steady clock */
     uint64_t queued;
     uint64_t queued_bytes;
     uint64_t queued_urgent;
@@ -127,6 +138,10 @@ gm_cu_result gm_sim_poll(gm_sim *gpu, gm_moment moment);
 /* Run the work submitted before the serial, or all work. The checks do not count this as a wait. */
 void gm_sim_run_before(gm_sim *gpu, uint64_t serial);
 void gm_sim_drain(gm_sim *gpu);
+
+/* The same for the work that cannot keep the host waiting for itself: it leaves kernels that poll
+ * more than `most`, and all that is behind those or behind a slow host function. */
+void gm_sim_run_ahead(gm_sim *gpu, gm_polling most);
 
 /* The serial of the oldest queued step, or UINT64_MAX. */
 uint64_t gm_sim_oldest_queued(const gm_sim *gpu);

@@ -22,6 +22,7 @@
 ---@field fault? string
 ---@field injected? string The call that was made to fail, and its line.
 ---@field crash? string A line.
+---@field waiting? string The line that queued a host function which a call is still waiting for.
 
 ---Each takes the journal, an entry's text, what has been seen so far, and the entry's process.
 ---Of any other subject, the first text is kept.
@@ -67,6 +68,10 @@ function SUBJECTS.unsupported(journal, text, known)
   journal.unsupported[#journal.unsupported + 1] =
     not known[call] and { call = call, where = where } or nil
   known[call] = true
+end
+
+function SUBJECTS.waiting(journal, text)
+  journal.waiting = text ~= "" and text or nil
 end
 
 function SUBJECTS.calls(journal, text)

@@ -7,6 +7,8 @@ local format_size = require("gpumem")._internal.format_size
 local SHOWN = 10
 
 local NO_LINES = "For lines of source, compile with -g -lineinfo, and install libdw."
+local WAITING = ", and was waiting for the host function queued at %s; other threads' CUDA calls "
+  .. "wait meanwhile"
 
 ---@class gpumem.exec.Verdict: gpumem.scenario.Verdict
 ---@field findings { kind: string, message: string }[]
@@ -53,7 +55,8 @@ end
 local function word_ending(ending, journal, timeout)
   local how, detail = ending:match("^(%a+) ?(.*)$")
   if how == "timeout" then
-    return ("Timeout: the program ran for over %g seconds"):format(timeout)
+    return ("Timeout: the program ran for over %g seconds%s"):format(timeout,
+      journal.waiting and WAITING:format(journal.waiting) or "")
   elseif how == "signal" then
     return ("Crashed: the program died of signal %s%s"):format(detail,
       (journal.crash or "") ~= "" and " at " .. journal.crash or "")
