@@ -17,3 +17,8 @@ target_compile_options(c_library PRIVATE -g -O0)
 target_link_libraries(c_library PRIVATE runtime_13)
 set_target_properties(program c_library PROPERTIES PREFIX ""
                       INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
+
+add_executable(host_access host_access.c)
+target_compile_options(host_access PRIVATE -g -O0)
+target_link_libraries(host_access PRIVATE runtime_13 standin Threads::Threads)
+set_target_properties(host_access PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)

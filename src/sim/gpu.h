@@ -76,7 +76,7 @@ struct gm_sim {
 
     gm_tree regions;
     uint64_t next_address;
-    uint64_t host_bytes;           /* of pinned and managed memory */
+    uint64_t host_bytes; /* of pinned and managed memory */
     size_t managed_regions;
     struct gm_region *first_dying; /* freed in stream order, but queued work may still name them */
     struct gm_region *last_dying;

@@ -245,8 +245,8 @@ void gm_report_host_access(gm_sim *gpu, gm_touch touch, uint64_t ptr, const char
     gm_findings_add(gpu->findings, finding_of(GM_FOUND_RACE, touch, ptr, NULL),
                     "%s %s, and the host%s%s%s %s that before it has waited; call "
                     "cudaStreamSynchronize or cudaEventSynchronize first",
-                    name_work(touch, "").text, describe_access(touch, ptr).text,
-                    place ? " (" : "", place ? place : "", place ? ")" : "",
+                    name_work(touch, "").text, describe_access(touch, ptr).text, place ? " (" : "",
+                    place ? place : "", place ? ")" : "",
                     place && touch.kind != GM_READS ? "uses" : "changes");
 }
 

@@ -67,7 +67,7 @@ typedef struct gm_work {
     uint64_t data_bytes;
     uint32_t owners;
     bool hidden;
-    bool is_urgent;     /* the host may wait for it without calling the driver */
+    bool is_urgent;    /* the host may wait for it without calling the driver */
     bool needs_runner; /* it is a host function that runs on another thread */
     gm_polling polls;
     uint64_t rivals[4]; /* the serials of work that it has been reported to race with */
@@ -84,8 +84,8 @@ typedef struct {
 
     uint64_t serial;
     gm_tree steps;
-    GM_ARRAY(gm_work *) ready; /* with room for all that is queued */
-    gm_work *host_function; /* that the runner has; it counts as queued */
+    GM_ARRAY(gm_work *) ready;    /* with room for all that is queued */
+    gm_work *host_function;       /* that the runner has; it counts as queued */
     uint64_t host_function_start; /* on the steady clock */
     uint64_t queued;
     uint64_t queued_bytes;
