@@ -45,7 +45,7 @@ typedef struct {
     emu_function *_Atomic function;
 } original;
 
-#define ORIGINAL(name, ...) static original original_##name = {#name, NULL};
+#define ORIGINAL(call, ...) static original original_##call = {.name = #call};
 TRANSFERS(ORIGINAL)
 MASKS(ORIGINAL)
 
