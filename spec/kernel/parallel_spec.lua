@@ -101,3 +101,16 @@ describe("blocks on cpu's threads", function()
     assert.equal(table.concat(expected) .. ("\0"):rep(16), out)
   end)
 end)
+
+describe("blocks on sim", function()
+  it("look back at lower ones, though few of them fit at once", function()
+    local gpu = assert(require("gpumem").simulator())
+    local ptx = helpers.test_ptx({ "out" }, [[
+      .local .align 4 .b8 large[262144]; st.local.u32 [large], 0;
+      mad.wide.u32 %d0, %b, 4, %out; mov.u32 %r0, 0; setp.eq.u32 %p0, %b, 0; @%p0 bra publish;
+      spin: ld.volatile.u32 %r0, [%d0+-4]; setp.eq.u32 %p0, %r0, 0; @%p0 bra spin;
+      publish: add.u32 %r0, %r0, 1; st.volatile.u32 [%d0], %r0;]])
+    local out = assert(helpers.run_test(gpu, ptx, { grid = 100 }, ("\0"):rep(400)))
+    assert.equal(string.pack("I4", 100), out[1]:sub(-4))
+  end)
+end)

@@ -25,6 +25,7 @@ struct gm_ptx_grid {
     gm_ptx_outcome outcome;
     uint64_t block_count;
     uint32_t batch[BATCH];
+    uint64_t batch_size; /* all of a batch must fit at once, since any may wait for any other */
 
     uint64_t deadline;     /* on the machine's clock */
     uint64_t ended_blocks; /* the launch's count when the deadline was set */
@@ -36,6 +37,15 @@ struct gm_ptx_grid {
     size_t made_count;
     uint16_t thread_index[3][GM_PTX_MOST_WARPS * GM_PTX_LANES];
 };
+
+uint64_t gm_ptx_blocks_that_fit(const gm_ptx_entry *entry, const gm_ptx_launch *launch) {
+    uint64_t threads = (uint64_t)launch->block[0] * launch->block[1] * launch->block[2];
+    uint64_t warp_bytes = sizeof(gm_ptx_warp) + entry->register_count * sizeof(gm_ptx_register) +
+                          entry->frame_bytes / GM_PTX_WIDEST_ACCESS * sizeof(gm_ptx_local_row);
+    uint64_t block_bytes = (threads + GM_PTX_LANES - 1) / GM_PTX_LANES * warp_bytes +
+                           entry->kernel.shared_bytes + launch->shared_bytes;
+    return GM_PTX_MOST_RESIDENT_BYTES / block_bytes;
+}
 
 static void shuffle(gm_random *random, uint32_t *order, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
@@ -101,10 +111,10 @@ static uint64_t block_number(gm_ptx_grid *run, uint64_t index) {
     if (run->machine.launch->map) {
         return index;
     }
-    uint64_t place = index % BATCH;
+    uint64_t place = index % run->batch_size;
     if (place == 0) {
         shuffle(&run->machine.random, run->batch,
-                (uint32_t)gm_min(run->block_count - index, BATCH));
+                (uint32_t)gm_min(run->block_count - index, run->batch_size));
     }
     return index - place + run->batch[place];
 }
@@ -147,8 +157,10 @@ static bool has_blocks_to_start(const gm_ptx_grid *run) {
 }
 
 static bool can_start_block(const gm_ptx_grid *run) {
-    bool has_room = run->resident_count < MOST_RESIDENTS &&
-                    atomic_load(&run->machine.common->host_bytes) < GM_PTX_MOST_RESIDENT_BYTES;
+    /* A block that has ended leaves its memory to the next. */
+    bool has_room = run->resident_count < run->made_count ||
+                    (run->resident_count < MOST_RESIDENTS &&
+                     atomic_load(&run->machine.common->host_bytes) < GM_PTX_MOST_RESIDENT_BYTES);
     return has_blocks_to_start(run) && (has_room || run->resident_count == 0);
 }
 
@@ -319,6 +331,7 @@ static void prepare(gm_ptx_grid *run) {
         machine->shared_offsets[placement.variable] = placement.offset;
     }
     run->block_count = gm_ptx_block_count(launch);
+    run->batch_size = gm_min(gm_ptx_blocks_that_fit(machine->entry, launch) / 2 + 1, BATCH);
 }
 
 gm_ptx_grid *gm_ptx_grid_create(gm_ptx_common *common, const gm_ptx_module *module,

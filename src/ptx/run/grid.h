@@ -7,6 +7,9 @@
 /* No more blocks start while the launch holds this much host memory. */
 #define GM_PTX_MOST_RESIDENT_BYTES (256 * GM_MIB)
 
+/* About how many of the launch's blocks that holds. */
+uint64_t gm_ptx_blocks_that_fit(const gm_ptx_entry *entry, const gm_ptx_launch *launch);
+
 typedef struct gm_ptx_grid gm_ptx_grid;
 
 /* Returns NULL if the host is out of memory. The arguments must outlive the result. */

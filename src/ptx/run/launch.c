@@ -20,13 +20,8 @@ static uint64_t count_threads(const gm_ptx_entry *entry, const gm_ptx_launch *la
     if (!launch->map || entry->needs_one_thread) {
         return 1;
     }
-    uint64_t threads = (uint64_t)launch->block[0] * launch->block[1] * launch->block[2];
-    uint64_t warp_bytes = sizeof(gm_ptx_warp) + entry->register_count * sizeof(gm_ptx_register) +
-                          entry->frame_bytes / GM_PTX_WIDEST_ACCESS * sizeof(gm_ptx_local_row);
-    uint64_t block_bytes = (threads + GM_PTX_LANES - 1) / GM_PTX_LANES * warp_bytes +
-                           entry->kernel.shared_bytes + launch->shared_bytes;
     return gm_min(gm_min(gm_parallel_workers(), gm_ptx_block_count(launch)),
-                  GM_PTX_MOST_RESIDENT_BYTES / block_bytes);
+                  gm_ptx_blocks_that_fit(entry, launch));
 }
 
 /* Piece 0 is handed out first, so the blocks that the others may wait for do run. A thread that
