@@ -36,18 +36,25 @@ local function in_finalizer(body)
   collectgarbage()
 end
 
-local function store_kernel(gpu, body)
+local PASS_ON = {
+  allocate = function(upstream, bytes, stream) return upstream:allocate(bytes, stream) end,
+  free = function(_, block) return block:free() end,
+}
+
+local function store_kernel(gpu, body, takes_struct)
   return assert(assert(gpu:load_ptx(([[
     .version 8.0
     .target sm_75
     .address_size 64
-    .visible .entry store(.param .u64 value, .param .u64 x) {
+    .visible .entry store(.param VALUE, .param .u64 x) {
       .reg .u64 %value, %x;
       ld.param.u64 %value, [value];
       ld.param.u64 %x, [x];
       st.global.u64 [%x], %value;
       BODY
-    }]]):gsub("BODY", body or "ret;") .. "")):kernel("store", { "i64", "out" }))
+    }]]):gsub("%u+", {
+    BODY = body or "ret;", VALUE = takes_struct and ".align 8 .b8 value[8]" or ".u64 value",
+  }) .. "")):kernel("store", { takes_struct and "struct" or "i64", "out" }))
 end
 
 describe("on " .. _VERSION .. ", gpumem", function()
@@ -87,7 +94,7 @@ describe("on " .. _VERSION .. ", gpumem", function()
     local stream, block = assert(gpu:stream()), assert(pool:allocate(4))
     raises("gpumem.block expected, got gpumem.device", stream.fill, stream, gpu, 1)
     raises("whole number from 0 to 255, not 256", stream.fill, stream, block, 256)
-    raises("not a whole number of bytes", pool.allocate, pool, 1.5)
+    assert.matches("^bytes must be a size, not 1.5", select(2, pcall(pool.allocate, pool, 1.5)))
     raises("integer representation", assert(exec:upload { 1 }).get, assert(exec:upload { 1 }), 1.5)
     raises("unknown option 'sede'; the options are ", gpumem.simulator, { sede = 1 })
     raises(" to inf, not -1", gpumem.cache, "unused", { lock_timeout = -1 })
@@ -159,13 +166,10 @@ describe("on " .. _VERSION .. ", gpumem", function()
     local gpu, pool = set_up()
     local calls, seen, refusal = 0, nil, nil
     local logged = R.logging(pool, gpumem.sink.callback(function() calls = calls + 1 end))
-    local custom = assert(R.custom(R.direct(gpu), {
-      allocate = function(upstream, bytes, stream) return upstream:allocate(bytes, stream) end,
-      free = function(_, block) return block:free() end,
-    }))
+    local custom = assert(R.custom(R.direct(gpu), PASS_ON))
     assert(assert(custom:allocate(256)):free())
     in_finalizer(function()
-      logged:allocate(1):free()
+      coroutine.wrap(function() logged:allocate(1):free() end)()
       seen, refusal = calls, select(3, custom:allocate(256))
     end)
     assert.same({ 0, "FailedPrecondition" }, { seen, refusal })
@@ -181,11 +185,29 @@ describe("on " .. _VERSION .. ", gpumem", function()
       local block, count = memory:allocate(1), 0
       while block do count = count + 1 end
     end, pool)
-    repeat until pool:bytes_outstanding() > 0
-    assert(thread:close())
-    -- The end of its state frees the block. If it never ends, neither does this spec.
+    local calling = gpumem.thread(function(memory)
+      local module = require "gpumem"
+      local logged = module.resource.logging(memory, module.sink.callback(function() end))
+      collectgarbage("stop")
+      local block = memory:allocate(1)
+      while block do logged:trim() end
+    end, pool)
+    repeat until pool:stats().allocations == 2
+    assert(thread:close() and calling:close())
+    -- The end of a state frees its block. If one never ends, neither does this spec.
     repeat until pool:bytes_outstanding() == 0
-    assert.equal(1, pool:stats().collected_blocks)
+    assert.equal(2, pool:stats().collected_blocks)
+  end)
+
+  it("lists a cache", function()
+    local path, found = os.tmpname(), {}
+    local cache = assert(gpumem.cache(path))
+    assert(cache:put("key", "value"))
+    for key, value in cache:entries() do
+      found[key] = value
+    end
+    assert.same({ key = "value" }, found)
+    assert(cache:close() and os.remove(path))
   end)
 
   it("starts a worker of the same Lua", function()
@@ -255,6 +277,7 @@ describe("on LuaJIT, gpumem", function()
       assert.fails_with("InvalidArgument", exec:upload({ 2 ^ 53 }, { dtype = "i64" })))
     raises("LL or ULL", gpumem.simulator, { seed = 2 ^ 60 })
     raises("LL or ULL", stream.launch, stream, store_kernel(gpu), {}, 2 ^ 53, block)
+    raises("LL or ULL", assert.all_close, assert(exec:upload({ 1 }, { dtype = "i64" })), { 2 ^ 53 })
     assert.same({ 2 ^ 60 }, assert(exec:upload({ 2 ^ 60 }, { dtype = "f64" })):read())
   end)
 
@@ -262,6 +285,12 @@ describe("on LuaJIT, gpumem", function()
     local _, _, exec = set_up()
     local most = ffi.cast("uint64_t", wide "-1")
     assert.equal(("\255"):rep(8), assert(exec:upload({ most }, { dtype = "u64" })):read_bytes())
+    assert.equal(tostring(most), tostring(exec:upload({ most }, { dtype = "u64" }):get(1)))
+    local seven = ffi.new("int64_t[1]", 7)
+    local small = ffi.new("int64_t &", seven)
+    assert.same({ true, tostring(most), "7LL" },
+      { gpumem.thread(function(a, b) return tostring(a), tostring(b) end, most, small):join() })
+    assert.is_true(seven[0] == 7)
     for _, dtype in ipairs { "i64", "i32", "f64" } do
       assert.fails_with("InvalidArgument", exec:upload({ most }, { dtype = dtype }))
     end
@@ -282,11 +311,39 @@ describe("on LuaJIT, gpumem", function()
     assert(stream:write(block, text))
     assert(block:write(text, 4))
     local pointer = ffi.cast("char *", text)
-    assert(block:read(ffi.cast(ffi.typeof("char (&)[$]", 3), pointer), 3))
+    assert(block:read({ ptr = pointer, bytes = 3 }, 3))
     assert.equal("dabd", ffi.string(text, 4))
     assert.fails_with("OutOfBounds", block:read(text, 5))
-    for _, sizeless in ipairs { "char *", "char (*)[4]", "struct { int x; } *" } do
-      raises("FFI array or struct expected", block.write, block, ffi.cast(sizeless, text))
+    assert.same({ 97, 98 },
+      assert(exec:upload({ ptr = pointer + 1, bytes = 2 }, { dtype = "u8" })):read())
+    assert(block:write(ffi.new("union { float f; int i; }")))
+    assert(stream:launch(store_kernel(gpu, nil, true), {}, ffi.new("char[8]", "12345678"), block))
+    assert(stream:synchronize())
+    assert.equal("12345678", block:read())
+  end)
+
+  it("refuses what is no buffer, or may not be written", function()
+    local _, pool, exec = set_up()
+    local block, text = assert(pool:allocate(8)), ffi.new("char[4]")
+    for _, wrong in ipairs {
+      ffi.cast("char *", text), ffi.cast("char (*)[4]", text), ffi.typeof("float[2]"),
+      ffi.cast("struct { int x; } *", text),
+      { ptr = text, bytes = 5 }, { ptr = ffi.new("char *"), bytes = 1 },
+    } do
+      raises("FFI array or struct", block.write, block, wrong)
+    end
+    raises("is const", block.read, block, { ptr = ffi.cast("const char *", "text"), bytes = 4 })
+    raises("is a cdata", exec.upload, exec, { ffi.typeof("int64_t") })
+  end)
+
+  it("survives an error after an allocator has run, in compiled code", function()
+    local custom = assert(R.custom(R.pool(gpumem.device "cpu"), PASS_ON))
+    for _ = 1, 300 do
+      custom:allocate(256)
+      collectgarbage()
+      assert.is_false((pcall(custom.allocate, custom, -1)))
+      local sum = 0
+      for i = 1, 200 do sum = sum + i end
     end
   end)
 end)

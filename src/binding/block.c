@@ -235,7 +235,7 @@ static int read_block(lua_State *L) {
     uint64_t offset = optional_size(L, 3, "offset", 0);
     gm_error error;
     gm_text given;
-    if (gm_lua_to_buffer(L, 2, &given)) {
+    if (gm_lua_to_buffer(L, 2, true, &given)) {
         lua_settop(L, 2);
         gm_kind kind = read_now(L, offset, given.length, (char *)given.data, &error);
         return gm_lua_top_or_failure(L, kind, &error);

@@ -195,6 +195,7 @@ void gm_lua_open_cache(lua_State *L) {
         {"compact", compact, 1},
         {"valid", valid, 1},
         {"__len", length, GM_LUA_ANY},
+        {"entries", iterate, 1},
         {"__pairs", iterate, GM_LUA_ANY},
         {0},
     };

@@ -105,14 +105,14 @@ void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor) {
     }
 }
 
-uint64_t gm_lua_check_data(lua_State *L, int index) {
-    gm_text buffer;
-    if (gm_lua_to_buffer(L, index, &buffer)) {
-        return buffer.length;
+bool gm_lua_data_is_bytes(lua_State *L, int index, gm_text *bytes) {
+    if (gm_lua_to_buffer(L, index, false, bytes)) {
+        return true;
     }
     luaL_argexpected(L, lua_istable(L, index) || lua_type(L, index) == LUA_TSTRING, index,
                      "list of numbers or string of bytes");
-    return lua_rawlen(L, index);
+    *bytes = lua_istable(L, index) ? (gm_text){0} : gm_lua_text(L, index);
+    return !lua_istable(L, index);
 }
 
 const char *gm_lua_why_changed(lua_State *L, int index, const gm_dtype *dtype) {
@@ -202,8 +202,8 @@ static gm_kind check_length(const gm_tensor *tensor, uint64_t wanted, uint64_t g
 
 gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const void **data,
                       gm_error *error) {
-    if (!lua_istable(L, index)) {
-        gm_text bytes = gm_lua_bytes(L, index);
+    gm_text bytes;
+    if (gm_lua_data_is_bytes(L, index, &bytes)) {
         *data = bytes.data;
         return check_length(tensor, tensor->bytes, bytes.length, "bytes", error);
     }
@@ -224,6 +224,8 @@ gm_kind gm_lua_encode(lua_State *L, int index, const gm_tensor *tensor, const vo
 void gm_lua_push_element(lua_State *L, const gm_dtype *dtype, uint64_t bits) {
     if (dtype->type_class == GM_DTYPE_FLOAT) {
         lua_pushnumber(L, gm_dtype_decode_real(dtype, bits));
+    } else if (dtype->type_class != GM_DTYPE_SIGNED && bits > INT64_MAX) {
+        gm_lua_push_box(L, GM_LUA_UNSIGNED_BOX, (lua_Integer)bits);
     } else {
         lua_pushinteger(L, gm_dtype_decode_integer(dtype, bits));
     }

@@ -20,8 +20,8 @@ gm_kind gm_lua_layout(lua_State *L, int options, const gm_dtype *fallback, int l
 
 void gm_lua_push_shape(lua_State *L, const gm_tensor *tensor);
 
-/* Raises unless the value is a list, a string or an FFI buffer. Gives its length. */
-uint64_t gm_lua_check_data(lua_State *L, int index);
+/* True for a string or an FFI buffer, and false for a list. Raises on any other value. */
+bool gm_lua_data_is_bytes(lua_State *L, int index, gm_text *bytes);
 
 /* Why LuaJIT's number at `index` would become another value of that dtype, or NULL. */
 const char *gm_lua_why_changed(lua_State *L, int index, const gm_dtype *dtype);

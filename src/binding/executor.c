@@ -121,13 +121,14 @@ static gm_text tag_option(lua_State *L, int options, gm_text fallback) {
 static gm_kind push_upload(lua_State *L, gm_error *error) {
     static const char *const keys[] = {"dtype", "shape", "tag", NULL};
     gm_lua_executor(L, 1);
-    uint64_t length = gm_lua_check_data(L, 2);
+    gm_text bytes;
+    int list = gm_lua_data_is_bytes(L, 2, &bytes) ? 0 : 2;
     lua_settop(L, 3);
     gm_lua_check_options(L, 3, keys);
     gm_text tag = tag_option(L, 3, GM_TEXT("upload"));
     gm_tensor description;
     const void *data = NULL;
-    GM_TRY(gm_lua_layout(L, 3, NULL, lua_istable(L, 2) ? 2 : 0, length, &description, error));
+    GM_TRY(gm_lua_layout(L, 3, NULL, list, bytes.length, &description, error));
     GM_TRY(gm_lua_encode(L, 2, &description, &data, error));
     return gm_lua_make_storage(L, 1, &description, data, tag, error);
 }

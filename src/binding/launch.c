@@ -124,7 +124,14 @@ static gm_kind check_call(lua_State *L, gm_lua_type_id self, gm_lua_type_id buff
     gm_lua_object(L, SELF, self);
     gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
     GM_TRY(read_shape(L, shape, error));
-    /* Again, since the shape's metamethods could have closed either. */
+    for (int index = FIRST_ARGUMENT; index <= lua_gettop(L); index++) {
+        gm_text bytes;
+        if (gm_lua_to_buffer(L, index, false, &bytes)) {
+            lua_pushlstring(L, bytes.data, bytes.length);
+            lua_replace(L, index);
+        }
+    }
+    /* Again, since a metamethod or a finalizer could have closed either. */
     gm_lua_object(L, SELF, self);
     const gm_kernel *kernel = gm_lua_object(L, KERNEL, GM_LUA_KERNEL);
     int count = lua_gettop(L) - SHAPE;

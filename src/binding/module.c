@@ -92,6 +92,8 @@ static void push_define(lua_State *L) {
     const char *name = word_at(L, -2, "a define's name");
     if (lua_isboolean(L, -1)) {
         lua_pushfstring(L, "%s=1", name);
+    } else if (gm_lua_is_above_signed(L, -1)) {
+        luaL_error(L, "the define %s is past the largest integer; give it as a string", name);
     } else if (lua_isinteger(L, -1)) {
         lua_pushfstring(L, "%s=%I", name, lua_tointeger(L, -1));
     } else if (lua_type(L, -1) == LUA_TSTRING) {

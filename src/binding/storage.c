@@ -140,7 +140,7 @@ static int read_bytes(lua_State *L) {
     const gm_tensor *tensor = self(L);
     gm_error error;
     gm_text given;
-    if (gm_lua_to_buffer(L, 2, &given)) {
+    if (gm_lua_to_buffer(L, 2, true, &given)) {
         return gm_lua_top_or_failure(L, read_into(L, given, &error), &error);
     }
     uint64_t length = lua_isnoneornil(L, 2) ? tensor->bytes : gm_lua_size(L, 2, "length");
@@ -154,7 +154,6 @@ static int read_bytes(lua_State *L) {
 
 static int give_data(lua_State *L, gm_kind (*take)(const gm_tensor *, const void *, gm_error *)) {
     gm_lua_tensor(L, 1);
-    gm_lua_check_data(L, 2);
     const void *data = NULL;
     gm_error error;
     gm_kind kind = gm_lua_encode(L, 2, gm_lua_tensor(L, 1), &data, &error);

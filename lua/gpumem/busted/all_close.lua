@@ -81,6 +81,8 @@ end
 ---@return number high, number low
 local function split(value, dtype)
   if not values.is_integer(value) then
+    local may_be_rounded = not math.type and dtype:find("^[iu]64") and math.abs(value) >= 2 ^ 53
+    refuse(may_be_rounded and "LuaJIT rounds numbers from 2^53 on; write it with LL or ULL" or nil)
     return value, 0
   end
   local wrap = dtype == "u64" and value < 0 and 2 ^ 64 or 0.0
@@ -92,7 +94,8 @@ end
 ---@param dtype string
 ---@return string
 local function show(value, dtype)
-  return dtype == "u64" and values.is_integer(value) and ("%u"):format(value) or values.show(value)
+  local has_wrapped = dtype == "u64" and values.is_integer(value) and value < 0
+  return has_wrapped and ("%u"):format(value) or values.show(value)
 end
 
 ---@param place integer From 1.

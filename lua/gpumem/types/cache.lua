@@ -28,6 +28,10 @@ local Cache = {}
 ---@return string? value, string? message, gpumem.Kind? kind
 function Cache:get(key) end
 
+---As pairs(cache), which LuaJIT lacks.
+---@return fun(): string?, string?
+function Cache:entries() end
+
 ---Gives true only if the entry is in the file. Otherwise `get` serves it from this handle's memory.
 ---@param key string
 ---@param value string

@@ -31,15 +31,29 @@ void gm_lua_check_host(lua_State *L);
         "lua-" LUA_VERSION_MAJOR "." LUA_VERSION_MINOR, "lua"
 #endif
 
+/* The FFI's int64_t and uint64_t. */
+typedef enum {
+    GM_LUA_NO_BOX,
+    GM_LUA_SIGNED_BOX,
+    GM_LUA_UNSIGNED_BOX
+} gm_lua_box;
+
 /* What LuaJIT has in addition, or in another form. */
 #if GM_LUA_IS_JIT
 
 /* Finds the FFI, once for each state. */
 void gm_lua_open_ffi(lua_State *L);
 
-/* Whether the value is an FFI array or struct, and if so its bytes, which may be written. Raises
- * on a pointer, which has no size. It may run finalizers. */
-bool gm_lua_to_buffer(lua_State *L, int index, gm_text *bytes);
+/* Whether the value is an FFI array or struct, or { ptr = POINTER, bytes = SIZE }, and if so its
+ * bytes. Raises on any other FFI value but an integer. It may run finalizers. */
+bool gm_lua_to_buffer(lua_State *L, int index, bool is_written, gm_text *bytes);
+
+gm_lua_box gm_lua_box_at(lua_State *L, int index);
+void gm_lua_push_box(lua_State *L, gm_lua_box box, lua_Integer value);
+
+/* Call it after running code in another thread, and before raising. LuaJIT may otherwise go
+ * on to run compiled code in that other thread. It may run finalizers. */
+void gm_lua_return_to(lua_State *L);
 
 /* Why the number would reach an integer of 64 bits with another value than was meant, or NULL. */
 const char *gm_lua_why_inexact(lua_State *L, int index);
@@ -55,7 +69,11 @@ bool gm_lua_is_above_signed(lua_State *L, int index);
 #else
 
 #define gm_lua_open_ffi(L) ((void)(L))
-#define gm_lua_to_buffer(L, index, bytes) ((void)(L), (void)(index), (void)(bytes), false)
+#define gm_lua_box_at(L, index) GM_LUA_NO_BOX
+#define gm_lua_push_box(L, box, value) lua_pushinteger(L, value)
+#define gm_lua_return_to(L) ((void)(L))
+#define gm_lua_to_buffer(L, index, is_written, bytes)                                              \
+    ((void)(L), (void)(index), (void)(bytes), false)
 #define gm_lua_why_inexact(L, index) ((void)(L), (void)(index), (const char *)NULL)
 #define gm_lua_is_above_signed(L, index) false
 #define gm_lua_set_thread_hook lua_sethook
@@ -99,9 +117,9 @@ lua_Integer gm_compat_checkinteger(lua_State *L, int index);
 
 /* These know %I. */
 const char *gm_compat_pushfstring(lua_State *L, const char *format, ...);
+int gm_compat_raise_on_top(lua_State *L);
 #define lua_pushfstring gm_compat_pushfstring
-#define luaL_error(L, ...)                                                                         \
-    (luaL_where(L, 1), lua_pushfstring(L, __VA_ARGS__), lua_concat(L, 2), lua_error(L))
+#define luaL_error(L, ...) (lua_pushfstring(L, __VA_ARGS__), gm_compat_raise_on_top(L))
 
 #undef lua_rawgeti
 #define lua_rawgeti(L, index, n) (lua_rawgeti(L, index, (int)(n)), lua_type(L, -1))

@@ -1,6 +1,10 @@
 /* What Lua 5.4 has and both 5.3 and LuaJIT lack. See compat.h. */
 #include "binding/core/compat.h"
 
+enum {
+    RESTARTS_FOR_A_RUN = 64
+};
+
 /* Its address is the registry's key for a table with each open value of lua_toclose. */
 static const char open_key = 0;
 
@@ -45,14 +49,39 @@ static int do_nothing(lua_State *L) {
     return 0;
 }
 
+/* Setting a hook starts its count again, so a loop of calls would keep it from ever running. Now
+ * and then this stands in for it, at the next instruction. */
+static _Thread_local struct {
+    lua_Hook hook;
+    int mask;
+    int count;
+    unsigned restarts;
+} starved;
+
+static void run_starved_hook(lua_State *L, lua_Debug *where) {
+    lua_sethook(L, starved.hook, starved.mask, starved.count);
+    starved.hook(L, where);
+}
+
 static bool runs_hooks(lua_State *L) {
     lua_Hook hook = lua_gethook(L);
     int mask = lua_gethookmask(L);
     int count = lua_gethookcount(L);
+    if (!lua_checkstack(L, 2)) {
+        return false;
+    }
     lua_pushcfunction(L, do_nothing);
     lua_sethook(L, remove_hook, LUA_MASKCALL, 0);
-    bool has_run =
-        lua_pcall(L, 0, 0, 0) == LUA_OK ? lua_gethook(L) == NULL : (lua_pop(L, 1), false);
+    lua_pop(L, lua_pcall(L, 0, 0, 0) != LUA_OK);
+    bool has_run = lua_gethook(L) == NULL;
+    if ((mask & LUA_MASKCOUNT) && count > 1 && ++starved.restarts % RESTARTS_FOR_A_RUN == 0) {
+        starved.hook = hook;
+        starved.mask = mask;
+        starved.count = count;
+        hook = run_starved_hook;
+        mask = LUA_MASKCOUNT;
+        count = 1;
+    }
     lua_sethook(L, hook, mask, count);
     return has_run;
 }
@@ -61,8 +90,11 @@ static bool runs_hooks(lua_State *L) {
  * latter only in the finalizer's thread, so an idle thread has to assume the worst. */
 static bool is_stopped_by_finalizer(lua_State *L) {
     lua_Debug frame;
-    return !lua_checkstack(L, 2) || (!GM_LUA_IS_JIT && !lua_getstack(L, 0, &frame)) ||
-           !runs_hooks(L);
+    if (!GM_LUA_IS_JIT && !(lua_getstack(L, 0, &frame) && lua_checkstack(L, 1))) {
+        return true;
+    }
+    lua_State *main_thread = gm_lua_main_thread(L);
+    return !runs_hooks(L) || (main_thread != L && !runs_hooks(main_thread));
 }
 
 int gm_compat_gc(lua_State *L, int request) {

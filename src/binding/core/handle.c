@@ -58,6 +58,7 @@ static int call_entry(lua_State *L) {
     }
     if (state->customs) {
         state->tend_customs(state);
+        gm_lua_return_to(L);
     }
     int results = entry->func(L);
     if (state->customs) {

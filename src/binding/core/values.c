@@ -107,7 +107,7 @@ gm_text gm_lua_text(lua_State *L, int index) {
 
 gm_text gm_lua_bytes(lua_State *L, int index) {
     gm_text bytes;
-    return gm_lua_to_buffer(L, index, &bytes) ? bytes : gm_lua_text(L, index);
+    return gm_lua_to_buffer(L, index, false, &bytes) ? bytes : gm_lua_text(L, index);
 }
 
 const char *gm_lua_path(lua_State *L, int index) {

@@ -20,7 +20,9 @@ static gm_kind check_may_call(const gm_custom *self, gm_error *error) {
     if (self->is_busy || gm_lua_is_in_finalizer(self->all->L)) {
         return gm_fail(error, GM_FAILED_PRECONDITION, "a custom resource cannot be used %s",
                        self->is_busy ? "by its own functions, which must ask their upstream"
-                                     : "in a finalizer");
+                       : GM_LUA_IS_OLDER && !GM_LUA_IS_JIT
+                           ? "in a finalizer, or while the collector is stopped"
+                           : "in a finalizer");
     }
     return GM_OK;
 }

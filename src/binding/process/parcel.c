@@ -13,6 +13,8 @@ typedef enum {
     NIL,
     BOOLEAN,
     INTEGER,
+    SIGNED_BOX = INTEGER + GM_LUA_SIGNED_BOX,
+    UNSIGNED_BOX = INTEGER + GM_LUA_UNSIGNED_BOX,
     FLOAT,
     STRING,
     POINTER,
@@ -109,7 +111,8 @@ static void pack(lua_State *L, packer *self, int index, int depth) {
         break;
     case LUA_TNUMBER:
         if (lua_isinteger(L, index)) {
-            put_integer(L, self, INTEGER, lua_tointeger(L, index));
+            put_integer(L, self, (mark)(INTEGER + gm_lua_box_at(L, index)),
+                        lua_tointeger(L, index));
         } else {
             put(L, self, FLOAT, (word){.number = lua_tonumber(L, index)});
         }
@@ -168,6 +171,10 @@ static bool unpack(lua_State *L, unpacker *self) {
         break;
     case INTEGER:
         lua_pushinteger(L, value.integer);
+        break;
+    case SIGNED_BOX:
+    case UNSIGNED_BOX:
+        gm_lua_push_box(L, (gm_lua_box)(kind - INTEGER), value.integer);
         break;
     case FLOAT:
         lua_pushnumber(L, value.number);
