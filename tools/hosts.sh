@@ -81,6 +81,7 @@ run_hosts() {
   for version in 5.1 5.3 5.4 5.5; do
     heading "The portable specs, under ${interpreters[$version]}"
     runner=(spec/runner.lua --lpath='./?.lua' -o plainTerminal)
+    [[ $version != 5.1 ]] || runner+=(spec/luas/on_luajit.lua)
     [[ $version != 5.5 ]] || runner=(spec/luas/without_busted.lua)
     tally_specs build/demo/busted.log \
       with_lua $version "${interpreters[$version]}" "${runner[@]}" spec/luas/portable_spec.lua
