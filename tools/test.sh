@@ -67,12 +67,13 @@ tally_specs() {
 
 # specs BUILD INTERPRETER [BUSTED_ARGUMENT...]
 specs() {
+  local name=build/$1/${GPUMEM_DEVICE:-sim}-${2##*/}
   use_build "$1"
   heading "Specs in build/$1, under ${2##*/}, on ${GPUMEM_DEVICE:-sim}"
   # Kernels are compiled afresh in each run, and not into the user's own cache.
-  rm -rf "build/$1/cache-home"
-  XDG_CACHE_HOME=$PWD/build/$1/cache-home GPUMEM_SPEC_LUA=$2 GPUMEM_INTERPRETER=$2 \
-    tally_specs "build/$1/busted.log" timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}"
+  rm -rf "$name.cache"
+  XDG_CACHE_HOME=$PWD/$name.cache GPUMEM_SPEC_LUA=$2 GPUMEM_INTERPRETER=$2 \
+    tally_specs "$name.log" timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}"
 }
 
 # tally_findings FILE: each finding that the stand-in driver left there is a failure.
@@ -106,12 +107,18 @@ portable_specs() {
 # all_tests BUILD
 all_tests() {
   c_tests "$1"
-  specs "$1" lua5.4
-  # Again on other devices, once with the incremental collector.
-  local portable
+  # Again on other devices, once with the incremental collector. A real GPU takes one at a time.
+  local portable others
   mapfile -t portable < <(portable_specs)
-  GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs "$1" "$PWD/build/$1/spec/c/lua_host" "${portable[@]}"
-  specs_on_standin "$1" "${portable[@]}"
+  {
+    GPUMEM_DEVICE=${GPUMEM_DEVICE:-cpu} specs "$1" "$PWD/build/$1/spec/c/lua_host" "${portable[@]}"
+    specs_on_standin "$1" "${portable[@]}"
+  } >"build/$1/others.log" 2>&1 &
+  others=$!
+  [[ ! ${GPUMEM_DEVICE:-} ]] || wait $others || true
+  specs "$1" lua5.4
+  wait $others || tally 1 0 1 0
+  cat "build/$1/others.log"
 }
 
 run_test() {
