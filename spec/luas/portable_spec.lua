@@ -195,6 +195,11 @@ describe("on " .. _VERSION .. ", gpumem", function()
         assert.is_truthy(require("gpumem." .. name))
       end
     end
+    if VERSION >= "5.4" then
+      local result = require("gpumem.scenario").run(function() error("stop") end)
+      assert.matches("stop\nstack traceback:\n[^\n]*\n[^\n]*portable_spec[^\n]*$",
+        result.failures[1].message)
+    end
   end)
 
   describe("ends a host's use", function()

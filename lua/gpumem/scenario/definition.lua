@@ -98,7 +98,7 @@ function definition.call(code, ...)
   local errors = {}
   local finished, result, why = xpcall(code, function(failure)
     errors[#errors + 1] = debug.traceback(internal.audit.add_mark(describe(failure)), 2)
-      :gsub("\n%s*%[C%]: in function 'xpcall'\n[^\n]*scenario/definition%.lua.*$", "")
+      :gsub("\n%s*%[C%]: in %a+ 'xpcall'\n[^\n]*scenario/definition%.lua.*$", "")
     return errors[#errors]
   end, ...)
   if finished then
