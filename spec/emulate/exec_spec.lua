@@ -60,6 +60,7 @@ describe("gpumem exec", function()
     double_free = { "UseAfterFree", "frees block '" .. line_of "allocate" },
     long_copy = { "OutOfBounds", "past the end of the cudaMallocHost" },
     swapped_copy = { "DriverMisuse", "swapped" },
+    unmapped_fill = { "DriverMisuse", "is it mapped" },
     destroyed_stream = { "DriverMisuse", "in the cudaStreamSynchronize (program.c:" },
     early_write = { "Race", "at offset 5000, and the host (" .. line_of "early write" },
     early_small_write = { "Race", "at offset 150, and the host changes" },

@@ -595,6 +595,13 @@ static void mappings(void) {
     OK(cuMemAddressFree(ptr, 2 * page));
 }
 
+static void unmapped_fill(void) {
+    gm_cu_ptr ptr;
+    OK(cudaSetDevice(0));
+    OK(cuMemAddressReserve(&ptr, 2 << 20, 0, 0, 0));
+    CHECK(cuMemsetD8_v2(ptr, 0, 1) != GM_CU_SUCCESS);
+}
+
 static void answers(void) {
     gm_cu_pool_properties small = {.type = GM_CU_MEM_ALLOCATION_TYPE_PINNED,
                                    .location = {GM_CU_MEM_LOCATION_TYPE_DEVICE, 0},
@@ -679,6 +686,7 @@ int main(int count, char **words) {
                  CASE(long_copy),
                  CASE(swapped_copy),
                  CASE(destroyed_stream),
+                 CASE(unmapped_fill),
                  CASE(closed_stream),
                  CASE(per_thread),
                  CASE(early_write),

@@ -229,6 +229,11 @@ void gm_report_refused(gm_sim *gpu, gm_touch_kind kind, uint64_t ptr, uint64_t b
                       ptr - block->node.key, name_allocation(block).text);
     } else if (block && block->freer.serial == 0 && bytes > gm_block_extent(block).end - ptr) {
         gm_report_out_of_bounds(gpu, touch, gm_block_extent(block).end, "");
+    } else if (block && block->freer.serial == 0 && ptr >= GM_SIM_FIRST_ADDRESS) {
+        gm_sim_misuse(gpu,
+                      "the range lies in %s, but the GPU may not access all of it; is it "
+                      "mapped, and has cuMemSetAccess been called?",
+                      name_allocation(block).text);
     } else if (bytes > 0 && (touch.block = gm_block_near(gpu, ptr)) &&
                ptr >= GM_SIM_FIRST_ADDRESS) {
         gm_report_out_of_bounds(gpu, touch, ptr, "");

@@ -92,8 +92,6 @@ def test_maps_virtual_memory():
     address = call(driver.cuMemAddressReserve, page, 0, 0, 0)
     physical = call(driver.cuMemCreate, page, properties, 0)
     call(driver.cuMemMap, address, page, 0, physical, 0)
-    assert driver.cuMemsetD8(address, 7, page) == (driver.CUresult.CUDA_ERROR_INVALID_VALUE,)
-
     call(driver.cuMemSetAccess, address, page, [access], 1)
     call(driver.cuMemsetD8, address, 7, page)
     contents = np.zeros(page, np.uint8)
