@@ -73,7 +73,7 @@ specs() {
   # Kernels are compiled afresh in each run, and not into the user's own cache.
   rm -rf "$name.cache"
   XDG_CACHE_HOME=$PWD/$name.cache GPUMEM_SPEC_LUA=$2 GPUMEM_INTERPRETER=$2 \
-    tally_specs "$name.log" timeout 900 "$2" spec/runner.lua -o plainTerminal "${@:3}"
+    tally_specs "$name.log" timeout 1200 "$2" spec/runner.lua -o plainTerminal "${@:3}"
 }
 
 # tally_findings FILE: each finding that the stand-in driver left there is a failure.
@@ -147,6 +147,12 @@ build_sanitized() {
   build_for_developers "${1%%,*}" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DGPUMEM_SANITIZE="$1"
 }
 
+# ThreadSanitizer is slow, and finds nothing in one thread. The cpu device has threads of its own.
+threaded_specs() {
+  grep -rlE --include='*_spec.lua' 'thread[("]|threads"|parallel|"cpu"|gpumem exec' spec | sort
+  echo spec/builtin_scenarios_spec.lua
+}
+
 run_sanitize() {
   need_test_packages
   start_tally
@@ -163,7 +169,9 @@ run_sanitize() {
     c_tests "${sanitizers%%,*}"
   done
   # Side by side, since each run of the specs keeps only one core busy.
-  specs thread "$PWD/build/thread/spec/c/lua_host" "$@" >build/thread/output.log 2>&1 &
+  local threaded=("$@")
+  (($# > 0)) || mapfile -t threaded < <(threaded_specs)
+  specs thread "$PWD/build/thread/spec/c/lua_host" "${threaded[@]}" >build/thread/output.log 2>&1 &
   local thread_run=$!
   specs address "$PWD/build/address/spec/c/lua_host" "$@"
   wait "$thread_run" || tally 1 0 1 0

@@ -20,11 +20,8 @@ local function evaluate(head, expressions, options)
 end
 
 describe("the C library's headers", function()
-  before_each(function()
-    helpers.need_nvrtc(pending)
-  end)
-
   it("have C's values", function()
+    helpers.need_nvrtc(pending)
     local expressions, expected = {}, {}
     for expression, value in pairs {
       INT8_MIN = -128, UINT16_MAX = 65535, INT32_MIN = -2 ^ 31, UINT64_MAX = 2 ^ 64,
@@ -47,11 +44,13 @@ describe("the C library's headers", function()
   end)
 
   it("are not needed for INFINITY, and leave the name to a source that has its own", function()
+    helpers.need_nvrtc(pending)
     assert.same({ -math.huge }, evaluate("", { "-INFINITY" }))
     assert.same({ 3 }, evaluate("enum { INFINITY = 3 };", { "INFINITY" }))
   end)
 
   it("give way to the user's", function()
+    helpers.need_nvrtc(pending)
     local folder = support.temp_path("own")
     assert(os.execute(support.command("mkdir", "-p", folder)))
     support.write_file(folder .. "/math.h", "#define M_PI 3")
@@ -60,11 +59,13 @@ describe("the C library's headers", function()
   end)
 
   it("leave a header that nobody has, and other mistakes, to the compiler's log", function()
+    helpers.need_nvrtc(pending)
     helpers.fails("Compile", '"absent.h"',
       support.device():compile("#include <stdint.h>\n#include <absent.h>"))
   end)
 
   it("agree with libcu++, before it and after it", function()
+    helpers.need_nvrtc(pending)
     helpers.need_toolkit_headers(pending)
     if support.bundled and not support.device():compile("#include <cuda/std/cstdint>") then
       support.skip(pending, "tool", "libcu++ is not installed")

@@ -57,10 +57,11 @@ __global__ void stop() { __trap(); }
 describe("a signature from the source", function()
   local module
 
-  before_each(function()
-    helpers.need_nvrtc(pending)
+  -- Only a spec may skip, and not a before_each.
+  local function compile(mark_pending)
+    helpers.need_nvrtc(mark_pending)
     module = module or assert(support.device():compile(TYPES, { kernels = KERNELS }))
-  end)
+  end
 
   teardown(function()
     local _ <close> = module
@@ -86,21 +87,25 @@ describe("a signature from the source", function()
     both = "inout or an integer, i32 or u32",
   } do
     it(("of %s is (%s)"):format(name, expected), function()
+      compile(pending)
       assert.equal(expected, signature_of(module, name))
     end)
   end
 
   it("leaves the PTX and the log as the source has them", function()
+    compile(pending)
     assert.is_nil((module.ptx .. module.log):find("gpumem_"))
   end)
 
   it("gives way to one that is given", function()
+    compile(pending)
     local kernel <close> = assert(module:kernel("ns::scale", { "u64", "f32" }))
     assert.matches("ns::scale(u64, f32)", tostring(kernel), 1, true)
     assert.equal("_ZN2ns5scaleEPff", kernel.name)
   end)
 
   it("needs a name that fits one kernel, and lists the readable ones", function()
+    compile(pending)
     local message = support.fails("InvalidArgument", module:kernel("twice"))
     assert.matches("2 kernels are named 'twice'; give one of twice(float*), twice(int const*)",
       message, 1, true)
@@ -110,6 +115,7 @@ describe("a signature from the source", function()
   end)
 
   it("refuses a name in the option kernels that the source lacks", function()
+    compile(pending)
     local device = support.device()
     fails("Compile", "absent", device:compile("", { kernels = { "absent<int>" } }))
     support.raises("each of kernels must be a string", device.compile, device, "",
@@ -117,6 +123,7 @@ describe("a signature from the source", function()
   end)
 
   it("comes from the cache without compiling, as do the names", function()
+    compile(pending)
     local compilations = require("gpumem_spec_hooks").compilations
     local before = compilations()
     local again <close> = assert(support.device():compile(TYPES, { kernels = KERNELS }))
