@@ -92,12 +92,12 @@ rock_from_source_rock() {
 
 # Debian's LuaRocks does not know this Lua.
 rock_for_lua_5_5() {
-  local argparse='/usr/share/lua/5.4/?.lua'
   PATH=$LUA_5_5/bin:$PATH
   cd "$scratch/gpumem" || return
   CMAKE_BUILD_TYPE=None luarocks --lua-version=5.5 --tree="$scratch/newest" make
   eval "$(luarocks --lua-version=5.5 --tree="$scratch/newest" path --bin)"
-  LUA_PATH="$LUA_PATH;$argparse" gpumem run cross_stream
+  ln -s /usr/share/lua/5.4/argparse.lua "$scratch/newest/share/lua/5.5"
+  gpumem run cross_stream
 }
 
 # As docs/embedding.md says: with Lua as a shared library, then linked in, then from C++. Then
