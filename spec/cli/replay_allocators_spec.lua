@@ -281,7 +281,8 @@ describe("an allocator's file in a built-in scenario", function()
   end)
 
   it("can be interrupted in a loop", function()
-    assert.matches("Timeout: .*stack traceback:",
-      churn(allocator "allocate = function() while true do end end", "--timeout", "1").stdout)
+    -- ThreadSanitizer holds a signal back until the C library is called.
+    local loops = allocator "allocate = function() while os.time() do end end"
+    assert.matches("Timeout: .*stack traceback:", churn(loops, "--timeout", "3").stdout)
   end)
 end)

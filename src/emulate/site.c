@@ -100,8 +100,8 @@ static void name_without_lines(frame *known, uintptr_t address, const Dl_info *i
 
 static void describe(frame *known, uintptr_t address) {
     static const char *const ours[] = {"libcuda.so", "libgpumem_alloc", NULL};
-    static const char *const system[] = {"libc.so", "libc-",    "libstdc++",
-                                         "libffi",  "ld-linux", NULL};
+    static const char *const system[] = {"libc.so",  "libc-",   "libstdc++", "libffi",
+                                         "ld-linux", "libtsan", NULL};
     Dl_info info = {.dli_fname = "?"};
     dladdr((void *)address, &info);
     known->file = base_name(info.dli_fname);
