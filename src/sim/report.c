@@ -200,6 +200,7 @@ void gm_sim_misuse(gm_sim *gpu, const char *format, ...) {
     phrase what;
     va_list arguments;
     va_start(arguments, format);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong in a file that is built twice */
     vsnprintf(what.text, sizeof what.text, format, arguments);
     va_end(arguments);
     gm_finding finding = {.kind = GM_FOUND_DRIVER_MISUSE};

@@ -70,7 +70,7 @@ bool gm_lua_is_above_signed(lua_State *L, int index);
 
 #define gm_lua_open_ffi(L) ((void)(L))
 #define gm_lua_box_at(L, index) GM_LUA_NO_BOX
-#define gm_lua_push_box(L, box, value) lua_pushinteger(L, value)
+#define gm_lua_push_box(L, box, value) ((void)(box), lua_pushinteger(L, value))
 #define gm_lua_return_to(L) ((void)(L))
 #define gm_lua_to_buffer(L, index, is_written, bytes)                                              \
     ((void)(L), (void)(index), (void)(bytes), false)
